@@ -1,9 +1,13 @@
 """How kernels are compiled, and how long that has taken."""
 
 import gc
+import hashlib
+import re
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -27,12 +31,45 @@ index: Callable[[int], int] = cast(Any, np.intp)
 flag: Callable[[bool], bool] = cast(Any, np.bool_)
 
 
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from (subsetopt[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _sources(module: str) -> frozenset[Path]:
+    """The file of a module of this package, and those of all that it imports from the package."""
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():
+        return frozenset()
+    files = {path}
+    for parent, names in _IMPORT.findall(path.read_text(encoding="utf-8")):
+        files |= _sources(parent)
+        if _ROOT.joinpath(*parent.split(".")).is_dir():
+            for name in re.findall(r"\w+", names):
+                files |= _sources(f"{parent}.{name}")
+    return frozenset(files)
+
+
+def _cached(function: F, options: dict[str, Any]) -> F:
+    """Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the
+    function, so the name carries a digest of every source that the kernel can reach.
+    """
+    sources = b"".join(path.read_bytes() for path in sorted(_sources(function.__module__)))
+    function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:16]
+    try:
+        return cast(F, njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(F, njit(**options)(function))
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it on disk."""
-    try:
-        return cast(F, njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(F, njit(**_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
+
+
+def strict_kernel(function: F) -> F:
+    """The same, with every operation rounded exactly as it is written."""
+    return _cached(function, _OPTIONS | {"fastmath": False})
 
 
 def inner(function: F) -> F:

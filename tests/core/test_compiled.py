@@ -1,0 +1,35 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import subsetopt.core.compiled
+
+CALLEE = "from subsetopt.core.compiled import inner\n\n@inner\ndef answer():\n    return {}\n"
+CALLER = """from subsetopt.core.compiled import kernel
+from subsetopt.core.callee import answer
+
+@kernel
+def ask():
+    return answer()
+"""
+PROGRAM = "from subsetopt.core.caller import ask; print(ask(), len(ask.stats.cache_hits))"
+
+
+def test_a_changed_callee_is_compiled_again(tmp_path):
+    core = tmp_path / "subsetopt" / "core"
+    core.mkdir(parents=True)
+    (core.parent / "__init__.py").touch()
+    shutil.copy(Path(subsetopt.core.compiled.__file__), core)
+    (core / "caller.py").write_text(CALLER)
+
+    def answer_and_cache_hits(answer):
+        (core / "callee.py").write_text(CALLEE.format(answer))
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, capture_output=True)
+        return done.stdout.decode().split()
+
+    assert answer_and_cache_hits(1) == ["1", "0"]
+    assert answer_and_cache_hits(1) == ["1", "1"]
+    assert answer_and_cache_hits(2) == ["2", "0"]
