@@ -191,7 +191,9 @@ def _standardize_sparse(raw: Any, weights: Floats, centred: bool) -> tuple[Colum
     def sums(values: Floats) -> Floats:
         return sparse.csc_array((values, raw.indices, raw.indptr), shape=raw.shape).sum(axis=0)
 
-    absent = np.where(counts == raw.shape[0], 0.0, np.maximum(1 - sums(entry_weights), 0.0))
+    absent = np.where(counts == raw.shape[0], 0.0, 1 - sums(entry_weights))  # the weight of a column's zeros
+    for column in np.flatnonzero((absent < 1e-3) & (counts < raw.shape[0])):  # the subtraction has lost its digits
+        absent[column] = np.delete(weights, raw.indices[raw.indptr[column] : raw.indptr[column + 1]]).sum()
     mean = sums(entry_weights * raw.data)
     spread = raw.data - np.repeat(mean, counts)
     drift = sums(entry_weights * spread) - absent * mean

@@ -18,6 +18,7 @@ from subsetopt.core.encoding import Encoding, encode
 from subsetopt.core.errors import InputError, check_number, listing
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.losses import Loss
+from subsetopt.core.precise import Source
 from subsetopt.core.problem import Problem
 
 
@@ -118,6 +119,7 @@ def prepare(
         resolution=np.concatenate((scaling.resolution, target_scaling.resolution)),
         allowed=allowed,
         root_weights=np.sqrt(weights),
+        source=Source(matrix, np.arange(columns.count), scaling, target, centre, length),
         include=included,
         ridge=ridge,
         unit=design.unit,
@@ -132,6 +134,7 @@ def _with_loss(design: Design, problem: Problem, loss: Loss, labels: Floats) -> 
     design = replace(design, least_squares=False)
     if loss.classifies:
         design = replace(design, target_centre=0.0, target_length=1.0)
+        problem = replace(problem, source=replace(problem.source, target_centre=0.0, target_length=1.0))
     shared = {field.name: getattr(problem, field.name) for field in fields(Problem)}
     shared |= {"unit": design.unit, "ridge": problem.ridge * design.target_length / 2}
     return design, LossProblem(

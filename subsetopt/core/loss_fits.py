@@ -1,6 +1,6 @@
-"""Minimising a weighted loss plus sum(ridges * b^2) over a few dense columns.
+"""Minimising a weighted loss plus a smooth term over a few dense columns, which `rows` holds one per row.
 
-Both solvers return the coefficients and a dual point inside the loss's box.
+Both solvers return the best coefficients that they met, a dual point inside the loss's box, and whether they converged.
 """
 
 from __future__ import annotations
@@ -9,35 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import expit
 
 from subsetopt.core.arrays import Floats
 from subsetopt.core.losses import Loss
-
-
-def _solve(matrix: Floats, vector: Floats) -> Floats:
-    matrix.flat[:: len(matrix) + 1] *= 1 + 1e-14
-    matrix.flat[:: len(matrix) + 1] += 1e-300
-    return np.linalg.solve(matrix, vector)
-
-
-def newton(loss: Loss, rows: Floats, y: Floats, weights: Floats, ridges: Floats) -> tuple[Floats, Floats]:
-    """Damped Newton steps on the logistic loss. `rows` holds one column per row."""
-    point, fitted = np.zeros(len(rows)), np.zeros(len(y))
-    value = float(np.log(2))
-    for _ in range(200):
-        wrong = expit(-y * fitted)
-        descent = rows @ (weights * y * wrong) - 2 * ridges * point
-        step = _solve((rows * (weights * wrong * (1 - wrong))) @ rows.T + np.diag(2 * ridges), descent)
-        change, decrement = step @ rows, step @ descent
-        for length in 0.5 ** np.arange(40):
-            trial = weights @ loss.values(y, fitted + length * change) + ridges @ (point + length * step) ** 2
-            if trial <= value * (1 + 1e-15) - 1e-4 * length * decrement:
-                point, fitted, value = point + length * step, fitted + length * change, trial
-                break
-        if decrement <= 1e-15 * value or value < 1e-18 or length < 1e-10:
-            break
-    return point, y * expit(-y * fitted)
+from subsetopt.core.qr import triangle
 
 
 class Smooth:
@@ -52,33 +29,82 @@ class Smooth:
 
     def solver(self, rows: Any, softness: Floats) -> Callable[[Floats], Floats]:
         """Solves with the Hessian plus rows diag(softness) rows'."""
-        normal = (rows * softness) @ rows.T + np.diag(2 * self.ridges)
-        return lambda vector: _solve(normal.copy(), vector)
+        raise NotImplementedError
 
 
-def piecewise_fit(loss: Loss, rows: Floats, y: Floats, weights: Floats, ridges: Floats) -> tuple[Floats, Floats]:
-    point, dual, converged = interior_point(loss, rows, y, weights, Smooth(ridges))
-    if not converged:  # its value would pass for a minimum, and bounds are built on that
-        raise RuntimeError(f"The refit under the {loss.name} loss did not converge.")
-    return point, dual
+class Ridge(Smooth):
+    """|start + b @ penalties|^2."""
+
+    def __init__(self, penalties: Floats, start: Floats) -> None:
+        self.penalties, self.start = penalties, start
+
+    def at(self, point: Floats) -> tuple[float, Floats]:
+        terms = self.start + point @ self.penalties
+        return float(terms @ terms), 2 * self.penalties @ terms
+
+    def solver(self, rows: Any, softness: Floats) -> Callable[[Floats], Floats]:
+        """By QR, since the softness spans so many digits that the matrix itself would be singular to rounding."""
+        if not len(rows):
+            return lambda vector: vector
+        block = np.hstack([rows * np.sqrt(softness), np.sqrt(2) * self.penalties])
+        least = 1e-15 * np.abs(block).max(axis=1) + 1e-140
+        factor = triangle(block)
+        factor.flat[:: len(factor) + 1] += np.copysign(least, factor.diagonal()) * (np.abs(factor.diagonal()) < least)
+        return lambda vector: lapack.dpotrs(factor.T, vector)[0]
+
+
+def newton(
+    loss: Loss, rows: Floats, y: Floats, weights: Floats, smooth: Smooth, offset: Floats | float = 0.0
+) -> tuple[Floats, Floats, bool]:
+    """Damped Newton steps on the logistic loss."""
+    point, fitted = np.zeros(len(rows)), np.zeros(len(y)) + offset
+    value, converged = weights @ loss.values(y, fitted) + smooth.at(point)[0], False
+    for _ in range(200):
+        wrong = expit(-y * fitted)
+        descent = rows @ (weights * y * wrong) - smooth.at(point)[1]
+        step = smooth.solver(rows, weights * wrong * expit(y * fitted))(descent)
+        change, decrement = step @ rows, step @ descent
+        length = 1.0
+        while length * decrement > 1e-18 * value:
+            trial = weights @ loss.values(y, fitted + length * change) + smooth.at(point + length * step)[0]
+            if trial <= value * (1 + 1e-15) - 1e-4 * length * decrement:
+                point, fitted, value = point + length * step, fitted + length * change, trial
+                break
+            length /= 4
+        converged = decrement <= 1e-14 * value or value < 1e-18
+        if converged or not length * decrement > 1e-15 * value:
+            break
+    return point, y * expit(-y * fitted), bool(converged)
 
 
 def interior_point(
-    loss: Loss, rows: Any, y: Floats, weights: Floats, smooth: Smooth, tolerance: float = 1e-13
+    loss: Loss,
+    rows: Any,
+    y: Floats,
+    weights: Floats,
+    smooth: Smooth,
+    tolerance: float = 1e-13,
+    offset: Floats | float = 0.0,
 ) -> tuple[Floats, Floats, bool]:
-    """A primal-dual method with Mehrotra's corrector, for the piecewise linear losses. Also says if it converged.
+    """A primal-dual method with Mehrotra's corrector, for the piecewise linear losses.
 
     The residual is split as above - below, with above * (high - a) = below * (a - low) = 0 at the optimum.
     """
     low, high = loss.box(y)
     point, to_low, to_high = np.zeros(rows.shape[0]), (high - low) / 2, (high - low) / 2
-    above, below = np.maximum(y, 0) + 1.0, np.maximum(-y, 0) + 1.0
+    leeway = weights.mean() / np.maximum(weights, 1e-16 * weights.mean())  # on the central path a light row has more
+    above, below = np.maximum(y - offset, 0) + leeway, np.maximum(offset - y, 0) + leeway
+    best, least = point, np.inf
     for _ in range(100):
-        residual, (value, gradient) = y - point @ rows, smooth.at(point)
-        imbalance = rows @ (weights * (low + to_low)) - gradient
+        residual, (value, gradient) = y - offset - point @ rows, smooth.at(point)
+        dual = np.where(to_low < to_high, low + to_low, high - to_high)  # the nearer end has the digits
+        imbalance = rows @ (weights * dual) - gradient
         gap = weights @ (above * to_high + below * to_low)
-        value += weights @ loss.values(y, y - residual)
-        if gap <= tolerance * value + 1e-18 and (np.abs(imbalance).max(initial=0) < 100 * tolerance or gap < 1e-20):
+        value += weights @ np.maximum(low * residual, high * residual)
+        if value <= least:
+            best, least = point, value
+        balanced = np.abs(imbalance).max(initial=0) < 100 * tolerance or gap < 1e-20
+        if value == 0 or (gap <= tolerance * value + 1e-22 and balanced):
             break
         softness = 1 / (above / to_high + below / to_low)
         solve = smooth.solver(rows, weights * softness)
@@ -91,8 +117,11 @@ def interior_point(
             speed = max((move / to_high).max(), (-move / to_low).max(), (-up / above).max(), (-down / below).max())
             length = min(1.0, 0.995 / max(speed, 1e-300))
             if not corrector:
-                centre = gap / (2 * weights.sum()) * max(1 - length, 0.05) ** 3
+                centre = leeway * gap / (2 * weights @ leeway) * max(1 - length, 0.05) ** 3
                 aim_high, aim_low = centre + length * move * up, centre - length * move * down
+        if not np.isfinite(speed):
+            break
         point, above, below = point + length * step, above + length * up, below + length * down
         to_low, to_high = to_low + length * move, to_high - length * move
-    return point, np.clip(low + to_low, low, high), bool(max(gap, np.abs(imbalance).max(initial=0)) < 1e-6)
+    converged = value == 0 or max(gap, np.abs(imbalance).max(initial=0)) < 1e-6
+    return best, np.clip(dual, low, high), bool(converged)

@@ -6,16 +6,13 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.optimize import linprog
 
 from subsetopt.core.arrays import Floats, Ints, Support
 from subsetopt.core.limits import Clock
-from subsetopt.core.loss_fits import newton, piecewise_fit
+from subsetopt.core.loss_refit import LossRefit
 from subsetopt.core.losses import Loss
 from subsetopt.core.problem import Problem, Refit
-
-NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,21 +46,16 @@ class LossProblem(Problem):
         return float(self.weights @ self.loss.values(self.target, self.fitted(columns, coefficients, intercept)))
 
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
-        """Solve on an orthonormal basis of the independent columns, which keeps collinear ones accurate."""
+        """Fit the independent columns, from the stored numbers."""
         plain = self.squares.refit(support, columns)
-        used, first = plain.columns[plain.independent], int(self.centred)
-        rows, ridges = self.unweighted(used), np.append(np.zeros(first), self.ridges[used])
-        factor = np.eye(len(rows))
-        if self.ridge == 0 and len(rows):
-            basis, factor = np.linalg.qr((rows * self.root_weights).T)
-            rows = np.ascontiguousarray(basis.T / self.root_weights)
-        solver = newton if self.loss.name == "logistic" else piecewise_fit
-        point, dual = solver(self.loss, rows, self.target, self.weights, ridges)
-        value = float(self.weights @ self.loss.values(self.target, point @ rows) + ridges @ point**2)
-        point, coefficients = solve_triangular(factor, point), np.zeros(len(plain.columns))
-        coefficients[plain.independent] = point[first:]
-        value = value if value > NEGLIGIBLE else 0.0
-        return Refit(support, plain.columns, coefficients, value, plain.independent, float(point[:first].sum()), dual)
+        used, coefficients = plain.columns[plain.independent], np.zeros(len(plain.columns))
+        stored = self.source.take(used, self.ridges[used], self.centred)
+        fit = LossRefit(self.loss, self.source, stored, self.weights).solve()
+        coefficients[plain.independent], intercept = self.source.to_standard(used, fit.point, self.centred)
+        return Refit(support, plain.columns, coefficients, fit.value, plain.independent, intercept, fit.dual, fit.floor)
+
+    def refined(self, fit: Refit) -> Refit:
+        return fit
 
     def residual(self, fit: Refit) -> Floats:
         """The vector whose correlation with a column is the loss's negative gradient."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, xlog1py
 
 from subsetopt.core.arrays import Floats
 from subsetopt.core.errors import check_number
@@ -52,7 +52,8 @@ class Logistic(Loss):
         return np.logaddexp(0.0, -y * fitted)
 
     def gains(self, y: Floats, dual: Floats) -> Floats:
-        return entr(np.abs(dual)) + entr(1 - np.abs(dual))
+        share = np.abs(dual)
+        return entr(share) - xlog1py(1 - share, -share)
 
     def dual_step(self, y: Floats, fitted: Floats, dual: Floats, size: float) -> Floats:
         share = y * dual

@@ -11,9 +11,11 @@ import numpy as np
 from subsetopt.core.arrays import Bools, Floats, Ints, Support, indices
 from subsetopt.core.columns import BLOCK, Columns
 from subsetopt.core.limits import Clock
-from subsetopt.core.qr import least_squares, triangle
+from subsetopt.core.precise import NOISE, Source
+from subsetopt.core.qr import BLURRED, solve_block, triangle
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
+REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Refit:
     independent: Bools  # per column: does it add to the span of those before it?
     intercept: float = 0.0  # least squares needs none, since its columns are centred
     dual: Floats | None = None  # for other losses: the optimal dual point
+    floor: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
 
     @property
     def rank(self) -> int:
@@ -49,6 +52,7 @@ class Problem:
     resolution: Floats  # the rounding in each column, and last in y
     allowed: Bools  # per feature: not excluded
     root_weights: Floats  # of unit length; the intercept's column
+    source: Source
     include: Support = ()
     ridge: float = 0.0
     unit: float = 1.0
@@ -118,13 +122,29 @@ class Problem:
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
         """Solve afresh, by QR, for the coefficients of these features, or of some of their columns."""
         columns = self.columns_of(support) if columns is None else columns
-        block, ridges, resolution = self.with_target(columns)
-        size = len(block)
-        if self.X.rows > 2 * size and block.size * size > 1e7:
-            block = triangle(block)
-        work, notes = np.empty((size, block.shape[1] + size)), np.empty((3, size))
-        value, _ = least_squares(block, ridges, resolution, np.arange(size), work, notes)
-        return Refit(support, columns, notes[0, :-1], value, notes[1, :-1] > 0)
+        fit = solve_block(*self.with_target(columns))
+        return Refit(
+            support, columns, fit.coefficients, fit.value, fit.independent, floor=max(fit.value - fit.error, 0)
+        )
+
+    def refined(self, fit: Refit) -> Refit:
+        """The same refit, done again from the stored numbers if rounding has blurred its value."""
+        used, source = fit.columns[fit.independent], self.source
+        if fit.floor >= fit.value * (1 - BLURRED) or len(source.target) * len(used) ** 2 > REFINE_LIMIT:
+            return fit
+        stored, root = source.take(used, self.ridges[used], self.centred), self.root_weights
+        point, basis = source.to_stored(used, fit.coefficients[fit.independent], self.centred), stored.basis(root**2)
+        if len(basis.rows) < len(point):
+            return fit
+        directions = np.hstack([basis.rows * root, basis.penalties])
+        start = np.append(source.residual(stored, point) * root, -stored.roots * point / source.target_length)
+        step = np.linalg.lstsq(directions.T, start)[0]
+        length = float(np.linalg.norm(start - step @ directions))
+        error = NOISE * float(np.linalg.norm(np.abs(start) + np.abs(step) @ np.abs(directions)))
+        coefficients = np.zeros(len(fit.columns))
+        point = point + source.target_length * step @ basis.mix
+        coefficients[fit.independent] = source.to_standard(used, point, self.centred)[0]
+        return replace(fit, coefficients=coefficients, value=length**2, floor=max(length - error, 0.0) ** 2)
 
     def residual(self, fit: Refit) -> Floats:
         return self.y - self.X.combine(fit.columns, fit.coefficients)
@@ -148,6 +168,7 @@ class Problem:
             scale=self.scale[columns],
             resolution=self.resolution[np.append(columns, -1)],
             allowed=self.allowed[features],
+            source=self.source.restricted(columns),
             include=tuple(np.searchsorted(features, self.include).tolist()),
         )
 

@@ -1,13 +1,17 @@
 """Least squares by Householder reflections: the arbiter of every subset's value."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg import lapack
 
-from subsetopt.core.arrays import EPS, Floats, Ints
+from subsetopt.core.arrays import Bools, Floats, Ints
 from subsetopt.core.compiled import inner, kernel
 
 SUSPECT = 1e-2  # a residual of a unit column above this is never rounding
 EXACT = 1e-6  # nor is a residual of y above this
+ARITHMETIC = 0.25  # the share of a column's resolution that bounds what arithmetic does to it
+BLURRED = 2e-10  # a refit whose relative error may exceed this is too rough to settle a close call
 
 
 def triangle(block: Floats) -> Floats:
@@ -51,20 +55,13 @@ def _explain(work: Floats, column: Floats, count: int, floors: Floats, weights: 
 
 
 @kernel
-def trusted_part(value: float, coefficients: Floats) -> float:
-    """The value less its rounding error, where huge coefficients make that matter; otherwise infinity."""
-    size = 0.0
-    for coefficient in coefficients:
-        size += abs(coefficient)
-    error = 4 * EPS * size * np.sqrt(value)
-    return max(value - error, 0.0) if error > 1e-5 * value + 1e-12 else np.inf
-
-
-@kernel
 def least_squares(
     data: Floats, ridge: Floats, resolution: Floats, chosen: Ints, work: Floats, notes: Floats
-) -> tuple[float, int]:
-    """Regress the last of the `chosen` rows of `data` on the others; return the minimum and the rank.
+) -> tuple[float, float, int]:
+    """Regress the last of the `chosen` rows of `data` on the others; return the minimum, its error and the rank.
+
+    The result is exact for columns that are moved by a share of their resolution. That moves the residual by as much
+    times the coefficients, which gives the error.
 
     A column whose residual on the earlier ones is within their resolution is dependent, and is left
     out. By the same rule the minimum of an exact fit is 0. Afterwards `notes[0]` holds the
@@ -83,7 +80,10 @@ def least_squares(
         if ridge[chosen[i]] > 0:
             work[i, end] = np.sqrt(ridge[chosen[i]])
             end += 1
-        mirror = work[i][rank:end]
+        last = end  # trailing zeros need no work, which makes a triangular factor quick to go through
+        while last > rank + 1 and work[i, last - 1] == 0:
+            last -= 1
+        mirror = work[i][rank:last]
         length = np.sqrt(dot(mirror, mirror))
         floors[i] = resolution[chosen[i]]
         if length < SUSPECT and length <= floors[i] + _explain(work, work[i], i, floors, notes[0]):
@@ -95,11 +95,33 @@ def least_squares(
         mirror[0] -= diagonal
         scale = 1.0 / (diagonal * mirror[0])
         for later in range(i + 1, count + 1):
-            other = work[later][rank:end]
+            other = work[later][rank:last]
             add_multiple(other, scale * dot(mirror, other), mirror)
         mirror[0] = diagonal
         rank += 1
     residual = work[count][rank:end]
     value = dot(residual, residual)
     rounding = resolution[chosen[count]] + _explain(work, work[count], count, floors, notes[0])
-    return (0.0 if value <= min(rounding, EXACT) ** 2 else value), rank
+    if value <= min(rounding, EXACT) ** 2:
+        return 0.0, 0.0, rank
+    moved = ARITHMETIC * rounding
+    return value, moved * (2 * np.sqrt(value) + moved), rank
+
+
+class BlockFit(NamedTuple):
+    coefficients: Floats
+    independent: Bools
+    value: float
+    error: float
+
+
+def solve_block(block: Floats, ridges: Floats, resolution: Floats) -> BlockFit:
+    """Regress the last row of `block`, which may be overwritten, on the others."""
+    size = len(block)
+    if block.size * size > 1e7:  # LAPACK's blocked factorisation is then the faster
+        if ridges.any():
+            block, ridges = np.hstack([block, np.diag(np.sqrt(ridges))]), np.zeros(size)
+        block = triangle(block)
+    work, notes = np.empty((size, block.shape[1] + size)), np.empty((3, size))
+    value, error, _ = least_squares(block, ridges, resolution, np.arange(size), work, notes)
+    return BlockFit(notes[0, :-1], notes[1, :-1] > 0, value, error)

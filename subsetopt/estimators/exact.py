@@ -52,7 +52,7 @@ def certified(
     """Refit a solver's subset and its runners-up. `price` is charged for each feature that is not included."""
 
     def solution(support: Support, fit: Refit | None, proof: Outcome, others: tuple[Solution, ...] = ()) -> Solution:
-        fit = fit or problem.refit(support)
+        fit = fit or problem.refined(problem.refit(support))
         charged = replace(fit, value=fit.value + price * (len(support) - len(problem.include))) if price else fit
         seconds, names = sample.clock.elapsed, sample.design.names(support)
         certificate = award(charged, proof, problem.unit, gap_tol, seconds, names)

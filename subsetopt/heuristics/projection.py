@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from subsetopt.core.arrays import Floats, Support, as_support, indices
-from subsetopt.core.problem import Problem
-from subsetopt.core.qr import triangle
+from subsetopt.core.arrays import Bools, Floats, Support, as_support, indices
+from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.qr import ARITHMETIC, triangle
 
 DOUBTFUL = 1e-9  # a column with less norm left than this is judged by a refit
+GAIN_ERROR = 1e-4  # relative: a norm that small, found by subtraction, has five digits or so
 
 
 class Projection:
@@ -60,8 +61,8 @@ class Projection:
     def correlations(self) -> Floats:
         return self.problem.X.correlate(self.residual[: self.problem.X.rows])
 
-    def gains(self) -> Floats:
-        """By how much each open feature would lower the value; -1 for the others."""
+    def _estimates(self) -> tuple[Floats, Bools]:
+        """Each feature's gain, and whether too little is left of its columns for that to be trusted."""
         problem, correlations = self.problem, self.correlations()
         gains = problem.per_feature(correlations**2 / np.maximum(self.norms, DOUBTFUL))
         doubtful = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
@@ -70,6 +71,30 @@ class Projection:
             along = correlations[problem.columns_of([feature])] @ directions
             gains[feature] = along**2 @ (1 / np.maximum(sizes, DOUBTFUL))
             doubtful[feature] = sizes[0] < DOUBTFUL
+        return gains, doubtful
+
+    def floors(self) -> Floats:
+        """For each feature, a value that the model cannot go below by adding it.
+
+        Rounding moves the residual by the columns' noise times their coefficients. Those of the new feature are at
+        most sqrt(gain / DOUBTFUL), and each draws on the model's own columns by at most their inverse's lengths.
+        """
+        problem, (gains, doubtful) = self.problem, self._estimates()
+        fit = problem.refit(self.support)
+        if fit.rank != len(self.basis):
+            return np.zeros(problem.features)
+        carried = 0.0
+        if fit.rank:
+            inverse = _inverse_factor(problem, fit)[0]
+            carried = problem.resolution[fit.columns[fit.independent]] @ np.linalg.norm(inverse, axis=1)
+        own = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / DOUBTFUL)
+        moved = ARITHMETIC * (problem.resolution[-1] + carried + own)
+        lengths = np.sqrt(np.maximum(self.value - gains * (1 + GAIN_ERROR), 0.0)) - moved
+        return np.where(doubtful, 0.0, np.maximum(lengths, 0.0) ** 2)
+
+    def gains(self) -> Floats:
+        """By how much each open feature would lower the value; -1 for the others."""
+        problem, (gains, doubtful) = self.problem, self._estimates()
         suspects = np.flatnonzero(doubtful & self.open)
         if len(suspects):
             current = problem.refit(self.support)
@@ -80,19 +105,25 @@ class Projection:
         return np.where(self.open, gains, -1.0)
 
 
+def _inverse_factor(problem: Problem, fit: Refit) -> tuple[Floats, Floats]:
+    """The inverse of the triangular factor of a fit's independent columns, and the others' part of the factor."""
+    basis, spare = fit.columns[fit.independent], fit.columns[~fit.independent]
+    block = problem.X.take(np.concatenate([basis, spare]))
+    if problem.ridge > 0:
+        block = np.hstack([block, np.eye(len(block), fit.rank) * np.sqrt(problem.ridges[basis])])
+    factor = triangle(block)[:, : fit.rank].T
+    return solve_triangular(factor[:, : fit.rank], np.eye(fit.rank)), factor[:, fit.rank :]
+
+
 def drop_costs(problem: Problem, support: Support) -> Floats:
     """By how much removing each feature of the support would raise the value."""
     fit = problem.refit(support)
     if fit.rank == 0:
         return np.zeros(len(support))
     basis, spare = fit.columns[fit.independent], fit.columns[~fit.independent]
-    block = problem.X.take(np.concatenate([basis, spare]))
-    if problem.ridge > 0:
-        block = np.hstack([block, np.eye(len(block), fit.rank) * np.sqrt(problem.ridges[basis])])
-    factor = triangle(block)[:, : fit.rank].T
-    inverse = solve_triangular(factor[:, : fit.rank], np.eye(fit.rank))
+    inverse, links = _inverse_factor(problem, fit)
     coefficients, variances = fit.coefficients[fit.independent], np.einsum("ij,ij->i", inverse, inverse)
-    tangled = np.abs(inverse @ factor[:, fit.rank :]).sum(axis=1) > 1e-13 * np.sqrt(variances)
+    tangled = np.abs(inverse @ links).sum(axis=1) > 1e-13 * np.sqrt(variances)
     if not problem.grouped and not len(spare):
         return coefficients**2 / variances
     costs = np.zeros(len(support))

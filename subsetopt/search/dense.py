@@ -15,6 +15,7 @@ from subsetopt.search.tree import BLOCK, TARGET, USAGE, search_tree
 
 BUDGET = 3e8  # multiplications in one task: some tens of milliseconds
 TUNE_LIMIT = 400  # columns, past which tuning the diagonal costs more than a task
+CLOSE_CALLS = 128  # that one task can hand back
 
 
 class Launcher:
@@ -31,7 +32,7 @@ class Launcher:
         self.level = np.zeros((state.LEVEL_ROWS, size))
         self.level[state.STATE, :count] = state.FREE
         self.level[[state.CORRELATION, state.SLOPE]] = sub.correlations
-        self.level[[state.NORM, state.VARIANCE]] = 1.0
+        self.level[state.NORM], self.level[state.VARIANCE] = sub.gram.diagonal(), 1.0
         self.blocks = np.zeros((2, sub.pairs.shape[1]))
         self.blocks[state.SWEEP] = sub.gram[tuple(sub.pairs)]
         self.costs = np.zeros(0)
@@ -83,20 +84,21 @@ class Launcher:
 
     def _tree(self, task: Task, picks: int, columns: int) -> state.Tree:
         sub, size, depth = self.sub, len(self.sub.gram), picks + 2
-        margin = diagonal.margin(columns + 4, sub.rows)
+        margin, slack = diagonal.margin(columns + 4, sub.rows), sub.slack(columns)
         levels, blocks = np.empty((depth, *self.level.shape)), np.empty((depth, *self.blocks.shape))
         levels[0], blocks[0] = self.level, self.blocks
         levels[0, state.NORM] -= margin
         full = sub.full.value if sub.full else 0.0
         bound = max(full + (self.costs[picks] if picks < len(self.costs) else 0.0), 0.0)
         nodes = np.empty(depth, state.NODE)
-        nodes[0] = (1 - margin, full, bound, 0.01 / picks, 0, picks, len(sub.features), 0, 0, 0, state.CLOSED)
+        nodes[0] = (1 - margin - slack, full, bound, 0.01 / picks, 0, picks, len(sub.features), 0, 0, 0, state.CLOSED)
         scratch = np.zeros((BLOCK + self.widest[0] + 1, size))
         scratch[TARGET] = sub.correlations
         goal, budget = task.goal, max(BUDGET, 10.0 * sub.count**2 * min(sub.rows, 3 * sub.count))
         run = self.run_template.copy()
         run["keep"], run["cutoff"], run["exact_size"] = goal.keep, goal.cutoff(task.best) / sub.scale, goal.exact_size
         run["margin"], run["budget"] = margin, min(budget, 10 * BUDGET) * task.share
+        run["slack"] = slack
         constants = np.empty((0, size)) if self.constants is None else self.constants
         return state.Tree(
             *(sub.gram, np.empty((columns + 1, size)), sub.inverse, np.empty_like(sub.inverse), levels, blocks),
@@ -109,9 +111,12 @@ class Launcher:
         for slot, (score, support) in enumerate(task.best):
             scores[slot], keys[slot] = min(score, goal.ceiling), self.space.key(support)
         weights = np.ones(room + self.widest[0]) if goal.weights is None else goal.weights
+        slots = CLOSE_CALLS + 2 * goal.count
+        close = state.CloseCalls(np.full(slots, np.inf), np.full(slots, -1), np.zeros((slots, len(sub.gram)), bool))
         return state.Judge(
             *(sub.data, sub.facts, self.keys, weights, scores, keys),
             np.zeros((goal.count, len(sub.gram)), dtype=bool),
+            close,
             np.empty((64, room), dtype=np.int64),
             *(np.empty(room, dtype=np.int64), np.empty((room, sub.rows + room)), np.empty((3, room))),
         )
@@ -131,7 +136,8 @@ class Launcher:
         open_nodes = np.empty((2 * picks + 20, size + 1))
         search_tree(tree, judge, state.Leaves(np.empty(size, dtype=np.int64), rows, matrix), open_nodes)
         run = tree.run[0]
-        improved = judge.subsets if run["improvements"] else ()
+        waiting = judge.close.floors < judge.scores.max() * task.goal.keep
+        improved = [*(judge.subsets if run["improvements"] else ()), *judge.close.subsets[waiting]]
         found = [as_support((*sub.included, *sub.features[row[sub.firsts]])) for row in improved if row.any()]
         children = self._children(task, tree, open_nodes[: run["exported"]]) if run["exported"] else []
         return Result(found, children, int(run["nodes"]), float(run["doubt"]))

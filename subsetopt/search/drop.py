@@ -29,10 +29,11 @@ class FullModel:
     clean: bool  # no real direction is faint enough to be mistaken for a dependency
 
 
-def full_model(residuals: Floats, lengths: Floats) -> FullModel | None:
+def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
     """Fit the last row of `residuals` on the others, in the scale where each has unit length.
 
-    None if the columns are too ill-conditioned for the inverse to be trusted.
+    `noise` is how far rounding may have moved each row in that scale. None if the columns are too
+    ill-conditioned for the inverse to be trusted.
     """
     count = len(residuals) - 1
     ready = residuals.shape[1] <= count + 1 and not residuals[0, 1:].any() and not np.triu(residuals, 1).any()
@@ -50,12 +51,14 @@ def full_model(residuals: Floats, lengths: Floats) -> FullModel | None:
     root, failed = lapack.dtrtri(upper)
     inverse = root @ root.T
     error = 8 * EPS * np.sqrt(rank * rank * inverse.trace())  # relative, from inverting the factor
+    error += 3 * noise[basis] @ np.sqrt(inverse.diagonal())  # and from the noise, in any change of the coefficients
     distinct = bool((inverse.diagonal() * (FAINT / lengths[basis]) ** 2).max() < 1)
     if failed or not error < 1e-2 or not (regular or distinct):
         return None
     coefficients = lapack.dtrtrs(upper, target[:rank])[0]
     rounding = 4 * EPS * np.sqrt(rank) * (1 + np.abs(coefficients).sum())
-    value = max(float(np.linalg.norm(target[rank:])) - rounding, 0.0) ** 2 - 2 * rounding
+    rounding += noise[-1] + noise[basis] @ np.abs(coefficients)
+    value = max(float(np.linalg.norm(target[rank:])) - rounding, 0.0) ** 2 * (1 - error) - 2 * rounding
     inverse *= 1 + error
     inverse.flat[:: rank + 1] *= 1 + 4 * EPS * rank**1.5
     if regular and not (np.diff(basis) < 0).any():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from bisect import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,6 @@ import numpy as np
 from subsetopt.core.arrays import Support
 from subsetopt.core.certificate import Event
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.qr import trusted_part
 from subsetopt.core.settings import Scored
 from subsetopt.search.task import Goal, Node, Result, Task
 
@@ -29,14 +29,22 @@ class Frontier:
     def __init__(self, problem: Problem, goal: Goal, nodes: list[Node], capacity: int = 10_000) -> None:
         self.problem, self.goal, self.capacity = problem, goal, capacity
         self.max_tasks: float = np.inf
-        self.doubt = np.inf  # the least score that a subset may really have whose refit was inaccurate
+        self.doubt = np.inf  # the least floor of a subset that was refitted, as a score
         self.best: tuple[Scored, ...] = ()
-        self.fit: Refit | None = None  # of the very best
+        self.fits: dict[Support, Refit] = {}  # of the best
+        self.inherited: set[Support] = set()  # those of the best that another frontier refitted
         self.queue: list[tuple[float, int, Node]] = []
         self.stack: list[Node] = []
         self.running: list[Node] = []
         self.history: list[Event] = []
         self.restart(nodes, 0, 0)
+
+    @staticmethod
+    def within(problem: Problem, task: Task) -> Frontier:
+        """A frontier with no nodes, for one task to gather subsets in."""
+        frontier = Frontier(problem, task.goal, [])
+        frontier.best, frontier.inherited = task.best, {support for _, support in task.best}
+        return frontier
 
     def restart(self, nodes: list[Node], visited: int, tasks: int) -> None:
         """Replace the open nodes, keeping the best subsets."""
@@ -81,16 +89,21 @@ class Frontier:
         goal = self.goal
         if len(support) > goal.k or (goal.exact_size and len(support) < goal.k):
             return False
-        if any(support == known for _, known in self.best):
+        if support in self.fits or support in self.inherited:
             return False
         fit = self.problem.refit(support)
         weight = 1.0 if goal.weights is None else float(goal.weights[fit.rank])
-        if fit.dual is None:
-            self.doubt = min(self.doubt, trusted_part(fit.value, fit.coefficients) * weight)
+        if fit.floor * weight < self.cutoff / goal.keep:
+            fit = self.problem.refined(fit)
+        self.doubt = min(self.doubt, fit.floor * weight)
         if not (score := fit.value * weight) < self.cutoff / goal.keep * (1 - TIE):
             return False
-        self.best = tuple(sorted((*self.best, (score, support)))[: goal.count])
-        self.fit = fit if self.best[0][1] == support else self.fit
+        self.fits[support] = fit
+        place = bisect(self.best, (score, support))
+        best = (*self.best[:place], (score, support), *self.best[place:])
+        self.best = best[: goal.count]
+        for _, displaced in best[goal.count :]:
+            self.fits.pop(displaced, None)
         return True
 
     def take(self) -> Task | None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from subsetopt.core.arrays import Ints
+from subsetopt.core.arrays import Bools, Ints
 from subsetopt.core.compiled import inner
-from subsetopt.core.qr import least_squares, trusted_part
+from subsetopt.core.qr import BLURRED, least_squares
 from subsetopt.search.state import ACCEPTED, REDUNDANT, REJECTED, Judge
 
 
@@ -24,7 +24,7 @@ def _gather(judge: Judge, run: Any, widths: Ints, features: Ints) -> int:
 
 
 @inner
-def _solve(judge: Judge, run: Any, count: int) -> tuple[float, int]:
+def _solve(judge: Judge, run: Any, count: int) -> tuple[float, float, int]:
     """Fit the listed columns, and remember what the last one depends on if it is dependent."""
     run.work += 3.0 * (count + 2) ** 2 * (judge.data.shape[1] + 30)
     columns = judge.columns[: count + 1]
@@ -76,6 +76,32 @@ def is_dependent(judge: Judge, run: Any, widths: Ints, features: Ints, column: i
 
 
 @inner
+def _store(row: Bools, features: Ints) -> None:
+    for column in range(len(row)):
+        row[column] = False
+    for feature in features:
+        row[feature] = True
+
+
+@inner
+def _defer(judge: Judge, run: Any, features: Ints, key: int, floor: float, cutoff: float) -> None:
+    """Keep a close call in place of the least promising one. Should that one still matter, it becomes a doubt."""
+    close, slot, waiting = judge.close, 0, 0
+    for other in range(len(close.floors)):
+        if close.keys[other] == key:
+            return
+        waiting += close.floors[other] < cutoff
+        if close.floors[other] > close.floors[slot]:
+            slot = other
+    if 2 * waiting > len(close.floors):  # end the task before the slots run out
+        run.work += run.budget
+    run.doubt = min(run.doubt, max(floor, close.floors[slot]))
+    if floor < close.floors[slot]:
+        close.floors[slot], close.keys[slot] = floor, key
+        _store(close.subsets[slot], features)
+
+
+@inner
 def offer(judge: Judge, run: Any, widths: Ints, features: Ints, complete: bool) -> int:
     """Refit a subset, and keep it if it beats the worst one kept. `complete`: it uses every pick."""
     key, run.deficient = run.key, True
@@ -92,16 +118,18 @@ def offer(judge: Judge, run: Any, widths: Ints, features: Ints, complete: bool) 
     if skippable and _known_dependent(judge, run, count):
         run.work += 100.0 + 10.0 * min(run.circuits, len(judge.circuits))
         return REDUNDANT
-    value, rank = _solve(judge, run, count)
-    score = value * judge.weight[rank]
-    run.doubt = min(run.doubt, trusted_part(value, judge.notes[0][:count]) * judge.weight[rank])
+    value, error, rank = _solve(judge, run, count)
+    score, floor = (value + error) * judge.weight[rank], max(value - error, 0.0) * judge.weight[rank]
     run.deficient = rank < count
-    if (complete or not run.exact_size) and score < judge.scores[worst] * run.keep:
+    run.work += 2.0 * len(judge.scores)
+    eligible, cutoff = complete or not run.exact_size, judge.scores[worst] * run.keep
+    if eligible and floor < cutoff and error > BLURRED * value:
+        _defer(judge, run, features, key, floor, cutoff)
+    elif eligible:
+        run.doubt = min(run.doubt, floor)
+    if eligible and score < cutoff:
         judge.scores[worst], judge.subset_keys[worst] = score, key
-        for column in range(judge.subsets.shape[1]):
-            judge.subsets[worst, column] = False
-        for feature in features:
-            judge.subsets[worst, feature] = True
+        _store(judge.subsets[worst], features)
         for kept in judge.scores:
             score = max(score, kept)
         run.cutoff = score * run.keep / run.scale

@@ -18,10 +18,12 @@ from subsetopt.core.errors import GapWarning
 from subsetopt.core.limits import Clock, Progress, single_blas_thread
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.core.qr import BLURRED
 from subsetopt.core.settings import Settings
 from subsetopt.core.twins import without_idle
 from subsetopt.heuristics.local import LocalSearch
 from subsetopt.heuristics.starts import first_start, lasso_starts
+from subsetopt.heuristics.stepwise import resize
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.dense import BUDGET, Launcher
 from subsetopt.search.frontier import Frontier
@@ -135,13 +137,22 @@ class Searcher:
         if checkpoint:
             checkpoint.save()
 
+    def fill(self, frontier: Frontier) -> None:
+        """Spend the picks that are left on features whose gain is real, though too slight to beat the cutoff."""
+        score, support = frontier.best[0]
+        has_room = len(support) < frontier.goal.k and score > 0
+        if has_room and frontier.finished and not isinstance(self.problem, LossProblem):
+            larger = resize(self.problem, support, frontier.goal.k, self.clock)
+            fit = self.problem.refined(self.problem.refit(larger))
+            if fit.floor <= score:
+                frontier.best, frontier.fits[larger] = ((fit.value, larger),), fit
+
     def outcome(self, frontier: Frontier, bound: float, **rest: Any) -> Outcome:
         """A frontier's best subset, without idle features and with the first of any copies."""
-        assert frontier.fit is not None
-        fit = without_idle(self.problem, frontier.fit)
+        fit = without_idle(self.problem, frontier.fits[frontier.best[0][1]])
         if self.space.may_have_copies and (first := self.space.twins.prefer_first(fit.support)) != fit.support:
             fit = self.problem.refit(first)
-        return Outcome(fit.support, bound, self.clock.reason, fit=fit, **rest)
+        return Outcome(fit.support, bound, self.clock.reason, fit=self.problem.refined(fit), **rest)
 
 
 def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
@@ -163,11 +174,13 @@ def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clo
                 frontier.offer(searcher.local.explore(frontier.best[0][1], frontier.goal.k, 0, BUDGET / 50, clock))
         _warn_if_out_of_reach(problem, [f.goal.k for f in frontiers if not f.finished and f.max_tasks == np.inf])
         searcher.run(frontiers, checkpoint)
+        for frontier in frontiers:
+            searcher.fill(frontier)
         for smaller, larger in pairwise(frontiers):
             if smaller.best[0] < larger.best[0]:
                 larger.offer(smaller.best[0][1])
         bounds = np.maximum.accumulate([frontier.proved for frontier in frontiers[::-1]])[::-1]
-        if any(frontier.proved < frontier.bound for frontier in frontiers):
+        if any(frontier.proved < frontier.bound * (1 - 4 * BLURRED) for frontier in frontiers):
             warnings.warn(TOO_COLLINEAR, GapWarning, stacklevel=2)
         outcomes = [
             searcher.outcome(f, bound, nodes=f.nodes, history=tuple(f.history), start=start, k=f.goal.k)

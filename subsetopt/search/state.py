@@ -54,9 +54,10 @@ RUN = np.dtype(
         ("keep", "f8"),  # 1 - tolerance
         ("cutoff", "f8"),  # what a subset must beat, in this subproblem's values
         ("margin", "f8"),  # subtracted from the Gram matrix's diagonal
+        ("slack", "f8"),  # subtracted from every bound, for the rounding in the data
         ("work", "f8"),  # roughly, in multiplications
         ("budget", "f8"),
-        ("doubt", "f8"),  # the least score that a subset may really have whose refit was inaccurate
+        ("doubt", "f8"),  # the least floor, as a score, of a subset that was refitted and is no close call
         ("nodes", "i8"),
         ("improvements", "i8"),
         ("exported", "i8"),
@@ -79,6 +80,14 @@ RUN = np.dtype(
 )
 
 
+class CloseCalls(NamedTuple):
+    """Subsets that may beat the cutoff, but whose refit is too blurred to tell. A finer refit will settle them."""
+
+    floors: Floats  # as scores; infinite in an empty slot
+    keys: Ints
+    subsets: Bools
+
+
 class Judge(NamedTuple):
     """What is needed to check a subset on the data, and the best subsets so far."""
 
@@ -89,6 +98,7 @@ class Judge(NamedTuple):
     scores: Floats
     subset_keys: Ints
     subsets: Bools
+    close: CloseCalls
     circuits: Ints  # known dependent sets: a count, then the columns (inverted if their share is slight)
     columns: Ints  # scratch, as are the next two
     work: Floats

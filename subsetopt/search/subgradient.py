@@ -21,7 +21,7 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
     free, picks = np.flatnonzero(problem.candidates), k - len(problem.include)
     best = problem.refit(problem.include if len(free) > picks else as_support([*problem.include, *free]))
     if picks == 0 or len(free) <= picks:
-        return Outcome(best.support, best.value, solver="boolean_relaxation", k=k)
+        return Outcome(best.support, problem.refined(best).floor, solver="boolean_relaxation", k=k)
     vector, bound, seen, history = problem.residual(best), 0.0, set(), []
 
     def consider(support: Support) -> None:

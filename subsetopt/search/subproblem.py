@@ -10,10 +10,12 @@ from scipy.linalg import lapack
 from subsetopt.core.arrays import Floats, Ints, Support, indices
 from subsetopt.core.lanes import padded
 from subsetopt.core.problem import COMPRESS_LIMIT, Problem
+from subsetopt.core.qr import ARITHMETIC
 from subsetopt.search import diagonal
 from subsetopt.search.drop import FullModel, full_model
 
 WORTHWHILE = 0.003  # a smaller mean diagonal gives the perspective bound no grip
+MOST_SLACK = 1e-6  # that one noisy column may take off every bound; the rest comes off its own diagonal entry
 
 
 def _pad(matrix: Floats) -> Floats:
@@ -32,6 +34,8 @@ class Subproblem:
         The free features that can still add something, and where their columns are.
     scale
         The value of the included features alone; values here are fractions of it.
+    noise
+        How far rounding may have moved each column, and last y, as a share of what is left of it.
     """
 
     def __init__(self, problem: Problem, included: Support, free: Ints, keep_redundant: bool = False) -> None:
@@ -43,17 +47,20 @@ class Subproblem:
         own = np.append(np.arange(len(columns)), len(block) - 1)
         residuals, carried = self._project(block, ridges, resolution, own)
         lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals) + ridges[own])
-        alive = lengths[:-1] > resolution[own[:-1]] + carried[:-1]
+        rounding = resolution[own] + carried
+        alive = lengths[:-1] > rounding[:-1]
         if not alive.all():
             residuals[:-1][~alive], lengths[:-1][~alive] = 0.0, 1.0
             if not keep_redundant:
                 rows, kept = np.append(alive, np.ones(self.rank + 1, dtype=bool)), np.append(alive, True)
                 block, ridges, resolution = block[rows], ridges[rows], resolution[rows]
                 columns, residuals, lengths = columns[alive], residuals[kept], lengths[kept]
+                rounding = rounding[kept]
         self.columns, self.count = columns, len(columns)
         self.data, self.facts = block, np.array([ridges, resolution])
         self.residuals, self.lengths = residuals, np.maximum(lengths, 1e-100)
         self.scale = float(self.lengths[-1] ** 2)
+        self.noise = np.minimum(ARITHMETIC * rounding / self.lengths, 1.0)
         self._index(problem.owner[columns])
         self._form_gram(problem)
 
@@ -79,6 +86,21 @@ class Subproblem:
         below = [np.add(np.tril_indices(self.widths[j], -1), j) for j in np.flatnonzero(self.widths > 1)]
         self.pairs = np.ascontiguousarray(np.hstack([indices([[], []]), *below]))
 
+    @cached_property
+    def _deductions(self) -> Floats:
+        """What comes off the Gram matrix's diagonal for the noise, with `slack` coming off every value.
+
+        Noise moves a residual, whose length is at most 1, by e = sum of noise * |coefficient|, and so its square by
+        at most 2 e + e^2. For any s, 2 * noise * |b| is at most s + (noise * b)^2 / s.
+        """
+        noise = self.noise[:-1]
+        return np.minimum(noise**2 * (1 / np.minimum(noise, MOST_SLACK) + len(self.noise)), 2.0)
+
+    def slack(self, columns: int) -> float:
+        """What comes off the value of a model with this many columns."""
+        of_y = float(self.noise[-1])
+        return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_SLACK)
+
     def _form_gram(self, problem: Problem) -> None:
         count, inverse_lengths = self.count, 1 / self.lengths[:-1]
         if self.rank == 0 and count == problem.X.count and not problem.grouped:
@@ -89,6 +111,7 @@ class Subproblem:
         self.gram[:count, :count] *= inverse_lengths
         self.gram[:count, :count] *= inverse_lengths[:, None]
         self.gram.flat[:: len(self.gram) + 1] = 1.0
+        self.gram[np.arange(count), np.arange(count)] -= self._deductions
         self.correlations = np.zeros(len(self.gram))
         self.correlations[:count] = self.residuals[:-1] @ self.residuals[-1] * inverse_lengths / self.lengths[-1]
 
@@ -103,7 +126,7 @@ class Subproblem:
         residuals = self.residuals
         if ridges.any():
             residuals = np.hstack([residuals, np.eye(count + 1, count) * np.sqrt(ridges)])
-        return full_model(residuals, self.lengths)
+        return full_model(residuals, self.lengths, self.noise)
 
     @cached_property
     def inverse(self) -> Floats:
@@ -113,7 +136,7 @@ class Subproblem:
     def diagonal(self) -> Floats | None:
         """A quick D for the perspective bound."""
         count = self.count
-        best = diagonal.from_ridge(self.facts[0, :count] / self.lengths[:-1] ** 2, self.rows)
+        best = diagonal.from_ridge(self.facts[0, :count] / self.lengths[:-1] ** 2 - self._deductions, self.rows)
         if self.full and self.full.regular:
             least = WORTHWHILE if best is None else float(best.mean())
             found = diagonal.from_inverse(self.gram[:count, :count], self.full.inverse, self.rows, least)

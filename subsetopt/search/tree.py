@@ -182,9 +182,11 @@ def _fix_by_relaxation(tree: Tree, depth: int, cutoff: float) -> int:
     run.tries += 1
     before, sweeps = node.updates, 60 if run.nodes == 1 else 12
     widths, worth = tree.shape[WIDTH_OF], tree.scratch[WORTH]
+    target = cutoff + run.slack
     bound = relax(
-        tree.gram, tree.scratch[TARGET], level, tree.diagonal, widths, run.grouped, tree.scratch, node, cutoff, sweeps
+        tree.gram, tree.scratch[TARGET], level, tree.diagonal, widths, run.grouped, tree.scratch, node, target, sweeps
     )
+    bound -= run.slack
     run.work += (node.updates - before + 30) * (level.shape[1] + 150)
     node.bound = max(node.bound, bound)
     _note_usage(tree, depth)

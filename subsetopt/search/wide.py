@@ -27,8 +27,7 @@ class Dive:
 
     def __init__(self, space: Space, task: Task, clock: Clock) -> None:
         self.space, self.problem, self.goal, self.clock = space, space.problem, task.goal, clock
-        self.pool = Frontier(space.problem, task.goal, [])
-        self.pool.best = task.best
+        self.pool = Frontier.within(space.problem, task)
         self.weight = 1.0 if task.goal.weights is None else task.goal.weights[task.goal.k]
         self.relaxation: Relaxation | None = None
         self.work, self.share = 0.0, task.share
@@ -46,7 +45,7 @@ class Dive:
 
     def _unrelaxed(self, included: Support, free: Ints) -> tuple[float, int]:
         """A bound and a feature to branch on, where there is no relaxation."""
-        return 0.0, free[np.argmax(self._gains(included, free)[1])]
+        return 0.0, free[np.argmax(self._projection(included).gains()[free])]
 
     @property
     def cutoff(self) -> float:
@@ -56,10 +55,9 @@ class Dive:
     def spent(self) -> float:
         return self.work + (self.relaxation.work if self.relaxation else 0.0)
 
-    def _gains(self, included: Support, free: Ints) -> tuple[float, np.ndarray]:
-        model = Projection(self.problem, included)
+    def _projection(self, included: Support) -> Projection:
         self.work += (8.0 + len(included)) * self.problem.X.entries + 3e6
-        return model.value, model.gains()[free]
+        return Projection(self.problem, included)
 
     def _refit_suspects(self, included: Support, free: Ints, bounds: Floats) -> Ints:
         """Refit each addition whose bound is below the cutoff, lowest first. Returns those that time ran out for."""
@@ -75,8 +73,7 @@ class Dive:
         return free[:0]
 
     def _last_pick(self, included: Support, free: Ints) -> Ints:
-        value, gains = self._gains(included, free)
-        return self._refit_suspects(included, free, value - np.maximum(gains, 0) * (1 + 1e-4) - 1e-13)
+        return self._refit_suspects(included, free, self._projection(included).floors()[free])
 
     def visit(self, node: Node, first: bool) -> list[Node]:
         """Bound a node, and return what is left of it; the last of the list is to be visited first."""
@@ -130,4 +127,4 @@ class Dive:
                 visits += 1
         hint = self.relaxation and tuple(self.relaxation.features[self.relaxation.sizes() > 0].tolist())
         children = [Node(node.included, node.packed, node.bound, hint) for node in children + stack]
-        return Result([support for _, support in self.pool.best], children, visits, self.pool.doubt)
+        return Result(list(self.pool.fits), children, visits, self.pool.doubt)

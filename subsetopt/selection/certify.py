@@ -58,6 +58,8 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, **changes: Any)
     fit = constrained_refit(problem, settings.constraints, support)
     if fit is None or (settings.constraints and not settings.constraints.allows(support)):
         raise InputError("The subset does not meet the constraints.")
+    if not (settings.constraints and len(settings.constraints.coefficients)):
+        fit = problem.refined(fit)
     best = rival._solve_sizes(sample, [len(support)], **changes)[0].certificate
     assert best is not None
     reason = "open" if best.status == "optimal" else best.status

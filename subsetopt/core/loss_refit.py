@@ -1,0 +1,131 @@
+"""The best coefficients on a few columns under a loss other than least squares, with a bound on their value.
+
+The value is attained by the coefficients. The bound is that of a dual point, so it holds however the fit ended.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from subsetopt.core.arrays import Floats
+from subsetopt.core.loss_fits import Ridge, interior_point, newton
+from subsetopt.core.losses import Loss
+from subsetopt.core.precise import NOISE, Basis, Source, Stored, exact_product
+
+NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
+SETTLED = 1e-10  # the relative distance between value and bound at which a refit ends
+ROUNDS = 5  # of fitting; one is enough unless some rows dwarf the others
+RETREATS = 8  # times that rows are given up on the way to a dual point
+
+
+@dataclass(frozen=True)
+class Anchor:
+    """A model from which changes are measured, so that they are small and rounding does them little harm.
+
+    After a change of the fitted values by f, the loss is loss(target, offset + f).
+    """
+
+    target: Floats
+    offset: Floats
+    penalties: Floats  # the terms whose squares the ridge sums
+
+
+@dataclass(frozen=True)
+class LossFit:
+    point: Floats  # the coefficients of the stored columns
+    value: float
+    floor: float
+    dual: Floats
+
+
+class LossRefit:
+    """Minimises the weighted loss and the ridge over some stored columns."""
+
+    def __init__(self, loss: Loss, source: Source, stored: Stored, weights: Floats) -> None:
+        self.loss, self.source, self.stored, self.weights = loss, source, stored, weights
+        self.low, self.high = loss.box(source.target)
+
+    def _anchor(self, point: Floats) -> Anchor:
+        penalties = self.stored.roots * point / self.source.target_length
+        if self.loss.classifies:
+            return Anchor(self.source.target, exact_product(point[None], self.stored.rows)[0], penalties)
+        return Anchor(self.source.residual(self.stored, point), np.zeros(len(self.weights)), penalties)
+
+    def _room(self, dual: Floats) -> Floats:
+        """About each entry's distance from the ends of its box, and 0 only for an entry of 0 at an end."""
+        return (dual - self.low) * (self.high - dual) / (self.high - self.low) + 1e-12 * np.abs(dual)
+
+    def _emphasis(self, dual: Floats) -> Floats:
+        """How much each row matters at this dual point. One that is classified with ease does not."""
+        return self.weights * np.maximum(np.abs(dual), self._room(dual))
+
+    def _descend(self, anchor: Anchor, basis: Basis) -> tuple[Floats, float, Floats]:
+        """The step from the anchor, a value that it attains whatever the rounding, and a dual point."""
+        ridge = Ridge(basis.penalties, anchor.penalties)
+        solver = newton if self.loss.name == "logistic" else interior_point
+        step, dual, _ = solver(self.loss, basis.rows, anchor.target, self.weights, ridge, offset=anchor.offset)
+        value = self.weights @ self.loss.values(anchor.target, anchor.offset + step @ basis.rows) + ridge.at(step)[0]
+        blur = (self.weights * np.abs(dual)) @ (np.abs(anchor.offset) + np.abs(step) @ np.abs(basis.rows))
+        return step, float(value + NOISE * blur), dual
+
+    def _balanced(self, dual: Floats, penalties: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Move a and u to satisfy X'(weights * a) = 2 roots * u, as a dual point must.
+
+        Each entry of a moves in proportion to its room. Returns a, u, and how far each entry of them can be from
+        an exact solution, since rounding leaves the equation slightly unmet.
+        """
+        basis, room = self.stored.basis(self._emphasis(dual)), self._room(dual)
+        rows = basis.rows * (room > 0)
+        solve = Ridge(basis.penalties, penalties).solver(rows, self.weights * room)
+        row_moves, penalty_moves = solve(rows) * room, solve(basis.penalties)
+        for _ in range(2):
+            unmet = rows @ (self.weights * dual) - 2 * basis.penalties @ penalties
+            dual, penalties = dual - unmet @ row_moves, penalties + unmet @ penalty_moves
+        unmet = np.abs(rows @ (self.weights * dual) - 2 * basis.penalties @ penalties)
+        unmet += NOISE * (np.abs(rows) @ np.abs(self.weights * dual) + 2 * np.abs(basis.penalties) @ np.abs(penalties))
+        return dual, penalties, 2 * unmet @ np.abs(row_moves), 2 * unmet @ np.abs(penalty_moves)
+
+    def _floor(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
+        """The value of a dual point near `start` and `penalties`, or 0 if none is found."""
+        for _ in range(RETREATS):
+            dual, terms, doubt, terms_doubt = self._balanced(start, penalties)
+            sides = np.where(self.low == 0, 1.0, np.where(self.high == 0, -1.0, 0.0))
+            if not ((sides != 0) & (sides * dual < doubt)).any():
+                break
+            # A row that a direction of the model separates from the rest can have no part in a dual point.
+            start = np.where(sides * dual - doubt < sides * start / 2, 0.0, start)
+        else:
+            return 0.0
+        # The equation is homogeneous, so a point that overshoots the far end of its box can be scaled back.
+        ends = np.array([dual - doubt, dual + doubt])
+        limits = np.where(ends > 0, self.high, self.low)
+        shrink = 1 / np.divide(ends, limits, out=np.zeros_like(ends), where=limits != 0).max(initial=1.0)
+        ends = np.clip(shrink * ends, self.low, self.high)
+        gains = (self.loss.gains(anchor.target, ends) - ends * anchor.offset).min(axis=0)
+        terms = shrink * np.array([terms - terms_doubt, terms + terms_doubt])
+        ridge = (terms * (2 * anchor.penalties - terms)).min(axis=0)
+        size = (self.weights * np.abs(dual)) @ (np.abs(anchor.target) + np.abs(anchor.offset)) + np.abs(ridge).sum()
+        floor = self.weights @ gains + ridge.sum() - NOISE * size
+        return float(floor) if floor > 0 else 0.0
+
+    def solve(self) -> LossFit:
+        """Fit in rounds. Each starts where the last ended, on a basis that suits the rows which still matter."""
+        point, emphasis = np.zeros(len(self.stored.rows)), self.weights
+        point[: int(self.stored.centred)] = self.source.target_centre
+        best, floor = None, 0.0
+        for _ in range(ROUNDS):
+            anchor, basis = self._anchor(point), self.stored.basis(emphasis)
+            step, value, dual = self._descend(anchor, basis)
+            point = point + self.source.target_length * step @ basis.mix
+            if best is None or value < best.value:
+                best = LossFit(point, value, 0.0, dual)
+            if best.value <= NEGLIGIBLE:
+                return LossFit(best.point, 0.0, 0.0, best.dual)
+            floor = max(floor, self._floor(anchor, dual, anchor.penalties + step @ basis.penalties))
+            if floor >= best.value * (1 - SETTLED):
+                break
+            emphasis = self._emphasis(dual)
+        assert best is not None
+        return LossFit(best.point, best.value, min(floor, best.value), best.dual)
