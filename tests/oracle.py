@@ -1,6 +1,7 @@
 """Plain enumeration, and awkward problems to use it on. Nothing here comes from the package."""
 
 import json
+from fractions import Fraction
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -73,6 +74,24 @@ def objective(X, y, columns, ridge=0.0, weights=None, fit_intercept=True, standa
     basis = left[:, sizes > 1e-11]
     residual = target - basis @ (target @ basis)
     return residual @ residual / 2
+
+
+def exact_objectives(X, y, k, weights=None):
+    """RSS / (2n) of every subset of at most k columns, with an intercept, in rational arithmetic."""
+    exact = np.vectorize(Fraction, otypes=[object])
+    data = exact(np.column_stack([np.ones(len(y)), np.asarray(X, dtype=float), y]))
+    weights = exact(np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float))
+    values = {}
+
+    def descend(gram, subset, column):
+        if gram[column, column]:
+            gram = gram - np.outer(gram[column], gram[column] / gram[column, column])
+        values[subset] = float(gram[-1, -1] / 2)
+        for later in range(column, X.shape[1]) if len(subset) < k else ():
+            descend(gram, (*subset, later), later + 1)
+
+    descend((data.T * (weights / weights.sum())) @ data, (), 0)
+    return values
 
 
 def subsets(count, k, include=(), exclude=(), exact=False):

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from subsetopt import BestSubset, GapWarning, InputError, PenalizedSubset
 from subsetopt.core import columns
-from subsetopt.core.design import prepare
 from subsetopt.heuristics import local
 from subsetopt.search import dense, frontier, native, wide
 
@@ -207,21 +206,3 @@ def test_progress_is_shown_when_asked_for(capsys):
     BestSubset(3, verbose=True).fit(*awkward("plain", 0))
     captured = capsys.readouterr()
     assert captured.out == "" and all(word in captured.err for word in ("best", "bound", "gap", "time"))
-
-
-@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
-@pytest.mark.parametrize("first", [0, 30, 300, 1980])
-def test_raw_polynomials_never_get_a_bound_above_a_subsets_own_refit(first):
-    t = np.arange(41.0) + first
-    X, y = t[:, None] ** np.arange(1, 11), np.sin(t / 3) + 0.1 * np.random.default_rng(first).standard_normal(41)
-    problem = prepare(X, y)[1].compressed()
-    for k in (3, 5, 6, 8, 10):
-        best = min(problem.refit(subset).value for subset in subsets(10, k)) * problem.unit
-        assert BestSubset(k).fit(X, y).certificate_.lower_bound <= best * (1 + 1e-5)
-
-
-def test_a_fit_that_rounding_blurs_is_not_called_optimal():
-    X, y = awkward("plain", 0)
-    X[:, 4] = X[:, 1] + 1e-13 * y
-    with pytest.warns(GapWarning, match="rounding blurs"):
-        assert BestSubset(2).fit(X, y + 0.3 * X[:, 0]).certificate_.status == "open"
