@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from subsetopt.core.limits import Clock
@@ -26,7 +27,9 @@ def run_jobs(
             rounds = -(-(len(jobs) - position) // workers)
             yield delayed(function)(*arguments, clock.remaining / (rounds + reserve))
 
-    for result in Parallel(n_jobs, pre_dispatch="n_jobs", batch_size=1, return_as="generator")(calls()):
+    streams = get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs, pre_dispatch="n_jobs", batch_size=1, return_as="generator" if streams else "list")
+    for result in parallel(calls()):
         results.append(result)
         if result.interrupted:
             clock.interrupt()
