@@ -15,7 +15,7 @@ from subsetopt.core.arrays import Bools, Floats, Ints, Support, Table, as_suppor
 from subsetopt.core.columns import Scaling
 from subsetopt.core.columns import standardize as standardized
 from subsetopt.core.encoding import Encoding, encode
-from subsetopt.core.errors import InputError, check_number, listing
+from subsetopt.core.errors import InputError, check_choice, check_number, listing
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.losses import Loss
 from subsetopt.core.precise import Source
@@ -34,7 +34,9 @@ class Design:
     scaling: Scaling
     target_centre: float
     target_length: float
-    observations: float  # the total weight
+    observations: float  # the n of criteria: the total weight if weights are counts, and else the number of rows
+    total_weight: float
+    weighting: str  # "none", "counts" or "relative"
     least_squares: bool = True
 
     @property
@@ -84,8 +86,9 @@ def prepare(
     fit_intercept: bool = True,
     standardize: bool = True,
     loss: Loss | None = None,
+    counted: bool = True,
 ) -> tuple[Design, Problem]:
-    """Check, encode and standardise the data. Rows of zero weight are left out."""
+    """Check, encode and standardise the data. Rows of zero weight are left out. `counted`: weights repeat rows."""
     ridge = check_number("ridge", ridge)
     table = encode(X, fit_intercept, exclude)
     encoding, matrix = table.encoding, table.matrix
@@ -94,8 +97,9 @@ def prepare(
     if not weights.all():
         kept = np.flatnonzero(weights)
         matrix, target, weights = matrix[kept], target[kept], weights[kept]
-    observations = float(weights.sum())
-    weights = weights / observations
+    total = float(weights.sum())
+    weighting = "none" if (weights == 1).all() else "counts" if counted else "relative"
+    observations, weights = total if counted else float(len(weights)), weights / total
     with np.errstate(over="ignore", invalid="ignore"):
         columns, scaling = standardized(matrix, weights, fit_intercept)
         response, target_scaling = standardized(target[:, None], weights, fit_intercept)
@@ -103,7 +107,7 @@ def prepare(
     _check_range(target[:, None], target_scaling, lambda _: "y")
     length = float(target_scaling.length[0]) or 1.0
     centre = float(target_scaling.centre[0] + target_scaling.drift[0])
-    design = Design(encoding, _number_groups(encoding, groups), scaling, centre, length, observations)
+    design = Design(encoding, _number_groups(encoding, groups), scaling, centre, length, observations, total, weighting)
     included, excluded = design.locate(include, "include"), design.locate(exclude, "exclude")
     if both := set(included) & set(excluded):
         raise InputError(f"{listing(design.names(as_support(both)))} cannot be both included and excluded.")
@@ -181,6 +185,13 @@ def check_weights(sample_weight: Any, rows: int) -> Floats:
     if not weights.any():
         raise InputError("Every sample_weight is zero, so no row is left to fit.")
     return weights
+
+
+def are_counts(weights: Floats, kind: str = "auto") -> bool:
+    """Do these weights stand for repeated rows? Unless the user says, they do if all are whole numbers."""
+    if check_choice("weight_kind", kind, ("auto", "counts", "relative")) == "auto":
+        return bool((weights == np.round(weights)).all())
+    return kind == "counts"
 
 
 def _check_range(matrix: Any, scaling: Scaling, describe: Any) -> None:

@@ -57,7 +57,7 @@ class Problem:
     ridge: float = 0.0
     unit: float = 1.0
     centred: bool = True
-    observations: float = 1.0  # the total weight
+    observations: float = 1.0  # see `Design`
 
     @property
     def features(self) -> int:

@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from subsetopt.core.arrays import Bools, Floats, Table
-from subsetopt.core.design import Design, as_vector, check_target, check_weights, prepare
+from subsetopt.core.design import Design, are_counts, as_vector, check_target, check_weights, prepare
 from subsetopt.core.encoding import Encoded, Encoding, as_frame, encode
 from subsetopt.core.errors import InputError, check_choice, listing
 from subsetopt.core.limits import Clock
@@ -63,6 +63,9 @@ class LinearModel(TransformerMixin, BaseEstimator):
     fit_intercept : bool
     standardize : bool
         Whether penalties act on coefficients times their column's standard deviation.
+    weight_kind : {"auto", "counts", "relative"}
+        Whether `sample_weight` repeats rows, so that n is its total, or weighs them as R's `lm` does, so that n is
+        the number of rows and its scale does not matter. "auto" takes whole numbers for counts.
 
     Attributes
     ----------
@@ -73,6 +76,10 @@ class LinearModel(TransformerMixin, BaseEstimator):
         The mean loss on the training data; for least squares, RSS / (2n).
     rss_ : float
         For least squares.
+    n_observations_ : float
+        The n that criteria use.
+    weighting_ : {"none", "counts", "relative"}
+        How the weights were taken.
     """
 
     include: Any = None
@@ -80,6 +87,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
     groups: Any = None
     fit_intercept: bool = True
     standardize: bool = True
+    weight_kind: str = "auto"
 
     _along: ClassVar[str] = "alpha"  # the parameter that a path varies
     _losses: ClassVar[tuple[str, ...]] = ("squared",)
@@ -115,6 +123,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
             fit_intercept=self.fit_intercept,
             standardize=self.standardize,
             loss=loss,
+            counted=are_counts(check_weights(sample_weight, table.shape[0]), self.weight_kind),
         )
         return Sample(table, y, sample_weight, design, problem, clock, classes)
 
@@ -141,8 +150,9 @@ class LinearModel(TransformerMixin, BaseEstimator):
         self._set_model(design.encoding, design.mask(solution.support), coefficients, intercept, classes)
         self.loss_ = solution.loss * design.unit
         self.n_parameters_ = solution.parameters + bool(self.fit_intercept)
+        self.n_observations_, self.weighting_ = design.observations, design.weighting
         if design.least_squares:
-            self.rss_ = 2 * design.observations * self.loss_
+            self.rss_ = 2 * design.total_weight * self.loss_
             self.r2_ = round(1 - solution.loss, 14) + 0.0
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
@@ -257,7 +267,10 @@ class Classifier(ClassifierMixin, LinearModel):
             check_choice("class_weight", self.class_weight, ["balanced"])
             weight = weight * (totals.sum() / 2 / np.maximum(totals, 1e-300))[codes]
         elif self.class_weight is not None:
-            weight = weight * compute_class_weight(self.class_weight, classes=classes, y=labels)[codes]
+            factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
+            if not are_counts(factors):  # they repeat no rows, so they leave the total as it is
+                factors = factors * totals.sum() / max(factors @ totals, 1e-300)
+            weight = weight * factors[codes]
         if len(present := classes[np.bincount(codes, weight) > 0]) < 2:
             raise InputError(f"y has only one class, {listing(present.tolist())}; a classifier needs two.")
         return 2.0 * codes - 1, weight, classes

@@ -62,7 +62,7 @@ class Path(Sequence[Any]):
         for solution in self.solutions:
             row = solution.setting | {"size": len(solution.support)}
             loss = solution.loss * design.unit
-            row |= {"rss": 2 * design.observations * loss} if design.least_squares else {"loss": loss}
+            row |= {"rss": 2 * design.total_weight * loss} if design.least_squares else {"loss": loss}
             if proof := solution.certificate:
                 row |= {name: getattr(proof, name) for name in ("objective", "lower_bound", "gap", "status")}
             rows.append(row | {"features": design.names(solution.support)})

@@ -10,6 +10,10 @@ from subsetopt.core.certificate import percent
 from subsetopt.report.text import Summary, join, table
 
 MOST_ROWS = 200
+WEIGHTINGS = {
+    "counts": "the total weight: weights count as repeated rows",
+    "relative": "the number of rows: weights are relative",
+}
 
 
 def named_coefficients(model: Any) -> dict[str, float]:
@@ -17,6 +21,13 @@ def named_coefficients(model: Any) -> dict[str, float]:
     encoding = model.encoding_
     columns = np.flatnonzero(model.support_[encoding.feature_of]).tolist()
     return {encoding.column_name(column): float(model.coef_[column]) for column in columns}
+
+
+def gap_text(status: str, gap: float) -> str:
+    """One row of a comparison: "optimal", the certified gap, or why there is none."""
+    if status in ("optimal", "separated"):
+        return status
+    return "not certified" if np.isnan(gap) else percent(gap)
 
 
 def model_summary(model: Any, notes: list[str]) -> Summary:
@@ -31,8 +42,10 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         lines.append(f"RSS {model.rss_:.8g}, R2 {model.r2_:.4f}")
     else:
         lines.append(f"mean {model.loss} loss {model.loss_:.8g}")
+    if meaning := WEIGHTINGS.get(getattr(model, "weighting_", "none")):
+        lines.append(f"n = {model.n_observations_:.10g}, {meaning}")
     if hasattr(model, "certificate_"):
-        lines.append(str(model.certificate_))
+        lines += str(model.certificate_).splitlines()
     summary = table(title, ["term", "coefficient"], rows, lines + notes)
     if not (others := getattr(model, "runners_up_", [])):
         return summary
