@@ -1,4 +1,4 @@
-"""The certificate, and the one function that awards it."""
+"""Certificates, and the one function that calls anything optimal."""
 
 from __future__ import annotations
 
@@ -11,6 +11,12 @@ from subsetopt.core.errors import GapWarning
 from subsetopt.core.problem import Refit
 
 REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong and not merely rounded
+VERDICTS = {
+    "optimal": "proved optimal",
+    "time_limit": "stopped at the time limit",
+    "interrupted": "interrupted",
+    "open": "not proved optimal",
+}
 
 
 class Event(NamedTuple):
@@ -44,6 +50,7 @@ class Outcome:
     solver: str = "native"
     k: int = 0
     fit: Refit | None = None  # the support's QR refit if it is at hand, or its refit under side constraints
+    constrained: bool = False  # does the bound hold only under side constraints?
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,8 @@ class Certificate:
     solver : str
     features : tuple of str
         The features that the certificate is about.
+    covers : str
+        The subsets that `lower_bound` holds for, in words.
     better, better_objective
         From `certify`: the features and objective of a better subset, if one was found.
     """
@@ -85,22 +94,69 @@ class Certificate:
     features: tuple[str, ...] = ()
     better: tuple[str, ...] | None = None
     better_objective: float | None = None
+    covers: str = ""
+
+    @property
+    def proved(self) -> bool:
+        return self.status == "optimal"
 
     def __str__(self) -> str:
-        verdict = {
-            "optimal": "proved optimal",
-            "time_limit": "stopped at the time limit",
-            "interrupted": "interrupted",
-            "open": "not proved optimal",
-        }[self.status]
-        verdict = "not optimal" if self.status == "open" and self.better is not None else verdict
+        verdict = "not optimal" if self.status == "open" and self.better is not None else VERDICTS[self.status]
         text = (
             f"{verdict}: objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {percent(self.gap)} ({self.seconds:.2f} s, {self.nodes:,} nodes)"
         )
+        if self.covers:
+            text += f"\nthe bound covers {self.covers}"
         if self.better is not None:
             text += f"\nbetter subset, objective {self.better_objective:.8g}: {', '.join(self.better)}"
         return text
+
+
+@dataclass(frozen=True)
+class CriterionCertificate:
+    """How far a model's criterion can be from the best over subsets of all sizes.
+
+    Attributes
+    ----------
+    criterion : str
+    score : float
+        The chosen model's.
+    bound : float
+        No subset that is covered scores better.
+    status : {"optimal", "time_limit", "interrupted", "open"}
+        "optimal" if no subset could score better without its loss falling by more than `gap_tol`, relatively.
+    covers : str
+    seconds, nodes
+    """
+
+    criterion: str
+    score: float
+    bound: float
+    status: str
+    covers: str
+    seconds: float
+    nodes: int
+
+    @property
+    def distance(self) -> float:
+        """Between the score and the bound."""
+        return abs(self.score - self.bound)
+
+    @property
+    def proved(self) -> bool:
+        return self.status == "optimal"
+
+    def __str__(self) -> str:
+        return (
+            f"{VERDICTS[self.status]}: {self.criterion} {self.score:.8g}, bound {self.bound:.8g} "
+            f"({self.seconds:.2f} s, {self.nodes:,} nodes)\nthe bound covers {self.covers}"
+        )
+
+
+def status_of(gap: float, gap_tol: float, reason: str) -> str:
+    """The status of a solve that ended for this reason and left this relative gap."""
+    return "optimal" if gap <= gap_tol else reason
 
 
 def percent(gap: float) -> str:
@@ -108,7 +164,13 @@ def percent(gap: float) -> str:
 
 
 def award(
-    fit: Refit, outcome: Outcome, unit: float, gap_tol: float, seconds: float, features: tuple[str, ...]
+    fit: Refit,
+    outcome: Outcome,
+    unit: float,
+    gap_tol: float,
+    seconds: float,
+    features: tuple[str, ...],
+    covers: str = "",
 ) -> Certificate:
     """Build the certificate of a refitted model from a solver's bound.
 
@@ -124,13 +186,14 @@ def award(
         objective=value * unit,
         lower_bound=bound * unit,
         gap=gap,
-        status="optimal" if gap <= gap_tol else outcome.reason,
+        status=status_of(gap, gap_tol, outcome.reason),
         seconds=seconds,
         nodes=outcome.nodes,
         history=(*events, Event(seconds, value * unit, bound * unit)),
         start=outcome.start and outcome.start._replace(objective=outcome.start.objective * unit),
         solver=outcome.solver,
         features=features,
+        covers=covers,
     )
 
 

@@ -46,16 +46,30 @@ def compressed(sample: Sample) -> Problem:
     return problem
 
 
+def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
+    """These subsets in words, with what else limits them."""
+    problem, limits = sample.problem, []
+    if problem.include:
+        limits.append("hold the included features")
+    if not problem.allowed.all():
+        limits.append("hold no excluded feature")
+    if constrained:
+        limits.append("meet the constraints")
+    return f"all {subsets} that {' and '.join(limits)}" if limits else f"all {subsets}"
+
+
 def certified(
     sample: Sample, problem: Problem, outcome: Outcome, gap_tol: float, setting: dict[str, Any], price: float = 0.0
 ) -> Solution:
     """Refit a solver's subset and its runners-up. `price` is charged for each feature that is not included."""
+    subsets = f"subsets of size {setting['k']} or less" if "k" in setting else "subsets of any size"
+    covers = coverage(sample, subsets, outcome.constrained)
 
     def solution(support: Support, fit: Refit | None, proof: Outcome, others: tuple[Solution, ...] = ()) -> Solution:
         fit = fit or problem.refined(problem.refit(support))
         charged = replace(fit, value=fit.value + price * (len(support) - len(problem.include))) if price else fit
         seconds, names = sample.clock.elapsed, sample.design.names(support)
-        certificate = award(charged, proof, problem.unit, gap_tol, seconds, names)
+        certificate = award(charged, proof, problem.unit, gap_tol, seconds, names, covers)
         return Solution.of_refit(problem, fit, setting, certificate=certificate, runners_up=others)
 
     others = tuple(
@@ -176,6 +190,7 @@ class ExactSubset(SizedModel):
             from subsetopt.mio.solve import solve
         problem = compressed(sample)
         outcomes = solve(problem, sizes, settings, sample.clock)
+        outcomes = [replace(outcome, constrained=settings.constraints is not None) for outcome in outcomes]
         solutions = [certified(sample, problem, o, settings.gap_tol, {"k": o.k}) for o in outcomes]
         for position, solution in enumerate(solutions):
             try:

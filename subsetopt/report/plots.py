@@ -10,6 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from subsetopt.core.certificate import percent
+from subsetopt.report.summaries import gap_text
 from subsetopt.report.text import printable
 
 BLUE, ORANGE, GREY = "#2a6ebb", "#d9730d", "#b8bec6"
@@ -82,7 +83,7 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
     supports = [path.design.names(solution.support) for solution in path.solutions]
     names = list(dict.fromkeys(name for support in supports for name in support))
     shown, ax = names[:MOST_ROWS], _axes(ax, 1.6 + 0.17 * min(len(names), MOST_ROWS))
-    colours = [2 if s.certificate and s.certificate.status != "optimal" else 1 for s in path.solutions]
+    colours = [2 if s.certificate and not s.certificate.proved else 1 for s in path.solutions]
     grid = np.array(
         [[colour * (name in support) for support, colour in zip(supports, colours, strict=True)] for name in shown]
     )
@@ -203,13 +204,8 @@ def plot_comparison(comparison: Any, ax: Any = None) -> Any:
     ax.errorbar(comparison["error"], rows, xerr=comparison["standard_error"], fmt="o", color=BLUE, capsize=3)
     _name_rows(ax, list(comparison["method"]))
     for row, method in zip(rows, comparison.itertuples(), strict=True):
-        gap = (
-            "optimal"
-            if method.status == "optimal"
-            else method.status
-            if np.isnan(method.gap)
-            else f"gap {percent(method.gap)}"
-        )
+        gap = gap_text(method.status, method.gap)
+        gap = f"gap {gap}" if gap[0].isdigit() else gap
         ax.annotate(
             f"{method.size} features, {gap}", (1.02, row), xycoords=("axes fraction", "data"), va="center", fontsize=8
         )

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support
+from subsetopt.core.arrays import Floats
 from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.limits import Clock, single_blas_thread
 from subsetopt.core.problem import Problem
@@ -58,10 +58,10 @@ def solve_penalized(problem: Problem, prices: Floats, settings: Settings, clock:
 
 def beat_thresholds(
     problem: Problem, sizes: list[int], threshold: Callable[[int], Floats], settings: Settings, clock: Clock
-) -> tuple[list[Support], bool]:
+) -> list[Frontier]:
     """Look for subsets of exactly k features whose value is below threshold(k)[their rank].
 
-    Thresholds must not rise with the rank. Returns those found, one per size, and whether the search finished.
+    Thresholds must not rise with the rank. Each size's frontier scores a subset by its value over its threshold.
     """
     with single_blas_thread():
         searcher, frontiers = Searcher(problem, replace(settings, start="none"), clock), []
@@ -71,4 +71,4 @@ def beat_thresholds(
             goal = Goal(k, 1 - 1e-9, exact_size=True, weights=weights, ceiling=1 - 1e-9)
             frontiers.append(searcher.frontier(goal, len(sizes)))
         searcher.run(frontiers)
-    return [f.best[0][1] for f in frontiers if f.best], all(f.proved >= f.cutoff for f in frontiers)
+    return frontiers

@@ -90,6 +90,14 @@ class Space:
         self.root = Node.of(self, problem.include, free)
 
     @cached_property
+    def _included_rank(self) -> int:
+        return self.problem.refit(self.problem.include).rank
+
+    def least_rank(self, size: int) -> int:
+        """Of a subset of this size in which every chosen feature adds something."""
+        return self._included_rank + size - len(self.problem.include)
+
+    @cached_property
     def keys(self) -> Ints:
         """A well-mixed 63-bit number for each feature (the SplitMix64 finaliser)."""
         keys = np.arange(1, self.problem.features + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)

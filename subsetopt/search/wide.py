@@ -28,7 +28,7 @@ class Dive:
     def __init__(self, space: Space, task: Task, clock: Clock) -> None:
         self.space, self.problem, self.goal, self.clock = space, space.problem, task.goal, clock
         self.pool = Frontier.within(space.problem, task)
-        self.weight = 1.0 if task.goal.weights is None else task.goal.weights[task.goal.k]
+        self.weight = 1.0 if task.goal.weights is None else task.goal.weights[space.least_rank(task.goal.k)]
         self.relaxation: Relaxation | None = None
         self.work, self.share = 0.0, task.share
         if self._relaxes():

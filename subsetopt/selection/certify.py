@@ -17,7 +17,17 @@ from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
 from subsetopt.estimators.exact import ExactSubset
 from subsetopt.mio.feasible import constrained_refit
 
-INHERITED = ("include", "exclude", "groups", "fit_intercept", "standardize", "loss", "quantile", "class_weight")
+INHERITED = (
+    "include",
+    "exclude",
+    "groups",
+    "fit_intercept",
+    "standardize",
+    "weight_kind",
+    "loss",
+    "quantile",
+    "class_weight",
+)
 
 
 def rival_of(model: Any, options: dict[str, Any]) -> ExactSubset:
@@ -62,9 +72,10 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, **changes: Any)
         fit = problem.refined(fit)
     best = rival._solve_sizes(sample, [len(support)], **changes)[0].certificate
     assert best is not None
-    reason = "open" if best.status == "optimal" else best.status
+    reason = "open" if best.proved else best.status
     outcome = Outcome(support, best.lower_bound / problem.unit, reason, best.nodes, solver=best.solver)
-    certificate = award(fit, outcome, problem.unit, settings.gap_tol, sample.clock.elapsed, design.names(support))
+    seconds, names = sample.clock.elapsed, design.names(support)
+    certificate = award(fit, outcome, problem.unit, settings.gap_tol, seconds, names, best.covers)
     if best.features != certificate.features and best.objective < certificate.objective * (1 - 1e-10):
         certificate = replace(certificate, better=best.features, better_objective=best.objective)
     return replace(certificate, history=best.history)

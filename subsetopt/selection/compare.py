@@ -43,7 +43,7 @@ def _fit(method: Any, rows: Rows, seconds: float) -> tuple[Any, bool]:
         method.fit(rows.table, rows.y, rows.weight)
     model = getattr(method, "best_", method)
     proof = getattr(model, "certificate_", None)
-    return model, getattr(method, "proved_", proof is None or proof.status in ("optimal", "open"))
+    return model, getattr(method, "proved_", proof is None or proof.proved)
 
 
 def _interrupted(model: Any) -> bool:
@@ -76,8 +76,15 @@ def _certified(model: Any, rows: Rows, seconds: float) -> Trial:
         except SeparationError:
             return Trial(np.nan, True, clock.interrupted, row | {"status": "separated"})
     excess = 1 - proof.better_objective / proof.objective if proof.better_objective is not None else 0.0
-    status = "optimal" if proof.status == "optimal" else "beaten" if proof.better is not None else "unproved"
-    row |= {"gap": proof.gap, "excess": excess, "status": status}
+    # A bound of 0 says nothing, unless it is attained.
+    certified = proof.proved or proof.lower_bound > 0 or proof.better_objective == 0
+    if proof.proved:
+        status = "optimal"
+    elif proof.better is not None:
+        status = "beaten"
+    else:
+        status = "unproved" if certified else "not certified"
+    row |= {"gap": proof.gap if certified else np.nan, "excess": excess, "status": status}
     return Trial(np.nan, True, clock.interrupted, row)
 
 
@@ -138,7 +145,7 @@ def compare(
         One row per method. `error` and `standard_error` are held out, and `attrs["scoring"]` names the
         score. `size`, `seconds` and `features` are those of the fit to all rows. That subset, refitted,
         is at most `gap` and at least `excess` above the best of its size. `proved` is False if an exact
-        fit inside the method was left with a gap.
+        fit inside the method was left with a gap. Where no bound was found in the time, `gap` is NaN.
     """
     named = _named(methods, inner_cv, scoring, random_state, options)
     inner = [getattr(method, "estimator", method) for method in named.values()]

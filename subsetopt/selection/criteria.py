@@ -1,4 +1,4 @@
-"""Information criteria and their kin. They count fitted parameters, and n is the total weight."""
+"""Information criteria and their kin. They count fitted parameters, and take n from the design."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from subsetopt.core.arrays import Floats
+from subsetopt.core.design import Design
 from subsetopt.core.errors import InputError, check_number
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
@@ -34,16 +35,22 @@ def _smoother(problem: Problem, solution: Solution) -> Floats:
 class Criterion:
     """One criterion on one problem. All but PRESS are offset + slope * loss, or that in log(loss)."""
 
-    def __init__(self, name: str, problem: Problem, penalty: float | None = None) -> None:
-        self.name, self.problem, self.rows = name, problem, problem.observations
+    def __init__(self, name: str, design: Design, problem: Problem, penalty: float | None = None) -> None:
+        self.name, self.design, self.problem, self.rows = name, design, problem, problem.observations
+        self.wide = int(problem.allowed[problem.owner].sum()) + problem.centred >= len(problem.root_weights)
+        # With so many columns, a model near saturation fits noise well enough to win under any price.
+        self.most_parameters = len(problem.root_weights) / 2 if self.wide else np.inf
         self.loss = problem.loss.name if isinstance(problem, LossProblem) else "squared"
         self.sign = -1.0 if name == "adjusted_r2" else 1.0  # times the criterion, lower is better
         self.logarithmic = name in LIKELIHOOD and self.loss != "logistic"
         if self.loss == "hinge" or (self.loss != "squared" and name not in LIKELIHOOD):
             raise InputError(f"{name} is undefined for the {self.loss} loss. Use by='cv'.")
         if self.rows <= 2:
+            raise InputError(f"{name} is undefined for n = {self.rows:g}: it needs more than 2 observations.")
+        if self.wide and name not in ("ebic", "gic", "press"):
             raise InputError(
-                f"{name} is undefined for a total weight of {self.rows:g}: weights count as repeated rows."
+                f"{name} is undefined with as many columns as rows: it improves without limit on the way "
+                "to the saturated model. Use by='cv', or by='ebic' with a modest largest size."
             )
         if name == "gic" and penalty is None:
             raise InputError("by='gic' needs penalty, the price of one parameter: 2 is AIC and log(n) is BIC.")
@@ -62,11 +69,18 @@ class Criterion:
             "cp is undefined here: the model of all features fits exactly, leaving no noise to estimate. Use by='cv'."
         )
 
+    @cached_property
+    def _log_weight(self) -> float:
+        """The mean logarithm of relative weights, scaled to a mean of 1. Each row's noise is over its weight."""
+        if self.design.weighting != "relative":
+            return 0.0
+        return float(np.log(self.rows * self.problem.root_weights**2).mean())
+
     def _line(self, parameters: Floats, size: int) -> tuple[Floats, Any]:
         """The offset and slope at these parameter counts, without the intercept. The offset is inf where undefined."""
         problem, rows, name = self.problem, self.rows, self.name
         count = parameters + problem.centred
-        defined = rows - count > (2 if name == "aicc" else 0)
+        defined = (rows - count > (2 if name == "aicc" else 0)) & (parameters <= self.most_parameters)
         spare = np.where(defined, rows - count, np.nan)
         slope: Any
         if name == "cp":
@@ -79,7 +93,8 @@ class Criterion:
             count = count + self.logarithmic  # the scale of the noise is fitted too
             slope, offset = (1 if self.loss == "squared" else 2) * rows, self.price * count
             if self.logarithmic:
-                offset = offset + slope * (1 + np.log(problem.unit * (4 * np.pi if self.loss == "squared" else 2)))
+                scale = problem.unit * (4 * np.pi if self.loss == "squared" else 2)
+                offset = offset + slope * (1 + np.log(scale) - self._log_weight)
             if name == "aicc":
                 offset = offset + 2 * count * (count + 1) / (spare - 1 - self.logarithmic)
             if name == "ebic":
@@ -101,15 +116,22 @@ class Criterion:
         if self.name == "press":
             left = 1 - _smoother(problem, solution) - problem.centred * problem.root_weights**2
             residual = problem.y - problem.X.combine(solution.columns, solution.coefficients)
-            return 2 * problem.unit * self.rows * float(((residual / left) ** 2).sum()) if left.min() > 1e-9 else np.nan
-        offset, slope = self._line(np.array(self.parameters(solution), dtype=float), len(solution.support))
-        loss = np.log(max(solution.loss, EXACT)) if self.logarithmic else solution.loss
-        return float(self.sign * (offset + slope * loss)) if np.isfinite(offset) else np.nan
+            unit = 2 * problem.unit * self.design.total_weight
+            return unit * float(((residual / left) ** 2).sum()) if left.min() > 1e-9 else np.nan
+        parameters = np.array(self.parameters(solution), dtype=float)
+        score = float(self.scores(np.array(solution.loss), parameters, len(solution.support)))
+        return self.sign * score if score < np.inf else np.nan
+
+    def scores(self, losses: Floats, parameters: Floats, size: int) -> Floats:
+        """The criterion times its sign, so that lower is better; infinite where it is undefined."""
+        offset, slope = self._line(parameters, size)
+        return offset + slope * (np.log(np.maximum(losses, EXACT)) if self.logarithmic else losses)
 
     def threshold(self, score: float, size: int) -> Floats:
-        """By number of parameters, the loss below which a model of this size beats `score`."""
+        """By number of parameters, the loss below which a model of this size beats a score from `scores`."""
         offset, slope = self._line(np.arange(self.problem.X.count + 2.0 + self.problem.widths.max()), size)
-        level = (self.sign * score - offset) / slope
+        with np.errstate(invalid="ignore"):
+            level = np.where(offset < np.inf, (score - offset) / slope, -np.inf)
         if self.logarithmic:  # an exact fit is scored at the floor, so nothing is below that
             return np.where(level > np.log(EXACT) + 1e-9, np.exp(np.minimum(level, 300)), 0.0)
         return np.where(level * slope > 1e-12 * np.abs(offset), level, 0.0)

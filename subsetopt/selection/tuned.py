@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from functools import partial
-from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
@@ -16,34 +14,24 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.core.arrays import Floats, Table, as_support
-from subsetopt.core.certificate import Outcome
+from subsetopt.core.arrays import Floats, Table
+from subsetopt.core.certificate import CriterionCertificate
 from subsetopt.core.encoding import Encoded, encode
 from subsetopt.core.errors import GapWarning, InputError, check_choice, listing
 from subsetopt.core.limits import Clock
-from subsetopt.core.problem import COMPRESS_LIMIT, Problem
 from subsetopt.core.solution import Solution
-from subsetopt.estimators.base import Classifier, LinearModel, Sample
+from subsetopt.estimators.base import Classifier, LinearModel
 from subsetopt.estimators.convex import RelaxedLasso
-from subsetopt.estimators.exact import ExactSubset, certified, compressed
+from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.path import Path
 from subsetopt.report.text import Summary, frame_table, join
-from subsetopt.search.sizes import beat_thresholds
 from subsetopt.selection.criteria import CRITERIA, Criterion
+from subsetopt.selection.criterion_proof import CriterionProof
 from subsetopt.selection.jobs import run_jobs
 from subsetopt.selection.scoring import Rows, Scorer, average, folds
 from subsetopt.selection.sweeps import Sweep, fit_path, sweep_fold, sweep_rows, unproved
 
 RELAXES = (1.0, 0.75, 0.5, 0.25, 0.0)
-
-
-def _could_win(path: Path, problem: Problem, criterion: Criterion) -> list[int]:
-    """The sizes past the end of a path at which even the loss of the full model would beat the path's best score."""
-    every = as_support([*problem.include, *np.flatnonzero(problem.candidates)])
-    sizes = range(int(path.values[-1]) + 1, len(every) + 1)
-    best = criterion.sign * np.nanmin([np.inf, *(criterion.sign * criterion(solution) for solution in path.solutions)])
-    floor = problem.refit(every).value * (1 - 1e-6) if sizes and problem.X.count <= COMPRESS_LIMIT else 0.0
-    return list(takewhile(lambda k: criterion.threshold(best, k)[k] > floor, sizes))
 
 
 class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -82,7 +70,9 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     table_ : DataFrame with one row per candidate: its parameters, size, `score` and `standard_error`
     path_ : the `Path` that holds the chosen model
     proved_ : bool
-        False if an exact fit behind the choice was left with a gap.
+        False if a certificate behind the choice is not "optimal".
+    criterion_certificate_ : CriterionCertificate or None
+        Where a criterion was minimised over all subsets: the best score, a bound on it, and what the bound covers.
 
     Examples
     --------
@@ -153,66 +143,25 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         weights = np.array([rows.weights[test].sum() for _, test in splits])
         return paths, *average(np.reshape(table, (len(splits), -1)), weights)
 
-    def _prove_criterion(self, sweep: Sweep, sample: Sample, criterion: Criterion) -> Path:
-        """A quick path first. Then each size is searched only for subsets that would beat the best score."""
-        assert isinstance(sweep.estimator, ExactSubset)
-        path = fit_path(sweep, replace(sample, clock=sample.clock.share(0.5)), max_tasks=3)
-        problem = compressed(sample)
-        if sweep.estimator.k is None and sweep.values is None and (larger := _could_win(path, problem, criterion)):
-            more = fit_path(sweep._replace(values=larger), replace(sample, clock=sample.clock.share(0.3)), max_tasks=1)
-            path = Path(path.estimator, path.design, path.classes, path.solutions + more.solutions)
-        solutions = path.solutions
-        sizes = [
-            s.setting["k"]
-            for s in solutions
-            if s.setting["k"] > len(problem.include) and (problem.grouped or unproved(s))
-        ]
-        settings = sweep.estimator._settings(sample, sizes)
-        best = np.inf
-        while (score := np.nanmin([np.inf, *(criterion.sign * criterion(solution) for solution in solutions)])) < best:
-            best = score
-            found, finished = beat_thresholds(
-                problem, sizes, partial(criterion.threshold, criterion.sign * best), settings, sample.clock
-            )
-            for support in found:
-                position = path.values.tolist().index(len(support))
-                old = solutions[position]
-                assert old.certificate is not None
-                outcome = Outcome(support, old.certificate.lower_bound / problem.unit)
-                solutions[position] = certified(sample, problem, outcome, settings.gap_tol, old.setting)
-            if not found or not finished:
-                self._unproved += not finished
-                return path
-        self._unproved += 1
-        return path
-
-    def _by_criterion(self, rows: Rows, clock: Clock) -> tuple[list[Path], Floats, Floats]:
-        sweeps, paths, scores = self._sweeps(), [], []
+    def _by_criterion(
+        self, rows: Rows, clock: Clock, proofs: dict[Path, CriterionCertificate]
+    ) -> tuple[list[Path], Floats, Floats]:
+        sweeps, paths = self._sweeps(), []
+        scores: list[float] = []
         self._unproved = 0
         for position, sweep in enumerate(sweeps):
             estimator, own = sweep.estimator, clock.share(0.9 / (len(sweeps) - position))
             sample = replace(estimator._sample(rows.table, rows.y, rows.weight), clock=own)
-            criterion, problem = Criterion(self.by, sample.problem, self.penalty), sample.problem
-            wide = int(problem.allowed[problem.owner].sum()) + problem.centred >= len(problem.root_weights)
-            if wide and self.by not in ("ebic", "gic", "press"):
-                raise InputError(
-                    f"{self.by} is undefined with as many columns as rows: it improves without limit on the way "
-                    "to the saturated model. Use by='cv', or by='ebic' with a modest largest size."
-                )
-            searchable = (
-                isinstance(estimator, ExactSubset)
-                and self.by != "press"
-                and problem.ridge == 0
-                and not (wide and estimator.k is None)
-            )
-            if searchable and estimator._settings(sample, []).solver == "native":
-                paths.append(self._prove_criterion(sweep, sample, criterion))
+            criterion = Criterion(self.by, sample.design, sample.problem, self.penalty)
+            if isinstance(estimator, ExactSubset) and self.by != "press" and sample.problem.ridge == 0:
+                path, proof = CriterionProof(sweep, sample, criterion).run()
+                proofs[path] = proof
+                self._unproved += not proof.proved
             else:
-                paths.append(fit_path(sweep, sample))
-                self._unproved += sum(map(unproved, paths[-1].solutions))
-            # With so many columns, a model near saturation fits noise well enough to win under any price.
-            most = len(problem.root_weights) / 2 if wide and self.by != "press" else np.inf
-            scores += [criterion(s) if criterion.parameters(s) <= most else np.nan for s in paths[-1].solutions]
+                path = fit_path(sweep, sample)
+                self._unproved += sum(map(unproved, path.solutions))
+            paths.append(path)
+            scores += map(criterion, path.solutions)
         return paths, np.array(scores), np.full(len(scores), np.nan)
 
     def _choose(self, solutions: list[Solution], losses: Floats, errors: Floats) -> int:
@@ -240,14 +189,16 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         rows = Rows.of(encode(X, estimator.fit_intercept, estimator.exclude), y, sample_weight)
         estimator._labels(rows.y, rows.weight, len(rows.y))  # a bad target is named before it spoils the folds
         held_out = self.by not in CRITERIA
+        proofs: dict[Path, CriterionCertificate] = {}
         paths, scores, errors = (
-            self._held_out(rows, groups, scorer, clock) if held_out else self._by_criterion(rows, clock)
+            self._held_out(rows, groups, scorer, clock) if held_out else self._by_criterion(rows, clock, proofs)
         )
         sign = scorer.sign if held_out else -1.0 if self.by == "adjusted_r2" else 1.0
         places = [(path, position) for path in paths for position in range(len(path))]
         self.best_index_ = self._choose([path.solutions[position] for path, position in places], sign * scores, errors)
         self.path_, position = places[self.best_index_]
         self.best_, self.best_params_ = self.path_[position], dict(self.path_.solutions[position].setting)
+        self.criterion_certificate_ = proofs.get(self.path_)
         if held_out and unproved(self.path_.solutions[position]):
             self._finish_proof(rows, clock)
         self.score_name_, self.best_score_ = (scorer.name if held_out else self.by, float(scores[self.best_index_]))
@@ -273,7 +224,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             solution = self.best_._solve(sample)
             if solution.certificate.objective <= self.best_.certificate_.objective * (1 + 1e-12):
                 self.best_._adopt(sample.design, sample.classes, solution)
-        self._unproved += self.best_.certificate_.status != "optimal"
+        self._unproved += not self.best_.certificate_.proved
 
     def _caveat(self) -> str:
         return (
@@ -334,7 +285,12 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             shown = shown[table["chosen"] | (shown.index % -(-len(shown) // 23) == 0)]
         how = {"cv": "cross-validation", "validation": "a validation set"}.get(self.by, self.by)
         title = f"{type(self.estimator).__name__} tuned by {how}{', one-standard-error rule' * self.one_se}"
-        return join(frame_table(title, shown, [] if self.proved_ else [self._caveat()]), self.best_.summary())
+        notes = [] if self.proved_ else [self._caveat()]
+        if self.criterion_certificate_ is not None:
+            notes += str(self.criterion_certificate_).splitlines()
+        elif self.by in CRITERIA and hasattr(self.best_, "certificate_"):
+            notes.append(f"Only these models were compared: no claim is made that no other has a better {self.by}.")
+        return join(frame_table(title, shown, notes), self.best_.summary())
 
     def plot(self, ax: Any = None) -> Any:
         """The criterion or the held-out error along the path, with the choice marked."""

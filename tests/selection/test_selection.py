@@ -199,3 +199,110 @@ def test_fold_labels_as_in_glmnet():
         Tuned(BestSubset(3), cv=labels + 1).fit(X, y).best_score_
         == Tuned(BestSubset(3), cv=splits).fit(X, y).best_score_
     )
+
+
+def with_a_factor(seed, n=80):
+    random = np.random.default_rng(seed)
+    codes, X = random.integers(0, 12, n), pd.DataFrame(random.normal(size=(n, 3)), columns=list("abc"))
+    y = 0.5 * X["a"] + random.normal(size=n) + 0.4 * random.normal(size=12)[codes]
+    dummies, groups = np.column_stack([X, np.eye(12)[codes][:, 1:]]), [[0], [1], [2], list(range(3, 14))]
+    scores = {}
+    for subset in subsets(4, 4):
+        columns = [j for group in subset for j in groups[group]]
+        scores[subset] = formula("bic", 2 * n * objective(dummies, y, columns), len(columns) + 1, len(subset), n)
+    return X.assign(f=pd.Categorical(codes)), y, scores
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
+@pytest.mark.parametrize("seed", [0, 3, 14, 15])
+@pytest.mark.parametrize(
+    ("options", "allowed"),
+    [
+        ({}, lambda subset: True),
+        ({"solver": "cutting_plane"}, lambda subset: True),
+        ({"constraints": [so.constraints.AtMost(1, ["b", "c"])]}, lambda subset: not {1, 2} <= set(subset)),
+        ({"constraints": [so.constraints.Requires("a", ["b"])]}, lambda subset: 0 not in subset or 1 in subset),
+    ],
+)
+def test_a_criterion_is_bounded_over_all_allowed_subsets(options, allowed, seed):
+    X, y, scores = with_a_factor(seed)
+    tuned, best = Tuned(BestSubset(**options), by="bic").fit(X, y), min(v for s, v in scores.items() if allowed(s))
+    proof = tuned.criterion_certificate_
+    assert proof.bound <= best + 1e-9 and proof.score == tuned.best_score_ and proof.proved == tuned.proved_
+    assert tuned.proved_ or "Requires" in str(options)
+    if tuned.proved_:
+        assert tuned.best_score_ == pytest.approx(best) and tuned.certificate_.proved
+        assert "not proved" not in tuned.summary() and "subsets of any size" in tuned.summary()
+
+
+def test_a_proof_on_wide_data_covers_every_size_that_is_allowed():
+    random = np.random.default_rng(1)
+    X = random.normal(size=(15, 20))
+    tuned = Tuned(BestSubset(), by="ebic").fit(X, X[:, :7].sum(axis=1) + 0.01 * random.normal(size=15))
+    assert list(tuned.get_feature_names_out()) == [f"x{j}" for j in range(7)] and tuned.proved_
+    assert "at most 7 independent columns" in tuned.criterion_certificate_.covers
+
+
+def test_a_model_with_too_many_parameters_sets_no_threshold():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(20, 8))).add_prefix("x").assign(f=pd.Categorical(np.arange(20) % 17))
+    y = 3 * X["x0"] + random.normal(size=20)
+    numeric = X.drop(columns="f").to_numpy()
+    best = min(formula("gic", 40 * objective(numeric, y, s), len(s) + 1, len(s), 20) for s in subsets(8, 2))
+    tuned = Tuned(BestSubset(2), by="gic", penalty=3).fit(X, y)
+    assert tuned.best_score_ == pytest.approx(best) and tuned.proved_
+
+
+def test_sizes_out_of_reach_leave_a_criterion_unproved():
+    X, y = simulate(40, 200, 2, 0.0, 20)
+    with pytest.warns(so.GapWarning):
+        tuned = Tuned(BestSubset(), by="ebic").fit(X, y)
+    assert not tuned.proved_ and tuned.criterion_certificate_.status == "open"
+    assert Tuned(BestSubset(3), by="ebic").fit(X, y).proved_
+
+
+def test_fractional_weights_are_relative_as_in_r():
+    weights = np.random.default_rng(0).uniform(0.1, 9, 60)
+    for unit in (1.0, 1e-3, 1e4):
+        tuned = Tuned(BestSubset(), by="bic").fit(X, y, sample_weight=weights * unit)
+        rss = 2 * weights.sum() * objective(X, y, np.flatnonzero(tuned.support_), weights=weights)
+        of_lm = formula("bic", rss, tuned.support_.sum() + 1, 0, 60) - np.log(weights).sum()
+        assert tuned.best_score_ == pytest.approx(of_lm) and tuned.rss_ == pytest.approx(rss * unit)
+        assert "n = 60, the number of rows" in tuned.summary()
+
+
+def test_whole_weights_are_counts_unless_told_otherwise():
+    counts = 1 + np.arange(60) % 3
+
+    def score(weights, kind):
+        return Tuned(BestSubset(weight_kind=kind), by="bic").fit(X, y, sample_weight=weights).best_score_
+
+    repeated = Tuned(BestSubset(), by="bic").fit(X.repeat(counts, axis=0), y.repeat(counts))
+    assert score(counts, "auto") == pytest.approx(repeated.best_score_)
+    assert score(counts + 1e-9, "counts") == pytest.approx(repeated.best_score_)
+    assert score(counts, "relative") == pytest.approx(score(counts / 7, "auto"))
+    assert "n = 120, the total weight" in BestSubset(2).fit(X, y, counts).summary()
+
+
+def test_the_scale_of_fractional_class_weights_does_not_move_a_criterion():
+    weights = ({0: 0.1, 1: 0.3}, {0: 1.5, 1: 4.5})
+    scores = [
+        Tuned(so.BestSubsetClassifier(2, class_weight=w), by="bic").fit(X, 1 * (y > 0)).best_score_ for w in weights
+    ]
+    assert scores[0] == pytest.approx(scores[1])
+
+
+def test_tuning_under_the_multiprocessing_backend():
+    from joblib import parallel_config
+
+    with parallel_config("multiprocessing"):
+        tuned = Tuned(BestSubset(3), cv=3, n_jobs=2).fit(X, y)
+    assert list(tuned.table_["mse"]) == pytest.approx(list(Tuned(BestSubset(3), cv=3).fit(X, y).table_["mse"]))
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
+def test_compare_gives_no_gap_where_it_had_no_time_for_a_bound():
+    X, y = simulate(60, 40, 6, 0.5, 1)
+    row = so.compare(X, y, [so.Stepwise(6)], cv=2, time_limit=0).iloc[0]
+    assert np.isnan(row["gap"]) and row["status"] in ("not certified", "beaten")
+    assert not so.compare(X, y, [so.BooleanRelaxation(6, ridge=0.001)], cv=2).loc[0, "proved"]
