@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
+from scipy import sparse
 
 from subsetopt.cli.data import complete_rows, notice
 from subsetopt.cli.method import parse_value
@@ -14,7 +15,8 @@ from subsetopt.core.encoding import encode
 
 
 def _design_matrix(path: Path) -> Any:
-    return encode(complete_rows(read_table(str(path), [])[0])).matrix
+    matrix = encode(complete_rows(read_table(str(path), [])[0])).matrix
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def study(

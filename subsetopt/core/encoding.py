@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from subsetopt.core.arrays import Ints, Table, indices
+from subsetopt.core.arrays import Floats, Ints, Table, indices
 from subsetopt.core.errors import InputError, listing, suggestion
 from subsetopt.core.factors import level_codes, levels_of
 
-MAX_CELLS = 2_000_000_000  # of a design matrix built from a frame: 16 GB
+MAX_CELLS = 2_000_000_000  # of a dense design matrix built from a frame: 16 GB
+SMALL_CELLS = 4_000_000  # up to here a dense matrix is cheap, and its arithmetic is the quicker
+SPARSE_SHARE = 0.1  # a larger one is kept sparse if at most this share of it has to be stored
 
 
 @dataclass(frozen=True)
@@ -122,24 +125,49 @@ class Encoding:
         return self._finite(table if frame is None else self._from_frame(frame))
 
     def _from_frame(self, frame: pd.DataFrame) -> Any:
-        if not self.levels and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-            native = all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in frame.dtypes)
+        dtypes, cells = list(frame.dtypes), len(frame) * len(self.feature_of)
+        stored = sum(
+            frame.iloc[:, feature].array.npoints if _is_sparse(dtype) else len(frame)
+            for feature, dtype in enumerate(dtypes)
+        )
+        if cells > SMALL_CELLS and stored <= SPARSE_SHARE * cells:
+            return self._sparse(frame)
+        if not self.levels and all(dtype.kind in "biuf" for dtype in dtypes):
+            native = all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in dtypes)
             return frame.to_numpy() if native else frame.to_numpy(np.float64, na_value=np.nan)
-        if len(frame) * len(self.feature_of) > MAX_CELLS:
+        if cells > MAX_CELLS:
             raise InputError(
                 f"The factors make {len(self.feature_of):,} design columns of {len(frame):,} rows, past the "
                 f"limit of {MAX_CELLS:,} cells. Exclude the factors with most levels."
             )
         matrix = np.zeros((len(frame), len(self.feature_of)), order="F")
+        for rows, columns, values in self._entries(frame):
+            matrix[rows, columns] = values
+        return matrix
+
+    def _sparse(self, frame: pd.DataFrame) -> Any:
+        rows, columns, values = map(np.concatenate, zip(*self._entries(frame), strict=True))
+        places = (rows.astype(np.int32), columns.astype(np.int32))  # scikit-learn refuses 64-bit indices
+        return sparse.csc_array((values, places), shape=(len(frame), len(self.feature_of)))
+
+    def _entries(self, frame: pd.DataFrame) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """For each feature, the rows, design columns and values of its entries.
+
+        A dense column of numbers keeps its zeros, so that it can be stored centred.
+        """
         for feature, first in enumerate(np.searchsorted(self.feature_of, np.arange(self.count))):
             values, name = frame.iloc[:, feature], self.name(feature)
-            if feature not in self.levels:
-                matrix[:, first] = _numbers(values, name)
-            elif self.levels[feature]:
-                codes = level_codes(values, self.levels[feature], name) - self.drop_first
+            if feature in self.levels:
+                codes = np.full(len(frame), -1)
+                if self.levels[feature]:
+                    codes = level_codes(values, self.levels[feature], name) - self.drop_first
                 rows = np.flatnonzero(codes >= 0)
-                matrix[rows, first + codes[rows]] = 1.0
-        return matrix
+                yield rows, first + codes[rows], np.ones(len(rows))
+            elif _is_sparse(values.dtype):
+                rows = values.array.sp_index.to_int_index().indices
+                yield rows, np.full(len(rows), first), values.array.sp_values.astype(np.float64)
+            else:
+                yield np.arange(len(frame)), np.full(len(frame), first), _numbers(values, name)
 
     def _finite(self, matrix: Any) -> Any:
         values = matrix.data if sparse.issparse(matrix) else matrix
@@ -168,6 +196,11 @@ class Encoded:
     @property
     def shape(self) -> tuple[int, int]:
         return self.matrix.shape[0], self.encoding.count
+
+    def column(self, column: int) -> Floats:
+        if sparse.issparse(self.matrix):
+            return np.asarray(self.matrix[:, [column]].toarray().ravel(), dtype=np.float64)
+        return np.asarray(self.matrix[:, column], dtype=np.float64)
 
     def rows(self, kept: Ints) -> Encoded:
         return Encoded(self.encoding, self.matrix[kept])
@@ -198,13 +231,33 @@ def encode(X: Table, intercept: bool = True, exclude: Any = None) -> Encoded:
 def as_frame(X: Table) -> pd.DataFrame | None:
     """A pandas view of a pandas or polars frame, and None for anything else."""
     if isinstance(X, pd.DataFrame):
-        return X.infer_objects()
+        return _with_decimals_as_floats(X.infer_objects())
     if type(X).__module__.startswith("polars") and hasattr(type(X), "columns"):
         if not hasattr(X, "to_pandas"):
             raise InputError("X is a lazy frame. Call its collect() first.")
         decimals = {name: float for name, dtype in X.schema.items() if dtype.is_decimal()}
         return X.cast(decimals).to_pandas().infer_objects()
     return None
+
+
+def _holds_decimals(values: pd.Series) -> bool:
+    if values.dtype != object:
+        return values.dtype.type is Decimal
+    known = values.dropna()
+    return all(isinstance(v, Decimal | Real) for v in known) and any(isinstance(v, Decimal) for v in known)
+
+
+def _with_decimals_as_floats(frame: pd.DataFrame) -> pd.DataFrame:
+    """Databases hand numbers over as `Decimal` objects. `frame` is a copy, whose columns may be replaced."""
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O" and _holds_decimals(frame.iloc[:, position]):
+            values = frame.iloc[:, position].to_numpy(object, na_value=np.nan)
+            frame.isetitem(position, values.astype(np.float64))
+    return frame
+
+
+def _is_sparse(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype) and dtype.kind in "biuf" and dtype.fill_value == 0
 
 
 def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:

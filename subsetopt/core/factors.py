@@ -6,6 +6,7 @@ from subsetopt.core.arrays import Ints
 from subsetopt.core.errors import InputError, listing
 
 FEW_LEVELS = 10  # up to this many distinct values, a column is never taken for an identifier
+MAX_LEVELS = 5_000  # a fit that holds a factor needs memory as the square of its levels, and time as the cube
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4}"
 
 
@@ -18,11 +19,20 @@ def _as_text(values: pd.Series, name: str) -> pd.Series:
     return values.astype(str)
 
 
+def _within_limit(levels: tuple[str, ...], name: str) -> tuple[str, ...]:
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} levels, past the limit of {MAX_LEVELS:,} for a factor. "
+            "Exclude it, or merge its rare levels."
+        )
+    return levels
+
+
 def levels_of(values: pd.Series, name: str) -> tuple[str, ...]:
     """The levels that occur, sorted; a categorical column keeps its own order and is taken on trust."""
     text = _as_text(values, name)
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return tuple(map(str, values.cat.remove_unused_categories().cat.categories))
+        return _within_limit(tuple(map(str, values.cat.remove_unused_categories().cat.categories)), name)
     if values.dtype.kind == "c":
         raise InputError(f"Complex data not supported, in column {name!r}.")
     distinct = text.drop_duplicates()
@@ -43,7 +53,7 @@ def levels_of(values: pd.Series, name: str) -> tuple[str, ...]:
             f"Column {name!r} looks like an identifier: {len(distinct)} different values in {len(text)} rows "
             f"({first}). Exclude it, or declare it categorical if each value really is a level."
         )
-    return tuple(sorted(distinct))
+    return _within_limit(tuple(sorted(distinct)), name)
 
 
 def level_codes(values: pd.Series, levels: tuple[str, ...], name: str) -> Ints:

@@ -48,9 +48,11 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         self.levels_: dict[str, tuple[str, ...]] = {}
         squared = []
         for column, feature in enumerate(encoding.feature_of.tolist()):
-            values, name = np.asarray(table.matrix[:, column], dtype=float), encoding.name(feature)
+            if feature in skipped or (feature in encoding.levels and len(encoding.levels[feature]) != 2):
+                continue
+            values, name = table.column(column), encoding.name(feature)
             distinct = len(np.unique(values[weights > 0]))
-            if feature not in skipped and len(encoding.levels.get(feature, "ab")) == 2 and distinct > 1:
+            if distinct > 1:
                 self.centres_[name] = float(np.average(values, weights=weights))
                 self.levels_ |= {name: encoding.levels[feature]} if feature in encoding.levels else {}
                 squared += [name] * (distinct > 2)
@@ -75,9 +77,8 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         if not self.terms_:
             return frame
         levels = {position: tuple(self.levels_[name]) for position, name in enumerate(names) if name in self.levels_}
-        centred = Encoding(len(names), names, levels).matrix(frame, "QuadraticTerms") - np.array(
-            list(self.centres_.values())
-        )
+        matrix = Encoding(len(names), names, levels).matrix(frame, "QuadraticTerms")
+        centred = matrix - np.array(list(self.centres_.values()))
         parts, products = dict(zip(names, centred.T, strict=True)), np.empty((len(self.terms_), len(frame)))
         for product, (one, other) in zip(products, self.terms_.values(), strict=True):
             np.multiply(parts[one], parts[other], out=product)
