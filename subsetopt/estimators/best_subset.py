@@ -10,12 +10,13 @@ from joblib import effective_n_jobs
 
 from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.errors import check_number
+from subsetopt.core.problem import Problem
 from subsetopt.core.settings import Settings
 from subsetopt.core.solution import Solution
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
-from subsetopt.estimators.exact import ExactSubset, certified, compressed
+from subsetopt.estimators.exact import ExactSubset, certified, for_search
 from subsetopt.estimators.penalized import check_alphas
-from subsetopt.heuristics.projection import Projection
+from subsetopt.heuristics.stepwise import resize
 from subsetopt.search.sizes import solve_penalized
 
 
@@ -115,18 +116,19 @@ class PenalizedSubset(Regressor):
     n_jobs: int | None = None
     verbose: bool | int | None = None
 
-    def _largest_gain(self, sample: Sample) -> float:
-        problem = sample.problem
-        return max(float(Projection(problem, problem.include).gains().max()), 1e-12) * problem.unit
+    def _largest_gain(self, problem: Problem) -> float:
+        first = resize(problem, problem.include, len(problem.include) + 1)
+        return max(problem.refit(problem.include).value - problem.refit(first).value, 1e-12) * problem.unit
 
     def _solve(self, sample: Sample) -> Solution:
-        return self._solve_path(sample, [0.05 * self._largest_gain(sample) if self.alpha is None else self.alpha])[0]
+        return self._solve_path(sample, [self.alpha])[0]
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem = compressed(sample)
+        problem = for_search(sample)
         if values is None:
             least = 1e-4 if problem.X.count <= min(50, len(problem.root_weights) - 2) else 0.1
-            values = self._largest_gain(sample) * np.geomspace(1.001, least, 40)
+            values = self._largest_gain(problem) * np.geomspace(1.001, least, 40)
+        values = [0.05 * self._largest_gain(problem) if alpha is None else alpha for alpha in np.ravel(values)]
         alphas, gap_tol = check_alphas(values), check_number("gap_tol", self.gap_tol, 0, 0.999)
         settings = Settings(gap_tol, threads=effective_n_jobs(self.n_jobs or 1), verbose=self.verbose)
         outcomes = solve_penalized(problem, alphas / problem.unit, settings, sample.clock)

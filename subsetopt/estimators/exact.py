@@ -27,6 +27,7 @@ from subsetopt.core.errors import (
     check_number,
     listing,
 )
+from subsetopt.core.levels import leveled
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.settings import Guess, Settings, Solver
@@ -44,6 +45,12 @@ def compressed(sample: Sample) -> Problem:
     with sample.clock.interruptible():
         problem = problem.compressed(sample.clock)
     return problem
+
+
+def for_search(sample: Sample) -> Problem:
+    """The problem in the form that the native search is quickest on."""
+    problem = None if isinstance(sample.problem, LossProblem) else leveled(sample.problem)
+    return problem or compressed(sample)
 
 
 def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
@@ -188,7 +195,7 @@ class ExactSubset(SizedModel):
         solve: Solver = native.solve
         if settings.solver != "native":
             from subsetopt.mio.solve import solve
-        problem = compressed(sample)
+        problem = for_search(sample) if settings.solver == "native" else compressed(sample)
         outcomes = solve(problem, sizes, settings, sample.clock)
         outcomes = [replace(outcome, constrained=settings.constraints is not None) for outcome in outcomes]
         solutions = [certified(sample, problem, o, settings.gap_tol, {"k": o.k}) for o in outcomes]

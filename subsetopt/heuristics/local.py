@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices, largest
+from subsetopt.core.levels import LeveledProblem
 from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
@@ -47,6 +48,8 @@ class LocalSearch:
         k = min(k, problem.features)
         if isinstance(problem, LossProblem):
             return self._improve_loss(problem, start, k, clock)
+        if isinstance(problem, LeveledProblem):
+            return problem.best_of_sides(start, k, lambda side, own: LocalSearch(side).improve(own, k, clock))
         if self.wide:
             return self._improve_wide(start, k, clock)
         if problem.grouped:
@@ -88,6 +91,12 @@ class LocalSearch:
         if isinstance(problem, LossProblem):
             kept = random.permutation(np.setdiff1d(support, problem.include))[: len(support) // 2]
             return self.improve(as_support([*problem.include, *kept]), k, clock)
+        if isinstance(problem, LeveledProblem):
+            return problem.best_of_sides(
+                support,
+                k,
+                lambda side, own: LocalSearch(side).explore(stepwise.resize(side, own, k), k, seed, work, clock),
+            )
         if self.wide:
             working = self._promising(support, 2 * BATCH + 2 * k)
             working = np.union1d(working, largest(problem.per_feature(problem.correlations**2), BATCH))

@@ -8,6 +8,7 @@ import numpy as np
 
 from subsetopt.core.arrays import Floats, Support, as_support
 from subsetopt.core.errors import InputError
+from subsetopt.core.levels import LeveledProblem
 from subsetopt.core.limits import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.projection import Projection, drop_costs
@@ -96,6 +97,8 @@ def floating(problem: Problem, k: int) -> list[Support]:
 
 def resize(problem: Problem, support: Support, k: int, clock: Clock | None = None) -> Support:
     """Step backward or forward to k features."""
+    if isinstance(problem, LeveledProblem):
+        return problem.best_of_sides(support, k, lambda side, own: resize(side, own, k, clock))
     shrink = len(support) > k
     for model in backward(problem, support) if shrink else forward(problem, support):
         if len(model) == k or (not shrink and clock and clock.overdue):

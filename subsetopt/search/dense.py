@@ -50,7 +50,7 @@ class Launcher:
             "doubt": np.inf,
             "credit": 20 * promising,
             "fixed": sub.rank,
-            "rank": sub.rank,
+            "rank": sub.rank + space.absorbed,
             "key": space.key(sub.included),
             "grouped": sub.grouped,
             "can_drop": sub.full is not None,
@@ -110,7 +110,7 @@ class Launcher:
         scores, keys = np.full(goal.count, goal.ceiling), np.full(goal.count, -1)
         for slot, (score, support) in enumerate(task.best):
             scores[slot], keys[slot] = min(score, goal.ceiling), self.space.key(support)
-        weights = np.ones(room + self.widest[0]) if goal.weights is None else goal.weights
+        weights = np.ones(room + self.widest[0] + self.space.absorbed) if goal.weights is None else goal.weights
         slots = CLOSE_CALLS + 2 * goal.count
         close = state.CloseCalls(np.full(slots, np.inf), np.full(slots, -1), np.zeros((slots, len(sub.gram)), bool))
         return state.Judge(
@@ -147,7 +147,7 @@ class Launcher:
         if tree.run[0]["wins"] > 10:
             usage = np.zeros(self.space.problem.X.count, dtype=np.float32)
             usage[sub.columns] = tree.scratch[USAGE, : sub.count]
-        weight = 1.0 if task.goal.weights is None else task.goal.weights[sub.rank]
+        weight = 1.0 if task.goal.weights is None else task.goal.weights[sub.rank + self.space.absorbed]
         return [
             Node.of(
                 self.space,

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Support
+from subsetopt.core.arrays import Support, as_support
 from subsetopt.core.certificate import Outcome
 from subsetopt.core.errors import GapWarning
+from subsetopt.core.levels import LeveledProblem
 from subsetopt.core.limits import Clock, Progress, single_blas_thread
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
@@ -29,7 +30,7 @@ from subsetopt.search.dense import BUDGET, Launcher
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.logistic import LogisticDive
 from subsetopt.search.scheduler import schedule
-from subsetopt.search.task import Goal, Result, Space, Task
+from subsetopt.search.task import Goal, Node, Result, Space, Task
 from subsetopt.search.wide import Dive, fits_dense
 
 LASSO_TASK = 60  # the lasso starts are tried once a size has taken this many tasks: about a second
@@ -83,12 +84,27 @@ class Searcher:
             found.append(self.local.explore(task.best[0][1], k, number, work, self.clock))
         return found
 
+    def _expand_leveled(self, problem: LeveledProblem, task: Task) -> Result:
+        """Branch on the huge factor first. Below that, its columns take no part."""
+        node, factor, keep_redundant = task.node, problem.factor, self.space.keep_redundant
+        if factor in node.free:
+            rest, sides = node.free[node.free != factor], (node.included, as_support((*node.included, factor)))
+            return Result(children=[Node.of(self.space, held, rest, node.bound) for held in sides])
+        if factor in node.included:
+            space = Space(problem.within, keep_redundant, problem.factor_rank)
+        else:
+            space = Space(problem.without, keep_redundant)
+        result = Launcher(space, node).run(task)
+        return replace(result, found=[node.included, *result.found])
+
     def _expand(self, task: Task) -> Result:
         space, is_root = self.space, task.node is self.space.root
         if task.goal.k == len(task.node.included):
             return Result([task.node.included])
         if isinstance(self.problem, LossProblem):
             result = LogisticDive(space, task, self.clock).run(task.node)
+        elif isinstance(self.problem, LeveledProblem):
+            result = self._expand_leveled(self.problem, task)
         elif is_root and self._root:
             result = self._root.run(task)
         elif not fits_dense(space, task.node.free, first=is_root):

@@ -74,10 +74,13 @@ class Result:
 
 
 class Space:
-    """What all tasks on one problem share. With `keep_redundant`, copies of a feature count as distinct."""
+    """What all tasks on one problem share. With `keep_redundant`, copies of a feature count as distinct.
 
-    def __init__(self, problem: Problem, keep_redundant: bool = False) -> None:
-        self.problem, self.keep_redundant = problem, keep_redundant
+    `absorbed` is the rank of columns that every subset holds, and that have been taken out of the problem.
+    """
+
+    def __init__(self, problem: Problem, keep_redundant: bool = False, absorbed: int = 0) -> None:
+        self.problem, self.keep_redundant, self.absorbed = problem, keep_redundant, absorbed
         self.twins, self.original = Twins(problem), np.arange(problem.features)
         self.may_have_copies = True
         free = np.flatnonzero(problem.candidates)

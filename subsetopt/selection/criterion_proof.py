@@ -18,7 +18,7 @@ from subsetopt.core.errors import SeparationError
 from subsetopt.core.problem import COMPRESS_LIMIT, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.estimators.base import Sample
-from subsetopt.estimators.exact import ExactSubset, certified, compressed, coverage
+from subsetopt.estimators.exact import ExactSubset, certified, coverage, for_search
 from subsetopt.estimators.path import Path
 from subsetopt.search.native import SURVEY_SCANS, out_of_reach
 from subsetopt.search.sizes import beat_thresholds
@@ -34,7 +34,7 @@ class CriterionProof:
     def __init__(self, sweep: Sweep, sample: Sample, criterion: Criterion) -> None:
         assert isinstance(sweep.estimator, ExactSubset)
         self.sweep, self.sample, self.criterion, self.estimator = sweep, sample, criterion, sweep.estimator
-        self.problem, self.settings = compressed(sample), sweep.estimator._settings(sample, [])
+        self.problem, self.settings = for_search(sample), sweep.estimator._settings(sample, [])
         self.tolerance = max(self.settings.gap_tol, LEAST_TOLERANCE)
         self.included_rank = self.problem.refit(self.problem.include).rank
         self.rows: dict[int, Solution] = {}

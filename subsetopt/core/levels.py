@@ -1,0 +1,166 @@
+"""Least squares beside a factor of very many levels, at a cost that does not grow with their square.
+
+Given the other coefficients, each level's effect is the (shrunken) mean of its rows' residuals. So a model with the
+factor is a model without it on columns from which those means are taken out, and the problem falls into two small ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from subsetopt.core.arrays import Floats, Ints, Support, as_support
+from subsetopt.core.columns import Columns
+from subsetopt.core.problem import Problem, Refit
+
+MANY_LEVELS = 300  # below this, a factor's own columns are quick enough
+MOST_OTHERS = 1000  # columns beside it
+MOST_CELLS = 1e8  # of those, which are held densely
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeveledProblem(Problem):
+    """A problem whose feature `factor` is a set of indicators, of which each row has at most one."""
+
+    factor: int
+    codes: Ints  # each row's indicator, counted from 1; 0 is for the rows that have none
+
+    @cached_property
+    def _own(self) -> Ints:
+        return self.columns_of([self.factor])
+
+    @cached_property
+    def _others(self) -> Ints:
+        return np.flatnonzero(self.owner != self.factor)
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        return self.source.scaling.length[self.source.columns[self._own]]
+
+    @cached_property
+    def _totals(self) -> Floats:
+        """The weight of each level's rows."""
+        return np.bincount(self.codes, self.root_weights**2, len(self._own) + 1)
+
+    @cached_property
+    def _kept(self) -> Floats:
+        """The share of a level's mean residual that its effect leaves: none without a ridge."""
+        ridges = self.ridges[self._own] * self._lengths**2
+        return np.append(1.0, ridges / np.maximum(self._totals[1:] + ridges, 1e-300))
+
+    @cached_property
+    def _block(self) -> Floats:
+        """The other columns, then y, then the intercept's column."""
+        return np.vstack([self.X.take(self._others), self.y, self.root_weights])
+
+    @cached_property
+    def _means(self) -> Floats:
+        """Of each row of the block, by level."""
+        sums = [np.bincount(self.codes, row * self.root_weights, len(self._totals)) for row in self._block]
+        return np.array(sums) / np.maximum(self._totals, 1e-300)
+
+    @cached_property
+    def _intercept_is_free(self) -> bool:
+        """False if there is no intercept, or if the indicators add up to it."""
+        return self.centred and bool((self._totals * self._kept).any())
+
+    def _side(self, block: Floats, holds_factor: bool) -> Problem:
+        """The problem on the other columns, in which the factor has no column and is either included or excluded."""
+        others, allowed = self._others, self.allowed.copy()
+        allowed[self.factor] = holds_factor
+        shared = {field.name: getattr(self, field.name) for field in fields(Problem)}
+        side = replace(
+            Problem(**shared),
+            X=Columns(block[:-1]),
+            y=block[-1],
+            owner=self.owner[others],
+            norms=np.einsum("ij,ij->i", block[:-1], block[:-1]),
+            scale=self.scale[others],
+            resolution=self.resolution[np.append(others, -1)],
+            allowed=allowed,
+            source=self.source.restricted(others),
+            include=as_support([*self.include, self.factor]) if holds_factor else self.include,
+        )
+        return side.compressed()
+
+    @cached_property
+    def without(self) -> Problem:
+        return self._side(self._block[:-1], holds_factor=False)
+
+    @cached_property
+    def within(self) -> Problem:
+        """Its values are those of models that hold the factor. Its fits cannot be `refined`."""
+        spreads = self._block - self._means[:, self.codes] * self.root_weights
+        block = np.hstack([spreads, self._means * np.sqrt(self._totals * self._kept)])
+        if self._intercept_is_free:
+            block[-1, : len(self.codes)] = 0.0
+            direction = block[-1] / np.linalg.norm(block[-1])
+            block -= np.outer(block @ direction, direction)
+        return self._side(block[:-1], holds_factor=True)
+
+    @cached_property
+    def _independent(self) -> Floats:
+        """Which indicators add to the span of the intercept and of those before them."""
+        independent = (self._lengths > 0) & (self._totals[1:] > 0)
+        if self.centred and not self._intercept_is_free:
+            independent[np.flatnonzero(independent)[-1]] = False
+        return independent
+
+    @property
+    def factor_rank(self) -> int:
+        return int(self._independent.sum())
+
+    def _effects(self, fit: Refit) -> Floats:
+        """The indicators' coefficients that go with a fit of the `within` problem."""
+        residuals, left = self._means[-2] - fit.coefficients @ self._means[fit.columns], self._totals * self._kept
+        if self._intercept_is_free:
+            residuals -= left @ residuals / left.sum()
+        elif self.centred:
+            residuals -= residuals[1:][~self._independent & (self._totals[1:] > 0)].sum()
+        return (residuals * (1 - self._kept))[1:] * self._lengths * self._independent
+
+    def refit(self, support: Support, columns: Ints | None = None) -> Refit:
+        if columns is not None:
+            return super().refit(support, columns)
+        if self.factor not in support:
+            fit = self.without.refit(support)
+            return replace(fit, columns=self._others[fit.columns])
+        fit = self.within.refit(support)
+        return replace(
+            fit,
+            columns=np.append(self._own, self._others[fit.columns]),
+            coefficients=np.append(self._effects(fit), fit.coefficients),
+            independent=np.append(self._independent, fit.independent),
+        )
+
+    def best_of_sides(self, start: Support, k: int, search: Callable[[Problem, Support], Support]) -> Support:
+        """Run a heuristic for k features without the factor and with it, and return the better result."""
+        found = []
+        if self.factor not in self.include:
+            found.append(search(self.without, tuple(feature for feature in start if feature != self.factor)))
+        if len(self.within.include) <= k:
+            found.append(search(self.within, as_support([*start, self.factor])))
+        return min(found, key=lambda support: self.refit(support).value)
+
+
+def leveled(problem: Problem) -> LeveledProblem | None:
+    """This uncompressed least-squares problem in that form, if its widest feature is such a factor."""
+    factor, source = int(problem.widths.argmax()), problem.source
+    own = problem.columns_of([factor])
+    others = problem.X.count - len(own)
+    if len(own) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[own].any():
+        return None
+    if others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
+        return None
+    entries = sparse.coo_array(source.matrix[:, source.columns[own]])
+    entries.eliminate_zeros()
+    if (entries.data != 1).any() or np.bincount(entries.row).max() > 1:
+        return None
+    codes = np.zeros(problem.X.rows, dtype=np.int64)
+    codes[entries.row] = entries.col + 1
+    shared = {field.name: getattr(problem, field.name) for field in fields(Problem)}
+    return LeveledProblem(**shared, factor=factor, codes=codes)
