@@ -15,7 +15,7 @@ from subsetopt.search.tree import BLOCK, TARGET, USAGE, search_tree
 
 BUDGET = 3e8  # multiplications in one task: some tens of milliseconds
 TUNE_LIMIT = 400  # columns, past which tuning the diagonal costs more than a task
-CLOSE_CALLS = 128  # that one task can hand back
+CLOSE_CALLS = 256  # that one task can hand back
 
 
 class Launcher:
@@ -111,8 +111,8 @@ class Launcher:
         for slot, (score, support) in enumerate(task.best):
             scores[slot], keys[slot] = min(score, goal.ceiling), self.space.key(support)
         weights = np.ones(room + self.widest[0] + self.space.absorbed) if goal.weights is None else goal.weights
-        slots = CLOSE_CALLS + 2 * goal.count
-        close = state.CloseCalls(np.full(slots, np.inf), np.full(slots, -1), np.zeros((slots, len(sub.gram)), bool))
+        deferred = np.zeros((CLOSE_CALLS, len(sub.gram)), dtype=bool)
+        close = state.CloseCalls(np.full(CLOSE_CALLS, np.inf), np.full(CLOSE_CALLS, -1), deferred)
         return state.Judge(
             *(sub.data, sub.facts, self.keys, weights, scores, keys),
             np.zeros((goal.count, len(sub.gram)), dtype=bool),
@@ -137,8 +137,8 @@ class Launcher:
         search_tree(tree, judge, state.Leaves(np.empty(size, dtype=np.int64), rows, matrix), open_nodes)
         run = tree.run[0]
         waiting = judge.close.floors < judge.scores.max() * task.goal.keep
-        improved = [*(judge.subsets if run["improvements"] else ()), *judge.close.subsets[waiting]]
-        found = [as_support((*sub.included, *sub.features[row[sub.firsts]])) for row in improved if row.any()]
+        improved = [*judge.subsets[judge.subsets.any(axis=1)], *judge.close.subsets[waiting]]
+        found = [as_support((*sub.included, *sub.features[row[sub.firsts]])) for row in improved]
         children = self._children(task, tree, open_nodes[: run["exported"]]) if run["exported"] else []
         return Result(found, children, int(run["nodes"]), float(run["doubt"]))
 

@@ -30,6 +30,7 @@ class Frontier:
         self.problem, self.goal, self.capacity = problem, goal, capacity
         self.max_tasks: float = np.inf
         self.doubt = np.inf  # the least floor of a subset that was refitted, as a score
+        self.relaxed = 0.0  # the Boolean relaxation's bound on all subsets, once it has been solved
         self.best: tuple[Scored, ...] = ()
         self.fits: dict[Support, Refit] = {}  # of the best
         self.inherited: set[Support] = set()  # those of the best that another frontier refitted
@@ -78,7 +79,7 @@ class Frontier:
     @property
     def proved(self) -> float:
         """The bound that may be reported."""
-        return min(self.bound, self.doubt)
+        return max(min(self.bound, self.doubt), self.relaxed)
 
     @property
     def finished(self) -> bool:

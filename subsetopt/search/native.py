@@ -30,11 +30,16 @@ from subsetopt.search.dense import BUDGET, Launcher
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.logistic import LogisticDive
 from subsetopt.search.scheduler import schedule
+from subsetopt.search.subgradient import boolean_relaxation
 from subsetopt.search.task import Goal, Node, Result, Space, Task
 from subsetopt.search.wide import Dive, fits_dense
 
 LASSO_TASK = 60  # the lasso starts are tried once a size has taken this many tasks: about a second
 SURVEY_SCANS = 3e6
+# A search that is still open turns to the relaxation when this share of its time is left, or these seconds if less.
+RELAXATION_SHARE, RELAXATION_SECONDS = 0.25, 5.0
+RELAXATION_GRACE = 0.4  # seconds that it may run past the limit or Ctrl-C
+RUNNER_UP_SECONDS = 1e-4  # kept back for each one, to make an estimator of it
 TOO_COLLINEAR = (
     "Some subsets are so nearly collinear that rounding blurs their fit, which leaves a gap. "
     "Centre the columns before forming powers or products, or use a small ridge."
@@ -127,6 +132,16 @@ class Searcher:
                     break
                 size += step
 
+    def _relax(self, frontiers: list[Frontier]) -> None:
+        """Give the open frontiers the Boolean relaxation's bound, which a stopped tree may not have reached."""
+        waiting = [frontier for frontier in frontiers if not frontier.finished and frontier.goal.count == 1]
+        clock = Clock(self.clock.remaining + RELAXATION_GRACE)
+        for position, frontier in enumerate(waiting):
+            if clock.expired:
+                break
+            own = clock.share(min(1.0, 2 / (len(waiting) - position)))
+            frontier.relaxed = boolean_relaxation(self.problem, frontier.goal.k, 1, 1e-4, own).bound
+
     def run(
         self,
         frontiers: list[Frontier],
@@ -139,6 +154,7 @@ class Searcher:
             if checkpoint:
                 checkpoint.attach(frontier)
             frontier.record(clock.elapsed, frontier.bound)
+        relaxed = self.problem.ridge == 0
         with clock.interruptible():
             for frontier, improved in schedule(frontiers, self._expand, self.settings.threads, clock):
                 if improved and self.heuristics:
@@ -149,6 +165,11 @@ class Searcher:
                 progress.update(frontier.goal.k, *frontier.history[-1][1:])
                 if checkpoint:
                     checkpoint.save_if_due()
+                if not relaxed and clock.remaining < min(RELAXATION_SHARE * clock.limit, RELAXATION_SECONDS):
+                    relaxed = True
+                    self._relax(frontiers)
+        if not relaxed and clock.expired:
+            self._relax(frontiers)
         progress.clear()
         if checkpoint:
             checkpoint.save()
@@ -220,12 +241,15 @@ def _with_runners_up(
     problem: Problem, outcomes: list[Outcome], settings: Settings, clock: Clock, checkpoint: Checkpoint | None
 ) -> list[Outcome]:
     """Search again for the next best subsets with as many features as each winner."""
+    reserve = min(RUNNER_UP_SECONDS * settings.n_best * len(outcomes), clock.remaining / 3)
+    clock = clock.share(1.0, clock.remaining - reserve)
     searcher, keep = Searcher(problem, settings, clock, keep_redundant=True), keep_fraction(settings.gap_tol)
     frontiers: dict[int, Frontier] = {}
     for outcome in outcomes:
         size = len(outcome.support)
         if size not in frontiers:
-            frontiers[size] = searcher.frontier(Goal(size, keep, settings.n_best, exact_size=True), len(outcomes))
+            count = min(settings.n_best, math.comb(int(problem.candidates.sum()), size - len(problem.include)) + 1)
+            frontiers[size] = searcher.frontier(Goal(size, keep, count, exact_size=True), len(outcomes))
         frontiers[size].offer(outcome.support)
     searcher.run(list(frontiers.values()), checkpoint)
     if not all(frontier.finished for frontier in frontiers.values()):
@@ -233,6 +257,6 @@ def _with_runners_up(
         warnings.warn(message, GapWarning, stacklevel=2)
     ranked = [[s for _, s in frontiers[len(outcome.support)].best if s != outcome.support] for outcome in outcomes]
     return [
-        replace(o, runners_up=tuple(map(problem.refit, others[: settings.n_best - 1])))
+        replace(o, runners_up=tuple(frontiers[len(o.support)].fits[s] for s in others[: settings.n_best - 1]))
         for o, others in zip(outcomes, ranked, strict=True)
     ]

@@ -8,7 +8,7 @@ import pytest
 from oracle import KINDS, awkward, dataset, objective, optimum, reference, simulate, subsets, tolerance
 from scipy import sparse
 
-from subsetopt import BestSubset, GapWarning, InputError, PenalizedSubset
+from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InputError, PenalizedSubset
 from subsetopt.core import columns
 from subsetopt.heuristics import local
 from subsetopt.search import dense, frontier, native, wide
@@ -206,3 +206,21 @@ def test_progress_is_shown_when_asked_for(capsys):
     BestSubset(3, verbose=True).fit(*awkward("plain", 0))
     captured = capsys.readouterr()
     assert captured.out == "" and all(word in captured.err for word in ("best", "bound", "gap", "time"))
+
+
+def test_a_stopped_search_has_the_bound_of_the_boolean_relaxation(monkeypatch):
+    monkeypatch.setattr(native, "RELAXATION_GRACE", 600.0)
+    X, y = simulate(40, 200, 6, 0.9, 1)
+    stop_after(monkeypatch, 0)
+    with pytest.warns(GapWarning, match="Interrupted"):
+        stopped = BestSubset(6, ridge=0.01).fit(X, y).certificate_
+    assert stopped.lower_bound == pytest.approx(
+        BooleanRelaxation(6, ridge=0.01).fit(X, y).certificate_.lower_bound, rel=1e-3
+    )
+
+
+def test_more_runners_up_are_asked_for_than_there_are_subsets():
+    X, y = awkward("plain", 0)
+    model = BestSubset(3, n_best=10**12).fit(X, y)
+    listed = [other.certificate_.objective for other in (model, *model.runners_up_)]
+    assert listed == pytest.approx(sorted(objective(X, y, subset) for subset in subsets(8, 3, exact=True)))
