@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog, minimize
 
 ROOT = Path(__file__).parent.parent
 MIPS = [(solver, "scip") for solver in ("big_m", "sos1", "perspective", "cutting_plane")]
@@ -76,22 +77,36 @@ def objective(X, y, columns, ridge=0.0, weights=None, fit_intercept=True, standa
     return residual @ residual / 2
 
 
-def exact_objectives(X, y, k, weights=None):
-    """RSS / (2n) of every subset of at most k columns, with an intercept, in rational arithmetic."""
+def exact_objectives(X, y, k, weights=None, ridge=0.0):
+    """The objective of every subset of at most k columns, with an intercept, in rational arithmetic."""
     exact = np.vectorize(Fraction, otypes=[object])
-    data = exact(np.column_stack([np.ones(len(y)), np.asarray(X, dtype=float), y]))
+    data = exact(np.column_stack([np.asarray(X, dtype=float), y]))
     weights = exact(np.ones(len(y)) if weights is None else np.asarray(weights, dtype=float))
-    values = {}
+    data = data - weights @ data / weights.sum()
+    gram, values = (data.T * (weights / weights.sum())) @ data, {}
+    for column in range(X.shape[1]):
+        gram[column, column] *= 1 + Fraction(ridge)
 
-    def descend(gram, subset, column):
-        if gram[column, column]:
-            gram = gram - np.outer(gram[column], gram[column] / gram[column, column])
+    def descend(gram, subset):
         values[subset] = float(gram[-1, -1] / 2)
-        for later in range(column, X.shape[1]) if len(subset) < k else ():
-            descend(gram, (*subset, later), later + 1)
+        for column in range(max(subset, default=-1) + 1, X.shape[1]) if len(subset) < k else ():
+            pivot = gram[column, column]
+            descend(gram - np.outer(gram[column], gram[column] / pivot) if pivot else gram, (*subset, column))
 
-    descend((data.T * (weights / weights.sum())) @ data, (), 0)
+    descend(gram, ())
     return values
+
+
+def least_loss(loss, X, y, weights=None, quantile=0.5):
+    """The least mean loss with an intercept, by SciPy, on a table that is well conditioned. Classes are -1 and 1."""
+    A, n = np.column_stack([np.ones(len(y)), X]), len(y)
+    weights = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    if loss == "logistic":
+        return minimize(lambda b: weights @ np.logaddexp(0, -y * (A @ b)), np.zeros(A.shape[1]), tol=1e-12).fun
+    above, below = {"hinge": (y > 0, y < 0), "absolute": (1, 1), "quantile": (quantile, 1 - quantile)}[loss]
+    costs = np.concatenate([np.zeros(A.shape[1]), above * weights, below * weights])
+    bounds = [(None, None)] * A.shape[1] + [(0, None)] * 2 * n
+    return linprog(costs, A_eq=np.hstack([A, np.eye(n), -np.eye(n)]), b_eq=y, bounds=bounds).fun
 
 
 def subsets(count, k, include=(), exclude=(), exact=False):

@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from oracle import awkward, exact_objectives, shared_table
+from oracle import awkward, exact_objectives, least_loss, shared_table
 from scipy import sparse
-from scipy.optimize import linprog, minimize
 from sklearn.datasets import load_iris
 
 import subsetopt as so
@@ -80,16 +79,6 @@ def test_a_term_with_a_tiny_gain_is_kept():
 def test_a_term_with_no_gain_is_left_out():
     X = np.array(list(itertools.product([-1.0, 1.0], repeat=4)))
     assert so.BestSubset(3).fit(X, X[:, 0] + X.prod(axis=1)).selected_ == ["x0"]
-
-
-def least_loss(loss, X, y):
-    """On a table that is easy, by SciPy."""
-    A, n = np.column_stack([np.ones(len(y)), X]), len(y)
-    if loss == "logistic":
-        return minimize(lambda b: np.logaddexp(0, -y * (A @ b)).mean(), np.zeros(A.shape[1]), tol=1e-12).fun
-    above, below = (y > 0, y < 0) if loss == "hinge" else (np.ones(n), np.ones(n))
-    costs, bounds = np.r_[np.zeros(A.shape[1]), above, below] / n, [(None, None)] * A.shape[1] + [(0, None)] * 2 * n
-    return linprog(costs, A_eq=np.hstack([A, np.eye(n), -np.eye(n)]), b_eq=y, bounds=bounds).fun
 
 
 def easy_table(loss, seed):
