@@ -12,7 +12,7 @@ from cyclopts import Parameter
 import subsetopt
 from subsetopt.cli.data import Names, TableOptions, load_data, notice
 from subsetopt.cli.method import MethodOptions, Objective, assignments, parse_value
-from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, save_model
+from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, saving
 from subsetopt.cli.tables import match_all
 from subsetopt.core.certificate import percent
 from subsetopt.core.errors import InputError
@@ -56,9 +56,8 @@ def fit(
         )
         notice(f"Wrote {export}.")
     model.fit(data.X, data.y, data.weight)
-    save_model(model, data, save)
     drawings: list[Drawing] = [("plot_history", model)] * hasattr(model, "certificate_") + [("plot_model", model)]
-    out.emit(data, model.summary(), model_record(model), coefficient_frame(model), drawings)
+    out.emit(data, model.summary(), model_record(model), coefficient_frame(model), drawings, saving(model, data, save))
 
 
 def path(
@@ -140,10 +139,10 @@ def tune(
         n_jobs=objective.jobs,
         random_state=seed,
     ).fit(data.X, data.y, data.weight)
-    save_model(tuned.best_, data, save)
     record = model_record(tuned.best_) | {"by": tuned.by, "chosen": tuned.best_params_, "proved": tuned.proved_}
     record |= {"score": tuned.best_score_, "scoring": tuned.score_name_, "table": tuned.table_.to_dict("records")}
-    out.emit(data, tuned.summary(), record, tuned.table_, [("plot_tuning", tuned), *_path_drawings(tuned.path_)])
+    drawings = [("plot_tuning", tuned), *_path_drawings(tuned.path_)]
+    out.emit(data, tuned.summary(), record, tuned.table_, drawings, saving(tuned.best_, data, save))
 
 
 def compare(

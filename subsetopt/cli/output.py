@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -86,25 +87,45 @@ class OutputOptions:
                 check(path)
 
     def emit(
-        self, data: Data, summary: Summary, record: dict[str, Any], frame: pd.DataFrame, drawings: list[Drawing]
+        self,
+        data: Data,
+        summary: Summary,
+        record: dict[str, Any],
+        frame: pd.DataFrame,
+        drawings: list[Drawing],
+        save_model: Callable[[], None] | None = None,
     ) -> None:
         """Print the result, and then write the files. The first drawing is the one for --plot."""
-        note = table(data.note, [""], [])
-        if self.json:
-            rows = {"target": data.target, "rows_used": len(data.X), "rows_dropped": data.dropped}
-            print(json.dumps(plain(record | rows), indent=2))
-        else:
-            print(f"{summary}\n{note}")
+        note, title = table(data.note, [""], []), f"subsetopt: {data.target}"
+        rows = {"target": data.target, "rows_used": len(data.y), "rows_dropped": data.dropped}
+        shown = json.dumps(plain(record | rows), indent=2) if self.json else f"{summary}\n{note}"
+        steps: list[Callable[[], None]] = [partial(print, shown, flush=True)]
+        if save_model:
+            steps.append(save_model)
         if self.output:
-            write_sheet(frame, self.output)
-        if self.plot:
-            write_figure(_figure(drawings[0]), self.plot)
-        if self.report:
-            write_page(
-                self.report, f"subsetopt: {data.target}", [note, summary], [_figure(drawing) for drawing in drawings]
-            )
+            steps.append(partial(write_sheet, frame, self.output))
+        if plot := self.plot:
+            steps.append(lambda: write_figure(_figure(drawings[0]), plot))
+        if report := self.report:
+            steps.append(lambda: write_page(report, title, [note, summary], list(map(_figure, drawings))))
+        _attempt_all(steps)
 
 
-def save_model(model: Any, data: Data, path: Path | None) -> None:
-    if path:
-        save(model, path, data.expansion)
+def _attempt_all(steps: list[Callable[[], None]]) -> None:
+    """One destination that fails does not cost the others their result."""
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except BrokenPipeError:
+            continue  # its reader has seen enough
+        except OSError as error:
+            failures.append(f"Cannot write {error.filename or 'standard output'}: {error.strerror}.")
+        except InputError as error:
+            failures.append(str(error))
+    if failures:
+        raise InputError(" ".join(failures))
+
+
+def saving(model: Any, data: Data, path: Path | None) -> Callable[[], None] | None:
+    return partial(save, model, path, data.expansion) if path else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import pandas as pd
 from subsetopt.core.errors import InputError
 from subsetopt.core.files import replacing
 from subsetopt.report.text import cell, printable
+
+SHEET_ROWS = 1_048_576
 
 
 def _guarded(value: Any) -> Any:
@@ -32,16 +35,20 @@ def check_sheet_name(path: str | os.PathLike[str]) -> None:
         raise InputError(f"Cannot write the table {path}: the name must end in .csv or .xlsx.")
 
 
+def _to_workbook(frame: pd.DataFrame) -> bytes:
+    if len(frame) >= SHEET_ROWS:
+        raise InputError(f"A workbook holds {SHEET_ROWS - 1:,} rows, and this table has {len(frame):,}. Write a .csv.")
+    shown = frame.map(lambda value: cell(value) if isinstance(value, str | tuple | list) else value)
+    content = io.BytesIO()
+    with pd.ExcelWriter(content, engine="openpyxl") as writer:
+        shown.rename(columns=printable).to_excel(writer, index=False)
+        for row in writer.book.active.iter_rows():
+            for entry in row:
+                entry.data_type = "s" if isinstance(entry.value, str) else entry.data_type
+    return content.getvalue()
+
+
 def write_sheet(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     check_sheet_name(path)
     with replacing(path) as scratch:
-        if scratch.suffix.lower() == ".csv":
-            scratch.write_text(to_csv(frame), encoding="utf-8")
-            return
-        with pd.ExcelWriter(scratch, engine="openpyxl") as writer:
-            frame.map(lambda v: cell(v) if isinstance(v, str | tuple | list) else v).rename(columns=printable).to_excel(
-                writer, index=False
-            )
-            for row in writer.book.active.iter_rows():
-                for entry in row:
-                    entry.data_type = "s" if isinstance(entry.value, str) else entry.data_type
+        scratch.write_bytes(to_csv(frame).encode() if scratch.suffix == ".csv" else _to_workbook(frame))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import gzip
 import json
+import warnings
 import zlib
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class Checkpoint:
         self.path, self.fingerprint = check_writable(path), fingerprint
         self.stored: dict[str, Any] = self._read() if path.exists() and path.stat().st_size else {}
         self.frontiers: dict[str, Frontier] = {}
-        self.due = 0.0
+        self.due, self.failing = 0.0, False
 
     def _read(self) -> dict[str, Any]:
         way_out = "It was left as it is: delete it, or name another file."
@@ -63,9 +64,21 @@ class Checkpoint:
                 "doubt": min(frontier.doubt, 1e300),
             }
         content = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint, "frontiers": self.stored}
-        with replacing(self.path) as scratch:
-            scratch.write_bytes(gzip.compress(json.dumps(content).encode(), compresslevel=1))
+        self._write(gzip.compress(json.dumps(content).encode(), compresslevel=1))
         self.due = working_time() + max(1.0, 30 * (working_time() - began))
+
+    def _write(self, content: bytes) -> None:
+        """The search is worth more than its checkpoint, so a failure is reported and the next save tries again."""
+        try:
+            with replacing(self.path) as scratch:
+                scratch.write_bytes(content)
+        except (OSError, InputError) as error:
+            if not self.failing:
+                cause = f"Cannot write {self.path}: {error.strerror}." if isinstance(error, OSError) else error
+                warnings.warn(f"{cause} The search goes on, but its checkpoint is not up to date.", stacklevel=2)
+            self.failing = True
+        else:
+            self.failing = False
 
     def save_if_due(self) -> None:
         if working_time() >= self.due:
