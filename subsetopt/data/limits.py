@@ -1,0 +1,32 @@
+"""How large a table may be, and what is said of a file that cannot be read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from subsetopt.core.errors import InputError
+
+MAX_BYTES = 500_000_000  # of the file, and of what it unpacks to
+MAX_CELLS = 50_000_000
+WAY_OUT = "Load it in Python by other means: the estimators take arrays of any size."
+
+
+def check_bytes(count: int, what: str) -> None:
+    if count > MAX_BYTES:
+        raise InputError(f"{what} is past the limit of {MAX_BYTES // 10**6} MB. {WAY_OUT}")
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"The table is past the limit of {MAX_CELLS:,} cells. {WAY_OUT}")
+
+
+@contextmanager
+def reporting_damage(kind: str) -> Iterator[None]:
+    """Around another library's parser, which may raise anything on a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().rstrip(".")[:200] or type(error).__name__
+        raise InputError(f"The {kind} is damaged, or of a kind that cannot be read: {cause}.") from error

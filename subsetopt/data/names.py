@@ -1,0 +1,53 @@
+"""Columns' names as they are stored, and as people type them."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from subsetopt.core.errors import InputError, listing, suggestion
+
+ROW_LABELS = ("", "Unnamed: 0", "...1", "rownames", "row.names")  # what pandas and R write above them
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip().strip("\ufeff\u200b").strip()
+
+
+def key(name: str) -> str:
+    """What two spellings of a column's name have in common."""
+    return " ".join(tidy(name).casefold().replace("_", " ").split())
+
+
+def numbered(count: int) -> list[str]:
+    """The names of a table that has no header."""
+    return [f"V{position}" for position in range(1, count + 1)]
+
+
+def check_names(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            places = " and ".join(str(position) for position, other in enumerate(names, start=1) if other == name)
+            raise InputError(
+                f"The header row has the duplicate name {name!r}, in columns {places}. Rename or delete one."
+            )
+
+
+def match(name: str, names: Collection[str], role: str) -> str:
+    """The column that a typed name stands for: the exact one, or the only one that differs in case or spacing."""
+    if name in names:
+        return name
+    close = [other for other in names if key(other) == key(name)]
+    if len(close) == 1:
+        return close[0]
+    hint = f"It could be {listing(close)}." if close else suggestion(name, names)
+    raise InputError(f"{role} names {name!r}, but the table has no such column. {hint}")
+
+
+def split_lists(typed: Collection[str], names: Collection[str]) -> list[str]:
+    """An option may be repeated, or hold a list with commas. A column's own name may hold commas too."""
+    known = set(map(key, names)) if typed else set()
+    return [part for item in typed for part in ([item] if key(item) in known else item.split(","))]
+
+
+def match_all(typed: Collection[str], names: Collection[str], role: str) -> list[str]:
+    return [match(name, names, role) for name in split_lists(typed, names)]

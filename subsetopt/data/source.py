@@ -1,0 +1,74 @@
+"""The bytes of a file or of standard input, unpacked."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import sys
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from subsetopt.core.errors import InputError, listing
+from subsetopt.data import limits
+
+ZIP = b"PK\x03\x04"
+PACKERS: dict[str, tuple[bytes, Any]] = {
+    "gzip": (rb"\x1f\x8b", gzip),
+    "bzip2": (rb"BZh[1-9]1AY&SY", bz2),
+    "xz": (rb"\xfd7zXZ\x00", lzma),
+}
+
+
+def _within_limit(stream: Any, what: str) -> bytes:
+    data: bytes = stream.read(limits.MAX_BYTES + 1)
+    limits.check_bytes(len(data), what)
+    return data
+
+
+def _member(archive: zipfile.ZipFile, name: str | None) -> str:
+    """The one file of an archive, besides the hidden ones that macOS adds."""
+    files = [
+        entry.filename
+        for entry in archive.infolist()
+        if not entry.is_dir() and not PurePosixPath(entry.filename).name.startswith(".")
+    ]
+    if len(files) == 1:
+        return files[0]
+    if name is None or name not in files:
+        raise InputError(f"The zip archive holds {listing(files) or 'no file'}. Choose the table with --sheet.")
+    return name
+
+
+def _unzipped(data: bytes, member: str | None) -> bytes:
+    with limits.reporting_damage("workbook or zip archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "[Content_Types].xml" in archive.namelist():  # a workbook, which is read as the archive that it is
+            return data
+        if "mimetype" in archive.namelist():
+            raise InputError("The file is an OpenDocument file, such as .ods. Save it as .xlsx or CSV.")
+        with archive.open(_member(archive, member)) as stream:
+            return _within_limit(stream, "The unpacked file")
+
+
+def read_bytes(path: str | os.PathLike[str], member: str | None = None) -> bytes:
+    """`member` chooses among the files of a zip archive. The format is told by the content, not by the name."""
+    if path == "-":
+        data = _within_limit(sys.stdin.buffer, "Standard input")
+    else:
+        limits.check_bytes(Path(path).stat().st_size, str(path))
+        with Path(path).open("rb") as file:
+            data = _within_limit(file, str(path))
+    for kind, (signature, packer) in PACKERS.items():
+        if re.match(signature, data):
+            with limits.reporting_damage(f"{kind} file"), packer.open(io.BytesIO(data)) as stream:
+                return _within_limit(stream, "The unpacked file")
+    return _unzipped(data, member) if data.startswith(ZIP) else data
+
+
+def decode(data: bytes) -> str:
+    """By the byte-order mark if there is one, else as UTF-8 if it is valid, else as Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
