@@ -1,0 +1,103 @@
+"""Numbers as people spell them."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from subsetopt.core.arrays import Floats
+
+MARKS = (".", ",")
+_CURRENCY = "[$¢£¥\u20a0-\u20bf]"
+_DRESSED = re.compile(
+    rf"(?P<bracket>\()?(?P<sign>[-+]?)\s*{_CURRENCY}?\s*(?P<inner_sign>[-+]?)"
+    r"(?P<digits>[\d.,' \u2019]*\d[.,]?(?:[eE][-+]?\d+)?)"
+    rf"\s*(?:(?P<percent>%)|{_CURRENCY})?(?(bracket)\))"
+)
+_LONGEST = 400  # characters; anything longer is prose
+
+
+def _digits(mark: str, other: str) -> re.Pattern[str]:
+    group = f"[{other}' \u2019]"
+    thousands, lakhs = rf"[1-9]\d{{0,2}}({group}\d{{3}})+", rf"[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    return re.compile(rf"(\d*|{thousands}|{lakhs})([{mark}]\d*)?([eE][-+]?\d+)?")
+
+
+_DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
+
+
+def _in_plain_signs(cell: str) -> str:
+    """With the ordinary forms of wide digits, spaces and the minus sign. A raised digit stays what it is."""
+    signs = (sign if unicodedata.category(sign) == "No" else unicodedata.normalize("NFKC", sign) for sign in cell)
+    return "".join(signs).replace("\u2212", "-")
+
+
+def number(cell: str, mark: str) -> float | None:
+    """The value of a cell under one decimal mark. It may have thousands marks, a currency or a percent sign."""
+    if len(cell) > _LONGEST:
+        return None
+    parts = _DRESSED.fullmatch(cell if cell.isascii() else _in_plain_signs(cell))
+    if parts is None:
+        return float(cell) if re.fullmatch(r"[-+]?inf(inity)?", cell.lower()) else None
+    if not _DIGITS[mark].fullmatch(parts["digits"]):
+        return None
+    value = float(re.sub(rf"[^\d{mark}eE+-]", "", parts["digits"]).replace(",", "."))
+    if parts["bracket"] or "-" in (parts["sign"], parts["inner_sign"]):
+        value = -value
+    return value / 100 if parts["percent"] else value
+
+
+def is_number(cell: str | float) -> bool:
+    """Under either mark."""
+    return not isinstance(cell, str) or any(number(cell.strip(), mark) is not None for mark in MARKS)
+
+
+def plain_numbers(text: pa.Array) -> Floats | None:
+    """The values, if each cell is null or spelled as a program would spell it."""
+    try:
+        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def numbers(text: pa.Array, mark: str) -> Floats:
+    """The value of each cell, and NaN where it is null or no number."""
+    plain = None
+    if mark == ".":
+        plain = plain_numbers(text)
+    elif not pc.any(pc.match_substring(text, ".")).as_py():
+        plain = plain_numbers(pc.replace_substring(text, ",", "."))
+    if plain is not None:
+        return plain
+    coded = text.fill_null("").dictionary_encode()
+    distinct = np.array([number(cell, mark) for cell in coded.dictionary.to_pylist()], dtype=float)
+    return distinct[coded.indices.to_numpy()]
+
+
+def _with_marks(text: pa.Array) -> Iterator[str]:
+    """The cells that hold a point or a comma, a few at a time, since the first is usually enough."""
+    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
+    start, step = 0, 4
+    while start < len(marked):
+        yield from marked[start : start + step].to_pylist()
+        start, step = start + step, 2 * step
+
+
+def telling_cell(text: pa.Array) -> tuple[str | None, str | None]:
+    """The decimal mark that the first cell with only one reading needs, and that cell.
+
+    If no cell needs either mark: None, and the first cell that has two readings, such as 1,234, if any has.
+    """
+    doubtful = None
+    for cell in _with_marks(text):
+        possible = [mark for mark in MARKS if number(cell, mark) is not None]
+        if len(possible) == 1:
+            return possible[0], cell
+        if possible and doubtful is None:
+            doubtful = cell
+    return None, doubtful
