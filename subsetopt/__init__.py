@@ -11,6 +11,7 @@ try:
     from subsetopt.core.design import Design
     from subsetopt.core.errors import GapWarning, InfeasibleError, InputError, SeparationError
     from subsetopt.core.problem import Problem
+    from subsetopt.data.reader import read_table
     from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier, PenalizedSubset
     from subsetopt.estimators.convex import (
         AdaptiveLasso,
@@ -100,4 +101,5 @@ __all__ = [
     "compare",
     "constraints",
     "load",
+    "read_table",
 ]

@@ -1,0 +1,115 @@
+"""Any supported file as a table."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from subsetopt.core.errors import InputError, check_choice
+from subsetopt.data.delimited import read_delimited
+from subsetopt.data.libsvm import SparseTable, read_libsvm
+from subsetopt.data.names import match, match_all
+from subsetopt.data.numbers import MARKS
+from subsetopt.data.plain import read_plain
+from subsetopt.data.reading import Reading
+from subsetopt.data.source import ZIP, read_bytes
+from subsetopt.data.table import Table
+from subsetopt.data.typed import read_typed
+from subsetopt.data.workbook import read_workbook
+
+OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+
+
+def open_table(path: str | os.PathLike[str], reading: Reading) -> Table | SparseTable:
+    data = read_bytes(path, reading.sheet)
+    if not data:
+        raise InputError("The file is empty.")
+    if data.startswith(OLD_WORKBOOK):
+        raise InputError(
+            "The file is an old .xls workbook, or one with a password. Save it as a plain .xlsx or as CSV."
+        )
+    if data.startswith(ZIP):
+        return read_workbook(data, reading)
+    return (
+        read_typed(data, reading)
+        or read_libsvm(data, reading)
+        or read_plain(data, reading)
+        or read_delimited(data, reading)
+    )
+
+
+def _strings(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, given)) if isinstance(given, Iterable) and not isinstance(given, str) else (str(given),)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    exclude: str | Iterable[str] = (),
+    factors: str | Iterable[str] = (),
+    header: bool | None = None,
+    na: str | float | Iterable[str | float] | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> pd.DataFrame:
+    """Read a file as the command line does: delimited text, xlsx, Parquet, Feather, Stata, SAS or libsvm.
+
+    A title, a note or a closing total is left out with a warning. An ambiguous file raises `InputError`, whose
+    message names the command line's option; the parameter here has the same name.
+
+    Parameters
+    ----------
+    target : str or None
+        A column that the table must have. It tells the header and the sheet where they are in doubt.
+    exclude : names
+        Columns that are not read.
+    factors : names
+        Columns that become categories, spelled as in the file.
+    header : bool or None
+        False names the columns V1, V2, ... True accepts a header that looks like data.
+    na : strings or numbers, or None
+        What stands for a missing value, besides an empty cell, in place of NA, NULL and such.
+    decimal : ".", "," or None
+    sheet : str or None
+        The sheet of a workbook, or the file in a zip archive.
+
+    Returns
+    -------
+    DataFrame
+        Numbers are floats, and rows with missing values are kept. Row labels become the index. The features of a
+        libsvm file have a sparse type.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     file = pathlib.Path(folder, "sales.csv")
+    ...     _ = file.write_text("land;price\\nNA;1.250,50\\nDE;-999\\n")
+    ...     read_table(file, na=-999).to_dict("list")
+    {'land': ['NA', 'DE'], 'price': [1250.5, nan]}
+    """
+    reading = Reading(
+        wanted=() if target is None else (str(target),),
+        header=header,
+        na=None if na is None else _strings(na),
+        decimal=None if decimal is None else check_choice("decimal", decimal, MARKS),
+        sheet=sheet,
+        verbatim=bool(_strings(factors)),
+    )
+    table = open_table(path, reading)
+    needed = [match(name, table.names, "target") for name in reading.wanted]
+    unread = set(match_all(_strings(exclude), table.names, "exclude"))
+    text = [name for name in match_all(_strings(factors), table.names, "factors") if name not in unread]
+    labels = [table.labels] if table.labels and table.labels not in (*unread, *needed, *text) else []
+    frame = table.frame([name for name in table.names if name not in unread], text=[*text, *labels])
+    for name in text:
+        frame[name] = frame[name].astype("category")
+    frame.index = pd.Index(frame.pop(labels[0])).rename(None) if labels else pd.RangeIndex(len(frame))
+    for notice in table.notices:
+        warnings.warn(notice, stacklevel=2)
+    return frame
