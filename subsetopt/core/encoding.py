@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Integral, Real
@@ -15,13 +15,15 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from subsetopt.core.arrays import Floats, Ints, Table, indices
+from subsetopt.core.arrays import Bools, Floats, Ints, Table, indices
 from subsetopt.core.errors import InputError, listing, suggestion
 from subsetopt.core.factors import level_codes, levels_of
 
 MAX_CELLS = 2_000_000_000  # of a dense design matrix built from a frame: 16 GB
 SMALL_CELLS = 4_000_000  # up to here a dense matrix is cheap, and its arithmetic is the quicker
 SPARSE_SHARE = 0.1  # a larger one is kept sparse if at most this share of it has to be stored
+
+Fill = float | str  # what stands in for a missing value: a number, or a factor's level
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Encoding:
     given_names: tuple[str, ...] | None  # None for an array
     levels: Mapping[int, tuple[str, ...]]  # by feature, for factors
     drop_first: bool = True
+    fills: Mapping[int, Fill] = field(default_factory=dict)  # by feature; in any other a missing value is an error
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -59,11 +62,14 @@ class Encoding:
             widths[feature] = len(self.indicators(feature))
         return np.repeat(np.arange(self.count), widths)
 
+    def first_column(self, feature: int) -> int:
+        return int(np.searchsorted(self.feature_of, feature))
+
     def column_name(self, column: int) -> str:
         feature = int(self.feature_of[column])
         if feature not in self.levels:
             return self.name(feature)
-        position = column - int(np.searchsorted(self.feature_of, feature))
+        position = column - self.first_column(feature)
         return f"{self.name(feature)}={self.indicators(feature)[position]}"
 
     @cached_property
@@ -107,9 +113,9 @@ class Encoding:
     def matrix(self, X: Table, model: str = "the model") -> Any:
         """Encode new rows. A frame's columns are matched by name, in any order."""
         if isinstance(X, Encoded):
-            return X.matrix
+            return X.filled(self.fills)
         frame = as_frame(X)
-        if frame is None and self.levels:
+        if frame is None and (self.levels or self.fills) and not sparse.issparse(X):
             frame = pd.DataFrame(np.asarray(X, dtype=object)).infer_objects()
         if frame is not None and (labels := self.labels_in(frame)):
             frame = frame.rename(columns=str)
@@ -124,7 +130,18 @@ class Encoding:
             )
         return self._finite(table if frame is None else self._from_frame(frame))
 
+    def _filled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame.copy(deep=False) if self.fills else frame
+        for feature, fill in self.fills.items():
+            values = frame.iloc[:, feature]
+            if values.hasnans and feature in self.levels:
+                frame.isetitem(feature, np.where(values.isna(), fill, values.to_numpy(object)))
+            elif values.hasnans:
+                frame.isetitem(feature, np.where(values.isna(), fill, _numbers(values, self.name(feature))))
+        return frame
+
     def _from_frame(self, frame: pd.DataFrame) -> Any:
+        frame = self._filled(frame)
         dtypes, cells = list(frame.dtypes), len(frame) * len(self.feature_of)
         stored = sum(
             frame.iloc[:, feature].array.npoints if _is_sparse(dtype) else len(frame)
@@ -188,10 +205,15 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Encoded:
-    """A table that is already encoded, so that all folds of it share one set of levels."""
+    """A table that is already encoded, so that all folds of it share one set of levels.
+
+    Where numbers were missing, each set of rows fills them with its own means, and a model that is applied to
+    the rows puts in those that it was fitted with. So no fold sees a mean of its held-out rows.
+    """
 
     encoding: Encoding
     matrix: Any
+    gaps: Mapping[int, Bools] = field(default_factory=dict)  # by feature, the rows whose number was missing
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -202,12 +224,40 @@ class Encoded:
             return np.asarray(self.matrix[:, [column]].toarray().ravel(), dtype=np.float64)
         return np.asarray(self.matrix[:, column], dtype=np.float64)
 
-    def rows(self, kept: Ints) -> Encoded:
-        return Encoded(self.encoding, self.matrix[kept])
+    def rows(self, kept: Ints, weights: Floats | None = None) -> Encoded:
+        """`weights` are those of the kept rows."""
+        part = Encoded(self.encoding, self.matrix[kept], {feature: gaps[kept] for feature, gaps in self.gaps.items()})
+        if not part.gaps:
+            return part
+        fills = dict(self.encoding.fills)
+        for feature, gaps in part.gaps.items():
+            values = part.column(self.encoding.first_column(feature))
+            fills[feature] = known_mean(np.where(gaps, np.nan, values), weights)
+        return Encoded(replace(self.encoding, fills=fills), part.filled(fills), part.gaps)
+
+    def filled(self, fills: Mapping[int, Fill]) -> Any:
+        """The matrix with these values in its gaps."""
+        changed = [
+            feature for feature in self.gaps if feature in fills and fills[feature] != self.encoding.fills[feature]
+        ]
+        matrix = self.matrix.copy() if changed else self.matrix
+        for feature in changed:
+            matrix[np.flatnonzero(self.gaps[feature]), self.encoding.first_column(feature)] = fills[feature]
+        return matrix
 
 
-def encode(X: Table, intercept: bool = True, exclude: Any = None) -> Encoded:
-    """Learn a table's encoding and apply it."""
+def known_mean(values: Floats, weights: Floats | None) -> float:
+    """The mean of the values that are not NaN. With none it is 0, which leaves a constant column."""
+    weights = np.ones(len(values)) if weights is None else weights
+    known = ~np.isnan(values) & (weights > 0)
+    if not known.any():
+        return 0.0
+    mean = np.average(values[known], weights=weights[known])
+    return float(np.clip(mean, values[known].min(), values[known].max()))  # rounding must not make a constant vary
+
+
+def encode(X: Table, intercept: bool = True, exclude: Any = None, fills: Mapping[str, Fill] | None = None) -> Encoded:
+    """Learn a table's encoding and apply it. `fills` is by column name, and a factor's must be among its values."""
     if isinstance(X, Encoded):
         return X
     frame = as_frame(X)
@@ -224,8 +274,11 @@ def encode(X: Table, intercept: bool = True, exclude: Any = None) -> Encoded:
         for feature, dtype in enumerate(frame.dtypes)
         if dtype.kind not in "biuf"
     }
-    encoding = Encoding(names.count, names.given_names, levels, intercept)
-    return Encoded(encoding, encoding._finite(encoding._from_frame(frame)))
+    by_feature = {names._positions[name]: fill for name, fill in (fills or {}).items()}
+    gaps = {feature: frame.iloc[:, feature].isna().to_numpy() for feature in by_feature if feature not in levels}
+    encoding = Encoding(names.count, names.given_names, levels, intercept, by_feature)
+    matrix = encoding._finite(encoding._from_frame(frame))
+    return Encoded(encoding, matrix, {feature: rows for feature, rows in gaps.items() if rows.any()})
 
 
 def as_frame(X: Table) -> pd.DataFrame | None:

@@ -28,9 +28,11 @@ def _within_limit(levels: tuple[str, ...], name: str) -> tuple[str, ...]:
     return levels
 
 
-def levels_of(values: pd.Series, name: str) -> tuple[str, ...]:
+def levels_of(values: pd.Series, name: str, skip_missing: bool = False) -> tuple[str, ...]:
     """The levels that occur, sorted; a categorical column keeps its own order and is taken on trust."""
-    text = _as_text(values, name)
+    text = _as_text(values.dropna() if skip_missing else values, name)
+    if text.empty:
+        return ()
     if isinstance(values.dtype, pd.CategoricalDtype):
         return _within_limit(tuple(map(str, values.cat.remove_unused_categories().cat.categories)), name)
     if values.dtype.kind == "c":
@@ -48,7 +50,7 @@ def levels_of(values: pd.Series, name: str) -> tuple[str, ...]:
             f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}. "
             "Correct or empty that cell, exclude the column, or declare it categorical."
         )
-    if len(distinct) > max(FEW_LEVELS, len(text) / 2) or len(distinct) == len(text) > 3:
+    if len(distinct) > max(FEW_LEVELS, len(text) / 2) or len(distinct) == len(values) > 3:
         raise InputError(
             f"Column {name!r} looks like an identifier: {len(distinct)} different values in {len(text)} rows "
             f"({first}). Exclude it, or declare it categorical if each value really is a level."

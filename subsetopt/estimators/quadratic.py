@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from subsetopt.core.arrays import Table
 from subsetopt.core.design import check_weights
-from subsetopt.core.encoding import Encoding, as_frame, encode
+from subsetopt.core.encoding import Encoding, Fill, as_frame, encode
 from subsetopt.core.errors import InputError, listing
 
 MAX_CELLS = 250_000_000  # 2 GB, and the fit needs a second copy
@@ -35,6 +35,7 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
     terms_ : dict from each new column's name to the names of its two parts
     centres_ : dict from each part's name to its mean
     levels_ : dict from the name of each part that is a factor to its two levels, coded 0 and 1
+    fills_ : dict from a part's name to what stands in for its missing values; empty, unless loaded with a model
     """
 
     def __init__(self, exclude: Any = None) -> None:
@@ -46,6 +47,7 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         encoding, skipped = table.encoding, set(table.encoding.locate(self.exclude, "exclude").tolist())
         self.centres_: dict[str, float] = {}
         self.levels_: dict[str, tuple[str, ...]] = {}
+        self.fills_: dict[str, Fill] = {}
         squared = []
         for column, feature in enumerate(encoding.feature_of.tolist()):
             if feature in skipped or (feature in encoding.levels and len(encoding.levels[feature]) != 2):
@@ -77,12 +79,26 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         if not self.terms_:
             return frame
         levels = {position: tuple(self.levels_[name]) for position, name in enumerate(names) if name in self.levels_}
-        matrix = Encoding(len(names), names, levels).matrix(frame, "QuadraticTerms")
+        fills = {position: self.fills_[name] for position, name in enumerate(names) if name in self.fills_}
+        matrix = Encoding(len(names), names, levels, fills=fills).matrix(frame, "QuadraticTerms")
         centred = matrix - np.array(list(self.centres_.values()))
         parts, products = dict(zip(names, centred.T, strict=True)), np.empty((len(self.terms_), len(frame)))
         for product, (one, other) in zip(products, self.terms_.values(), strict=True):
             np.multiply(parts[one], parts[other], out=product)
         return pd.concat([frame, pd.DataFrame(products.T, frame.index, list(self.terms_), copy=False)], axis=1)
+
+    def column(self, part: str) -> str:
+        """The design column that a part is: itself, or for a factor the indicator of its second level."""
+        return f"{part}={self.levels_[part][1]}" if part in self.levels_ else part
+
+    def formula(self, term: str) -> str:
+        """What a term computes, such as "(age - 48.5)^2" for "age^2"."""
+        one, other = self.terms_[term]
+        return f"{self._centred(one)}^2" if one == other else f"{self._centred(one)} * {self._centred(other)}"
+
+    def _centred(self, part: str) -> str:
+        centre = self.centres_[part]
+        return f"({self.column(part)} {'+' if centre < 0 else '-'} {abs(centre):.12g})"
 
     def restricted(self, terms: list[str]) -> QuadraticTerms:
         """The transformer that makes only those of its terms that are listed."""
@@ -90,4 +106,5 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         smaller.terms_ = {name: self.terms_[name] for name in terms if name in self.terms_}
         smaller.centres_ = {part: self.centres_[part] for parts in smaller.terms_.values() for part in parts}
         smaller.levels_ = {name: levels for name, levels in self.levels_.items() if name in smaller.centres_}
+        smaller.fills_ = {name: fill for name, fill in self.fills_.items() if name in smaller.centres_}
         return smaller

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -18,8 +19,13 @@ from subsetopt.core.files import write_text
 from subsetopt.estimators.catalogue import CLASSES
 from subsetopt.estimators.quadratic import QuadraticTerms
 
-FORMAT, VERSION = "subsetopt model", 1
+FORMAT, VERSION = "subsetopt model", 2
 FIGURES = ("loss_", "rss_", "r2_", "alpha_", "n_parameters_")
+
+
+class Saved(NamedTuple):
+    model: Any  # a fitted estimator, or a pipeline of `QuadraticTerms` and one
+    na: list[str] | None  # the tokens for a missing value that its table was read with, if not the usual ones
 
 
 def plain(value: Any) -> Any:
@@ -35,13 +41,15 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else repr(value)
 
 
-def save(model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None) -> None:
+def save(
+    model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, na: Sequence[str] | None = None
+) -> None:
     """Write a fitted model, with the expansion that made its columns if there was one."""
     check_is_fitted(model)
     encoding, proof = model.encoding_, getattr(model, "certificate_", None)
     content = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "method": next(cls.__name__ for cls in type(model).__mro__ if cls in CLASSES.values()),
         "parameters": model.get_params(deep=False),
         "feature_count": encoding.count,
@@ -57,6 +65,8 @@ def save(model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | N
         "expansion": expansion
         and {"terms": expansion.terms_, "centres": expansion.centres_, "levels": expansion.levels_},
     }
+    if encoding.fills or na is not None:  # a reader of version 1 would pass over these, and predict wrongly
+        content |= {"version": 2, "fills": dict(encoding.fills), "na": na}
     write_text(path, json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n")
 
 
@@ -72,7 +82,9 @@ def _restore(content: dict[str, Any]) -> Any:
     if isinstance(weights := getattr(model, "class_weight", None), dict):  # JSON turned its labels into text
         model.class_weight = {label: weights[str(label)] for label in content["classes"] if str(label) in weights}
     names, levels = (content["features"], {int(feature): tuple(own) for feature, own in content["levels"].items()})
-    encoding = Encoding(int(content["feature_count"]), names and tuple(names), levels, content["drop_first"])
+    fills = {int(feature): fill for feature, fill in content.get("fills", {}).items()}
+    fills = {feature: str(fill) if feature in levels else float(fill) for feature, fill in fills.items()}
+    encoding = Encoding(int(content["feature_count"]), names and tuple(names), levels, content["drop_first"], fills)
     support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros(len(encoding.feature_of))
     support[content["support"]] = True
     for column, value in content["coefficients"].items():
@@ -93,20 +105,26 @@ def _restore(content: dict[str, Any]) -> Any:
 
     expansion = QuadraticTerms()
     expansion.terms_, expansion.centres_, expansion.levels_ = (stored["terms"], stored["centres"], stored["levels"])
+    expansion.fills_ = {encoding.name(feature): fill for feature, fill in fills.items()}
     return make_pipeline(expansion, model)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a saved model: a fitted estimator, or a pipeline of `QuadraticTerms` and one. No code is run."""
+    return read_saved(path).model
+
+
+def read_saved(path: str | os.PathLike[str]) -> Saved:
     try:
         content = json.loads(Path(path).read_bytes())
         if content["format"] != FORMAT:
             raise ValueError("it has another format")
-        if content["version"] != VERSION:
+        if content["version"] not in range(1, VERSION + 1):
             raise InputError(
-                f"{path} has format version {content['version']}; this subsetopt reads {VERSION}. Upgrade it."
+                f"{path} has format version {content['version']}; this subsetopt reads up to {VERSION}. Upgrade it."
             )
-        return _restore(content)
+        na = content.get("na")
+        return Saved(_restore(content), None if na is None else list(map(str, na)))
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
@@ -121,7 +139,8 @@ def reduced(saved: Any) -> tuple[QuadraticTerms | None, Any]:
     encoding, kept = model.encoding_, np.flatnonzero(model.support_).tolist()
     levels = {position: encoding.levels[feature] for position, feature in enumerate(kept) if feature in encoding.levels}
     small, coefficients = model._with(), model.coef_[model.support_[encoding.feature_of]]
-    own = Encoding(len(kept), tuple(model.selected_), levels, encoding.drop_first)
+    fills = {position: encoding.fills[feature] for position, feature in enumerate(kept) if feature in encoding.fills}
+    own = Encoding(len(kept), tuple(model.selected_), levels, encoding.drop_first, fills)
     small._set_model(
         own, np.ones(len(kept), dtype=bool), coefficients, model.intercept_, getattr(model, "classes_", None)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -39,11 +39,12 @@ class Rows:
     def of(table: Encoded, y: Any, weight: Any) -> Rows:
         rows = table.shape[0]
         if not isinstance(table.matrix, np.ndarray):
-            table = Encoded(table.encoding, table.matrix.tocsr())
+            table = replace(table, matrix=table.matrix.tocsr())
         return Rows(table, as_vector(y, rows), None if weight is None else check_weights(weight, rows))
 
     def take(self, kept: Ints) -> Rows:
-        return Rows(self.table.rows(kept), self.y[kept], None if self.weight is None else self.weight[kept])
+        weight = None if self.weight is None else self.weight[kept]
+        return Rows(self.table.rows(kept, weight), self.y[kept], weight)
 
     @property
     def weights(self) -> Floats:
