@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,18 +11,28 @@ import pandas as pd
 from cyclopts import Parameter
 
 import subsetopt
-from subsetopt.cli.data import Names, TableOptions, load_data, notice
+from subsetopt.cli.data import Names, TableOptions, load_data
+from subsetopt.cli.equation import spelled_out, with_fills
 from subsetopt.cli.method import MethodOptions, Objective, assignments, parse_value
+from subsetopt.cli.missing import Policy
+from subsetopt.cli.notices import notice
 from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, saving
-from subsetopt.cli.tables import match_all
 from subsetopt.core.certificate import percent
 from subsetopt.core.errors import InputError
+from subsetopt.data.names import match_all
 from subsetopt.estimators.catalogue import make_method
 from subsetopt.estimators.exact import ExactSubset
+from subsetopt.estimators.storage import read_saved
 from subsetopt.report import text
 from subsetopt.selection.certify import INHERITED
 
-File = Annotated[str, Parameter(allow_leading_hyphen=True, help="CSV, TSV, xlsx or Parquet; - is standard input.")]
+File = Annotated[
+    str,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="Delimited text, xlsx, Parquet, Feather, Stata, SAS or libsvm, compressed or not; - is standard input.",
+    ),
+]
 Save = Annotated[Path | None, Parameter(group="Output", help="Write the model as JSON, for subsetopt predict.")]
 DEFAULT_METHOD, DEFAULT_OBJECTIVE, DEFAULT_OUTPUT = MethodOptions(), Objective(), OutputOptions()
 
@@ -47,17 +58,19 @@ def fit(
     model = method.build(data, objective)
     if getattr(model, "k", 0) is None and not isinstance(model, subsetopt.SureScreening | subsetopt.TScreening):
         raise InputError("Give the number of features with --k, or let `subsetopt tune` choose it.")
+    arguments = data.arguments(model)
     if export:
         if not isinstance(model, ExactSubset):
             raise InputError("--export writes the MIP of best subset, not of another method.")
         solver = "auto" if model.solver == "native" else model.solver
-        model._with(solver=solver, backend="scip", checkpoint=None).formulation(data.X, data.y, data.weight).write(
-            export
-        )
+        model._with(solver=solver, backend="scip", checkpoint=None).formulation(*arguments).write(export)
         notice(f"Wrote {export}.")
-    model.fit(data.X, data.y, data.weight)
-    drawings: list[Drawing] = [("plot_history", model)] * hasattr(model, "certificate_") + [("plot_model", model)]
-    out.emit(data, model.summary(), model_record(model), coefficient_frame(model), drawings, saving(model, data, save))
+    model.fit(*arguments)
+    shown = spelled_out(model, data.expansion)
+    drawings: list[Drawing] = [("plot_history", model)] if hasattr(model, "certificate_") else []
+    drawings.append(("plot_model", shown))
+    summary, record = with_fills(shown.summary(), model, data.expansion), model_record(model, data.expansion)
+    out.emit(data, summary, record, coefficient_frame(shown), drawings, saving(model, data, save))
 
 
 def path(
@@ -74,8 +87,10 @@ def path(
     if method.alpha is not None:
         raise InputError("A path varies alpha. Shape its grid with --set n_alphas=N and --set min_ratio=R.")
     data = load_data(file, table, objective.classifies)
-    fitted = method.build(data, objective).path(data.X, data.y, sample_weight=data.weight)
-    record = {"parameter": fitted.parameter, "models": [model_record(model) for model in fitted]}
+    estimator = method.build(data, objective)
+    X, y, weight = data.arguments(estimator)
+    fitted = estimator.path(X, y, sample_weight=weight)
+    record = {"parameter": fitted.parameter, "models": [model_record(model, data.expansion) for model in fitted]}
     out.emit(data, fitted.summary(), record, fitted.to_frame(), _path_drawings(fitted))
 
 
@@ -127,8 +142,9 @@ def tune(
         for name, listed in assignments(grid or [], "--grid").items()
     }
     held = load_data(str(validation), table, objective.classifies, like=data) if validation else None
+    estimator = method.build(data, objective, threads=by != "cv")
     tuned = subsetopt.Tuned(
-        method.build(data, objective, threads=by != "cv"),
+        estimator,
         "validation" if held and by == "cv" else by.lower().replace("-", "_"),
         cv=folds,
         one_se=one_se,
@@ -138,11 +154,18 @@ def tune(
         penalty=penalty,
         n_jobs=objective.jobs,
         random_state=seed,
-    ).fit(data.X, data.y, data.weight)
-    record = model_record(tuned.best_) | {"by": tuned.by, "chosen": tuned.best_params_, "proved": tuned.proved_}
+    ).fit(*data.arguments(estimator))
+    record = model_record(tuned.best_, data.expansion) | {
+        "by": tuned.by,
+        "chosen": tuned.best_params_,
+        "proved": tuned.proved_,
+    }
     record |= {"score": tuned.best_score_, "scoring": tuned.score_name_, "table": tuned.table_.to_dict("records")}
     drawings = [("plot_tuning", tuned), *_path_drawings(tuned.path_)]
-    out.emit(data, tuned.summary(), record, tuned.table_, drawings, saving(tuned.best_, data, save))
+    shown = copy.copy(tuned)
+    shown.best_ = spelled_out(tuned.best_, data.expansion)
+    summary = with_fills(shown.summary(), tuned.best_, data.expansion)
+    out.emit(data, summary, record, tuned.table_, drawings, saving(tuned.best_, data, save))
 
 
 def compare(
@@ -178,7 +201,7 @@ def compare(
         {} if objective.time_limit is None else {"time_limit": objective.time_limit}
     )
     frame = subsetopt.compare(
-        data.X,
+        data.features(not objective.no_intercept),
         data.y,
         chosen or None,
         cv=folds,
@@ -208,6 +231,14 @@ def compare(
     out.emit(data, text.frame_table("Held-out comparison", shown, notes), record, frame, [("plot_comparison", frame)])
 
 
+def _policy_of(saved: Any) -> Policy | None:
+    """How a saved model's table was rid of its missing values."""
+    fills = (saved[-1] if hasattr(saved, "steps") else saved).encoding_.fills.values()
+    if not fills:
+        return None
+    return "level" if all(isinstance(fill, str) for fill in fills) else "impute"
+
+
 def certify(
     file: File,
     /,
@@ -226,13 +257,15 @@ def certify(
     features
         The subset; repeat it, or list them with commas.
     model
-        A saved model. Its features are the subset, and its loss, groups and degree apply.
+        A saved model. Its features are the subset, and its loss, groups, degree and handling of missing values apply.
     """
     out.check([file, model, method.constraints], method.checkpoint)
     if [bool(features), bool(model), method.method != "best_subset"].count(True) != 1:
         raise InputError("Name the subset with one of --features, --model, or a --method such as lasso.")
-    saved = subsetopt.load(model) if model else None
-    if saved is not None:
+    saved = None
+    if model:
+        saved, na = read_saved(model)
+        table = replace(table, na=na if table.na is None else table.na, missing=table.missing or _policy_of(saved))
         table, saved = (replace(table, degree=2), saved[-1]) if hasattr(saved, "steps") else (table, saved)
         objective = replace(objective, loss=getattr(saved, "loss", "squared"), quantile=None)
     data = load_data(file, table, objective.classifies)
@@ -241,8 +274,9 @@ def certify(
     elif not features:
         own = MethodOptions(method=method.method, k=method.k, alpha=method.alpha, ridge=method.ridge, set=method.set)
         fitted = own.build(data, objective)
+        arguments = data.arguments(fitted)
         fitted = subsetopt.Tuned(fitted) if getattr(fitted, fitted._along) is None else fitted
-        features = fitted.fit(data.X, data.y, data.weight).selected_
+        features = fitted.fit(*arguments).selected_
         method = replace(method, method="best_subset", k=None, alpha=None, set=[])
     if method.k is not None:
         raise InputError("The subset sets the size, so --k goes only with a --method that has one.")
@@ -258,8 +292,9 @@ def certify(
             notice(
                 "The model was fitted under constraints, which its file does not hold. Give them again to apply them."
             )
-    names = match_all(features or [], data.X.columns, "The subset")
-    proof = subsetopt.certify(data.X, data.y, names, sample_weight=data.weight, **options)
+    names = match_all(features or [], data.names, "The subset")
+    X = data.features(options["fit_intercept"], options["exclude"])
+    proof = subsetopt.certify(X, data.y, names, sample_weight=data.weight, **options)
     rows = [("given", proof.objective, proof.features)] + [("better", proof.better_objective, proof.better)] * (
         proof.better is not None
     )

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
-import unicodedata
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -13,21 +10,54 @@ import numpy as np
 import pandas as pd
 from cyclopts import Parameter
 
-from subsetopt.cli.tables import match, match_all, read_table
-from subsetopt.core.errors import InputError, listing
+from subsetopt.cli.checks import check_features, check_finite
+from subsetopt.cli.missing import Policy, fillable, plan_fills, usable_rows
+from subsetopt.cli.notices import notice
+from subsetopt.core.encoding import Encoded, Encoding, Fill, encode
+from subsetopt.core.errors import InputError
+from subsetopt.data.libsvm import SparseTable
+from subsetopt.data.limits import check_cells
+from subsetopt.data.names import match, match_all, split_lists
+from subsetopt.data.reader import open_table
+from subsetopt.data.reading import Reading
+from subsetopt.data.table import Table
 from subsetopt.estimators.quadratic import QuadraticTerms
-from subsetopt.report.text import printable
 
 Names = Annotated[list[str], Parameter(show_default=False, allow_leading_hyphen=True)]
 
 
-def notice(message: str) -> None:
-    print(f"subsetopt: {printable(message)}", file=sys.stderr)
+@Parameter(name="*", group="Table")
+@dataclass(kw_only=True)
+class FileOptions:
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """--no-header names the columns V1, V2, ...; --header accepts names that look like data."""
+    na: Names | None = None
+    """What is missing besides an empty cell, in place of NA, NULL and such. Repeat it, or list them with commas."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it in doubt."""
+    sheet: str | None = None
+    """The sheet of a workbook, or the file in a zip archive."""
+
+    @property
+    def tokens(self) -> tuple[str, ...] | None:
+        return None if self.na is None else tuple(token.strip() for item in self.na for token in item.split(","))
+
+    def open(self, path: str, wanted: list[str], verbatim: bool, lenient: bool = False) -> Table | SparseTable:
+        reading = Reading(
+            wanted=tuple(wanted),
+            header=self.header,
+            na=self.tokens,
+            decimal=self.decimal,
+            sheet=self.sheet,
+            verbatim=verbatim,
+            lenient=lenient,
+        )
+        return open_table(path, reading)
 
 
 @Parameter(name="*", group="Table")
 @dataclass(kw_only=True)
-class TableOptions:
+class TableOptions(FileOptions):
     target: str
     """The column to predict."""
     include: Names = field(default_factory=list)
@@ -42,26 +72,90 @@ class TableOptions:
     """A column of row weights."""
     degree: Literal[1, 2] = 1
     """2 adds squares and interactions."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, where the file leaves it in doubt."""
-    sheet: str | None = None
-    """The sheet of a workbook."""
+    missing: Policy | None = None
+    """drop leaves out incomplete rows, as is done by default for up to half of them. level makes missing a level of
+    a factor. impute also fills in numbers, with their mean."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Data:
-    X: pd.DataFrame
+    X: pd.DataFrame | Encoded  # the latter for a sparse file
     y: Any
     weight: Any
     target: str
     dropped: int
     options: dict[str, Any]  # include and groups, by their names in X
     expansion: QuadraticTerms | None
+    fills: dict[str, Fill]
+    na: tuple[str, ...] | None
+
+    @property
+    def names(self) -> Any:
+        return _names(self.X)
+
+    def features(self, intercept: bool, exclude: Any = None) -> Any:
+        """X as an estimator takes it: encoded already, if there are missing values to be filled."""
+        return encode(self.X, intercept, exclude, self.fills) if self.fills else self.X
+
+    def arguments(self, model: Any) -> tuple[Any, Any, Any]:
+        """Those of this model's `fit`."""
+        return self.features(model.fit_intercept, model.exclude), self.y, self.weight
 
     @property
     def note(self) -> str:
         left_out = f"; {self.dropped:,} left out for missing values" if self.dropped else ""
-        return f"Target {self.target}: {len(self.X):,} rows used{left_out}."
+        return f"Target {self.target}: {len(self.y):,} rows used{left_out}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The table's columns, by what the options make of them."""
+
+    target: str
+    weights: str | None
+    features: list[str]
+    factors: list[str]
+    unwanted_terms: list[str]
+
+    @property
+    def fixed(self) -> list[str]:
+        return [self.target] if self.weights is None else [self.target, self.weights]
+
+
+def _names(X: pd.DataFrame | Encoded) -> Any:
+    return X.encoding.names if isinstance(X, Encoded) else X.columns
+
+
+def data_columns(table: Table | SparseTable, named: list[str]) -> list[str]:
+    """All columns, less the row labels unless they are `named`. The table's notices are given here."""
+    for message in table.notices:
+        notice(message)
+    if table.labels is None or table.labels in named:
+        return list(table.names)
+    notice(f"The first column ({table.labels!r}) is taken for row labels and left out. --include makes it a feature.")
+    return [name for name in table.names if name != table.labels]
+
+
+def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
+    names = table.names
+    target = match(options.target, names, "--target")
+    weights = None if options.weights is None else match(options.weights, names, "--weights")
+    typed = split_lists(options.exclude, names)
+    terms = [name for name in typed if options.degree == 2 and name not in names and re.search(r":|\^2$", name)]
+    excluded = [match(name, names, "--exclude") for name in typed if name not in terms]
+    if target in excluded or target == weights:
+        raise InputError(f"{target!r} is the target, so it cannot also be excluded or be the weights.")
+    factors = match_all(options.factor, names, "--factor")
+    named = [target, weights or target, *excluded, *factors, *split_lists(options.include, names)]
+    others = {target, weights, *excluded}
+    features = [name for name in data_columns(table, named) if name not in others]
+    if not features:
+        raise InputError(
+            f"The table has no column besides {target!r}. Its cells must be split by commas, semicolons, tabs, bars "
+            "or spaces."
+        )
+    factors = [name for name in factors if name not in others]
+    return Roles(target=target, weights=weights, features=features, factors=factors, unwanted_terms=terms)
 
 
 def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
@@ -75,85 +169,79 @@ def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
     return numbers.to_numpy(float)
 
 
-def complete_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    missing = frame.isna()
-    counts = missing.sum().sort_values(ascending=False, kind="stable")
-    worst = ", ".join(f"{name!r} {count}" for name, count in counts[counts > 0].head(5).items())
-    kept = frame[~missing.any(axis=1)] if worst else frame
-    if len(kept) < 2:
-        cause = f" Missing values by column: {worst}. Leave such columns out with --exclude." if worst else ""
-        raise InputError(f"The table has {len(kept)} complete rows; a fit needs two.{cause}")
-    if worst:
-        notice(f"{len(frame) - len(kept)} of {len(frame)} rows are left out for missing values ({worst}).")
-    check_finite(kept)
-    return kept
+def _target(column: pd.Series, classifies: bool) -> Any:
+    if not classifies:
+        return _numbers(column, "target", "To predict two classes, use --loss logistic.")
+    return column.to_numpy(int) if column.dtype.kind == "f" and (column % 1 == 0).all() else column.to_numpy()
 
 
-def check_finite(frame: pd.DataFrame) -> None:
-    endless = np.isinf(frame.select_dtypes("floating")).any()
-    if endless.any():
-        name = endless.idxmax()
-        raise InputError(
-            f"Column {name!r} has infinity in row {np.isinf(frame[name]).idxmax()}. Correct or empty that cell."
-        )
+def _weights(column: pd.Series) -> Any:
+    weight = _numbers(column, "weight")
+    if (weight < 0).any():
+        raise InputError(f"The weight {column.name!r} is negative in row {column.index[weight.argmin()]}.")
+    return weight
 
 
-def _check_doubtful(frame: pd.DataFrame, declared: list[str]) -> None:
-    for name, column in frame.items():
-        if column.dtype.kind in "iuf":
-            if re.search(r"(^|[^a-z])(id|index)$", name.lower()) and column.is_unique and (column % 1 == 0).all():
-                notice(f"Column {name!r} looks like an identifier, but is used as a number. --exclude leaves it out.")
-        elif name not in declared and column.dtype.kind not in "bmM":
-            spellings = defaultdict(list)
-            for level in column.unique():
-                spellings[unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".")].append(level)
-            for same in (levels for levels in spellings.values() if len(levels) > 1):
-                raise InputError(
-                    f"Column {name!r} has {listing(same)}, which differ only in case or form (see row "
-                    f"{(column == same[1]).idxmax()}). "
-                    "Spell them alike, or keep them apart with --factor."
-                )
+def _expansion(X: pd.DataFrame, weight: Any, fills: dict[str, Fill], unwanted: list[str]) -> QuadraticTerms:
+    whole = QuadraticTerms().fit(X.fillna(fills) if fills else X, sample_weight=weight)
+    whole.fills_ = fills
+    dropped = {match(name, whole.terms_, "--exclude") for name in unwanted}
+    return whole.restricted([term for term in whole.terms_ if term not in dropped])
+
+
+def _dense_frame(table: Table | SparseTable, names: list[str], text: list[str]) -> pd.DataFrame:
+    if isinstance(table, Table):
+        return table.frame(names, text)
+    check_cells(len(table.places) * len(names))
+    return table.frame(names, text, dense=True)
+
+
+def _sparse_features(table: SparseTable, names: list[str]) -> Encoded:
+    return Encoded(Encoding(len(names), tuple(names), {}), table.matrix(names))
 
 
 def load_data(path: str, options: TableOptions, classifies: bool, like: Data | None = None) -> Data:
     """With `like`, the table is a second one, whose columns are to be read and expanded as that one's were."""
-    text = [*options.factor, *(like.X.select_dtypes(exclude=["number", "bool"]) if like else ())]
-    frame, notices = read_table(path, [options.target], text, options.exclude, options.decimal, options.sheet)
-    target = match(options.target, frame.columns, "--target")
-    weights = options.weights and match(options.weights, frame.columns, "--weights")
-    for message in notices:
-        notice(message)
-    typed = [part for item in options.exclude for part in ([item] if item in frame else item.split(","))]
-    terms = [name for name in typed if options.degree == 2 and name not in frame and re.search(r":|\^2$", name)]
-    excluded = match_all([name for name in typed if name not in terms], frame.columns, "--exclude")
-    if target in excluded or target == weights:
-        raise InputError(f"{target!r} is the target, so it cannot also be excluded or be the weights.")
-    factors = [name for name in match_all(options.factor, frame.columns, "--factor") if name not in (*excluded, target)]
-    complete = complete_rows(frame.drop(columns=[name for name in excluded if name != weights]))
-    X = complete.drop(columns=[target, *filter(None, [weights])]).astype(dict.fromkeys(factors, "category"))
-    if X.shape[1] == 0:
-        raise InputError(
-            f"The table has no column besides {target!r}. Its cells must be split by commas, semicolons, tabs or bars."
-        )
-    _check_doubtful(X, factors)
-    y, weight = complete[target], _numbers(complete[weights], "weight") if weights else None
-    if weight is not None and (weight < 0).any():
-        raise InputError(f"The weight {weights!r} is negative in row {complete.index[weight.argmin()]}.")
-    if not classifies:
-        y = _numbers(y, "target", "To predict two classes, use --loss logistic.")
+    terms = like.expansion.terms_ if like and like.expansion else {}
+    inherited = [name for name in like.names if name not in terms] if like else []
+    levelled = (
+        list(like.X.select_dtypes(exclude=["number", "bool"])) if like and not isinstance(like.X, Encoded) else []
+    )
+    table = options.open(path, [options.target, *inherited], verbatim=bool(options.factor or levelled))
+    roles = _roles(table, options)
+    features = [match(name, table.names, "The first table") for name in inherited] or roles.features
+    text = [*roles.factors, *(match(name, table.names, "The first table") for name in levelled)]
+    stays_sparse = isinstance(table, SparseTable) and options.degree == 1 and not text
+    dense = [] if stays_sparse else features
+    frame = _dense_frame(table, [*dense, *roles.fixed], text).astype(dict.fromkeys(roles.factors, "category"))
+    filled = fillable(frame[dense], options.missing)
+    rows = usable_rows(frame, options.missing, filled, roles.fixed)
+    check_finite(rows)
+    weight = None if roles.weights is None else _weights(rows[roles.weights])
+    X: Any = rows[dense]
+    fills: dict[str, Fill] = {}
+    expansion = like.expansion if like else None
+    if isinstance(table, SparseTable) and stays_sparse:
+        X = _sparse_features(table, features)
+    elif like:
+        X = X.set_axis(inherited, axis=1)
     else:
-        y = y.to_numpy(int) if y.dtype.kind == "f" and (y % 1 == 0).all() else y.to_numpy()
-    expansion = QuadraticTerms().fit(X, sample_weight=weight) if options.degree == 2 else None
-    if expansion:
-        unwanted = match_all(terms, expansion.terms_, "--exclude")
-        expansion = (
-            like.expansion
-            if like and like.expansion
-            else expansion.restricted([t for t in expansion.terms_ if t not in unwanted])
-        )
-        X = expansion.transform(X)
+        check_features(frame[dense], roles.factors)
+        X, fills = plan_fills(X, filled, weight)
+        expansion = _expansion(X, weight, fills, roles.unwanted_terms) if options.degree == 2 else None
+    X = expansion.transform(X) if expansion else X
     chosen = {
-        "include": match_all(options.include, X.columns, "--include"),
-        "groups": [match_all([group], X.columns, "--group") for group in options.group],
+        "include": match_all(options.include, _names(X), "--include"),
+        "groups": [match_all([group], _names(X), "--group") for group in options.group],
     }
-    return Data(X, y, weight, target, len(frame) - len(complete), {k: v for k, v in chosen.items() if v}, expansion)
+    return Data(
+        X=X,
+        y=_target(rows[roles.target], classifies),
+        weight=weight,
+        target=roles.target,
+        dropped=len(frame) - len(rows),
+        options={name: value for name, value in chosen.items() if value},
+        expansion=expansion,
+        fills=fills,
+        na=options.tokens,
+    )

@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import subsetopt
 from subsetopt.cli import commands
-from subsetopt.cli.data import notice
+from subsetopt.cli.notices import notice
 from subsetopt.cli.predict import predict
 from subsetopt.cli.study import study
 from subsetopt.core.errors import InputError

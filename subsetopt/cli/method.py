@@ -11,10 +11,11 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from subsetopt import constraints
-from subsetopt.cli.data import Data, Names, notice
-from subsetopt.cli.tables import match_all
+from subsetopt.cli.data import Data, Names
+from subsetopt.cli.notices import notice
 from subsetopt.core.errors import InputError, suggestion
 from subsetopt.core.losses import CLASSIFICATION
+from subsetopt.data.names import match_all
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.catalogue import make_method
 
@@ -123,7 +124,7 @@ class MethodOptions:
         if self.max_correlation is not None:
             found.append(constraints.MaxCorrelation(self.max_correlation))
         for names, sign, option in ((self.positive, 1, "--positive"), (self.negative, -1, "--negative")):
-            found += [constraints.Sign(match_all(names, data.X.columns, option), sign)] if names else []
+            found += [constraints.Sign(match_all(names, data.names, option), sign)] if names else []
         return found
 
     def build(self, data: Data, objective: Objective, threads: bool = True) -> LinearModel:

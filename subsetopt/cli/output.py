@@ -13,10 +13,12 @@ import pandas as pd
 from cyclopts import Parameter
 
 from subsetopt.cli.data import Data
+from subsetopt.cli.equation import fills_used, spelled_out, term_records
 from subsetopt.core.certificate import Certificate
 from subsetopt.core.errors import InputError
 from subsetopt.core.files import check_writable
 from subsetopt.estimators.catalogue import method_name
+from subsetopt.estimators.quadratic import QuadraticTerms
 from subsetopt.estimators.storage import plain, save
 from subsetopt.report.page import check_image_name, write_figure, write_page
 from subsetopt.report.sheets import check_sheet_name, write_sheet
@@ -40,13 +42,16 @@ def certificate_record(proof: Certificate | None) -> dict[str, Any]:
     return {name: getattr(proof, name, "uncertified" if name == "status" else None) for name in names}
 
 
-def model_record(model: Any) -> dict[str, Any]:
+def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]:
     record = {"method": method_name(model), model._along: getattr(model, "alpha_", getattr(model, "k", None))}
-    record |= {"selected": model.selected_, "coefficients": named_coefficients(model), "intercept": model.intercept_}
+    coefficients = named_coefficients(spelled_out(model, expansion))
+    record |= {"selected": model.selected_, "coefficients": coefficients, "intercept": model.intercept_}
+    record |= {"terms": term_records(model, expansion)} if expansion else {}
+    record |= {"fills": fills_used(model, expansion)} if model.encoding_.fills else {}
     record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_}
     record |= {"classes": model.classes_} if hasattr(model, "classes_") else {}
     record |= certificate_record(getattr(model, "certificate_", None))
-    others = [model_record(other) for other in getattr(model, "runners_up_", [])]
+    others = [model_record(other, expansion) for other in getattr(model, "runners_up_", [])]
     return record | ({"runners_up": others} if others else {})
 
 
@@ -128,4 +133,4 @@ def _attempt_all(steps: list[Callable[[], None]]) -> None:
 
 
 def saving(model: Any, data: Data, path: Path | None) -> Callable[[], None] | None:
-    return partial(save, model, path, data.expansion) if path else None
+    return partial(save, model, path, data.expansion, data.na) if path else None

@@ -4,20 +4,74 @@ from __future__ import annotations
 
 import json as jsonlib
 import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from subsetopt.cli.checks import check_finite
 from subsetopt.cli.commands import File
-from subsetopt.cli.data import Names, check_finite, notice
-from subsetopt.cli.grid import tidy
+from subsetopt.cli.data import FileOptions, Names
+from subsetopt.cli.equation import fills_used
+from subsetopt.cli.notices import notice
 from subsetopt.cli.output import check_targets
-from subsetopt.cli.tables import match, match_all, read_table
 from subsetopt.core.encoding import Encoded
-from subsetopt.estimators.storage import load, plain, reduced
+from subsetopt.data.names import key, match, match_all, tidy
+from subsetopt.data.numbers import number
+from subsetopt.estimators.storage import plain, read_saved, reduced
 from subsetopt.report.sheets import check_sheet_name, to_csv, write_sheet
+
+DEFAULT_FILE = FileOptions()
+TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def _meaning(level: str) -> str | float:
+    """What 1 and 1.0, or TRUE and True, have in common: programs differ in how they write them."""
+    level = tidy(level)
+    value = number(level, ".")
+    if value is not None and abs(value) < 2**53:
+        return value
+    return level.lower() if level.lower() in TRUTH else level
+
+
+def _as_levels(column: pd.Series, levels: Sequence[str]) -> pd.Series:
+    """The model's own spelling of each cell, and NaN for a level that it has not seen."""
+    meanings = pd.Series(levels, index=[_meaning(level) for level in levels], dtype=object)
+    alike, known = meanings[~meanings.index.duplicated(keep=False)].to_dict(), set(levels)
+    spellings = {cell: cell if cell in known else alike.get(_meaning(cell)) for cell in column.dropna().unique()}
+    return column.map(spellings).astype(object)
+
+
+def _truths_as_numbers(column: pd.Series) -> pd.Series:
+    """A column of booleans is a number to the model, and words in a text file."""
+    if column.dtype.kind != "O":
+        return column
+    truths = column.astype(object).map(lambda cell: TRUTH.get(str(cell).lower(), np.nan))
+    return truths if truths.count() == column.count() else column
+
+
+def _usable(rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Mapping[str, Any]) -> pd.DataFrame:
+    """The rows that the model can predict, as it spells them. The others are counted."""
+    lacking = rows.drop(columns=list(fills)).isna().any(axis=1)
+    if lacking.any():
+        notice(
+            f"{lacking.sum()} rows lack a value that the model needs, and get no prediction; the first is row "
+            f"{lacking.idxmax()}."
+        )
+    columns, usable = {}, ~lacking
+    for name, column in rows.items():
+        columns[name] = _as_levels(column, factors[name]) if name in factors else _truths_as_numbers(column)
+        unseen = column.notna() & columns[name].isna()
+        if unseen.any():
+            notice(
+                f"{unseen.sum()} rows have a level of {name!r} that the model has not seen, and get no prediction; "
+                f"the first is {column[unseen].iloc[0]!r} in row {unseen.idxmax()}."
+            )
+        usable &= ~unseen
+    return pd.DataFrame(columns, rows.index)[usable]
 
 
 def _predictions(expansion: Any, model: Any, rows: pd.DataFrame) -> pd.DataFrame:
@@ -38,8 +92,7 @@ def predict(
     keep: Names | None = None,
     output: Path | None = None,
     json: bool = False,
-    decimal: Literal[".", ","] | None = None,
-    sheet: str | None = None,
+    options: FileOptions = DEFAULT_FILE,
 ) -> None:
     """Predict new rows with a saved model, as CSV with one row for each. Only the selected columns are needed.
 
@@ -53,39 +106,37 @@ def predict(
         Write a .csv or .xlsx file in place of standard output.
     json
         Print one JSON object.
-    decimal
-        The decimal mark, where the file leaves it in doubt.
-    sheet
-        The sheet of a workbook.
     """
     check_targets([model, file], [output])
     if output:
         check_sheet_name(output)
-    saved = load(model)
+    saved, na = read_saved(model)
+    whole = saved[-1] if hasattr(saved, "steps") else saved
     expansion, small = reduced(saved)
     terms, parts, factors = (expansion.terms_, expansion.centres_, expansion.levels_) if expansion else ({}, {}, {})
     needed = list(dict.fromkeys([*(name for name in small.selected_ if name not in terms), *parts]))
     factors = factors | {small.encoding_.name(feature): levels for feature, levels in small.encoding_.levels.items()}
-    known = (saved[-1] if expansion else saved).encoding_.names
-    frame, notices = read_table(file, needed or known, factors, None if needed else known, decimal, sheet)
-    rows = frame[[match(name, frame.columns, "The model") for name in needed]].set_axis(needed, axis=1)
-    for name, levels in factors.items():  # a model fitted in Python may have levels with spaces around them
-        rows[name] = rows[name].replace({tidy(level): level for level in levels if tidy(level) not in levels})
-    check_finite(rows)
-    complete = rows.dropna()
-    if len(complete) < len(rows):
-        first = rows.index.difference(complete.index)[0]
-        notices.append(
-            f"{len(rows) - len(complete)} rows lack a value that the model needs, and get no prediction; the "
-            f"first is row {first}."
-        )
-    kept = frame[match_all(keep or [], frame.columns, "--keep")].rename(columns={"prediction": "prediction_given"})
-    result = pd.concat([kept, _predictions(expansion, small, complete).reindex(frame.index)], axis=1)
-    for message in notices:
+    numeric = [name for feature, name in enumerate(whole.encoding_.names) if feature not in whole.encoding_.levels]
+
+    options = replace(options, na=na) if options.na is None else options
+    table = options.open(file, needed or list(whole.encoding_.names), verbatim=bool(keep or factors), lenient=True)
+    found = {name: match(name, table.names, "The model") for name in needed}
+    numeric_keys = set(map(key, numeric))
+    witnesses = [name for name in table.names if key(name) in numeric_keys]
+    frame = table.frame(list(found.values()), [found[name] for name in factors], witnesses)
+    kept = table.spelled(match_all(keep or [], table.names, "--keep"))
+    for message in table.notices:
         notice(message)
-    if output:
-        write_sheet(result, output)
+
+    rows = frame[list(found.values())].set_axis(needed, axis=1)
+    check_finite(rows)
+    rows = rows.reindex(rows.index.union(table.blanks)) if len(table.blanks) else rows
+    predicted = _predictions(expansion, small, _usable(rows, factors, fills_used(whole, expansion)))
+    kept = kept.rename(columns={name: f"{name}_given" for name in predicted.columns})
+    result = pd.concat([kept, predicted.reindex(table.places)], axis=1)
     if json:
-        print(jsonlib.dumps(plain(result.to_dict("list"))))
+        print(jsonlib.dumps(plain(result.to_dict("list"))), flush=True)
     elif not output:
         sys.stdout.write(to_csv(result))
+    if output:
+        write_sheet(result, output)

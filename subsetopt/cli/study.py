@@ -8,14 +8,18 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from scipy import sparse
 
-from subsetopt.cli.data import complete_rows, notice
+from subsetopt.cli.data import data_columns
 from subsetopt.cli.method import parse_value
-from subsetopt.cli.tables import read_table
+from subsetopt.cli.missing import usable_rows
+from subsetopt.cli.notices import notice
 from subsetopt.core.encoding import encode
+from subsetopt.data.reader import open_table
+from subsetopt.data.reading import Reading
 
 
 def _design_matrix(path: Path) -> Any:
-    matrix = encode(complete_rows(read_table(str(path), [])[0])).matrix
+    table = open_table(path, Reading())
+    matrix = encode(usable_rows(table.frame(data_columns(table, [])), "drop")).matrix
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 

@@ -101,7 +101,7 @@ def test_save_and_predict_give_a_row_for_each_row(loss, run):
     ]
     assert list(result["prediction"].dropna()) == pytest.approx(list(np.delete(expected, 2)))
     new.assign(Ethnicity="Martian").to_csv("new.csv", index=False)
-    assert "'Martian' in row 2" in run("predict", "model.json", "new.csv", fails=True)
+    assert run("predict", "model.json", "new.csv", "--json")["prediction"] == [None] * 5
     new.drop(columns="Income").to_csv("new.csv", index=False)
     assert "'Income'" in run("predict", "model.json", "new.csv", fails=True)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from oracle import objective, simulate
 
-from subsetopt.cli import grid
+from subsetopt.data import limits
 
 X, y = simulate(40, 3, 2, 0.3, 8)
 TABLE = pd.DataFrame(
@@ -111,6 +111,6 @@ def test_missing_values_are_counted_unless_their_column_is_excluded(run):
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_CELLS"])
 @pytest.mark.parametrize("form", ["clean", "workbook", "parquet"])
 def test_a_table_past_the_limit_is_refused(limit, form, run, monkeypatch):
-    monkeypatch.setattr(grid, limit, 100)
+    monkeypatch.setattr(limits, limit, 100)
     Path("table").write_bytes(SAVED[form].encode() if form == "clean" else SAVED[form])
     assert "past the limit" in run("fit", "table", *FIT, fails=True)

@@ -1,0 +1,69 @@
+"""Columns that were read as they stand, but may not be what the user means to fit."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from subsetopt.cli.notices import notice
+from subsetopt.core.arrays import Floats
+from subsetopt.core.errors import InputError, listing
+from subsetopt.core.factors import levels_of
+
+_CALLED_ID = re.compile(r"(^|[^A-Za-z])(?i:id)$|[a-z]I[Dd]$")  # with repeats too, as in a panel
+_CALLED_SERIAL = re.compile(r"ID$|(^|[^A-Za-z])(?i:id|index|no|nr|number|row.?names)\b|[a-z](Index|No|Number)$")
+COUNTER_ROWS = 6  # fewer whole numbers than this may run on by chance
+COUNTER_STEPS = 0.75  # the share of a counter's steps that are 1; the rest are gaps
+
+
+def check_finite(frame: pd.DataFrame) -> None:
+    endless = np.isinf(frame.select_dtypes("floating")).any()
+    if endless.any():
+        name = endless.idxmax()
+        raise InputError(
+            f"Column {name!r} has infinity in row {np.isinf(frame[name]).idxmax()}. Correct or empty that cell."
+        )
+
+
+def _looks_like_identifier(name: str, values: Floats) -> bool:
+    values = values[np.isfinite(values)]
+    if len(values) < 2 or (values[:10] % 1).any() or (values % 1).any():
+        return False
+    if _CALLED_ID.search(name):
+        return True
+    steps = np.diff(np.sort(values))
+    counts = len(values) >= COUNTER_ROWS and np.mean(steps == 1) >= COUNTER_STEPS
+    return bool(steps.all() and (counts or _CALLED_SERIAL.search(name)))
+
+
+def _check_spellings(name: str, column: pd.Series) -> None:
+    spellings = defaultdict(list)
+    for level in column.dropna().unique():
+        spellings[unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".")].append(level)
+    for same in spellings.values():
+        if len(same) > 1:
+            raise InputError(
+                f"Column {name!r} has {listing(same)}, which differ only in case or form (see row "
+                f"{(column == same[1]).idxmax()}). Spell them alike, or keep them apart with --factor."
+            )
+
+
+def check_features(frame: pd.DataFrame, declared: Collection[str]) -> None:
+    """On all rows, since a stray word in a row that is later dropped would still turn numbers into a factor."""
+    for name, column in frame.items():
+        if name in declared:
+            continue
+        if column.dtype.kind in "iuf":
+            if _looks_like_identifier(name, column.to_numpy(np.float64)):
+                notice(
+                    f"Column {name!r} looks like a counter or an identifier, but is used as a number. "
+                    "--exclude leaves it out."
+                )
+        elif column.dtype.kind != "b":
+            levels_of(column, name, skip_missing=True)
+            _check_spellings(name, column)

@@ -1,0 +1,53 @@
+"""A model under names from which its predictions can be computed by hand."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from subsetopt.estimators.quadratic import QuadraticTerms
+from subsetopt.report.text import Summary, join, table
+
+
+def spelled_out(model: Any, expansion: QuadraticTerms | None) -> Any:
+    """A copy for display, in which a term such as age^2 is called (age - 48.5)^2."""
+    if expansion is None:
+        return model
+    names = list(model.encoding_.names)
+    for feature in np.flatnonzero(model.support_):
+        if names[feature] in expansion.terms_:
+            names[feature] = expansion.formula(names[feature])
+    shown = copy.copy(model)
+    shown.encoding_ = replace(model.encoding_, given_names=tuple(names))
+    return shown
+
+
+def term_records(model: Any, expansion: QuadraticTerms) -> dict[str, Any]:
+    """The selected squares and products for a program to read, by the names that their coefficients have."""
+    return {
+        expansion.formula(term): {
+            "name": term,
+            "parts": [
+                {"column": expansion.column(part), "centre": expansion.centres_[part]}
+                for part in expansion.terms_[term]
+            ],
+        }
+        for term in model.selected_
+        if term in expansion.terms_
+    }
+
+
+def fills_used(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]:
+    """What stands in for a missing value, in each column that the model needs."""
+    encoding, terms = model.encoding_, expansion.terms_ if expansion else {}
+    fills = {encoding.name(feature): fill for feature, fill in encoding.fills.items()}
+    needed = [part for name in model.selected_ for part in terms.get(name, [name])]
+    return {name: fills[name] for name in needed if name in fills}
+
+
+def with_fills(summary: Summary, model: Any, expansion: QuadraticTerms | None) -> Summary:
+    numbers = [(name, fill) for name, fill in fills_used(model, expansion).items() if not isinstance(fill, str)]
+    return join(summary, table("In place of a missing number", ["column", "value"], numbers)) if numbers else summary
