@@ -23,14 +23,26 @@ DELIMITERS = ("\t", ";", "|", ",", " ")  # where two fit alike, the later is mor
 def _swallows_a_row(lines: list[str], width: int, delimiter: str) -> bool:
     """Whether the lines of one record are rows in their own right, which a stray quote has joined.
 
-    They are if, with quotes ignored, the first and a later one are of full width, and have a number in the same place.
+    They are if, with quotes ignored, the first and a later one are of full width, and have a number in the same place;
+    or if every one of them has just the table's width.
     """
     first, *later = (line.split(None if delimiter == " " else delimiter) for line in lines)
+    if width > 2 and all(len(cells) == width for cells in (first, *later)):
+        return True
     places = range(-width, width)  # from both ends, since a quoted cell may hold the delimiter
     return len(first) >= width and any(
-        len(cells) >= width and any(is_number(first[place]) and is_number(cells[place]) for place in places)
+        len(cells) == width and any(is_number(first[place]) and is_number(cells[place]) for place in places)
         for cells in later
     )
+
+
+def _has_stray_quote(lines: list[str], width: int, delimiter: str) -> bool:
+    """A cell may span lines, but only if it is closed properly and the lines are not rows."""
+    try:
+        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    return _swallows_a_row(lines, width, delimiter)
 
 
 def _records(data: bytes, delimiter: str) -> Iterator[Line]:
@@ -48,7 +60,7 @@ def _records(data: bytes, delimiter: str) -> Iterator[Line]:
     line, cells = 1, 0
     try:
         for row in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True):
-            if ended or (len(taken) > 1 and _swallows_a_row(taken, len(row), delimiter)):
+            if ended or (len(taken) > 1 and _has_stray_quote(taken, len(row), delimiter)):
                 raise csv.Error("a quote opens there, and swallows what follows")
             cells += len(row) or 1
             if cells > limits.MAX_CELLS:
@@ -75,11 +87,13 @@ def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[int, int]
     if not split:
         return 0, 0
     width, alike = Counter(map(len, split)).most_common(1)[0]
-    if delimiter == " ":  # any prose has spaces, so they must split the header and most rows alike
-        if 2 * alike < len(rows):
-            return 0, 0
-        split = [row for row in split if len(row) in (width, width - 1)]
-    return max(found_in(row, reading) for row in split), alike
+    if delimiter != " ":
+        return max(found_in(row, reading) for row in split), alike
+    # Any prose has spaces, so they must split most rows alike, and bring out a number or a wanted name.
+    split = [row for row in split if len(row) in (width, width - 1)]
+    found = max(found_in(row, reading) for row in split)
+    telling = found or any(is_number(cell) for row in split for cell in row)
+    return (found, alike) if telling and 2 * alike >= len(rows) else (0, 0)
 
 
 def _delimiter(data: bytes, reading: Reading) -> str:

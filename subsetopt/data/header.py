@@ -60,8 +60,9 @@ def _count_or_date_columns(names: list[str]) -> bool:
     if len(values) > 1 and values == list(range(len(values))):
         return True
     years = [value for value in values if value is not None and value in YEARS]
-    steps = {later - earlier for earlier, later in pairwise(years)}
-    return len(years) == len(values) and steps in ({1}, {-1}, {5}, {10})
+    steps = [later - earlier for earlier, later in pairwise(years)]
+    rising_or_falling = all(0 < step <= 10 for step in steps) or all(step == -1 for step in steps)
+    return len(years) == len(values) > 1 and rising_or_falling
 
 
 def _looks_like_data(rows: list[Row], position: int, is_first: bool, reading: Reading) -> bool:

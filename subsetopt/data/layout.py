@@ -100,8 +100,12 @@ class _Body:
             self.notes = []
 
     def _repeats_header(self, row: Row) -> bool:
+        """Data may equal a header by chance, if that is 0,1,2 or a single word above words."""
         same_end = len(row) == len(self.header) and names_in(row[-2:]) == names_in(self.header[-2:])
-        return same_end and names_in(row) == names_in(self.header)
+        if not same_end or names_in(row) != names_in(self.header):
+            return False
+        words = [column for column, cell in enumerate(row) if is_word(cell, self.reading)]
+        return len(words) > 1 or any(holds_numbers(self.sample, column, self.reading) for column in words)
 
     def _is_short(self, row: Row) -> bool:
         return bool(self.delimiter) and len(row) <= self.kept[-1]

@@ -25,7 +25,7 @@ def reporting_damage(kind: str) -> Iterator[None]:
     """Around another library's parser, which may raise anything on a damaged file."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except Exception as error:
         cause = str(error).strip().rstrip(".")[:200] or type(error).__name__

@@ -81,11 +81,11 @@ def numbers(text: pa.Array, mark: str) -> Floats:
 
 def _with_marks(text: pa.Array) -> Iterator[str]:
     """The cells that hold a point or a comma, a few at a time, since the first is usually enough."""
-    marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
-    start, step = 0, 4
-    while start < len(marked):
-        yield from marked[start : start + step].to_pylist()
-        start, step = start + step, 2 * step
+    start, step = 0, 16
+    while start < len(text):
+        part = text[start : start + step]
+        yield from part.filter(pc.or_(pc.match_substring(part, "."), pc.match_substring(part, ","))).to_pylist()
+        start, step = start + step, 16 * step
 
 
 def telling_cell(text: pa.Array) -> tuple[str | None, str | None]:

@@ -6,6 +6,7 @@ It gives what `delimited` would give, or nothing, so that every doubt is settled
 from __future__ import annotations
 
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -76,4 +77,5 @@ def read_plain(data: bytes, reading: Reading) -> Table | None:
     if values is None or np.isnan(values).all(axis=1).any():
         return None
     columns = [Cells(typed=column) for column in values]
-    return assemble(names, columns, np.arange(first_line, first_line + rows), reading, delimiter=",")
+    table = assemble(names, columns, np.arange(first_line, first_line + rows), reading, delimiter=",")
+    return replace(table, block=values.T)

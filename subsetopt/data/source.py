@@ -15,6 +15,7 @@ from subsetopt.core.errors import InputError, listing
 from subsetopt.data import limits
 
 ZIP = b"PK\x03\x04"
+PART = 1 << 22  # bytes that are read at a time from a stream of unknown length
 PACKERS: dict[str, tuple[bytes, Any]] = {
     "gzip": (rb"\x1f\x8b", gzip),
     "bzip2": (rb"BZh[1-9]1AY&SY", bz2),
@@ -23,9 +24,11 @@ PACKERS: dict[str, tuple[bytes, Any]] = {
 
 
 def _within_limit(stream: Any, what: str) -> bytes:
-    data: bytes = stream.read(limits.MAX_BYTES + 1)
-    limits.check_bytes(len(data), what)
-    return data
+    content = io.BytesIO()
+    while part := stream.read(PART):
+        limits.check_bytes(content.tell() + len(part), what)
+        content.write(part)
+    return content.getvalue()
 
 
 def _member(archive: zipfile.ZipFile, name: str | None) -> str:
@@ -56,8 +59,10 @@ def read_bytes(path: str | os.PathLike[str], member: str | None = None) -> bytes
     """`member` chooses among the files of a zip archive. The format is told by the content, not by the name."""
     if path == "-":
         data = _within_limit(sys.stdin.buffer, "Standard input")
-    else:
+    elif Path(path).is_file():
         limits.check_bytes(Path(path).stat().st_size, str(path))
+        data = Path(path).read_bytes()
+    else:
         with Path(path).open("rb") as file:
             data = _within_limit(file, str(path))
     for kind, (signature, packer) in PACKERS.items():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from subsetopt.core.arrays import Ints, indices
+from subsetopt.core.arrays import Floats, Ints, indices
 from subsetopt.core.errors import InputError
 from subsetopt.data.cells import Cells
 from subsetopt.data.names import ROW_LABELS, check_names
@@ -30,6 +30,7 @@ class Table:
     delimiter: str
     reading: Reading
     notices: list[str]
+    block: Floats | None = None  # all columns in one array, if they are nothing but numbers
 
     @property
     def names(self) -> Collection[str]:
@@ -41,6 +42,8 @@ class Table:
         No other column bears on the result, except that the `witnesses` may settle the decimal mark.
         """
         lines, text = self.lines[: self.data_rows], set(text)
+        if self.block is not None and not text and self.reading.na is None and list(names) == list(self.names):
+            return pd.DataFrame(self.block[: self.data_rows], lines, list(names), copy=False)
         numeric = [name for name in (*names, *witnesses) if name not in text]
         converter = Converter(self.columns, lines, numeric, self.delimiter, self.reading)
         columns = {name: converter.levels(name) if name in text else converter.values(name) for name in names}

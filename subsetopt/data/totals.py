@@ -45,14 +45,14 @@ def _half_unit(values: Sequence[float]) -> float:
 
 
 def _match(value: float, above: Floats) -> Match:
-    total, mean, largest = float(above.sum()), float(above.mean()), float(np.abs(above).max())
+    total, largest = float(above.sum()), float(max(above.max(), -above.min()))
     tolerance = _half_unit([value]) + 1e-9 * abs(value)
     if 2 * tolerance > largest:  # a whole number says nothing at its own precision about a column of fractions
         tolerance = _half_unit([value, *above[-RECENT:]])
     far = abs(value) > FAR_BEYOND * largest
     if far:  # the rows may be rounded for show, and the total not
         tolerance += 2 * _half_unit(list(above[-RECENT:])) * np.sqrt(len(above))
-    is_sum, is_mean = abs(value - total) <= tolerance, abs(value - mean) <= tolerance
+    is_sum, is_mean = abs(value - total) <= tolerance, abs(value - total / len(above)) <= tolerance
     if not is_sum and not is_mean:
         return Match()
     terms = int(np.count_nonzero(above))
@@ -72,6 +72,7 @@ class _Ending:
         self.columns, self.reading, self.rows = columns[:COLUMNS], reading, len(columns[0])
         numeric = (cells for cells in columns if cells.may_hold_numbers and self._ends_in_numbers(cells))
         self.numbers = [self._numbers(cells, usual_mark) for cells in islice(numeric, COLUMNS)]
+        self.known = [values if np.isfinite(values).all() else values[np.isfinite(values)] for values in self.numbers]
 
     @staticmethod
     def _ends_in_numbers(cells: Cells) -> bool:
@@ -107,9 +108,8 @@ class _Ending:
 
     def _matches(self, row: int, data_rows: int) -> list[Match]:
         matches = []
-        for values in self.numbers:
-            above = values[:data_rows]
-            above = above[np.isfinite(above)]
+        for values, known in zip(self.numbers, self.known, strict=True):
+            above = known[: len(known) - np.isfinite(values[data_rows:]).sum()]
             if np.isfinite(values[row]) and len(above) >= 2:
                 with np.errstate(over="ignore", invalid="ignore"):
                     matches.append(_match(values[row], above))

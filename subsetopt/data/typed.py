@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
+import math
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
 def _from_arrow(table: pa.Table) -> pd.DataFrame:
     """A named index is made of columns like any others. One without a name holds row labels."""
     check_names([tidy(name) for name in table.column_names])
+    table.validate(full=True)
     frame = table.to_pandas(date_as_object=False)
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if named:
@@ -75,11 +76,27 @@ def _stata(data: bytes) -> pd.DataFrame:
     return frame
 
 
-def _sas(data: bytes, kind: str) -> pd.DataFrame:
-    with pd.read_sas(io.BytesIO(data), format=kind, iterator=True) as reader:
-        limits.check_cells((reader.nobs if kind == "xport" else reader.row_count) * len(reader.columns))
-        frame = reader.read()
-    return frame.replace(XPORT_ZERO, 0.0) if kind == "xport" else frame
+def _all_rows(reader: Any, rows: int, columns: int) -> pd.DataFrame:
+    limits.check_cells(rows * columns)
+    frame = reader.read()
+    if len(frame) != rows:
+        raise InputError(f"The SAS file is damaged: only {len(frame):,} of its {rows:,} rows can be read.")
+    return frame
+
+
+def _sas(data: bytes) -> pd.DataFrame:
+    with pd.read_sas(io.BytesIO(data), format="sas7bdat", iterator=True, encoding=None) as reader:
+        return _all_rows(reader, reader.row_count, reader.column_count)
+
+
+def _sas_transport(data: bytes) -> pd.DataFrame:
+    if data.count(b"HEADER RECORD*******MEMBER") > 1:
+        raise InputError("The SAS transport file holds several tables. Save the one that you need by itself.")
+    with pd.read_sas(io.BytesIO(data), format="xport", iterator=True, encoding=None) as reader:
+        # The file is padded with blanks to a multiple of 80 bytes. pandas counts blank text as padding, and loses rows.
+        used = max(len(data.rstrip(b" ")), len(data) - 79) - reader.record_start
+        reader.nobs = math.ceil(used / reader.record_length)
+        return _all_rows(reader, reader.nobs, len(reader.columns)).replace(XPORT_ZERO, 0.0)
 
 
 FORMATS: list[tuple[str, bytes, Callable[[bytes], pd.DataFrame]]] = [
@@ -87,8 +104,8 @@ FORMATS: list[tuple[str, bytes, Callable[[bytes], pd.DataFrame]]] = [
     ("Feather", rb"ARROW1", _feather),
     ("Feather", rb"FEA1", _first_feather),
     ("Stata", rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", _stata),
-    ("SAS", rb"\x00{12}\xc2\xea\x81\x60", partial(_sas, kind="sas7bdat")),
-    ("SAS", rb"HEADER RECORD\*{7}LIB", partial(_sas, kind="xport")),
+    ("SAS", rb"\x00{12}\xc2\xea\x81\x60", _sas),
+    ("SAS", rb"HEADER RECORD\*{7}LIB", _sas_transport),
 ]
 
 
@@ -96,11 +113,10 @@ def _cells(values: pd.Series) -> Cells:
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM":
         return Cells(typed=values.array)
-    if dtype.kind in "iu" and np.abs(values.to_numpy(np.float64, na_value=0)).max(initial=0) >= 2**53:
-        if not values.hasnans:
-            return Cells(typed=values.to_numpy())  # long identifiers, which floats would round
-    elif dtype.kind == "b" and not values.hasnans:
-        return Cells(typed=values.to_numpy(bool))
+    if dtype.kind in "biu" and not values.hasnans:
+        whole = values.to_numpy(getattr(dtype, "numpy_dtype", dtype))
+        if dtype.kind == "b" or (np.abs(whole) >= 2**53).any():  # floats would round long identifiers
+            return Cells(typed=whole)
     if dtype.kind in "biuf":
         return Cells(typed=values.to_numpy(np.float32 if dtype == np.float32 else np.float64, na_value=np.nan))
     items: Any = values.to_numpy(object, na_value=None)

@@ -18,7 +18,7 @@ from subsetopt.data.table import Table
 
 def _cell(value: Any) -> str | float:
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
+        return float(value)
     return "" if value is None else str(value).strip()
 
 

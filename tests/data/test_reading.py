@@ -1,0 +1,317 @@
+"""`read_table` gives the right values, or a message that names the cause."""
+
+import bz2
+import gzip
+import io
+import lzma
+import tracemalloc
+import warnings
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from subsetopt import InputError, read_table
+from subsetopt.data import limits, plain
+from subsetopt.data.reading import Reading
+
+TABLE = pd.DataFrame({"x": [1.125, 2.375, 3.625, 4.875, 5.125, 7.375, 8.625, 9.875], "z": [3, 1, 4, 1, 5, 9, 2, 6]})
+TABLE["y"] = 2 * TABLE["x"]
+CSV, VALUES = TABLE.to_csv(index=False), TABLE.to_dict("list")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read this content from a file whose name says nothing."""
+
+    def call(content, **options):
+        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(tmp_path / "table", **options)
+
+    return call
+
+
+def written(write, **options):
+    write(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def zipped(files):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+FORMS = {
+    "csv": CSV.encode(),
+    "write.table": TABLE.set_axis(range(1, 9)).to_csv(sep=" ", index_label=False, quoting=2).encode(),
+    "aligned": TABLE.to_string(index=False).encode(),
+    "aligned with labels": TABLE.to_string().encode(),
+    "spaces and a tab": CSV.replace(",", "  ").replace("5  ", "5\t", 1).encode(),
+    "gzip": gzip.compress(CSV.encode()),
+    "bzip2": bz2.compress(CSV.encode()),
+    "xz": lzma.compress(CSV.encode()),
+    "zip": zipped({"t.csv": CSV, "__MACOSX/._t.csv": "junk"}),
+    "workbook": written(TABLE.to_excel, index=False),
+    "zipped workbook": zipped({"t.xlsx": written(TABLE.to_excel, index=False)}),
+    "parquet": written(TABLE.to_parquet),
+    "parquet with a named index": written(TABLE.set_index("x").to_parquet),
+    "parquet with two": written(TABLE.set_index(["x", "z"]).to_parquet),
+    "parquet of decimals": written(TABLE.assign(x=TABLE["x"].map(Decimal)).to_parquet),
+    "feather": written(TABLE.to_feather),
+    "stata 114": written(TABLE.to_stata, write_index=False),
+    "stata 118": written(TABLE.to_stata, write_index=False, version=118),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("target", [None, "y"])
+@pytest.mark.parametrize("form", FORMS)
+def test_each_format_gives_the_same_values(form, target, read):
+    assert read(FORMS[form], target=target).to_dict("list") == VALUES
+
+
+def test_sas_transport_file():
+    """The sample was written by pyreadstat."""
+    table = read_table(Path(__file__).parent / "files" / "small.xpt")
+    assert np.array_equal(table["x"], [0, 1.125, np.nan, -3.5], equal_nan=True)
+    assert table["kind"].fillna("none").tolist() == ["a", "café", "none", "a"]
+
+
+def test_stata_labels_are_levels_in_their_order(read):
+    frame = pd.DataFrame({"size": pd.Categorical(["small", "big"], ["small", "big"]), "age": [30, 99]})
+    table = read(written(frame.to_stata, write_index=False, value_labels={"age": {99: "refused"}}))
+    assert list(table["size"].cat.categories) == ["small", "big"] and table["age"].tolist() == ["30", "refused"]
+
+
+def test_libsvm_is_sparse_and_numbered_as_in_the_file(read):
+    table = read("# a comment\n-1\n+1 2:0.5 4:3\n-1 qid:1 2:1e2\n")
+    assert table.to_dict("list") == {
+        "y": [-1, 1, -1],
+        "x1": [0] * 3,
+        "x2": [0, 0.5, 100],
+        "x3": [0] * 3,
+        "x4": [0, 3, 0],
+    }
+    assert table["x4"].array.npoints == 1
+
+
+@pytest.mark.parametrize("name", ["CO₂", "ΔT", "€", "größe"])
+@pytest.mark.parametrize("text", [CSV, CSV.replace(",", "\t")])
+def test_valid_utf8_is_utf8(name, text, read):
+    assert list(read(text.replace("y", name))) == ["x", "z", name]
+
+
+def test_a_name_that_starts_like_a_format_is_text(read):
+    assert list(read("PAR1,PAR2\n1,2\n")) == ["PAR1", "PAR2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x;y\n12.500;1\n950;2\n", {"decimal": ","}, [12500, 950]),
+        ("x;y\n12.500;1\n950;2\n", {"decimal": "."}, [12.5, 950]),
+        ("x;y\n12.500;1,5\n950;2\n", {}, [12500, 950]),
+        ("x;y\n12.500;1.5\n950;2\n", {}, [12.5, 950]),
+        ("x;y\n1,125;1\n950;2\n", {}, [1.125, 950]),
+        ('x,y\n"1,125",1\n950,2\n', {}, [1125, 950]),
+        ('x,y\n1.125,"1,5"\n2.375,"2,5"\n', {"exclude": "y"}, [1.125, 2.375]),
+        ('x,y\n1.125,"1,5"\n2.375,"2,5"\n', {"factors": "y"}, [1.125, 2.375]),
+        ('x,y\n1.125,"1,5"\n2.375,left\n', {}, [1.125, 2.375]),
+        ('x,y\n"₹1,23,456",1\n(12%),2\n', {}, [123456, -0.12]),
+        ("x\n1,5\n2,5\n", {}, [1.5, 2.5]),
+        ("x\n1,5\n2,5\n", {"target": "x"}, [1.5, 2.5]),
+        ("x\nNew York\nSan Jose\n", {}, ["New York", "San Jose"]),
+        ("x,y\n10²,1\n10³,2\n", {}, ["10²", "10³"]),
+        ('x,y\n"one, 1\ntwo, 2",1\nthree,2\n', {}, ["one, 1\ntwo, 2", "three"]),
+        ('x,y\n12" pipe,1\n14" pipe,2\n', {}, ['12" pipe', '14" pipe']),
+    ],
+)
+def test_cells_are_read_by_their_context(text, options, expected, read):
+    assert read(text, **options)["x"].tolist() == expected
+
+
+def test_typed_cells_stay_typed_beside_text(read):
+    frame = pd.DataFrame({"x": [1.125, "2,5", 3.625], "note": "1,5"})
+    assert read(written(frame.to_excel, index=False))["x"].tolist() == [1.125, 2.5, 3.625]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x;y\n1.000;2\n12.500;3\n950;4\n", "'x' could have a decimal mark or a thousands mark: row 2 has '1.000'"),
+        ("x\ty\n12.500\t3\n950\t4\n", "--decimal"),
+        ('x,y,note\n1,2,ok\n2,4,"big\n3,6,ok\n', "Row 3 .*quote"),
+        ('x,y,note\n1,2,"big\n2,4,ok\n3,6,12"\n4,8,ok\n', "Row 2 .*quote"),
+        ('x,note,y\n1,"big,2\n2,ok,4\n3,"a, b",6\n', "Row 2 .*quote"),
+        ('a,b,c\nu,v,"big\nu,v,w\nu,v,w"\nu,v,w\n', "Row 2 .*quote"),
+        ("1,2,3.1\n2,1,4.9\n3,5,7.2\n", "no header: row 1"),
+        ("a,2,3.1\nb,1,4.9\n", "no header: row 1"),
+        (written(TABLE.assign(tags=[["a"]] * 8).to_parquet), "'tags' holds lists"),
+        (zipped({"a.data": CSV, "a.names": "text"}), "'a.data', 'a.names'.*--sheet"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\x00", r"old \.xls"),
+        ("1 3000000:1\n", "past the limit of 2,000,000 features"),
+    ],
+)
+def test_a_doubtful_file_is_refused_with_its_cause(content, message, read):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_the_ways_out(read):
+    assert read(zipped({"a.data": CSV, "a.names": "text"}), sheet="a.data").to_dict("list") == VALUES
+    assert read(written(TABLE.assign(tags=[["a"]] * 8).to_parquet), exclude="tags").to_dict("list") == VALUES
+    assert read("850,852\n1,2\n", header=True).to_dict("list") == {"850": [1], "852": [2]}
+
+
+@pytest.mark.parametrize("delimiter", [",", " ", ";"])
+def test_no_header(delimiter, read):
+    text = "1,2,3.1\n2,1,4.9\n3,5,7.2\n".replace(",", delimiter)
+    assert read(text, header=False).to_dict("list") == {"V1": [1, 2, 3], "V2": [2, 1, 5], "V3": [3.1, 4.9, 7.2]}
+    for target in ("1", "3", "5"):
+        with pytest.raises(InputError, match="no header"):
+            read(text, target=target)
+
+
+def test_a_class_label_is_not_taken_for_a_name(read):
+    with pytest.raises(InputError, match="no header"):
+        read("1,no\n2,yes\n3,yes\n", target="yes")
+
+
+@pytest.mark.parametrize(("header", "target"), [("0,1,2", "2"), ("2019,2020,2021", "2021"), ("850,852,fat", "fat")])
+def test_numbers_that_are_names(header, target, read):
+    assert list(read(CSV.replace("x,z,y", header), target=target)) == header.split(",")
+
+
+def test_row_labels_become_the_index(read):
+    assert read("rownames,x,y\nAda,1,2\nBo,3,5\n").to_dict() == {"x": {"Ada": 1, "Bo": 3}, "y": {"Ada": 2, "Bo": 5}}
+
+
+def test_tokens_for_missing(read):
+    text = "land,x\nNA,-999\nDE,NA\nNA,-999.0\n,4\n"
+    assert read(text).isna().sum().tolist() == [3, 1]
+    assert read(text, na=-999).fillna({"land": "", "x": 0}).to_dict("list") == {
+        "land": ["NA", "DE", "NA", ""],
+        "x": [0, 0, 0, 4],
+    }
+    for content in (CSV, FORMS["workbook"], FORMS["parquet"]):
+        assert read(content, na=[1, 9])["z"].isna().sum() == 3
+
+
+def with_ending(*rows):
+    return TABLE.assign(site=list("aabbccdd"))[["site", "x", "z", "y"]].to_csv(index=False) + "\n".join(rows)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        with_ending("All,43,31,86"),
+        with_ending("Total (n=8),43.0,31,86.0"),
+        with_ending("Gesamt,,,86"),
+        with_ending("Mittel,5.375,3.875,10.75"),
+        with_ending("Suma,43,3.9,86", "Media,5.375,3.875,10.75", "Source: a survey"),
+        with_ending("Gesamt,43,31,86").replace(",", ";").replace(".", ","),
+        CSV + "43,31,86\n",
+        CSV + "All,31,86\n",
+    ],
+)
+def test_a_closing_total_is_known_by_its_values(text, read):
+    with pytest.warns(UserWarning, match="left out") as caught:
+        assert read(text)[["x", "z", "y"]].to_dict("list") == VALUES
+    assert any("Row 10 is a total" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("ending", [["Total,1.5,2,3"], ["All,43,31,86", "d,1,2,3"], ["d,43,2,3"]])
+def test_a_row_that_may_be_a_total_is_asked_about(ending, read):
+    with pytest.raises(InputError, match="Row 10 looks like a total"):
+        read(with_ending(*ending))
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_last_rows_are_kept(read):
+    doubling = pd.DataFrame({"dose": 0.1 * 2.0 ** np.arange(12), "cells": 2 ** np.arange(12)}).round(1)
+    centre_point = pd.DataFrame({"a": [-1, 1, -1, 1, 0], "b": [10, 10, 20, 20, 15], "y": [1, 3, 5, 7, 4]})
+    random = np.random.default_rng(0)
+    draws = [pd.DataFrame(random.poisson(1.0, (8, 3))) for _ in range(100)]
+    draws += [pd.DataFrame(random.normal(size=(12, 2)).round(1)) for _ in range(100)]
+    for frame in (doubling, centre_point, *draws):
+        assert len(read(frame.assign(name=[f"run {row}" for row in frame.index]).add_prefix("c").to_csv())) == len(
+            frame
+        )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_way_agrees_with_the_careful_one(seed, read, monkeypatch):
+    random = np.random.default_rng(seed)
+    spellings = ["1.125", "-0.1", "7", "1e-3", "2E5", "0.1234567890123456789", ".5", "5.", "NA", "", "?", "nan"]
+    rows = [f"{row},{','.join(random.choice(spellings, 3))}" for row in range(40)]
+    text = ("\n", "\r\n")[seed % 2].join(['"a",b,c,d', *rows, *[""] * (seed % 3 == 0)])
+    monkeypatch.setattr(plain, "BLOCK", 50)
+    assert plain.read_plain(text.encode(), Reading()) is not None
+    quick = read(text)
+    pd.testing.assert_frame_equal(quick, read(text.replace(",", ", ")), check_exact=True)
+    assert quick["b"].fillna(-9).tolist() == [
+        -9 if cell in spellings[8:] else float(cell) for cell in (row.split(",")[1] for row in rows)
+    ]
+
+
+def test_rows_whose_lengths_cancel_are_refused(read):
+    with pytest.raises(InputError, match="Row 3 has 3 cells"):
+        read("a,b\n1,2\n3,4,5\n6\n7,8\n")
+
+
+def test_formatted_empty_cells_cost_no_memory(read, monkeypatch):
+    book = openpyxl.Workbook()
+    book.active.append(["x", "y"])
+    for row in range(2, 502):
+        book.active.cell(row, 1, row), book.active.cell(row, 2, row % 7)
+        book.active.cell(row, 16_384).number_format = "0.00"
+    content = written(book.save)
+    monkeypatch.setattr(limits, "MAX_CELLS", 1100)
+    tracemalloc.start()
+    table, peak = read(content), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert table["x"].tolist() == list(range(2, 502)) and peak < 10e6  # the full rows would take 65 MB
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_limit_on_cells_holds_for_each_format(form, read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CELLS", 20)
+    with pytest.raises(InputError, match="past the limit of 20 cells"):
+        read(FORMS[form])
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, lambda data: zipped({"t.csv": data})])
+def test_the_limit_on_bytes_holds_for_what_is_unpacked(pack, read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 10_000)
+    with pytest.raises(InputError, match="unpacked file is past the limit"):
+        read(pack(b"a,b\n" + b"1,2\n" * 10_000))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_damaged_file_gives_a_table_or_a_message(form, read):
+    content, random, refused = FORMS[form], np.random.default_rng(0), 0
+    for place in random.integers(1, len(content), 15):
+        for damaged in (content[:place], content[:place] + random.bytes(4) + content[place + 4 :]):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    read(damaged)
+                except InputError:
+                    refused += 1
+    assert refused
+
+
+def test_data_that_equals_a_header_of_numbers_is_kept(read):
+    assert read("0,1\n5,5\n0,1\n", target="1").to_dict("list") == {"0": [5, 0], "1": [5, 1]}
+
+
+def test_a_long_identifier_keeps_its_digits(read):
+    frame = pd.DataFrame({"id": [2**60 + 1, 2**60 + 2], "y": [1, 2]})
+    for content in (frame.to_csv(index=False), written(frame.to_parquet)):
+        assert read(content, factors="id")["id"].tolist() == [str(2**60 + 1), str(2**60 + 2)]
