@@ -11,12 +11,13 @@ import pandas as pd
 from cyclopts import Parameter
 
 import subsetopt
-from subsetopt.cli.data import Names, TableOptions, load_data
+from subsetopt.cli.data import load_data, load_validation
 from subsetopt.cli.equation import spelled_out, with_fills
 from subsetopt.cli.method import MethodOptions, Objective, assignments, parse_value
 from subsetopt.cli.missing import Policy
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, saving
+from subsetopt.cli.table_options import Names, TableOptions
 from subsetopt.core.certificate import percent
 from subsetopt.core.errors import InputError
 from subsetopt.data.names import match_all
@@ -141,7 +142,7 @@ def tune(
         name: [parse_value(value) for value in listed.split(",")]
         for name, listed in assignments(grid or [], "--grid").items()
     }
-    held = load_data(str(validation), table, objective.classifies, like=data) if validation else None
+    held = load_validation(str(validation), table, objective.classifies, data) if validation else None
     estimator = method.build(data, objective, threads=by != "cv")
     tuned = subsetopt.Tuned(
         estimator,
@@ -149,7 +150,7 @@ def tune(
         cv=folds,
         one_se=one_se,
         grid=values,
-        validation=(held.X, held.y, held.weight) if held else None,
+        validation=held,
         scoring=scoring,
         penalty=penalty,
         n_jobs=objective.jobs,

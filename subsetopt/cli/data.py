@@ -1,80 +1,25 @@
-"""The options that say which table to fit, and the rows, columns and target that result."""
+"""From a file and the options to the rows, columns and target that are fitted."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from cyclopts import Parameter
 
 from subsetopt.cli.checks import check_features, check_finite
 from subsetopt.cli.missing import Policy, fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
+from subsetopt.cli.table_options import TableOptions
 from subsetopt.core.encoding import Encoded, Encoding, Fill, encode
 from subsetopt.core.errors import InputError
 from subsetopt.data.libsvm import SparseTable
 from subsetopt.data.limits import check_cells
 from subsetopt.data.names import match, match_all, split_lists
-from subsetopt.data.reader import open_table
-from subsetopt.data.reading import Reading
 from subsetopt.data.table import Table
 from subsetopt.estimators.quadratic import QuadraticTerms
-
-Names = Annotated[list[str], Parameter(show_default=False, allow_leading_hyphen=True)]
-
-
-@Parameter(name="*", group="Table")
-@dataclass(kw_only=True)
-class FileOptions:
-    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
-    """--no-header names the columns V1, V2, ...; --header accepts names that look like data."""
-    na: Names | None = None
-    """What is missing besides an empty cell, in place of NA, NULL and such. Repeat it, or list them with commas."""
-    decimal: Literal[".", ","] | None = None
-    """The decimal mark, where the file leaves it in doubt."""
-    sheet: str | None = None
-    """The sheet of a workbook, or the file in a zip archive."""
-
-    @property
-    def tokens(self) -> tuple[str, ...] | None:
-        return None if self.na is None else tuple(token.strip() for item in self.na for token in item.split(","))
-
-    def open(self, path: str, wanted: list[str], verbatim: bool, lenient: bool = False) -> Table | SparseTable:
-        reading = Reading(
-            wanted=tuple(wanted),
-            header=self.header,
-            na=self.tokens,
-            decimal=self.decimal,
-            sheet=self.sheet,
-            verbatim=verbatim,
-            lenient=lenient,
-        )
-        return open_table(path, reading)
-
-
-@Parameter(name="*", group="Table")
-@dataclass(kw_only=True)
-class TableOptions(FileOptions):
-    target: str
-    """The column to predict."""
-    include: Names = field(default_factory=list)
-    """Features that are always in the model. Repeat it, or list them with commas."""
-    exclude: Names = field(default_factory=list)
-    """Columns to leave out, such as an identifier."""
-    factor: Names = field(default_factory=list)
-    """Columns to treat as categories, whatever they hold."""
-    group: Names = field(default_factory=list)
-    """Features, with commas, that enter and leave together. Repeat it for each group."""
-    weights: str | None = None
-    """A column of row weights."""
-    degree: Literal[1, 2] = 1
-    """2 adds squares and interactions."""
-    missing: Policy | None = None
-    """drop leaves out incomplete rows, as is done by default for up to half of them. level makes missing a level of
-    a factor. impute also fills in numbers, with their mean."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,47 +134,36 @@ def _expansion(X: pd.DataFrame, weight: Any, fills: dict[str, Fill], unwanted: l
     return whole.restricted([term for term in whole.terms_ if term not in dropped])
 
 
-def _dense_frame(table: Table | SparseTable, names: list[str], text: list[str]) -> pd.DataFrame:
+def _cells(table: Table | SparseTable, roles: Roles, options: TableOptions) -> tuple[pd.DataFrame, Encoded | None]:
+    """The columns that have a role. Features that can stay sparse come apart from the frame."""
+    names = [*roles.features, *roles.fixed]
     if isinstance(table, Table):
-        return table.frame(names, text)
-    check_cells(len(table.places) * len(names))
-    return table.frame(names, text, dense=True)
-
-
-def _sparse_features(table: SparseTable, names: list[str]) -> Encoded:
-    return Encoded(Encoding(len(names), tuple(names), {}), table.matrix(names))
-
-
-def load_data(path: str, options: TableOptions, classifies: bool, like: Data | None = None) -> Data:
-    """With `like`, the table is a second one, whose columns are to be read and expanded as that one's were."""
-    terms = like.expansion.terms_ if like and like.expansion else {}
-    inherited = [name for name in like.names if name not in terms] if like else []
-    levelled = (
-        list(like.X.select_dtypes(exclude=["number", "bool"])) if like and not isinstance(like.X, Encoded) else []
-    )
-    table = options.open(path, [options.target, *inherited], verbatim=bool(options.factor or levelled))
-    roles = _roles(table, options)
-    features = [match(name, table.names, "The first table") for name in inherited] or roles.features
-    text = [*roles.factors, *(match(name, table.names, "The first table") for name in levelled)]
-    stays_sparse = isinstance(table, SparseTable) and options.degree == 1 and not text
-    dense = [] if stays_sparse else features
-    frame = _dense_frame(table, [*dense, *roles.fixed], text).astype(dict.fromkeys(roles.factors, "category"))
-    filled = fillable(frame[dense], options.missing)
-    rows = usable_rows(frame, options.missing, filled, roles.fixed)
-    check_finite(rows)
-    weight = None if roles.weights is None else _weights(rows[roles.weights])
-    X: Any = rows[dense]
-    fills: dict[str, Fill] = {}
-    expansion = like.expansion if like else None
-    if isinstance(table, SparseTable) and stays_sparse:
-        X = _sparse_features(table, features)
-    elif like:
-        X = X.set_axis(inherited, axis=1)
+        frame = table.frame(names, roles.factors)
+    elif options.degree == 1 and not roles.factors:
+        encoding = Encoding(len(roles.features), tuple(roles.features), {})
+        return table.frame(roles.fixed, dense=True), Encoded(encoding, table.matrix(roles.features))
     else:
-        check_features(frame[dense], roles.factors)
-        X, fills = plan_fills(X, filled, weight)
-        expansion = _expansion(X, weight, fills, roles.unwanted_terms) if options.degree == 2 else None
-    X = expansion.transform(X) if expansion else X
+        check_cells(len(table.places) * len(names))
+        frame = table.frame(names, roles.factors, dense=True)
+    return frame.astype(dict.fromkeys(roles.factors, "category")) if roles.factors else frame, None
+
+
+def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.DataFrame, Any]:
+    """The rows that can be used, and their weights."""
+    rows = usable_rows(frame, policy, fillable(frame.drop(columns=roles.fixed), policy), roles.fixed)
+    check_finite(rows)
+    return rows, None if roles.weights is None else _weights(rows[roles.weights])
+
+
+def load_data(path: str, options: TableOptions, classifies: bool) -> Data:
+    table = options.open(path, [options.target], verbatim=bool(options.factor))
+    roles = _roles(table, options)
+    frame, sparse_features = _cells(table, roles, options)
+    rows, weight = _rows(frame, roles, options.missing)
+    check_features(frame.drop(columns=roles.fixed), roles.factors)
+    X, fills = plan_fills(rows.drop(columns=roles.fixed), options.missing, weight)
+    expansion = _expansion(X, weight, fills, roles.unwanted_terms) if options.degree == 2 else None
+    X = sparse_features or (expansion.transform(X) if expansion else X)
     chosen = {
         "include": match_all(options.include, _names(X), "--include"),
         "groups": [match_all([group], _names(X), "--group") for group in options.group],
@@ -245,3 +179,17 @@ def load_data(path: str, options: TableOptions, classifies: bool, like: Data | N
         fills=fills,
         na=options.tokens,
     )
+
+
+def load_validation(path: str, options: TableOptions, classifies: bool, first: Data) -> tuple[Any, Any, Any]:
+    """X, y and the weights of a second table, whose columns are read and expanded as the first one's were."""
+    terms = first.expansion.terms_ if first.expansion else {}
+    features = [name for name in first.names if name not in terms]
+    factors = [] if isinstance(first.X, Encoded) else list(first.X.select_dtypes(exclude=["number", "bool"]))
+    table = options.open(path, [options.target, *features], verbatim=bool(factors))
+    own = {name: match(name, table.names, "The first table") for name in features}
+    roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
+    frame, sparse_features = _cells(table, roles, options)
+    rows, weight = _rows(frame, roles, options.missing)
+    X = sparse_features or rows[roles.features].set_axis(features, axis=1)
+    return first.expansion.transform(X) if first.expansion else X, _target(rows[roles.target], classifies), weight

@@ -11,8 +11,9 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from subsetopt import constraints
-from subsetopt.cli.data import Data, Names
+from subsetopt.cli.data import Data
 from subsetopt.cli.notices import notice
+from subsetopt.cli.table_options import Names
 from subsetopt.core.errors import InputError, suggestion
 from subsetopt.core.losses import CLASSIFICATION
 from subsetopt.data.names import match_all

@@ -80,11 +80,12 @@ def _with_missing_level(column: pd.Series, name: str) -> pd.Categorical:
     return pd.Categorical(column.astype(str).where(column.notna(), LEVEL), [*levels, LEVEL])
 
 
-def plan_fills(features: pd.DataFrame, filled: list[str], weight: Any) -> tuple[pd.DataFrame, dict[str, Fill]]:
+def plan_fills(features: pd.DataFrame, policy: Policy | None, weight: Any) -> tuple[pd.DataFrame, dict[str, Fill]]:
     """The features with missing as a level of each factor, and what stands in for a missing value, by column.
 
     Numbers keep their gaps, since each fold fills them from its own rows.
     """
+    filled = fillable(features, policy)
     if not filled:
         return features, {}
     counts, features = features[filled].isna().sum(), features.copy(deep=False)

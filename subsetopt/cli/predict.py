@@ -14,17 +14,16 @@ import pandas as pd
 
 from subsetopt.cli.checks import check_finite
 from subsetopt.cli.commands import File
-from subsetopt.cli.data import FileOptions, Names
 from subsetopt.cli.equation import fills_used
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import check_targets
+from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions, Names
 from subsetopt.core.encoding import Encoded
 from subsetopt.data.names import key, match, match_all, tidy
 from subsetopt.data.numbers import number
 from subsetopt.estimators.storage import plain, read_saved, reduced
 from subsetopt.report.sheets import check_sheet_name, to_csv, write_sheet
 
-DEFAULT_FILE = FileOptions()
 TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -55,20 +54,20 @@ def _truths_as_numbers(column: pd.Series) -> pd.Series:
 
 def _usable(rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Mapping[str, Any]) -> pd.DataFrame:
     """The rows that the model can predict, as it spells them. The others are counted."""
-    lacking = rows.drop(columns=list(fills)).isna().any(axis=1)
+    lacking = rows.drop(columns=list(fills)).isna().to_numpy(bool).any(axis=1)
     if lacking.any():
         notice(
             f"{lacking.sum()} rows lack a value that the model needs, and get no prediction; the first is row "
-            f"{lacking.idxmax()}."
+            f"{rows.index[lacking][0]}."
         )
     columns, usable = {}, ~lacking
     for name, column in rows.items():
         columns[name] = _as_levels(column, factors[name]) if name in factors else _truths_as_numbers(column)
-        unseen = column.notna() & columns[name].isna()
+        unseen = column.notna().to_numpy(bool) & columns[name].isna().to_numpy(bool)
         if unseen.any():
             notice(
                 f"{unseen.sum()} rows have a level of {name!r} that the model has not seen, and get no prediction; "
-                f"the first is {column[unseen].iloc[0]!r} in row {unseen.idxmax()}."
+                f"the first is {column[unseen].iloc[0]!r} in row {rows.index[unseen][0]}."
             )
         usable &= ~unseen
     return pd.DataFrame(columns, rows.index)[usable]

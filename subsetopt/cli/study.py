@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,13 +13,12 @@ from subsetopt.cli.data import data_columns
 from subsetopt.cli.method import parse_value
 from subsetopt.cli.missing import usable_rows
 from subsetopt.cli.notices import notice
+from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions
 from subsetopt.core.encoding import encode
-from subsetopt.data.reader import open_table
-from subsetopt.data.reading import Reading
 
 
-def _design_matrix(path: Path) -> Any:
-    table = open_table(path, Reading())
+def _design_matrix(options: FileOptions, path: Path) -> Any:
+    table = options.open(str(path), [], verbatim=False)
     matrix = encode(usable_rows(table.frame(data_columns(table, [])), "drop")).matrix
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
@@ -34,6 +34,7 @@ def study(
     repetitions: int | None = None,
     jobs: Annotated[int, Parameter(name=["--jobs", "--n-jobs"])] = -1,
     scheduler: str | None = None,
+    options: FileOptions = DEFAULT_FILE,
 ) -> None:
     """Run a simulation study. Run the same command again to resume it.
 
@@ -60,6 +61,7 @@ def study(
     from subsetopt.studies.digest import summarise
 
     kinds = [parse_value(kind) for kind in beta_type or []]
-    chosen = load_study(name, _design_matrix).narrowed(repetitions, snr=snr or [], rho=rho or [], beta_type=kinds)
+    whole = load_study(name, partial(_design_matrix, options))
+    chosen = whole.narrowed(repetitions, snr=snr or [], rho=rho or [], beta_type=kinds)
     print(summarise(chosen, run_study(chosen, out, n_jobs=jobs, scheduler=scheduler)))
     notice(f"Wrote results.csv, report.html and the figures to {out}.")
