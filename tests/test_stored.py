@@ -8,6 +8,7 @@ import pytest
 from oracle import ROOT, optimum
 
 import subsetopt
+from subsetopt.estimators.storage import read_saved
 from subsetopt.studies import run_study, runner
 
 STORED, TABLE = ROOT / "tests" / "stored", pd.read_csv(ROOT / "examples" / "diabetes.csv")
@@ -31,3 +32,12 @@ def test_study_folder_of_version_1(tmp_path, monkeypatch):
     folder = shutil.copytree(STORED / "study-1", tmp_path / "study")
     monkeypatch.setattr(runner, "run_cell", None)  # every cell is there already
     assert list(run_study(STORED / "study-1.toml", folder, report=False)["method"]) == ["best_subset", "lasso"]
+
+
+def test_model_of_version_2():
+    """It was fitted with --degree 2 --missing impute --na -999, with every fifth bmi and every third sex missing."""
+    pipeline, na = read_saved(STORED / "model-2.json")
+    sex = X["sex"].map({1: "one", 2: "two"}).mask(X.index % 3 == 0)
+    gappy = X.assign(bmi=X["bmi"].mask(X.index % 5 == 0), sex=sex)
+    assert np.sum((y - pipeline.predict(gappy)) ** 2) == pytest.approx(pipeline[-1].rss_)
+    assert pipeline[-1].selected_ == ["sex", "bmi", "s5", "bmi^2"] and na == ["-999"]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from oracle import objective, simulate
 
+from subsetopt.cli.main import main
 from subsetopt.data import limits
 
 X, y = simulate(40, 3, 2, 0.3, 8)
@@ -114,3 +115,36 @@ def test_a_table_past_the_limit_is_refused(limit, form, run, monkeypatch):
     monkeypatch.setattr(limits, limit, 100)
     Path("table").write_bytes(SAVED[form].encode() if form == "clean" else SAVED[form])
     assert "past the limit" in run("fit", "table", *FIT, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "noticed"),
+    [
+        ("case", [*range(1, 20), *range(25, 46)], True),
+        ("PatientID", np.arange(40) ** 2 + 1000, True),
+        ("subject_id", np.arange(40) // 4, True),
+        ("lipid", np.arange(40) ** 2, False),
+        ("rooms", np.arange(40) % 7, False),
+    ],
+)
+def test_a_counter_gets_a_notice(name, values, noticed, tmp_path, capsys):
+    TABLE.assign(**{name: values}).to_csv(tmp_path / "table.csv", index=False)
+    assert main(["fit", str(tmp_path / "table.csv"), *map(str, FIT)]) == 0
+    assert (f"{name!r} looks like a counter" in capsys.readouterr().err) == noticed
+
+
+@pytest.mark.parametrize("name", ["rownames", "row.names"])
+def test_row_labels_can_be_named(name, run):
+    TABLE.to_csv("table.csv", index_label=name)
+    every = ("fit", "table.csv", "--target", "price", "--k", 5, "--json")
+    assert run(*every)["selected"] == run(*every, "--exclude", name)["selected"] == ["größe", "b", "income", "kind"]
+    assert run(*every, "--include", name)["selected"][0] == name
+
+
+def test_no_header(run):
+    TABLE.to_csv("table.data", index=False, header=False, sep=" ")
+    assert "--no-header" in run("fit", "table.data", "--target", "V5", "--k", 3, fails=True)
+    fit = run("fit", "table.data", "--no-header", "--target", "V5", "--k", 3, "--save", "model.json", "--json")
+    assert fit["selected"] == ["V1", "V3", "V4"] and fit["rows_used"] == 40
+    predicted = run("predict", "model.json", "table.data", "--no-header", "--json")["prediction"]
+    assert ((TABLE["Price"] - predicted) ** 2).sum() == pytest.approx(fit["rss"])
