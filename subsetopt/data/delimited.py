@@ -96,10 +96,17 @@ def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[int, int]
     return (found, alike) if telling and 2 * alike >= len(rows) else (0, 0)
 
 
+def _is_run_of_numbers(cell: str) -> bool:
+    parts = cell.split()
+    return len(parts) > 1 and all(map(is_number, parts)) and not is_number(cell)
+
+
 def _delimiter(data: bytes, reading: Reading) -> str:
     heads = {delimiter: _first_rows(data, delimiter) for delimiter in DELIMITERS}
     merits = {delimiter: _merit(rows, delimiter, reading) for delimiter, rows in heads.items()}
     best = max(DELIMITERS, key=lambda delimiter: merits[delimiter])
+    if merits[best] == merits[" "] != (0, 0) and any(_is_run_of_numbers(cell) for row in heads[best] for cell in row):
+        return " "  # aligned numbers, and then a tab before a name, as in the classic auto-mpg.data
     if merits[best][0] or reading.header is False:
         return best
     # One column, whose cells may hold decimal commas or spaces, has a name that no delimiter splits off.

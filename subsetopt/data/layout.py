@@ -123,7 +123,8 @@ class _Body:
             return False
         if holds_numbers(self.sample, column, self.reading):
             return True
-        return alone and (short or (len(self.kept) > 2 and not self.reading.lenient))
+        is_level = any(other is not row and other[column : column + 1] == [cell] for other in self.sample)
+        return alone and (short or (len(self.kept) > 2 and not is_level and not self.reading.lenient))
 
     def _add(self, line: int, row: Row) -> None:
         if self._is_short(row) or (self.delimiter and filled(row[len(self.names) :])):
@@ -149,7 +150,7 @@ def _has_unheaded_labels(header: Row, sample: list[Row]) -> bool:
     return rest_are_notes and distinct and any(row[-1] != "" for row in longer)
 
 
-def _without_header(rows: list[Row], reading: Reading) -> tuple[int, list[str]]:
+def _without_header(rows: list[Row], delimiter: str, reading: Reading) -> tuple[int, list[str]]:
     """The position of the first row of data, which is the first that is no title, and the columns' names."""
     start = 0
     if max(map(filled, rows)) > 1:
@@ -159,7 +160,8 @@ def _without_header(rows: list[Row], reading: Reading) -> tuple[int, list[str]]:
         ]
         start = titles.index(False) if not all(titles) else 0
     used = [column for row in rows[start:] for column, cell in enumerate(row) if cell != ""]
-    return start, numbered(max(used) + 1)
+    margin = 0 if delimiter else min(used)  # a table may stand anywhere in a sheet
+    return start, [""] * margin + numbered(max(used) + 1 - margin)
 
 
 def lay_out(lines: Iterator[Line], delimiter: str, reading: Reading) -> Table:
@@ -170,7 +172,7 @@ def lay_out(lines: Iterator[Line], delimiter: str, reading: Reading) -> Table:
         raise InputError("The file is empty.")
     rows, header = [row for _, row in full], []
     if reading.header is False:
-        position, names = _without_header(rows, reading)
+        position, names = _without_header(rows, delimiter, reading)
         start = full[position][0] if position else 1
     else:
         position = find_header(full, reading)
@@ -179,6 +181,8 @@ def lay_out(lines: Iterator[Line], delimiter: str, reading: Reading) -> Table:
     sample = [row for line, row in full if line >= start]
     if delimiter and header and _has_unheaded_labels(header, sample):
         names = ["", *names]
+    elif delimiter == " " and names[0] == "#" and all(len(row) < len(names) for row in sample):
+        names = names[1:]  # NumPy's savetxt writes the header as a comment
     body = _Body(names, header, sample, delimiter, reading)
     body.read(chain((line for line in head if line[0] >= start), lines))
     above = [f"The table starts in row {full[position][0]}; what is above it is left out."] if position else []

@@ -53,6 +53,7 @@ FORMS = {
     "aligned": TABLE.to_string(index=False).encode(),
     "aligned with labels": TABLE.to_string().encode(),
     "spaces and a tab": CSV.replace(",", "  ").replace("5  ", "5\t", 1).encode(),
+    "savetxt": written(np.savetxt, X=TABLE, header="x z y"),
     "gzip": gzip.compress(CSV.encode()),
     "bzip2": bz2.compress(CSV.encode()),
     "xz": lzma.compress(CSV.encode()),
@@ -315,3 +316,17 @@ def test_a_long_identifier_keeps_its_digits(read):
     frame = pd.DataFrame({"id": [2**60 + 1, 2**60 + 2], "y": [1, 2]})
     for content in (frame.to_csv(index=False), written(frame.to_parquet)):
         assert read(content, factors="id")["id"].tolist() == [str(2**60 + 1), str(2**60 + 2)]
+
+
+def test_aligned_numbers_before_a_tab(read):
+    table = read('18.0   8   ?\t"town car"\n15.0   6  95\t"van"\n', header=False).fillna(0)
+    assert table.to_dict("list") == {"V1": [18, 15], "V2": [8, 6], "V3": [0, 95], "V4": ["town car", "van"]}
+
+
+def test_a_sheet_without_a_header_may_have_a_margin(read):
+    content = written(TABLE.to_excel, header=False, index=False, startcol=2, startrow=1)
+    assert read(content, header=False).to_dict("list") == dict(zip(["V1", "V2", "V3"], VALUES.values(), strict=True))
+
+
+def test_a_closing_row_that_holds_only_a_level_is_data(read):
+    assert read("g,z,y\na,2,3\nb,5,6\nb,,\n")["g"].tolist() == ["a", "b", "b"]
