@@ -57,8 +57,8 @@ def _usable(rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Map
     lacking = rows.drop(columns=list(fills)).isna().to_numpy(bool).any(axis=1)
     if lacking.any():
         notice(
-            f"{lacking.sum()} rows lack a value that the model needs, and get no prediction; the first is row "
-            f"{rows.index[lacking][0]}."
+            f"No prediction for {lacking.sum()} of {len(rows)} rows, which lack a value that the model needs; the "
+            f"first is row {rows.index[lacking][0]}."
         )
     columns, usable = {}, ~lacking
     for name, column in rows.items():
@@ -66,8 +66,8 @@ def _usable(rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Map
         unseen = column.notna().to_numpy(bool) & columns[name].isna().to_numpy(bool)
         if unseen.any():
             notice(
-                f"{unseen.sum()} rows have a level of {name!r} that the model has not seen, and get no prediction; "
-                f"the first is {column[unseen].iloc[0]!r} in row {rows.index[unseen][0]}."
+                f"No prediction for {unseen.sum()} of {len(rows)} rows, which have a level of {name!r} that the model "
+                f"has not seen; the first is {column[unseen].iloc[0]!r} in row {rows.index[unseen][0]}."
             )
         usable &= ~unseen
     return pd.DataFrame(columns, rows.index)[usable]

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 from scipy import sparse
 
+from subsetopt.cli.checks import check_features
 from subsetopt.cli.data import data_columns
 from subsetopt.cli.method import parse_value
 from subsetopt.cli.missing import usable_rows
@@ -19,7 +20,9 @@ from subsetopt.core.encoding import encode
 
 def _design_matrix(options: FileOptions, path: Path) -> Any:
     table = options.open(str(path), [], verbatim=False)
-    matrix = encode(usable_rows(table.frame(data_columns(table, [])), "drop")).matrix
+    frame = table.frame(data_columns(table, []))
+    check_features(frame, declared=())
+    matrix = encode(usable_rows(frame, "drop")).matrix
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
