@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,13 +18,13 @@ from subsetopt.cli.missing import Policy
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, saving
 from subsetopt.cli.table_options import Names, TableOptions
-from subsetopt.core.certificate import percent
 from subsetopt.core.errors import InputError
 from subsetopt.data.names import match_all
 from subsetopt.estimators.catalogue import make_method
 from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.storage import read_saved
 from subsetopt.report import text
+from subsetopt.report.summaries import gap_text
 from subsetopt.selection.certify import INHERITED
 
 File = Annotated[
@@ -160,6 +160,7 @@ def tune(
         "by": tuned.by,
         "chosen": tuned.best_params_,
         "proved": tuned.proved_,
+        "criterion_certificate": tuned.criterion_certificate_ and asdict(tuned.criterion_certificate_),
     }
     record |= {"score": tuned.best_score_, "scoring": tuned.score_name_, "table": tuned.table_.to_dict("records")}
     drawings = [("plot_tuning", tuned), *_path_drawings(tuned.path_)]
@@ -217,14 +218,7 @@ def compare(
         .round({"seconds": 2})
         .rename(columns={"error": frame.attrs["scoring"]})
     )
-    shown.insert(
-        5,
-        "gap",
-        [
-            "optimal" if r.status == "optimal" else percent(r.gap) if r.gap == r.gap else r.status
-            for r in frame.itertuples()
-        ],
-    )
+    shown.insert(5, "gap", [gap_text(row.status, row.gap) for row in frame.itertuples()])
     notes = ["gap: how far the method's subset, refitted, can be from the best subset of its size"]
     if not frame["proved"].all():
         notes.append(f"Not every exact fit was proved optimal in: {', '.join(frame['method'][~frame['proved']])}.")

@@ -32,6 +32,8 @@ class Objective:
     """Fit no intercept."""
     no_standardize: bool = False
     """Penalise the coefficients in original units."""
+    weight_kind: Literal["auto", "counts", "relative"] = "auto"
+    """Whether --weights repeat rows, or are relative as in R's lm. auto takes whole numbers for counts."""
     time_limit: float | None = None
     """Seconds for the exact solves: 60 by default, 120 for compare. inf is no limit."""
     jobs: Annotated[int | None, Parameter(name=["--jobs", "--n-jobs"])] = None
@@ -46,6 +48,7 @@ class Objective:
         if self.quantile is not None and self.loss != "quantile":
             raise InputError("--quantile goes with --loss quantile.")
         own = {"loss": self.loss, "fit_intercept": not self.no_intercept, "standardize": not self.no_standardize}
+        own["weight_kind"] = self.weight_kind
         return data.options | own | ({} if self.quantile is None else {"quantile": self.quantile})
 
 

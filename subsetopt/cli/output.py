@@ -38,7 +38,7 @@ def check_targets(sources: Sequence[str | Path | None], targets: Sequence[Path |
 
 
 def certificate_record(proof: Certificate | None) -> dict[str, Any]:
-    names = ("objective", "lower_bound", "gap", "status", "seconds", "nodes", "solver")
+    names = ("objective", "lower_bound", "gap", "status", "seconds", "nodes", "solver", "covers")
     return {name: getattr(proof, name, "uncertified" if name == "status" else None) for name in names}
 
 
@@ -48,7 +48,7 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
     record |= {"selected": model.selected_, "coefficients": coefficients, "intercept": model.intercept_}
     record |= {"terms": term_records(model, expansion)} if expansion else {}
     record |= {"fills": fills_used(model, expansion)} if model.encoding_.fills else {}
-    record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_}
+    record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_, "n": model.n_observations_}
     record |= {"classes": model.classes_} if hasattr(model, "classes_") else {}
     record |= certificate_record(getattr(model, "certificate_", None))
     others = [model_record(other, expansion) for other in getattr(model, "runners_up_", [])]

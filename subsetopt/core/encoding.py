@@ -214,6 +214,7 @@ class Encoded:
     encoding: Encoding
     matrix: Any
     gaps: Mapping[int, Bools] = field(default_factory=dict)  # by feature, the rows whose number was missing
+    given_sparse: bool = False  # as opposed to made so from a frame
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -264,7 +265,7 @@ def encode(X: Table, intercept: bool = True, exclude: Any = None, fills: Mapping
     if frame is None:
         matrix = _as_array(X)
         encoding = Encoding(matrix.shape[1], None, {})
-        return Encoded(encoding, encoding._finite(matrix))
+        return Encoded(encoding, encoding._finite(matrix), given_sparse=sparse.issparse(matrix))
     if 0 in frame.shape:
         raise InputError(f"X has {frame.shape[0]} rows and {frame.shape[1]} columns; it needs one of each.")
     names = Encoding(frame.shape[1], _names(frame), {})

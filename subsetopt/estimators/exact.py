@@ -112,10 +112,12 @@ def _fingerprint(sample: Sample, *settings: Any) -> str:
     digest = hashlib.sha256(repr((matrix.shape, problem.include, problem.centred, *settings)).encode())
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix).sorted_indices()
+    if sample.table.given_sparse:
         parts: Any = (matrix.indptr, matrix.indices, matrix.data)
     else:
         step = max(1, 2**20 // matrix.shape[1])
-        parts = (matrix[start : start + step] for start in range(0, len(matrix), step))
+        parts = (matrix[start : start + step] for start in range(0, matrix.shape[0], step))
+        parts = (part.toarray() if sparse.issparse(part) else part for part in parts)
     target = np.asarray(sample.y).ravel() if sample.classes is None else np.asarray(sample.y) == sample.classes[1]
     weight = 1.0 if sample.weight is None else sample.weight
     for group in (parts, (target, weight, problem.owner, problem.allowed)):

@@ -49,13 +49,15 @@ def save(
     encoding, proof = model.encoding_, getattr(model, "certificate_", None)
     content = {
         "format": FORMAT,
-        "version": 1,
+        "version": VERSION,
         "method": next(cls.__name__ for cls in type(model).__mro__ if cls in CLASSES.values()),
         "parameters": model.get_params(deep=False),
         "feature_count": encoding.count,
         "features": encoding.given_names,
         "levels": dict(encoding.levels),
         "drop_first": bool(encoding.drop_first),
+        "fills": dict(encoding.fills),
+        "na": na,
         "support": np.flatnonzero(model.support_),
         "coefficients": {column: model.coef_[column] for column in np.flatnonzero(model.coef_)},
         "intercept": model.intercept_,
@@ -65,8 +67,6 @@ def save(
         "expansion": expansion
         and {"terms": expansion.terms_, "centres": expansion.centres_, "levels": expansion.levels_},
     }
-    if encoding.fills or na is not None:  # a reader of version 1 would pass over these, and predict wrongly
-        content |= {"version": 2, "fills": dict(encoding.fills), "na": na}
     write_text(path, json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n")
 
 

@@ -4,12 +4,13 @@ import itertools
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracle import KINDS, awkward, dataset, objective, optimum, reference, simulate, subsets, tolerance
 from scipy import sparse
 
 from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InputError, PenalizedSubset
-from subsetopt.core import columns
+from subsetopt.core import columns, encoding
 from subsetopt.heuristics import local
 from subsetopt.search import dense, frontier, native, wide
 
@@ -224,3 +225,12 @@ def test_more_runners_up_are_asked_for_than_there_are_subsets():
     model = BestSubset(3, n_best=10**12).fit(X, y)
     listed = [other.certificate_.objective for other in (model, *model.runners_up_)]
     assert listed == pytest.approx(sorted(objective(X, y, subset) for subset in subsets(8, 3, exact=True)))
+
+
+def test_a_checkpoint_does_not_depend_on_how_a_frame_is_encoded(tmp_path, monkeypatch):
+    random = np.random.default_rng(0)
+    X, y = pd.DataFrame({"a": random.random(200), "f": pd.Categorical(np.arange(200) % 40)}), random.random(200)
+    model = BestSubset(1, checkpoint=tmp_path / "search.gz")
+    expected = model.fit(X, y).rss_
+    monkeypatch.setattr(encoding, "SMALL_CELLS", 0)
+    assert sparse.issparse(encoding.encode(X).matrix) and model.fit(X, y).rss_ == pytest.approx(expected)
