@@ -9,10 +9,12 @@ import numpy as np
 
 from subsetopt.core.arrays import Floats, Ints, indices
 from subsetopt.core.errors import InputError, check_choice, check_number
+from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.core.twins import Twins
 from subsetopt.estimators.base import Regressor, Sample, parameters
 from subsetopt.estimators.penalized import AlphaModel
+from subsetopt.penalized import homotopy
 from subsetopt.penalized.fused import FusedProgram
 from subsetopt.penalized.programs import MAX_CELLS, DantzigProgram, GroupProgram
 
@@ -115,39 +117,35 @@ class Lars(Regressor, AlphaModel):
     method: str = "lasso"
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        from sklearn.linear_model import lars_path
-
         problem, method = sample.problem, check_choice("method", self.method, ("lasso", "lar"))
         if problem.X.count * problem.X.rows > MAX_CELLS:
             raise InputError(f"Lars takes at most {MAX_CELLS:,} cells. Use Lasso, or screen the features first.")
+        columns, length = self._columns(problem), sample.design.target_length
+        penalties = (problem.scale * problem.candidates[problem.owner])[columns]
+        small, resolution = problem.compressed(), problem.resolution[np.append(columns, -1)]
+        knots = homotopy.knots(small.X.take(columns), small.y, penalties, resolution, lasso=method == "lasso")
+        path = [next(knots)]
+        if values is None:
+            path += knots
+            levels = np.array([knot.level for knot in path])
+            alphas = levels * length
+        else:
+            alphas = self._levels(sample, values, path[0].level * length)
+            levels = alphas / length
+            while path[-1].level > levels.min():
+                path.append(next(knots))
+        fits = (homotopy.coefficients_at(path, level, len(columns)) for level in levels.tolist())
+        return [
+            Solution.of_coefficients(problem, columns, coefficients, {"alpha": alpha})
+            for alpha, coefficients in zip(alphas.tolist(), fits, strict=True)
+        ]
+
+    @staticmethod
+    def _columns(problem: Problem) -> Ints:
+        """The columns that may enter. Of copies with the same penalty, only the first does."""
         usable = problem.allowed[problem.owner] & (problem.norms > 0)
-        free = np.flatnonzero(usable & problem.candidates[problem.owner] & (problem.scale > 0))
-        fixed = problem.refit((), np.setdiff1d(np.flatnonzero(usable), free))
-        held = fixed.columns[fixed.independent]
         if not problem.grouped:
+            free = np.flatnonzero(usable & problem.candidates)
             first = Twins(problem).first(free)
-            free = free[(first == free) | ~np.isclose(problem.scale[first], problem.scale[free], 1e-12, 0)]
-        block = np.vstack([problem.X.take(free) / problem.scale[free, None], problem.y]).T
-        shares = np.linalg.lstsq(problem.X.take(held).T, block)[0]
-        block -= problem.X.take(held).T @ shares
-        # scikit-learn stops at an absolute alpha near 1e-7, so y is scaled up to put that out of the way.
-        boost, knots, table = 1e6 * len(block), np.zeros(1), np.zeros((len(free), 1))
-        if len(free) and np.abs(block[:, -1] @ block[:, :-1]).max() > 1e-14:
-            # On wide data the last knots, next to an exact fit, are rounding.
-            least = (
-                1e-8 * boost * np.abs(block[:, -1] @ block[:, :-1]).max() / len(block) * (len(free) + 2 > len(block))
-            )
-            knots, _, table = lars_path(
-                block[:, :-1], boost * block[:, -1], method=method, max_iter=20 * len(free), alpha_min=least
-            )
-        knots, table = knots * len(block) / boost * sample.design.target_length, table / boost
-        solutions = []
-        for alpha in (knots if values is None else self._levels(sample, values, knots[0])).tolist():
-            sizes = np.array([np.interp(-alpha, -knots, row) for row in table])
-            sizes[np.abs(sizes) < 1e-14 * np.abs(sizes).max(initial=0)] = 0.0
-            coefficients = np.zeros(problem.X.count)
-            coefficients[free], coefficients[held] = (sizes / problem.scale[free], shares @ np.append(-sizes, 1))
-            solutions.append(
-                Solution.of_coefficients(problem, np.arange(problem.X.count), coefficients, {"alpha": alpha})
-            )
-        return solutions
+            usable[free] = (first == free) | ~np.isclose(problem.scale[first], problem.scale[free], 1e-12, 0)
+        return np.flatnonzero(usable)

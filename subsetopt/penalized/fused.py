@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from subsetopt.core.problem import Problem
 from subsetopt.penalized.programs import Fit, Program
 
 DIRECT_LIMIT = 100  # columns beyond the rows, up to which the p-by-p system is solved as it is
+NEGLIGIBLE = 1e-16  # a smaller penalty is lost in rounding, and leaves the interior-point method no gap to close
 
 
 class _Squares(Smooth):
@@ -71,6 +73,14 @@ class FusedProgram(Program):
         terms = sparse.hstack([sparse.eye_array(count), sparse.csr_array((entries, where), shape=(count, edges))])
         self.terms, self.fusion = sparse.csc_array(sparse.diags_array(self.scale) @ terms), fusion
 
+    def _unpenalised(self) -> Fit:
+        """Least squares with the ridge, which like the other penalties spares the included features."""
+        problem = self.problem
+        fit = replace(problem, scale=problem.scale * problem.candidates[problem.owner]).refit((), self.columns)
+        coefficients = np.zeros(problem.X.count)
+        coefficients[self.columns] = fit.coefficients
+        return coefficients, 0.0
+
     def path(self, alphas: Floats) -> Iterator[Fit]:
         problem, count = self.problem, self.terms.shape[1]
         smooth = _Squares(self.X, problem.y, problem.ridge * self.scale**2 / 2)
@@ -78,6 +88,9 @@ class FusedProgram(Program):
             levels = np.where(np.arange(count) < len(self.scale), alpha, alpha if self.fusion is None else self.fusion)
             rows = self.terms @ sparse.diags_array(levels / self.length)
             sizes = abs(rows).max(axis=0).toarray().ravel()
+            if sizes.max() < NEGLIGIBLE:
+                yield self._unpenalised()
+                continue
             rows = rows @ sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
             point, _, converged = interior_point(Loss("absolute"), rows, np.zeros(count), sizes + 1e-30, smooth, 1e-11)
             if not converged:

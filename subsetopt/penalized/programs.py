@@ -21,6 +21,7 @@ from subsetopt.core.problem import Problem
 
 MAX_CELLS = 50_000_000
 ZERO = 1e-7  # an interior-point solver's zero, relative to the length of y
+TOLERANCES = (1e-11, 1e-8)  # Clarabel's: the one wanted, and the loosest that counts as converged
 
 Fit = tuple[Floats, float]
 
@@ -61,17 +62,34 @@ class Program:
         penalised = self.scale > 0
         return float((np.abs(self.null_pull()[penalised]) / self.scale[penalised]).max(initial=0)) * self.length
 
-    def solve(self, program: Any, alpha: float, linear: bool = False) -> Floats:
-        tight = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11}
+    def _attempt(self, program: Any, options: dict[str, Any]) -> str:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
-            program.solve(
-                ignore_dpp=self.X.size > 100_000, **({"solver": "HIGHS"} if linear else {"solver": "CLARABEL", **tight})
+            warnings.simplefilter("ignore", UserWarning)  # the status says the same
+            try:
+                program.solve(ignore_dpp=self.X.size > 100_000, **options)
+            except self.cp.SolverError:
+                return "solver_error"
+        return str(program.status)
+
+    def solve(self, program: Any, alpha: float, linear: bool = False) -> Floats:
+        """Try each solver's setting until one converges. Failing that, warn and return an inaccurate point."""
+        attempts: list[dict[str, Any]] = [{"solver": "HIGHS"}] if linear else []
+        for tolerance in TOLERANCES:
+            attempts.append(
+                {"solver": "CLARABEL"} | dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
             )
-        if self.b.value is None:
-            raise RuntimeError(f"The convex solver ended as {program.status!r} at alpha={alpha:.6g}.")
-        if program.status not in ("optimal", "optimal_inaccurate"):
-            warnings.warn(f"The fit has not converged at alpha={alpha:.6g}.", ConvergenceWarning, stacklevel=2)
+        rough = None
+        for options in attempts:
+            status = self._attempt(program, options)
+            if status == "optimal":
+                return np.array(self.b.value)
+            if rough is None and status in ("optimal_inaccurate", "user_limit") and self.b.value is not None:
+                rough = [(variable, variable.value) for variable in program.variables()]
+        if rough is None:
+            raise RuntimeError(f"The convex solver ended as {status!r} at alpha={alpha:.6g}.")
+        for variable, value in rough:
+            variable.save_value(value)
+        warnings.warn(f"The fit has not converged at alpha={alpha:.6g}.", ConvergenceWarning, stacklevel=2)
         return np.array(self.b.value)
 
     def spread(self, values: Floats, intercept: float = 0.0) -> Fit:
