@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
-from subsetopt.core.arrays import Floats, Support
+from subsetopt.core.arrays import Bools, Floats, Support
 
 
 @dataclass(frozen=True)
@@ -21,10 +23,34 @@ class Rows:
     def __len__(self) -> int:
         return len(self.low)
 
-    def hold(self, point: Floats, tolerance: float = 1e-9) -> bool:
+    def hold(self, point: Floats, tolerance: float = 1e-9, absolute: float = 0.0) -> bool:
         values = self.matrix @ point
-        slack = tolerance * (abs(self.matrix) @ np.abs(point))
+        slack = tolerance * (abs(self.matrix) @ np.abs(point)) + absolute
         return bool((values >= self.low - slack).all() and (values <= self.high + slack).all())
+
+    @property
+    def exclude_zero(self) -> Bools:
+        """The rows that x = 0 does not meet."""
+        return (self.low > 0) | (self.high < 0)
+
+    def joined(self, other: Rows) -> Rows:
+        matrix = sparse.vstack([self.matrix, other.matrix]).tocsr()
+        return Rows(matrix, np.append(self.low, other.low), np.append(self.high, other.high))
+
+    def natural_units(self) -> Floats:
+        """A size for each x at which every row's terms and limits are as alike as can be (Curtis and Reid, 1972)."""
+        entries, (height, width) = sparse.coo_array(self.matrix), self.matrix.shape
+        ends = np.abs(np.nan_to_num([self.low, self.high], posinf=0, neginf=0)).max(axis=0, initial=0)
+        limited = np.flatnonzero(ends)
+        logs = np.log(np.append(np.abs(entries.data), ends[limited]))
+        if not entries.nnz:
+            return np.ones(width)
+        # In logarithms: a row's size - a column's unit = the weight, and a row's size = its limit.
+        equations = np.append(np.arange(len(logs)), np.arange(entries.nnz))
+        unknowns = np.concatenate([width + entries.row, width + limited, entries.col])
+        signs = np.append(np.ones(len(logs)), -np.ones(entries.nnz))
+        system = sparse.csr_array((signs, (equations, unknowns)), shape=(len(logs), width + height))
+        return np.exp(lsqr(system, logs)[0][:width])
 
 
 @dataclass(frozen=True)
@@ -36,3 +62,6 @@ class Constraints:
         point = np.zeros(self.selection.matrix.shape[1])
         point[list(support)] = 1.0
         return self.selection.hold(point, 1e-12)
+
+    def joined(self, other: Constraints) -> Constraints:
+        return Constraints(self.selection.joined(other.selection), self.coefficients.joined(other.coefficients))

@@ -1,0 +1,167 @@
+"""Least squares on one support under linear constraints on the coefficients.
+
+SciPy's `nnls` finds the active rows, as a least-distance problem (Lawson and Hanson, chapter 23). Nothing rests on
+its having succeeded: the point is checked against the rows, and the floor comes from duality.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lu, pinv
+from scipy.optimize import linprog, nnls
+
+from subsetopt.core.arrays import EPS, Bools, Floats, Support
+from subsetopt.core.constraints import Constraints, Rows
+from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.qr import ARITHMETIC
+
+MET = 1e-13  # a row holds if it is missed by at most this share of the size of its terms
+SETTLED = 1e-9  # the relative distance between value and floor at which no other point is tried
+FAINTEST = (1e-6, 1e-10, 1e-3)  # in turn, the least singular value that the least-distance problem is shown
+
+
+class _Program:
+    """Minimise |design x - target|^2 subject to matrix x <= limits."""
+
+    def __init__(self, problem: Problem, fit: Refit, matrix: Floats, limits: Floats) -> None:
+        self.design = np.vstack([problem.X.take(fit.columns).T, np.diag(np.sqrt(problem.ridges[fit.columns]))])
+        self.target = np.append(problem.y, np.zeros(len(fit.columns)))
+        self.matrix, self.limits = matrix, limits
+        self.resolution = problem.resolution[np.append(fit.columns, -1)]
+        left, self.sizes, self.directions = np.linalg.svd(self.design, full_matrices=False)
+        self.real = np.arange(len(self.sizes)) < fit.rank  # the other directions are dependencies
+        self.rotated_target = np.where(self.real, self.target @ left, 0.0)
+
+    def _slack(self, point: Floats) -> tuple[Floats, Floats]:
+        """What each row has to spare, and the size of its terms."""
+        return self.limits - self.matrix @ point, np.abs(self.matrix) @ np.abs(point)
+
+    def allows(self, point: Floats) -> bool:
+        slack, size = self._slack(point)
+        return bool((slack >= -MET * size).all())
+
+    def least_distance(self, faintest: float) -> Floats:
+        """In coordinates where the value is a squared length, the nearest point that meets the rows."""
+        inverse = self.directions.T / np.maximum(self.sizes, faintest)
+        centre = self.rotated_target * np.minimum(self.sizes / faintest, 1)
+        normals = self.matrix @ inverse
+        lengths = np.linalg.norm(normals, axis=1)
+        excess = (normals @ centre - self.limits) / lengths
+        reach = excess.max() if excess.max() > 0 else 1.0
+        system = np.vstack([-normals.T / lengths, excess / reach])
+        goal = np.append(np.zeros(len(centre)), 1.0)
+        weights = nnls(system, goal, maxiter=30 * len(excess))[0]
+        miss = system @ weights - goal
+        step = -reach * miss[:-1] / miss[-1] if miss[-1] < -1e-12 else 0.0
+        return self.polished(inverse @ (centre + step), weights > 0)
+
+    def polished(self, start: Floats, active: Bools) -> Floats:
+        """The best point at which these rows are equations. Dependencies stay as they are at `start`.
+
+        Each row is solved for one coefficient. Unlike a rotation, that keeps the digits of its small weights.
+        """
+        matrix, limits, count = self.matrix[active], self.limits[active], int(active.sum())
+        order = np.argsort(lu(matrix.T, p_indices=True)[0]) if count and len(start) > 1 else np.arange(len(start))
+        solved, free, point = order[:count], order[count:], start.copy()
+
+        def meet_rows() -> None:
+            point[solved] = 0.0
+            for _ in range(3):
+                point[solved] += np.linalg.solve(matrix[:, solved], limits - matrix @ point)
+
+        meet_rows()
+        if len(free):
+            moves = self.design[:, free] - self.design[:, solved] @ np.linalg.solve(matrix[:, solved], matrix[:, free])
+            point[free] += pinv(moves, atol=self.resolution[:-1].max()) @ (self.target - self.design @ point)
+            meet_rows()
+        for row in np.flatnonzero(np.count_nonzero(self.matrix, axis=1) == 1):  # a simple bound holds to the last bit
+            if active[row] or self.matrix[row] @ point > self.limits[row]:
+                own = self.matrix[row] != 0
+                point[own] = self.limits[row] / self.matrix[row, own]
+        return point
+
+    def points(self) -> Iterator[Floats]:
+        """Candidates for the optimum, the most promising first."""
+        for faintest in FAINTEST:
+            with suppress(RuntimeError, np.linalg.LinAlgError):  # nnls did not settle, or chose dependent rows
+                yield self.least_distance(faintest)
+
+    def bracket(self, point: Floats) -> tuple[float, float]:
+        """The value at a point, and a floor under every point that meets the rows.
+
+        With the residual r and any prices p >= 0, let e = design'r - matrix'p. No feasible point is lower than this
+        one by more than 2 p'slack + e' (design'design)^-1 e.
+        """
+        residual, (slack, size) = self.target - self.design @ point, self._slack(point)
+        length, pull, tight = float(np.linalg.norm(residual)), residual @ self.design, slack <= 1e-9 * size
+        moved = ARITHMETIC * float(self.resolution @ np.append(np.abs(point), 1))
+        if length <= moved / ARITHMETIC < 1e-6:
+            return 0.0, 0.0
+        prices = np.zeros(len(slack))
+        if tight.any():
+            with suppress(RuntimeError):
+                prices[tight] = nnls(self.matrix[tight].T, pull, maxiter=30 * len(slack))[0]
+        unmet = np.abs(self.directions @ (pull - prices @ self.matrix))
+        noise = np.abs(self.directions) @ (self.resolution[:-1] * length + 4 * EPS * prices @ np.abs(self.matrix))
+        if (unmet > 4 * np.linalg.norm(noise) + moved)[~self.real].any():  # a dependency may lead further down
+            return length**2, 0.0
+        step = (unmet + ARITHMETIC * noise)[self.real] / self.sizes[self.real]
+        descent = 2 * prices @ (np.maximum(slack, 0) + MET * size) + step @ step
+        moved += ARITHMETIC * float(
+            self.resolution[:-1] @ np.abs(self.directions[self.real].T) @ (step / self.sizes[self.real])
+        )
+        return length**2, max(np.sqrt(max(length**2 - descent, 0.0)) - moved, 0.0) ** 2
+
+
+def _vertex(matrix: Floats, limits: Floats) -> tuple[Floats | None, bool]:
+    """A point with matrix x <= limits, and whether there is proved to be none. Units play no part in either."""
+    units = Rows(sparse.csr_array(matrix), np.full(len(limits), -np.inf), limits).natural_units()
+    peaks = np.abs(matrix * units).max(axis=1)
+    scaled = matrix * units / peaks[:, None]
+    options = {"primal_feasibility_tolerance": 1e-10}
+    result = linprog(np.zeros(len(units)), scaled, limits / peaks, bounds=(None, None), options=options)
+    all_seen = np.abs(scaled[scaled != 0]).min() > 1e-9  # HiGHS drops smaller weights
+    return result.x * units if result.status == 0 else None, result.status == 2 and all_seen
+
+
+def constrained_refit(problem: Problem, constraints: Constraints | None, support: Support) -> Refit | None:
+    """The best coefficients on a support that meet the constraints on coefficients; None if there are none.
+
+    Where rounding leaves it open whether there are any, the value is infinite and the floor still holds.
+    """
+    fit = problem.refined(problem.refit(support))
+    if constraints is None or not len(rows := constraints.coefficients):
+        return fit
+    own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
+    if own.hold(fit.coefficients, 0.0):
+        return fit
+    above, below = np.isfinite(rows.high), np.isfinite(rows.low)
+    matrix, limits = np.vstack([own.matrix[above], -own.matrix[below]]), np.append(rows.high[above], -rows.low[below])
+    peaks = np.abs(matrix).max(axis=1, initial=0)
+    used = peaks > 0
+    if (limits[~used] < 0).any():
+        return None
+    program = _Program(problem, fit, matrix[used] / peaks[used, None], limits[used] / peaks[used])
+    best = replace(fit, value=np.inf)
+    for point in filter(program.allows, program.points()):
+        best = _with_point(best, program, point)
+        if best.floor >= best.value * (1 - SETTLED):
+            break
+    if best.value < np.inf:
+        return best
+    vertex, infeasible = _vertex(program.matrix, program.limits)
+    if vertex is not None and program.allows(vertex):
+        return _with_point(best, program, vertex)
+    return None if infeasible else best
+
+
+def _with_point(best: Refit, program: _Program, point: Floats) -> Refit:
+    value, floor = program.bracket(point)
+    if value < best.value:
+        best = replace(best, coefficients=point, value=value)
+    return replace(best, floor=min(max(best.floor, floor), best.value))
