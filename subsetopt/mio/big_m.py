@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 
 from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.constraints import Constraints
+from subsetopt.core.constraints import Constraints, Rows
 from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
@@ -27,22 +26,22 @@ def least_eigenvalue(problem: Problem, columns: Ints, most: int) -> float:
 
 def _by_linear_programs(problem: LossProblem, columns: Ints, ceiling: float, clock: Clock) -> Floats:
     """The least and greatest value of each coefficient at which the loss is within the ceiling."""
+    from subsetopt.mio.linear_program import LinearProgram  # the native search does not pay for loading HiGHS
+
     rows, (low, high) = problem.unweighted(columns).T, problem.loss.box(problem.target)
     count, identity = rows.shape[1], sparse.eye_array(len(rows))
-    equations = sparse.hstack([rows, identity, -identity])
-    loss = np.concatenate([np.zeros(count), problem.weights * high, -problem.weights * low])
-    box = [(None, None)] * count + [(0, None)] * (2 * len(rows))
     limits = np.full((2, len(columns)), [[-np.inf], [np.inf]])
-    for position in range(len(columns) if problem.ridge == 0 and len(columns) < len(rows) else 0):
-        for side, sign in enumerate((1, -1)):
-            direction = sign * np.eye(1, len(loss), position + problem.centred)[0]
-            if clock.expired:
+    if problem.ridge > 0 or len(columns) >= len(rows):
+        return limits
+    loss = np.concatenate([np.zeros(count), problem.weights * high, -problem.weights * low]) / ceiling
+    matrix = sparse.vstack([sparse.hstack([rows, identity, -identity]), loss[None]]).tocsr()
+    ends = Rows(matrix, np.append(problem.target, -np.inf), np.append(problem.target, 1 + 1e-6))
+    program = LinearProgram(ends, np.where(np.arange(len(loss)) < count, -np.inf, 0.0), clock)
+    for side, sign in enumerate((1, -1)):
+        for position in range(len(columns)):
+            if (least := program.least(position + problem.centred, sign)) is None:
                 return limits
-            options = {"time_limit": clock.remaining}
-            result = linprog(direction, [loss], [ceiling * (1 + 1e-6)], equations, problem.target, box, options=options)
-            if result.status != 0:
-                return limits
-            limits[side, position] = sign * (result.fun - 1e-4 * (1 + abs(result.fun)))
+            limits[side, position] = sign * (least - 1e-4 * (1 + abs(least)))
     return limits
 
 
@@ -76,6 +75,7 @@ def coefficient_bounds(reduction: Reduction, constraints: Constraints | None, cl
             entry = rows.matrix.indptr[row]
             ends = np.array([rows.low[row], rows.high[row]]) / rows.matrix.data[entry]
             tighten(rows.matrix.indices[entry : entry + 1], ends.min(), ends.max())
+    usable = USABLE * np.sqrt(max(reduction.typical, 1.0))
     return np.array(
-        [np.where(limits[0] < -USABLE, -np.inf, limits[0]), np.where(limits[1] > USABLE, np.inf, limits[1])]
+        [np.where(limits[0] < -usable, -np.inf, limits[0]), np.where(limits[1] > usable, np.inf, limits[1])]
     )
