@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,27 @@ from pyomo.repn import generate_standard_repn
 from subsetopt.core.errors import InputError
 from subsetopt.core.limits import Clock
 from subsetopt.mio.formulations import Formulation, OutOfTime
+
+PATIENCE = 0.5  # seconds that a solver is given to stop, once the time is up
+SCIP_SETTINGS = {
+    "limits/absgap": 1e-6,
+    "numerics/feastol": 1e-7,
+    # The NLP solver's heuristics cannot be interrupted, and a refit does their work better.
+    "nlp/disable": True,
+    "constraints/nonlinear/tightenlpfeastol": False,
+    # With the SOS1 handler's own cuts, SCIP 10 called a wrong subset optimal on one small problem in
+    # seven. Presolving is off to keep the model as it was tested; ours has done the useful part.
+    "presolving/maxrounds": 0,
+    "presolving/maxrestarts": 0,
+    "constraints/SOS1/sepafreq": -1,
+    "constraints/SOS1/implprop": False,
+    "constraints/SOS1/conflictprop": False,
+    "constraints/SOS1/sosconsprop": True,
+    # These reason from the rows that SCIP can see, which with lazy cuts are not all.
+    "misc/usesymmetry": 0,
+    "constraints/components/propfreq": -1,
+    "misc/allowstrongdualreds": False,
+}
 
 
 @dataclass
@@ -42,6 +64,8 @@ class Backend:
 
     def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
         self.formulation, self.options, self.clock = formulation, options, clock
+        self.abandoned = False  # still running, so that it must be left alone and its reports ignored
+        self.latest: list[list[float]] = []  # the last solution that it reported while running
         self.variables = list(formulation.model.component_data_objects(pyo.Var))
         self.position = {id(variable): position for position, variable in enumerate(self.variables)}
 
@@ -73,6 +97,23 @@ class Backend:
         for variable, value in zip(self.variables, values, strict=True):
             variable.set_value(value, skip_validation=True)
 
+    def run(self, solve: Callable[[], Any]) -> Any:
+        """Run the solver in a thread, and return its result unless it is `abandoned`.
+
+        A solver looks at the time only between linear programs, and one of those can take many seconds. It is not
+        waited for, but left to stop by itself.
+        """
+        pool = ThreadPoolExecutor(1)
+        running = pool.submit(solve)
+        pool.shutdown(wait=False)
+        try:
+            while not (running.done() or self.clock.expired):
+                wait([running], timeout=0.05)
+            wait([running], timeout=PATIENCE)
+        finally:
+            self.abandoned = not running.done()
+        return None if self.abandoned else running.result()
+
     def add(self, constraints: list[Any]) -> None:
         """Take in rows that were added to the model."""
 
@@ -87,6 +128,7 @@ class PyomoBackend(Backend):
     def __init__(self, formulation: Formulation, options: Options, clock: Clock, name: str) -> None:
         super().__init__(formulation, options, clock)
         self.solver = find_solver(name)
+        self.own_options = SCIP_SETTINGS if name.startswith("scip") else {}
 
     def solve(self, warm: bool) -> Answer:
         config = {"rel_gap": self.options.gap, "abs_gap": 0.0, "warmstart_discrete_vars": warm}
@@ -96,9 +138,12 @@ class PyomoBackend(Backend):
             raise_exception_on_nonoptimal_result=False,
             time_limit=min(self.clock.remaining, 1e9),
             tee=self.options.log,
+            solver_options=self.own_options,
             **{name: value for name, value in config.items() if name in self.solver.config},
         )
         ending = results.termination_condition.name
+        if ending == "interrupted":  # the solver caught Ctrl-C itself
+            self.clock.interrupt()
         answer = Answer(finished=ending in ("convergenceCriteriaSatisfied", "provenInfeasible"))
         if ending == "provenInfeasible":
             answer.bound = np.inf

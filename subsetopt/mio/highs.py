@@ -6,7 +6,9 @@ from typing import Any
 
 import highspy
 import numpy as np
+import pyomo.environ as pyo
 
+from subsetopt.core.errors import InputError
 from subsetopt.core.limits import Clock
 from subsetopt.mio.backend import Answer, Backend, Options
 from subsetopt.mio.formulations import Formulation
@@ -23,6 +25,8 @@ def _check(status: Any, action: str) -> None:
 class Highs(Backend):
     def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
         super().__init__(formulation, options, clock)
+        if any(True for _ in formulation.model.component_data_objects(pyo.SOSConstraint, active=True)):
+            raise InputError("HiGHS has no SOS constraints, and the model was given one. Use backend='scip'.")
         self.highs = highs = highspy.Highs()
         settings = {
             "output_flag": options.log,
@@ -50,9 +54,14 @@ class Highs(Backend):
         highs.changeObjectiveOffset(float(objective.constant))
         self.add(self.constraints())
         highs.cbMipInterrupt.subscribe(self._poll)
+        highs.cbMipImprovingSolution.subscribe(self._note)
+
+    def _note(self, event: Any) -> None:
+        self.latest = [list(event.data_out.mip_solution)]
 
     def _poll(self, event: Any) -> None:
-        self.options.on_progress(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
+        if not self.abandoned:
+            self.options.on_progress(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
         event.data_in.user_interrupt = self.clock.expired
 
     def add(self, constraints: Any) -> None:
@@ -72,7 +81,9 @@ class Highs(Backend):
             start = highspy.HighsSolution()
             start.col_value = self.start()
             highs.setSolution(start)
-        _check(highs.run(), "solve the model")
+        _check(self.run(highs.run), "solve the model")
+        if self.abandoned:
+            return Answer(solutions=self.latest)
         status, info = highs.getModelStatus(), highs.getInfo()
         answer.finished, answer.nodes = (status in (STATUS.kOptimal, STATUS.kInfeasible), max(info.mip_node_count, 0))
         if status == STATUS.kInfeasible:
