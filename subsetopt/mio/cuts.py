@@ -15,7 +15,9 @@ import numpy as np
 
 from subsetopt.core.arrays import Floats, Support, as_support, indices
 from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.problem import Refit
 from subsetopt.mio.presolve import Reduction
+from subsetopt.mio.trust import covers_subsets
 from subsetopt.search.relaxation import worths
 
 GROW_LIMIT = 100  # features, up to which a support is grown before it is cut off
@@ -27,12 +29,12 @@ class Cut(NamedTuple):
 
 
 class Cutter:
-    """Makes the cuts of one reduced problem. `value` gives a support's value under any side constraints,
-    and `best` the incumbent's.
+    """Makes the cuts of one reduced problem. `floor` bounds the values of a support and its subsets from below,
+    under any side constraints, and `best` gives the incumbent's value.
     """
 
-    def __init__(self, reduction: Reduction, value: Callable[[Support], float], best: Callable[[], float]) -> None:
-        self.reduction, self.value, self.best, self.lifted = reduction, value, best, reduction.lifted
+    def __init__(self, reduction: Reduction, floor: Callable[[Support], float], best: Callable[[], float]) -> None:
+        self.reduction, self.floor, self.best, self.lifted = reduction, floor, best, reduction.lifted
         self.features = self.places = indices(reduction.features)
         self.held = np.isin(self.features, reduction.included)
         if self.lifted and 2 * len(self.features) < reduction.problem.features:  # spare each cut a pass over the rest
@@ -69,32 +71,35 @@ class Cutter:
         value = min(value, 2 * self.reduction.ceiling)
         return self._tidy(value, np.where(np.isin(self.features, support), 0.0, np.inf))
 
-    def _grow(self, support: Support, target: float) -> tuple[Support, float]:
-        """Add features, the least useful first, for as long as the value stays at the target or above."""
+    def _grow(self, fit: Refit, target: float) -> tuple[Support, float]:
+        """Add features, the least useful first, for as long as the floor stays at the target or above."""
         problem = self.reduction.problem
-        fit = problem.refit(support)
         scores = problem.per_feature(problem.X.correlate(problem.residual(fit)) ** 2)
         waiting = [
-            int(feature) for feature in self.features[np.argsort(scores[self.features])] if feature not in support
+            int(feature) for feature in self.features[np.argsort(scores[self.features])] if feature not in fit.support
         ]
         batch = max(1, len(waiting) // 3)
         while waiting:
             trial = problem.refit(as_support([*fit.support, *waiting[:batch]]))
-            if trial.value >= target or batch == 1:
-                fit, waiting = trial if trial.value >= target else fit, waiting[batch:]
+            if trial.floor >= target and covers_subsets(problem, trial):
+                fit, waiting = trial, waiting[batch:]
+            elif batch == 1:
+                waiting = waiting[1:]
             else:
                 batch //= 2
-        return fit.support, fit.value
+        return fit.support, fit.floor
 
     def at_support(self, support: Support) -> list[Cut]:
-        """Cuts of which one is exact at this support."""
-        problem, value, z = self.reduction.problem, self.value(support), np.isin(self.features, support) * 1.0
+        """Cuts of which one reaches this support's floor."""
+        problem, floor, z = self.reduction.problem, self.floor(support), np.isin(self.features, support) * 1.0
         best = min(self.best(), self.reduction.ceiling)
         cuts = [cut] if (cut := self.at_point(z)) else []
         weak = cut is None or np.count_nonzero(cut.constant - cut.slopes @ z - cut.slopes * (1 - z) < best) > len(z) / 4
-        if cut is None or cut.constant - cut.slopes @ z < value * (1 - 1e-8):
-            cuts.append(self._monotone(support, value))
+        if cut is None or cut.constant - cut.slopes @ z < floor * (1 - 1e-8):
+            cuts.append(self._monotone(support, floor))
         slow = isinstance(problem, LossProblem) and cut is not None
-        if weak and not slow and len(self.features) <= GROW_LIMIT and problem.refit(support).value > best:
-            cuts.append(self._monotone(*self._grow(support, best)))
+        if weak and not slow and len(self.features) <= GROW_LIMIT and floor > best:
+            fit = problem.refit(support)
+            if fit.floor > best:
+                cuts.append(self._monotone(*self._grow(fit, best)))
         return cuts

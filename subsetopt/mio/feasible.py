@@ -1,102 +1,45 @@
-"""Refits and starts that respect side constraints."""
+"""Starts that respect side constraints, and the proof that there is none."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+import pyomo.environ as pyo
 from scipy import sparse
-from scipy.linalg import null_space
-from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+from scipy.optimize import Bounds, LinearConstraint, milp
 
-from subsetopt.core.arrays import Floats, Support, as_support, largest
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.errors import InfeasibleError
+from subsetopt.core.arrays import Ints, Support, as_support, largest
+from subsetopt.core.constraints import Constraints
+from subsetopt.core.errors import InfeasibleError, InputError
 from subsetopt.core.limits import Clock
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.mio.backend import Options
+from subsetopt.mio.formulations import Formulation, OutOfTime, linear
+from subsetopt.mio.presolve import Reduction
+from subsetopt.mio.refit import constrained_refit
+from subsetopt.mio.scip import Scip
+from subsetopt.mio.session import Session
+
+GRACE = 0.5  # seconds past the time limit, or after Ctrl-C, in which a first model may still be found
 
 
-def _inequalities(rows: Rows, matrix: Floats) -> tuple[Floats, Floats]:
-    """A and limits such that the rows say A x <= limits."""
-    above, below = np.isfinite(rows.high), np.isfinite(rows.low)
-    return np.vstack([matrix[above], -matrix[below]]), np.append(rows.high[above], -rows.low[below])
-
-
-def _least_squares_within(design: Floats, target: Floats, matrix: Floats, limits: Floats) -> Floats | None:
-    """Minimise |design x - target| subject to matrix x <= limits, by a primal active-set method."""
-    start = linprog(
-        np.zeros(design.shape[1]), matrix, limits, bounds=(None, None), options={"primal_feasibility_tolerance": 1e-10}
-    )
-    if start.status == 2:
-        return None
-    point = start.x if limits.min() < 0 else np.zeros(design.shape[1])
-    active: list[int] = []
-    for _ in range(50 + 20 * len(limits)):
-        basis = null_space(matrix[active]) if active else np.eye(len(point))
-        step = basis @ np.linalg.lstsq(design @ basis, target - design @ point, rcond=1e-13)[0]
-        rates = matrix @ step
-        rising = rates > 1e-13 * np.abs(step).max()
-        reach = np.where(rising, np.maximum(limits - matrix @ point, 0) / np.where(rising, rates, 1), np.inf)
-        point = point + min(1.0, reach.min()) * step
-        if reach.min() < 1:
-            active.append(int(reach.argmin()))
-            continue
-        prices = np.linalg.lstsq(matrix[active].T, design.T @ (target - design @ point))[0]
-        if prices.min(initial=0) >= -1e-13:
-            for row, limit in zip(matrix, limits, strict=True):  # a simple bound holds to the last bit
-                if len(own := np.flatnonzero(row)) == 1 and row @ point > limit - 1e-14:
-                    point[own] = limit / row[own]
-            return np.asarray(point)
-        active.pop(int(prices.argmin()))
-    raise RuntimeError("The refit under the constraints on coefficients did not settle.")
-
-
-def constrained_refit(problem: Problem, constraints: Constraints | None, support: Support) -> Refit | None:
-    """The best coefficients on a support that meet the constraints on coefficients; None if there are none."""
-    fit = problem.refit(support)
-    if constraints is None or not len(rows := constraints.coefficients):
-        return fit
-    own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
-    if own.hold(fit.coefficients, 0.0):
-        return fit
-    matrix, limits = _inequalities(rows, own.matrix)
-    if (limits[~(used := matrix.any(axis=1))] < 0).any():
-        return None
-    design = np.vstack([problem.X.take(fit.columns).T, np.diag(np.sqrt(problem.ridges[fit.columns]))])
-    target = np.append(problem.y, np.zeros(len(fit.columns)))
-    if (point := _least_squares_within(design, target, matrix[used], limits[used])) is None:
-        return None
-    return replace(fit, coefficients=point, value=float(((design @ point - target) ** 2).sum()))
+class UndecidedError(InputError):
+    """No model that meets the constraints was found, and none was proved not to exist."""
 
 
 def nearest_allowed(problem: Problem, constraints: Constraints, k: int, wanted: Support) -> Support | None:
-    """A support that meets the constraints on the selection and is as like `wanted` as they permit.
-
-    Raises `InfeasibleError` if there is none, or if no coefficients at all meet their constraints.
-    """
+    """A support that meets the constraints on the selection and is as like `wanted` as a quick search gets."""
     selection, rows = constraints.selection, constraints.coefficients
-    usable = problem.allowed[problem.owner]
-    box = Bounds(np.where(usable, -np.inf, 0), np.where(usable, np.inf, 0))
-    if (
-        len(rows)
-        and milp(np.zeros(len(usable)), bounds=box, constraints=(rows.matrix, rows.low, rows.high)).status == 2
-    ):
-        raise InfeasibleError("The constraints are infeasible: no coefficients meet them, whatever is selected.")
     priority = problem.per_feature(problem.correlations**2) / problem.widths.max() + 1e-6
     priority[list(wanted)] += 1
-    priority[problem.owner[rows.matrix[np.flatnonzero((rows.low > 0) | (rows.high < 0))].indices]] += 10
+    priority[problem.owner[rows.matrix[np.flatnonzero(rows.exclude_zero)].indices]] += 10
     least = np.isin(np.arange(problem.features), problem.include) * 1.0
     matrix = sparse.vstack([selection.matrix, np.ones((1, problem.features))])
     limits = LinearConstraint(matrix, np.append(selection.low, 0), np.append(selection.high, k))
-    options = {"time_limit": 5, "mip_rel_gap": 0.01}
+    # It cannot be interrupted, and its presolve takes seconds over one dense row, whatever the time limit.
+    options = {"time_limit": GRACE, "mip_rel_gap": 0.01, "presolve": False}
     result = milp(
         -priority, integrality=1, bounds=Bounds(least, problem.allowed * 1.0), constraints=limits, options=options
     )
-    if result.status == 2:
-        raise InfeasibleError(
-            f"The constraints are infeasible: no set of at most k={k} features meets them, together with "
-            "include and exclude. Raise k or loosen them."
-        )
     return None if result.x is None else as_support(np.flatnonzero(result.x > 0.5))
 
 
@@ -124,3 +67,74 @@ def improve_within(problem: Problem, constraints: Constraints, k: int, fit: Refi
         else:
             break
     return fit
+
+
+class _Rules(Formulation):
+    """The constraints alone. With no loss and no big-M, it holds every feasible model however badly that fits."""
+
+    def __init__(self, session: Session, free: Ints, clock: Clock) -> None:
+        problem, constraints, additions = session.problem, session.settings.constraints, session.additions
+        super().__init__(Reduction(problem, session.k, problem.include, free, np.inf, 1.0), constraints, clock)
+        self.constrained = np.unique(constraints.coefficients.matrix.indices if constraints else free[:0])
+        named = np.union1d(self.constrained, additions.columns if additions else free[:0])
+        columns = named[problem.allowed[problem.owner[named]]]
+        units = constraints.coefficients.natural_units() if constraints else np.ones(problem.X.count)
+        self.add_coefficients(
+            columns, 1 / units[columns], np.full((2, len(columns)), [[-np.inf], [np.inf]]), constraints
+        )
+        self.link_by_sos1(np.unique(problem.owner[columns]))
+        self.model.objective = pyo.Objective(expr=0.0)
+        if additions:
+            additions.add_to(self)
+
+    def require_more(self, support: Support) -> list[object]:
+        """No coefficients on this support meet their constraints, so some other constrained feature is needed."""
+        others = np.isin(self.features, np.setdiff1d(self.problem.owner[self.constrained], support))
+        self.contradictory |= not others.any()
+        return [self.model.cuts.add(linear(others * 1.0, self.z) >= 1)] if others.any() else []
+
+
+def _search(session: Session, free: Ints, clock: Clock) -> bool:
+    """Offer the session selections until it takes one. True if they ran out, with each proved infeasible."""
+    rules, certain = _Rules(session, free, clock), True
+    solver = Scip(rules, Options(gap=0.0), clock)
+    while not rules.contradictory:
+        answer = solver.solve(warm=False)
+        if not answer.solutions:
+            return certain and answer.bound == np.inf
+        solver.load(answer.solutions[0])
+        session.offer(support := rules.support(), rules)
+        if session.best or clock.expired:
+            return False
+        if session.refit(support) is None:
+            solver.add(rules.require_more(support))
+        else:
+            certain &= not session.permits(support)
+            solver.add([rules.forbid(support)])
+    return certain
+
+
+def find_model(session: Session, free: Ints, clock: Clock) -> None:
+    """Give a session that has no model its first, or raise. `InfeasibleError` is a proof."""
+    own, infeasible = Clock(GRACE) if clock.interrupted else Clock(clock.remaining + GRACE, clock), False
+    try:
+        with clock.trapping():
+            infeasible = _search(session, free, own)
+    except OutOfTime:
+        pass
+    if infeasible:
+        raise InfeasibleError(
+            f"The constraints are infeasible: no model of at most k={session.k} features meets them, together with "
+            "include and exclude. Raise k or loosen them."
+        )
+    if session.best is None and clock.interrupted:
+        raise KeyboardInterrupt
+    if session.best is None and own.expired:
+        raise UndecidedError(
+            "The time ran out before any model that meets the constraints was found. Raise time_limit."
+        )
+    if session.best is None:
+        raise UndecidedError(
+            "The constraints can be met to a solver's tolerance, but no model was found that meets them exactly. "
+            "Loosen them a little, or bring their weights closer in size."
+        )

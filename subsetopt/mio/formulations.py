@@ -7,13 +7,14 @@ are scaled so that the optimum is near 100, because solvers' tolerances are abso
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-from subsetopt.core.arrays import Floats, Support, indices
+from subsetopt.core.arrays import Floats, Ints, Support, indices
 from subsetopt.core.constraints import Constraints, Rows
 from subsetopt.core.errors import InputError
 from subsetopt.core.limits import Clock
@@ -23,6 +24,8 @@ from subsetopt.core.qr import triangle
 from subsetopt.mio.big_m import coefficient_bounds
 from subsetopt.mio.cuts import Cut, Cutter
 from subsetopt.mio.presolve import Lifted, Reduction
+
+UNSEEN = 1e-8  # beside a weight of 1; a solver may take a smaller one for 0
 
 
 class OutOfTime(Exception):
@@ -35,7 +38,7 @@ def linear(weights: Floats, variables: list[Any]) -> Any:
     return LinearExpression([MonomialTermExpression(term) for term in terms])
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
@@ -52,27 +55,80 @@ class Formulation:
         self.z = list(model.z.values())
         model.size = pyo.Constraint(expr=linear(np.ones(len(self.z)), self.z) <= reduction.k)
         model.side, model.cuts = pyo.ConstraintList(), pyo.ConstraintList()
+        model.rows = pyo.ConstraintList()
+        self.columns, self.units = indices([]), np.empty(0)  # a coefficient is its b divided by its unit
+        self.b: list[Any] = []
+        self.derived: list[tuple[Any, Callable[[], float]]] = []  # each further variable, and its value given b and z
         self.contradictory = False
         if constraints is not None:
-            self._add_rows(constraints.selection, self.features, self.z, 1.0)
+            selection = replace(constraints.selection, matrix=constraints.selection.matrix[:, self.features])
+            self._add_rows(selection, self.z, np.full((2, len(self.z)), [[0.0], [1.0]]))
+            self._require_features(constraints.coefficients)
 
-    def _add_rows(self, rows: Rows, positions: Any, variables: list[Any], unit: float) -> None:
-        matrix = rows.matrix[:, positions].tocsr()
-        for row, (low, high) in enumerate(zip(rows.low * unit, rows.high * unit, strict=True)):
+    def _add_rows(self, rows: Rows, variables: list[Any], limits: Floats) -> None:
+        """Terms that a solver would drop are moved into a row's ends, at their worst, so that no model is lost."""
+        matrix = rows.matrix.tocsr()
+        for row, (low, high) in enumerate(zip(rows.low, rows.high, strict=True)):
+            if self.clock.expired:
+                raise OutOfTime
             part = slice(*matrix.indptr[row : row + 2])
-            if part.start == part.stop:
+            weights, positions = matrix.data[part], matrix.indices[part]
+            if low > high or not len(weights):
                 self.contradictory |= low > 0 or high < 0
-            elif np.isfinite([low, high]).any():
-                body = linear(matrix.data[part], [variables[position] for position in matrix.indices[part]])
-                self.model.side.add((_finite(low), body, _finite(high)))
+                continue
+            peak = np.abs(weights).max()
+            seen = np.abs(weights) >= UNSEEN * peak
+            if not seen.all():
+                reach = weights[~seen] * limits[:, positions[~seen]]
+                low, high = low - reach.max(axis=0).sum(), high - reach.min(axis=0).sum()
+            if np.isfinite([low, high]).any():
+                body = linear(weights[seen] / peak, [variables[position] for position in positions[seen]])
+                self.model.side.add((finite(low / peak), body, finite(high / peak)))
+
+    def _require_features(self, rows: Rows) -> None:
+        """A row on the coefficients that 0 does not meet needs one of its features, however near to 0 its ends are."""
+        for row in np.flatnonzero(rows.exclude_zero):
+            needed = np.isin(self.features, self.problem.owner[rows.matrix[[row]].indices])
+            if needed.any():
+                self.model.side.add(linear(needed * 1.0, self.z) >= 1)
+            else:
+                self.contradictory = True
+
+    def add_coefficients(self, columns: Ints, units: Floats, limits: Floats, constraints: Constraints | None) -> None:
+        """Give these columns a variable b within these limits, and state the side constraints on them."""
+        self.columns, self.units = columns, units
+        self.model.b = pyo.Var(columns.tolist())
+        self.b = list(self.model.b.values())
+        for b, (low, high) in zip(self.b, limits.T, strict=True):
+            self.contradictory |= low > high
+            b.bounds = finite(low), finite(max(low, high))
+        if constraints is not None:
+            rows = constraints.coefficients
+            self._add_rows(replace(rows, matrix=rows.matrix[:, columns].multiply(1 / units)), self.b, limits)
+
+    def link_by_sos1(self, features: Ints) -> None:
+        """At most one of a coefficient and 1 - z is nonzero."""
+        model = self.model
+        model.off = pyo.Var(features.tolist(), domain=pyo.Binary)
+        for feature in features.tolist():
+            model.rows.add(model.off[feature] + model.z[feature] == 1)
+            self.derived.append((model.off[feature], lambda z=model.z[feature]: 1 - z.value))  # type: ignore[misc]
+        pairs = {c: ([model.b[c], model.off[int(self.problem.owner[c])]], [1, 2]) for c in self.columns.tolist()}
+        model.either = pyo.SOSConstraint(list(pairs), rule=lambda _, column: pairs[column], sos=1)
 
     def support(self) -> Support:
         """The features that the model's variables now select."""
         return tuple(int(f) for f, z in zip(self.features, self.z, strict=True) if (z.value or 0) > 0.5)
 
-    def coefficients(self, columns: Any) -> Floats | None:
-        """Their present values, in the problem's scale, if the model has coefficients."""
-        return None
+    def as_solved(self, fit: Refit) -> Refit:
+        """The refit of the present selection, with the present values of the variables b for its coefficients."""
+        present = {
+            c: (b.value or 0.0) / unit for c, b, unit in zip(self.columns.tolist(), self.b, self.units, strict=True)
+        }
+        values = np.array([present.get(column, 0.0) for column in fit.columns.tolist()])
+        intercept = self.model.intercept.value if hasattr(self.model, "intercept") else fit.intercept
+        value = self.problem.loss_at(fit.columns, values, intercept) + self.problem.ridges[fit.columns] @ values**2
+        return replace(fit, coefficients=values, intercept=intercept, value=float(value))
 
     def load(self, fit: Refit) -> None:
         """Set every variable to its value at this model."""
@@ -125,12 +181,12 @@ class Regression(Formulation):
         super().__init__(reduction, constraints, clock)
         problem, model, self.link, self.outer = self.problem, self.model, link, outer
         columns = problem.columns_of(self.features)
-        self.columns = columns[problem.norms[columns] > 0]
-        self.unit = 1.0 if isinstance(problem, LossProblem) else float(np.sqrt(self.scale))  # of b
-        self.limits = (
-            coefficient_bounds(reduction, constraints, clock.share(1.0 if link == "big_m" else 0.1))[:, self.columns]
-            * self.unit
-        )
+        columns = columns[problem.norms[columns] > 0]
+        self.unit = 1.0 if isinstance(problem, LossProblem) else float(np.sqrt(self.scale))  # of the residuals
+        # A heavy ridge keeps a coefficient so small that it would hide in the tolerances, unless its unit grows too.
+        units = np.maximum(self.unit, np.sqrt(problem.ridges[columns] * self.scale))
+        limits = coefficient_bounds(reduction, constraints, clock.share(1.0 if link == "big_m" else 0.1))
+        self.limits = limits[:, columns] * units
         if link == "big_m" and not np.isfinite(self.limits).all():
             if clock.expired:
                 raise OutOfTime
@@ -144,15 +200,9 @@ class Regression(Formulation):
                 "Use solver='sos1', solver='cutting_plane', or a ridge."
             )
         self.lifted = reduction.lifted if link == "perspective" and reduction.lifted else Lifted(problem)
-        model.b = pyo.Var(self.columns.tolist())
-        self.b, self.owners = (list(model.b.values()), [model.z[f] for f in problem.owner[self.columns].tolist()])
-        for b, (low, high) in zip(self.b, self.limits.T, strict=True):
-            self.contradictory |= low > high
-            b.bounds = _finite(low), _finite(max(low, high))
-        if constraints is not None:
-            self._add_rows(constraints.coefficients, self.columns, self.b, self.unit)
-        model.rows, model.extra = pyo.ConstraintList(), pyo.VarList()
-        self.derived: list[tuple[Any, Callable[[], float]]] = []  # each further variable, and its value given b and z
+        self.add_coefficients(columns, units, self.limits, constraints)
+        self.owners = [model.z[feature] for feature in problem.owner[columns].tolist()]
+        model.extra = pyo.VarList()
         self.squares: list[tuple[Any, Any]] = []
         self._link()
         loss = self._piecewise_loss(problem) if isinstance(problem, LossProblem) else self._squared_loss()
@@ -172,12 +222,7 @@ class Regression(Formulation):
                     model.rows.add(b <= max(high, 1e-6) * z)
                     model.rows.add(b >= min(low, -1e-6) * z)
             return
-        model.off = pyo.Var(self.features.tolist(), domain=pyo.Binary)
-        for feature in self.features.tolist():
-            model.rows.add(model.off[feature] + model.z[feature] == 1)
-            self.derived.append((model.off[feature], lambda z=model.z[feature]: 1 - z.value))  # type: ignore[misc]
-        pairs = {c: ([model.b[c], model.off[int(self.problem.owner[c])]], [1, 2]) for c in self.columns.tolist()}
-        model.either = pyo.SOSConstraint(list(pairs), rule=lambda _, column: pairs[column], sos=1)
+        self.link_by_sos1(self.features)
         if len(widest) and np.isfinite(widest).all():  # the l1 bound of Bertsimas, King and Mazumder
             sizes = [self._variable(lambda b=b: abs(b.value)) for b in self.b]  # type: ignore[misc]
             for b, size in zip(self.b, sizes, strict=True):
@@ -204,7 +249,7 @@ class Regression(Formulation):
         for row in rows:
             if self.clock.expired:
                 raise OutOfTime
-            yield linear(np.where(np.abs(row) > 1e-15, row, 0.0), self.b)
+            yield linear(np.where(np.abs(row) > 1e-15, row, 0.0) * self.unit / self.units, self.b)
 
     def _squared_loss(self) -> Any:
         """One residual per row of the triangular factor of [X y], or per row of the data if those are fewer."""
@@ -235,7 +280,7 @@ class Regression(Formulation):
         return linear(self.scale * (problem.weights * np.array([high, -low])).T.ravel(), parts)
 
     def _ridge(self) -> Any:
-        roots = np.sqrt(self.lifted.problem.ridges[self.columns] * self.scale) / self.unit
+        roots = np.sqrt(self.lifted.problem.ridges[self.columns] * self.scale) / self.units
         terms = []
         for b, z, root, limits in zip(self.b, self.owners, roots.tolist(), self.limits.T, strict=True):
             if root > 0 and self.link == "perspective":
@@ -245,16 +290,11 @@ class Regression(Formulation):
                 terms.append(self._square(root * b, min(root * np.abs(limits).max(), 10.0)))
         return pyo.quicksum(terms)
 
-    def coefficients(self, columns: Any) -> Floats:
-        return (
-            np.array([self.model.b[c].value or 0.0 if c in self.model.b else 0.0 for c in columns.tolist()]) / self.unit
-        )
-
     def load(self, fit: Refit) -> None:
         super().load(fit)
         values = np.zeros(self.problem.X.count)
-        values[fit.columns] = fit.coefficients * self.unit
-        for b, value in zip(self.b, values[self.columns].tolist(), strict=True):
+        values[fit.columns] = fit.coefficients
+        for b, value in zip(self.b, (values[self.columns] * self.units).tolist(), strict=True):
             if not b.fixed:
                 b.set_value(value, skip_validation=True)
         if isinstance(self.problem, LossProblem):

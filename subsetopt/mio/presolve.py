@@ -22,6 +22,8 @@ from subsetopt.search.subproblem import Subproblem
 
 FULL_LIMIT = 600  # columns, up to which the model of all of them is fitted
 PROBE_LIMIT = 200  # free features, up to which each is tried in the model
+LEAST_TYPICAL = 1e-4  # a model is never scaled up by more than this allows
+POOR = 2.0  # twice the empty model's value; constraints that force this also set the model's scale
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
     def reaches(held: Support, rest: Ints) -> bool:
         picks = reduction.k - len(held)
         if picks == 0 or len(rest) <= picks:
-            return lifted.problem.refit(as_support([*held, *rest[:picks]])).value > cutoff
+            return lifted.problem.refit(as_support([*held, *rest[:picks]])).floor > cutoff
         dual = relaxation.solve(held, rest, picks, clock, cutoff, thorough=False)
         return dual is not None and dual.bound > cutoff
 
@@ -139,7 +141,7 @@ def reduce(
 ) -> Reduction:
     """Bound the problem, and with `fix` also fix features. A start whose value is within the ceiling survives."""
     guess = LocalSearch(problem).improve(start or problem.include, k, clock)
-    typical = max(min(ceiling, problem.refit(guess).value), 1e-4)
+    typical = ceiling if ceiling > POOR else max(min(ceiling, problem.refit(guess).value), LEAST_TYPICAL)
     reduction = Reduction(problem, k, problem.include, candidates, ceiling * (1 + 1e-8), typical)
     whole = whole_model(problem, reduction.features)
     reduction = _by_dropping(replace(reduction, lifted=lift(problem, whole)), whole, fix)

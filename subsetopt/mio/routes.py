@@ -8,6 +8,7 @@ from subsetopt.core.constraints import Constraints
 from subsetopt.core.errors import InputError
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.mio.trust import well_conditioned
 
 SOLVERS = ("auto", "native", "big_m", "sos1", "perspective", "cutting_plane")
 PAIRS = "big_m and cutting_plane run on 'highs' and 'scip'; sos1 and perspective run on 'scip'."
@@ -15,9 +16,11 @@ PAIRS = "big_m and cutting_plane run on 'highs' and 'scip'; sos1 and perspective
 
 def _bounded(problem: Problem) -> bool:
     """Is there a ridge, or a well-conditioned design, from which to prove a big-M?"""
-    if problem.ridge > 0:
-        return True
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
+    if problem.ridges[columns].min(initial=1) > 1e-7:
+        return True
+    if problem.ridge > 0 and isinstance(problem, LossProblem):
+        return False
     if len(columns) >= min(problem.X.rows, 500) or (isinstance(problem, LossProblem) and problem.loss.classifies):
         return False
     return bool(np.linalg.eigvalsh(problem.X.gram(columns, columns)).min(initial=1) > 1e-6)
@@ -45,6 +48,8 @@ def choose_route(problem: Problem, solver: str, backend: str, constraints: Const
             solver = "cutting_plane"
         else:
             solver = explicit_solver(problem, backend)
+            if solver == "sos1" and not well_conditioned(problem, problem.features):  # it could prove nothing
+                solver = "cutting_plane"
     if solver == "native":
         if constraints is not None or loss not in ("squared", "logistic"):
             cause = "side constraints" if constraints is not None else f"the {loss} loss"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,31 +12,12 @@ from pyscipopt import SCIP_EVENTTYPE, SCIP_RESULT
 
 from subsetopt.core.arrays import Support
 from subsetopt.core.limits import Clock
-from subsetopt.mio.backend import Answer, Backend, Options
+from subsetopt.mio.backend import SCIP_SETTINGS, Answer, Backend, Options
 from subsetopt.mio.cuts import Cut
 from subsetopt.mio.formulations import Formulation, Master
 
 TRUSTED = ("optimal", "gaplimit", "infeasible", "timelimit", "userinterrupt")
-SETTINGS = {
-    "misc/catchctrlc": False,
-    "limits/absgap": 1e-6,
-    "numerics/feastol": 1e-7,
-    # The NLP solver's heuristics cannot be interrupted, and a refit does their work better.
-    "nlp/disable": True,
-    "constraints/nonlinear/tightenlpfeastol": False,
-    # With the SOS1 handler's own cuts, SCIP 10 called a wrong subset optimal on one small problem in
-    # seven. Presolving is off to keep the model as it was tested; ours has done the useful part.
-    "presolving/maxrounds": 0,
-    "presolving/maxrestarts": 0,
-    "constraints/SOS1/sepafreq": -1,
-    "constraints/SOS1/implprop": False,
-    "constraints/SOS1/conflictprop": False,
-    "constraints/SOS1/sosconsprop": True,
-    # These reason from the rows that SCIP can see, which with lazy cuts are not all.
-    "misc/usesymmetry": 0,
-    "constraints/components/propfreq": -1,
-    "misc/allowstrongdualreds": False,
-}
+SETTINGS = {"misc/catchctrlc": False, **SCIP_SETTINGS}
 LAZY_SETTINGS = {"misc/allowweakdualreds": False, "separating/maxrounds": 3, "branching/pscost/priority": 100_000}
 
 
@@ -50,30 +31,34 @@ class _Watcher(scip.Eventhdlr):
         SCIP_EVENTTYPE.ROWADDEDLP,
     )
 
-    def __init__(self, options: Options, clock: Clock, cap: Callable[[], float]) -> None:
-        self.options, self.clock, self.cap, self.due = options, clock, cap, 0.0
+    def __init__(self, backend: Scip) -> None:
+        self.backend, self.due = backend, 0.0
 
     def eventinit(self) -> None:
         for kind in self.EVENTS:
             self.model.catchEvent(kind, self)
 
     def eventexec(self, event: Any) -> None:
-        if self.clock.elapsed >= self.due or event.getType() == SCIP_EVENTTYPE.BESTSOLFOUND:
-            self.due = self.clock.elapsed + 0.05
-            if self.model.getStage() == scip.SCIP_STAGE.SOLVING:
-                best = self.model.getSolObjVal(self.model.getBestSol()) if self.model.getNSols() else np.inf
-                self.options.on_progress(best, min(self.model.getDualbound(), self.cap()))
-                if self.clock.expired:
-                    self.model.interruptSolve()
+        model, backend = self.model, self.backend
+        improved = event.getType() == SCIP_EVENTTYPE.BESTSOLFOUND
+        if (backend.clock.elapsed >= self.due or improved) and model.getStage() == scip.SCIP_STAGE.SOLVING:
+            self.due = backend.clock.elapsed + 0.05
+            if improved and not backend.lazy:
+                backend.latest = [backend.values(model.getBestSol())]
+            if not backend.abandoned:
+                best = model.getSolObjVal(model.getBestSol()) if model.getNSols() else np.inf
+                backend.options.on_progress(best, min(model.getDualbound(), backend.cap()))
+            if backend.clock.expired:
+                model.interruptSolve()
 
 
 class _LazyCuts(scip.Conshdlr):
-    """Holds `value_bound` above the true value at every selection, and cuts off fractional points too."""
+    """Holds `value_bound` above the floor of every selection, and cuts off fractional points too."""
 
     def __init__(self, master: Master, z: list[Any], value: Any) -> None:
         self.master, self.z, self.value = master, z, value
         self.enforced: set[Support] = set()
-        self.ruled_out = np.inf  # the least value of a selection that was removed from the tree outright
+        self.ruled_out = np.inf  # the least floor of a selection that was removed from the tree outright
         self.failure: BaseException | None = None
 
     def _point(self, solution: Any) -> tuple[np.ndarray, float]:
@@ -84,7 +69,7 @@ class _LazyCuts(scip.Conshdlr):
         z, value = self._point(solution)
         support, ceiling = tuple(self.master.features[z > 0.5].tolist()), self.master.reduction.ceiling
         return (
-            support if value < min(self.master.cutter.value(support), 2 * ceiling) - 1e-5 / self.master.scale else None
+            support if value < min(self.master.cutter.floor(support), 2 * ceiling) - 1e-5 / self.master.scale else None
         )
 
     def _add(self, cut: Cut, lasting: bool) -> bool:
@@ -117,7 +102,7 @@ class _LazyCuts(scip.Conshdlr):
         if (support := self._underrated(None)) is None:
             return SCIP_RESULT.FEASIBLE
         if support in self.enforced:  # its cuts are in, and only the tolerances let it through
-            self.ruled_out = min(self.ruled_out, self.master.cutter.value(support))
+            self.ruled_out = min(self.ruled_out, self.master.cutter.floor(support))
             signs = np.where(np.isin(self.master.features, support), 1.0, -1.0)
             self.model.addCons(scip.quicksum(s * z for s, z in zip(signs, self.z, strict=True)) <= len(support) - 1)
         else:
@@ -132,7 +117,7 @@ class _LazyCuts(scip.Conshdlr):
             return SCIP_RESULT.FEASIBLE
         if self.model.getPseudoBranchCands()[1] > 0:
             return SCIP_RESULT.INFEASIBLE
-        self.ruled_out = min(self.ruled_out, self.master.cutter.value(support))
+        self.ruled_out = min(self.ruled_out, self.master.cutter.floor(support))
         return SCIP_RESULT.CUTOFF
 
     def _separate(self) -> Any:
@@ -188,8 +173,8 @@ class Scip(Backend):
         for sos in formulation.model.component_data_objects(pyo.SOSConstraint, active=True):
             members, weights = zip(*sos.get_items(), strict=True)
             (model.addConsSOS1 if sos.level == 1 else model.addConsSOS2)([self._own(v) for v in members], list(weights))
-        model.includeEventhdlr(_Watcher(options, clock, self._cap), "watcher", "progress and interrupts")
-        self.lazy = None
+        model.includeEventhdlr(_Watcher(self), "watcher", "progress and interrupts")
+        self.lazy: _LazyCuts | None = None
         if isinstance(formulation, Master):
             self.lazy = _LazyCuts(
                 formulation, [self._own(z) for z in formulation.z], self._own(formulation.model.value_bound)
@@ -197,9 +182,12 @@ class Scip(Backend):
             priorities: Any = {"enfopriority": -2_000_000, "chckpriority": -2_000_000, "sepafreq": 1}
             model.includeConshdlr(self.lazy, "value", "the value of a selection", needscons=False, **priorities)
 
-    def _cap(self) -> float:
+    def cap(self) -> float:
         """SCIP's bound does not cover the selections that the lazy cuts removed outright."""
         return self.lazy.ruled_out * self.formulation.scale if self.lazy else np.inf
+
+    def values(self, solution: Any) -> list[float]:
+        return [self.model.getSolVal(solution, variable) for variable in self.own]
 
     def _own(self, variable: Any) -> Any:
         return self.own[self.position[id(variable)]]
@@ -236,7 +224,12 @@ class Scip(Backend):
                 model.setSolVal(start, variable, value)
             answer.start_accepted = model.checkSol(start, printreason=False, original=True) and model.addSol(start)
         model.setParam("limits/time", min(self.clock.remaining, 1e9))
-        model.optimize()
+        if self.lazy:  # its callbacks refit and record, which must end with the solve
+            model.optimize()
+        else:
+            self.run(model.optimizeNogil)
+        if self.abandoned:
+            return replace(answer, solutions=self.latest)
         if self.lazy and self.lazy.failure:
             raise self.lazy.failure
         status = model.getStatus()
@@ -244,6 +237,6 @@ class Scip(Backend):
         if status in TRUSTED:
             bound = model.getDualbound()
             answer.bound = np.inf if status == "infeasible" else bound if abs(bound) < 1e19 else -np.inf
-        answer.bound = min(answer.bound, self._cap())
-        answer.solutions = [[model.getSolVal(s, variable) for variable in self.own] for s in model.getSols()[:5]]
+        answer.bound = min(answer.bound, self.cap())
+        answer.solutions = [self.values(solution) for solution in model.getSols()[:5]]
         return answer

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,22 +20,27 @@ from subsetopt.core.limits import Clock, Progress
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.settings import Settings
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.mio.additions import TOLERANCE, Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cuts import Cutter
-from subsetopt.mio.feasible import constrained_refit
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
 from subsetopt.mio.presolve import Reduction
+from subsetopt.mio.refit import constrained_refit
+from subsetopt.mio.trust import covers_subsets
 
 SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
 
 
-class Session:
-    def __init__(self, problem: Problem, k: int, settings: Settings, clock: Clock) -> None:
-        self.problem, self.k, self.settings = problem, k, settings
-        self.reset(clock)
+def _less_slack(bound: float) -> float:
+    """Past the usual scale of 100, the tolerances are relative."""
+    return min(bound - SLACK, bound * (1 - SLACK / 100))
 
-    def reset(self, clock: Clock) -> None:
-        self.clock = clock
+
+class Session:
+    def __init__(
+        self, problem: Problem, k: int, settings: Settings, clock: Clock, additions: Additions | None = None
+    ) -> None:
+        self.problem, self.k, self.settings, self.clock, self.additions = problem, k, settings, clock, additions
         self.best: Refit | None = None
         self.start: Start | None = None
         self.floor = 0.0  # proved here, without the solver
@@ -42,7 +48,6 @@ class Session:
         self.nodes = 0
         self.history: list[Event] = []
         self.fits: dict[Support, Refit | None] = {}
-        self.vet: Callable[[Refit, bool], Refit | None] | None = None  # for constraints added to the Pyomo model
         self.progress = Progress(clock, self.problem.unit, self.settings.verbose)
 
     @property
@@ -74,32 +79,79 @@ class Session:
         if support not in self.fits:
             if len(self.fits) > 20_000:
                 self.fits.clear()
-            self.fits[support] = constrained_refit(self.problem, self.settings.constraints, support)
+            fit = constrained_refit(self.problem, self.settings.constraints, support)
+            self.fits[support] = fit and self._checked(fit)
         return self.fits[support]
 
-    def offer(self, support: Support, from_solver: bool = False) -> Refit | None:
-        """Refit a selection, and keep it if it is feasible and the best so far."""
-        problem, constraints, fit = self.problem, self.settings.constraints, self.refit(support)
+    def _checked(self, fit: Refit) -> Refit:
+        """The cuts apply a floor to every subset of its support, so one that may not hold there is given up."""
+        return fit if covers_subsets(self.problem, fit) else replace(fit, floor=0.0)
+
+    def permits(self, support: Support) -> bool:
+        """Does this selection meet k, include, exclude and the side constraints on selections?"""
+        problem, constraints = self.problem, self.settings.constraints
         legal = len(support) <= self.k and set(problem.include) <= set(support) and problem.allowed[list(support)].all()
-        if fit is None or not legal or (constraints and not constraints.allows(support)):
+        return bool(legal) and (constraints is None or constraints.allows(support))
+
+    def floor_of(self, support: Support) -> float:
+        """No feasible model with exactly this selection has a lower value."""
+        fit = self.refit(support) if self.permits(support) else None
+        return fit.floor if fit else np.inf
+
+    def _vetted(self, fit: Refit, additions: Additions, solved: Formulation | None) -> Refit | None:
+        """The refit if it meets what the user added to the model, or else the solver's own coefficients if they do."""
+        if solved is None and additions.variables:  # only a solver gives these values
+            return None
+        if additions.hold(fit):
             return fit
-        if self.vet and (from_solver or fit.value < self.value):
-            fit = self.vet(fit, from_solver)
+        if solved is None or not solved.b:
+            return None
+        own, constraints = solved.as_solved(fit), self.settings.constraints
+        point = np.zeros(self.problem.X.count)
+        point[own.columns] = own.coefficients
+        allowed = constraints is None or constraints.coefficients.hold(point, TOLERANCE, TOLERANCE / solved.units.max())
+        return own if allowed and additions.hold(own) else None
+
+    def offer(self, support: Support, solved: Formulation | None = None) -> Refit | None:
+        """Refit a selection, and keep it if it is feasible and the best so far.
+
+        `solved` is the formulation whose variables hold a solver's values for this selection.
+        """
+        fit = self.refit(support)
+        if fit is None or not self.permits(support):
+            return fit
+        if self.additions and fit.value < np.inf:
+            fit = self._vetted(fit, self.additions, solved)
         if fit and fit.value < self.value * (1 - 1e-13):
             self.best = fit
+            if self.additions:
+                self.additions.keep()
             self.record()
         return fit
 
+    def adopt(self, fit: Refit) -> None:
+        """Offer a selection whose refit is at hand."""
+        self.fits[fit.support] = self._checked(fit)
+        self.offer(fit.support)
+
     def formulate(self, reduction: Reduction) -> Formulation:
         settings = self.settings
-        if settings.solver != "cutting_plane":
-            return Regression(reduction, settings.constraints, self.clock, settings.solver, settings.backend == "highs")
 
-        def value(support: Support) -> float:
-            fit = self.refit(support) if self.vet else self.offer(support)
-            return fit.value if fit else np.inf
+        def floor(support: Support) -> float:
+            self.offer(support)
+            fit = self.refit(support)
+            return fit.floor if fit else np.inf
 
-        return Master(reduction, settings.constraints, self.clock, Cutter(reduction, value, lambda: self.value))
+        built: Formulation
+        if settings.solver == "cutting_plane":
+            built = Master(reduction, settings.constraints, self.clock, Cutter(reduction, floor, lambda: self.value))
+        else:
+            built = Regression(
+                reduction, settings.constraints, self.clock, settings.solver, settings.backend == "highs"
+            )
+        if self.additions:
+            self.additions.add_to(built)
+        return built
 
     def _backend(self, formulation: Formulation, claim: Callable[[float], None]) -> Backend:
         settings, scale = self.settings, formulation.scale
@@ -127,18 +179,19 @@ class Session:
         progress = False
         for position, solution in enumerate(answer.solutions):
             backend.load(solution)
-            fit = self.offer(support := formulation.support(), from_solver=True)
-            if self.vet and position == 0 and isinstance(formulation, Regression):
-                backend.load(
-                    solution
-                )  # under the user's rows the optimum is not the refit, so cut at the solver's point
+            fit = self.offer(support := formulation.support(), formulation)
+            if self.additions and position == 0 and isinstance(formulation, Regression):
+                # Under the user's rows the optimum is not the refit, so cut at the solver's point.
                 rows += formulation.refine(support, None)
                 progress = bool(rows) and fit is not None and answer.bound < (1 - 1e-7) * fit.value * formulation.scale
+            if self.clock.expired:  # no further solve would use the rows
+                break
             if support not in refined:
                 refined.add(support)
                 rows += formulation.refine(support, fit)
                 progress |= position == 0 and bool(rows)
-        backend.add(rows)
+        if not self.clock.expired:
+            backend.add(rows)
         return progress
 
     def _iterate(self, formulation: Formulation, trusted: bool) -> None:
@@ -149,11 +202,11 @@ class Session:
         def claim(bound: float) -> None:
             # Models above the ceiling, and those ruled out one by one, are not in the solver's model.
             if trusted:
-                self.claimed = max(self.claimed, min((bound - SLACK) / scale, ceiling, forbidden))
+                self.claimed = max(self.claimed, min(_less_slack(bound) / scale, ceiling, forbidden))
 
         if formulation.contradictory:
             return claim(np.inf)
-        if self.best and self.start:
+        if self.best and self.start and not self.clock.expired:
             formulation.refine(self.best.support, self.best)
             refined.add(self.best.support)
         backend, first = self._backend(formulation, claim), True
@@ -161,6 +214,8 @@ class Session:
             warm = (self.start is not None or not first) and self.value <= ceiling
             if self.best and warm:
                 formulation.load(self.best)
+                if self.additions:
+                    self.additions.restore()
             answer = backend.solve(warm)
             if first and self.start:
                 self.start = self.start._replace(accepted=answer.start_accepted)
@@ -168,14 +223,13 @@ class Session:
             tightened = self._take(formulation, backend, answer, refined)
             claim(answer.bound)
             self.record()
-            at_its_limit = answer.bound >= min(ceiling * scale, self.value * scale - 2 * SLACK)
+            at_its_limit = answer.bound >= min(ceiling * scale, _less_slack(_less_slack(self.value * scale)))
             if self.closed or at_its_limit or not (answer.finished and answer.solutions and (trusted or tightened)):
                 break
-            if not tightened:  # only tolerances let this selection through, so rule it out and remember its value
+            if not tightened and not self.clock.expired:
+                # Only tolerances let this selection through, so rule it out and remember its floor.
                 backend.load(answer.solutions[0])
-                fit = self.refit(support := formulation.support())
-                if fit and (not self.settings.constraints or self.settings.constraints.allows(support)):
-                    forbidden = min(forbidden, fit.value)
+                forbidden = min(forbidden, self.floor_of(support := formulation.support()))
                 backend.add([formulation.forbid(support)])
 
     def run(self, formulation: Callable[[], Formulation], trusted: bool = True) -> None:

@@ -5,31 +5,33 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from subsetopt.core.arrays import Ints, Support
 from subsetopt.core.certificate import Outcome
 from subsetopt.core.compiled import working_time
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.errors import GapWarning, InfeasibleError, InputError
+from subsetopt.core.constraints import Constraints
+from subsetopt.core.errors import GapWarning, InfeasibleError
 from subsetopt.core.limits import Clock, single_blas_thread
+from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.settings import Settings
 from subsetopt.core.twins import Twins, without_idle
 from subsetopt.heuristics.local import LocalSearch
 from subsetopt.heuristics.starts import first_start, lasso_starts
-from subsetopt.mio.constraints import stack
-from subsetopt.mio.feasible import constrained_refit, improve_within, nearest_allowed
-from subsetopt.mio.presolve import reduce
+from subsetopt.mio.backend import find_solver
+from subsetopt.mio.constraints import Row, stack
+from subsetopt.mio.feasible import UndecidedError, find_model, improve_within, nearest_allowed
+from subsetopt.mio.presolve import LEAST_TYPICAL, reduce
 from subsetopt.mio.session import Session
 from subsetopt.mio.trust import check_trust
 
-CEILINGS = (1.0, 1e2, 1e4, 1e6)  # tried in turn while no feasible model is known; the empty model's value is about 1
+PATH_GRACE = (0.05, 0.5)  # a path's starts may overrun its limit by as much again, but within these seconds
 
 
-def begin(session: Session) -> None:
+def _begin(session: Session) -> None:
     """Give a session its warm start, made feasible if there are side constraints."""
     problem, k, settings, clock = session.problem, session.k, session.settings, session.clock
     began, local = working_time(), LocalSearch(problem)
@@ -37,17 +39,18 @@ def begin(session: Session) -> None:
     guesses = {start.name: support} if start else {}
     if settings.start == "auto" and k > len(problem.include) and not clock.expired:
         guesses |= lasso_starts(problem, k, clock.share(0.02))
-    ordered = sorted(guesses, key=lambda name: float(f"{problem.refit(guesses[name]).value:.10e}"))
+    ordered = list(guesses)
+    if len(ordered) > 1:
+        ordered.sort(key=lambda name: float(f"{problem.refit(guesses[name]).value:.10e}"))
     support = guesses[ordered[0]] if ordered else support
+    session.offer(support)
     if constraints := settings.constraints:
-        allowed = nearest_allowed(problem, constraints, k, support)
-        for trial in (support, allowed, problem.include):
-            if trial is not None and (start or (session.best is None and trial is not allowed)):
-                session.offer(trial)
+        if session.best is None:
+            for trial in (nearest_allowed(problem, constraints, k, support), problem.include):
+                if trial is not None:
+                    session.offer(trial)
         if session.best and settings.start == "auto":
             session.offer(improve_within(problem, constraints, k, session.best, clock.share(0.05, 1.0)).support)
-    else:
-        session.offer(support)
     if start and session.best:
         seconds = max(working_time() - began, start.seconds)
         session.start = start._replace(name=ordered[0], objective=session.value, seconds=seconds)
@@ -60,76 +63,131 @@ def candidates(problem: Problem, constraints: Constraints | None, everything: bo
     return np.flatnonzero(problem.candidates)
 
 
-def _solve_size(problem: Problem, k: int, settings: Settings, clock: Clock, trusted: bool) -> Outcome:
-    session, free = Session(problem, k, settings, clock), candidates(problem, settings.constraints)
+def first_model(session: Session, free: Ints, clock: Clock, known: Sequence[Refit] = ()) -> None:
+    """Leave the session with a feasible model, or raise. The search for one may take all of `clock`."""
     with clock.interruptible():
-        begin(session)
-    for fallback in CEILINGS:
-        if session.value == 0 or (clock.interrupted and session.best):
-            break
-        start, ceiling = (session.best.support if session.best else (), session.value if session.best else fallback)
-        with clock.interruptible():
-            reduction = reduce(problem, k, free, ceiling, start, settings.presolve and bool(start), clock.share(0.4))
-            session.floor = max(session.floor, reduction.floor)
-            if reduction.picks <= 0 or not len(reduction.free):  # one selection is left at most
-                session.offer(reduction.included)
-                session.floor = min(session.value, reduction.ceiling)
-            elif not (session.closed and settings.presolve):
-                session.record()
-                session.run(lambda: session.formulate(reduction), trusted)  # noqa: B023
-        if session.value <= ceiling or clock.expired:
-            break
-    session.challenge()
+        _begin(session)
+    for fit in known:
+        session.adopt(fit)
     if session.best is None:
-        if clock.expired:
-            raise InputError(
-                "The time ran out before any model that meets the constraints was found. Raise time_limit."
-            )
-        raise InfeasibleError(f"The constraints are infeasible: no model of at most k={k} features meets them.")
-    outcome = session.outcome()
-    if settings.constraints is None:
-        return replace(
-            outcome, support=Twins(problem).prefer_first(without_idle(problem, session.best).support), fit=None
-        )
-    return outcome
+        session.offer(session.problem.include)
+    if session.best is None:
+        find_model(session, free, clock)
+
+
+def prove(session: Session, free: Ints, trusted: bool) -> None:
+    """Presolve and solve. A model that was scaled for a far worse incumbent than it found is built again."""
+    problem, settings, clock = session.problem, session.settings, session.clock
+    with clock.interruptible():
+        while session.best and session.value > 0 and not clock.expired:
+            start = session.best.support
+            reduction = reduce(problem, session.k, free, session.value, start, settings.presolve, clock.share(0.4))
+            session.floor = max(session.floor, reduction.floor)
+            if (reduction.picks <= 0 or not len(reduction.free)) and not session.additions:  # one selection at most
+                session.offer(reduction.included)
+                session.floor = max(session.floor, min(session.floor_of(reduction.included), reduction.ceiling))
+                break
+            if not (session.closed and settings.presolve):
+                session.record()
+                session.run(partial(session.formulate, reduction), trusted)
+            if session.closed or max(session.value, LEAST_TYPICAL) > reduction.typical / 2:
+                break
+        session.challenge()
+
+
+def _outcome(session: Session) -> Outcome:
+    """With no constraints to need them, idle features are left out and copies give way to the first."""
+    outcome, problem = session.outcome(), session.problem
+    if session.settings.constraints is not None or session.best is None:
+        return outcome
+    support = Twins(problem).prefer_first(without_idle(problem, session.best).support)
+    return outcome if support == outcome.support else replace(outcome, support=support, fit=None)
 
 
 def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clock, trusted: bool) -> tuple[Refit, ...]:
     """Solve again and again for subsets of the winner's size, ruling out those already found."""
     found, size, ones = [first], len(first), np.ones(problem.features)
-    given = settings.constraints or Constraints(stack([], ones), stack([], np.ones(problem.X.count)))
+    fits, proved = [], True
     while len(found) < settings.n_best:
-        rows = [(dict.fromkeys(range(problem.features), 1.0), size, size)]
-        new = stack([*rows, *((dict.fromkeys(support, 1.0), -np.inf, size - 1) for support in found)], ones)
-        old = given.selection
-        selection = Rows(
-            sparse.vstack([old.matrix, new.matrix]).tocsr(), np.append(old.low, new.low), np.append(old.high, new.high)
+        if clock.expired:
+            proved = False
+            break
+        rows: list[Row] = [(dict.fromkeys(range(problem.features), 1.0), size, size)]
+        rows += [(dict.fromkeys(support, 1.0), -np.inf, size - 1) for support in found]
+        others = Constraints(stack(rows, ones), stack([], np.ones(problem.X.count)))
+        others = settings.constraints.joined(others) if settings.constraints else others
+        session, free = (
+            Session(problem, size, replace(settings, constraints=others), clock),
+            candidates(problem, others),
         )
         try:
-            others = replace(settings, constraints=replace(given, selection=selection))
-            found.append(_solve_size(problem, size, others, clock, trusted).support)
+            first_model(session, free, clock)
         except InfeasibleError:
             break
-        if clock.expired:
-            message = "The search stopped early, so the runners-up are the best found, not proved the next best."
-            warnings.warn(message, GapWarning, stacklevel=2)
+        except (UndecidedError, KeyboardInterrupt):
+            proved = False
             break
-    return tuple(fit for support in found[1:] if (fit := constrained_refit(problem, given, support)))
+        prove(session, free, trusted)
+        assert session.best is not None
+        proved &= session.closed
+        found.append(session.best.support)
+        fits.append(session.best)
+    if not proved:
+        message = (
+            "The search left a gap or stopped early, so the runners-up are the best found, not proved the next best."
+        )
+        warnings.warn(message, GapWarning, stacklevel=2)
+    return tuple(sorted(fits, key=lambda fit: fit.value))
+
+
+def _too_late(clock: Clock) -> bool:
+    """Too late even for the start of one more size. Tuning fits many paths, and their overruns add up."""
+    return clock.interrupted or clock.elapsed > clock.limit + float(np.clip(clock.limit, *PATH_GRACE))
+
+
+def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> dict[int, Refit]:
+    """Where refits are slow, a model of each size from one refit, before any size has time for its proof."""
+    fits: dict[int, Refit] = {}
+    if isinstance(problem, LossProblem) and len(sizes) > 1 and settings.start == "auto":
+        local, support = LocalSearch(problem.squares), problem.include
+        with clock.interruptible():
+            for k in sizes:
+                if fits and _too_late(clock):
+                    break
+                support = local.improve(support, k, clock) if k > len(support) else support
+                fits[k] = problem.refit(support)
+    return fits
 
 
 def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
     """The best subset for each size. On a path, sizes that the constraints make infeasible are left out."""
-    trusted, outcomes = check_trust(problem, sizes[-1], settings), []
+    if settings.backend not in ("highs", "scip"):
+        find_solver(settings.backend)
+    free, trusted = candidates(problem, settings.constraints), False
+    outcomes: list[Outcome] = []
+    smaller: list[Refit] = []  # the model of the size before, which is feasible for this one too
     with single_blas_thread():
+        sketches = _sketch(problem, sizes, settings, clock)
+        with clock.interruptible():
+            trusted = not clock.expired and check_trust(problem, sizes[-1], settings)
         for position, k in enumerate(sizes):
-            own = clock.share(min(1.0, 2 / (len(sizes) - position + 1)))
+            session = Session(problem, k, settings, clock.share(min(1.0, 2 / (len(sizes) - position + 1))))
+            known = [*smaller, sketches[k]] if k in sketches else smaller
+            if _too_late(clock) or (clock.expired and k in sketches):
+                for fit in known:
+                    session.adopt(fit)
             try:
-                outcome = _solve_size(problem, k, settings, own, trusted)
+                if session.best is None:
+                    first_model(session, free, clock, known)
             except InfeasibleError:
                 if k == sizes[-1]:
                     raise
                 continue
+            prove(session, free, trusted)
+            outcome = _outcome(session)
             if settings.n_best > 1:
-                outcome = replace(outcome, runners_up=_runners_up(problem, outcome.support, settings, own, trusted))
+                others = _runners_up(problem, outcome.support, settings, session.clock, trusted)
+                outcome = replace(outcome, runners_up=others)
             outcomes.append(outcome)
+            smaller = [session.best] if session.best else []
     return outcomes

@@ -14,15 +14,17 @@ import numpy as np
 
 from subsetopt.core.arrays import Floats, Ints, indices
 from subsetopt.core.errors import GapWarning
-from subsetopt.core.problem import Problem
+from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.qr import triangle
 from subsetopt.core.settings import Settings
-from subsetopt.mio.backend import find_solver
 from subsetopt.mio.big_m import least_eigenvalue
 
 FAINT = 3e-5
 BLURRED = 1e-9
+MOST_COLUMNS = 3000  # past which nothing is checked, and so nothing is trusted
 MOST_WORK = 3e8  # for checking subsets one by one: about a second
+MOST_SVD_WORK = 1e9  # the same for the spectrum of all columns
 
 
 def _has_faint(sizes: Floats, rounding: float) -> bool:
@@ -46,14 +48,36 @@ def _subsets_are_clear(problem: Problem, features: Ints, k: int, rounding: float
     return k == 0 or not any(_has_faint(np.linalg.svd(part, compute_uv=False), rounding) for part in parts)
 
 
+def _hides_detail(problem: Problem, columns: Ints) -> bool:
+    """Does a column have a few values so far out, such as codes for missing ones, that the rest look alike?
+
+    The hinge loss charges nothing for a row far on its right side, so a model may use the rest with a huge coefficient.
+    """
+    if not isinstance(problem, LossProblem) or not problem.loss.classifies:
+        return False
+    columns, source = columns[problem.ridges[columns] < FAINT], problem.source
+    if len(columns) > MOST_COLUMNS:
+        return True
+    stored = source.take(columns, problem.ridges[columns], centred=False).rows
+    for values, length in zip(stored, source.scaling.length[source.columns[columns]], strict=True):
+        gaps = np.sort(np.diff(np.unique(values)))
+        if len(gaps) and gaps[len(gaps) // 4] * len(gaps) < FAINT * length:
+            return True
+    return False
+
+
 def well_conditioned(problem: Problem, k: int) -> bool:
     """Is it proved that every subset of k features is either clearly independent or exactly dependent?"""
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-    if k == 0 or not len(columns) or problem.ridges[columns].min() > 1e-8:
+    if k == 0 or not len(columns):
+        return True
+    if _hides_detail(problem, columns):
+        return False
+    if problem.ridges[columns].min() > 1e-8:
         return True
     if least_eigenvalue(problem, columns, int(np.sort(problem.widths)[-k:].sum())) > FAINT:
         return True
-    if len(columns) > 3000:
+    if len(columns) > MOST_COLUMNS or len(columns) * problem.X.rows * min(len(columns), problem.X.rows) > MOST_SVD_WORK:
         return False
     directions, sizes, _ = np.linalg.svd(problem.X.take(columns), full_matrices=len(columns) > problem.X.rows)
     rounding = 10 * float(problem.resolution[columns].max())
@@ -64,24 +88,28 @@ def well_conditioned(problem: Problem, k: int) -> bool:
     return not tangled.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[tangled]]), k, rounding)
 
 
-def well_resolved(problem: Problem) -> bool:
-    """False if the spectrum runs down into rounding. A refit of more features may then be worse than one of fewer."""
-    columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-    if not 0 < len(columns) <= 3000 or problem.ridges[columns].min() > 1e-8:
+def covers_subsets(problem: Problem, fit: Refit) -> bool:
+    """Does this refit's floor also hold for the subsets of its support?
+
+    It does if the refit used every column. One that it left out as dependent may count in a subset, unless the
+    dependency is exact: that is, unless the spectrum has a gap above rounding.
+    """
+    carrying = problem.norms[fit.columns] > 0
+    if fit.independent[carrying].all():
         return True
+    columns = fit.columns[carrying]
     sizes = np.linalg.svd(problem.X.take(columns), compute_uv=False)
-    return not ((sizes < BLURRED) & (sizes > 2 * problem.resolution[columns].max())).any()
+    rank = int((sizes > 2 * problem.resolution[columns].max()).sum())
+    return rank <= fit.rank and bool((sizes[:rank] > BLURRED).all())
 
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:
-    """The master of the cutting planes never sees the columns, so it needs only refits that can be relied on."""
-    if settings.backend not in ("highs", "scip"):
-        find_solver(settings.backend)
-    if well_resolved(problem) if settings.solver == "cutting_plane" else well_conditioned(problem, k):
+    """The master of the cutting planes never sees the columns, and each of its cuts is checked as it is made."""
+    if settings.solver == "cutting_plane" or well_conditioned(problem, k):
         return True
     warnings.warn(
-        "Some subsets may be too collinear for a MIP solver's tolerances, so its bound is not used. "
-        "Use a ridge, or for least squares the native search.",
+        "Some subsets may be too collinear, or some cells too far out, for a MIP solver's tolerances, so its bound is "
+        "not used. Use a ridge, solver='cutting_plane', or for least squares the native search.",
         GapWarning,
         stacklevel=2,
     )

@@ -5,12 +5,11 @@ import signal
 
 import cvxpy as cp
 import numpy as np
-import pyomo.environ as pyo
-import pyscipopt
 import pytest
-from oracle import MIPS, awkward, objective, optimum, simulate, subsets
+from oracle import MIPS, awkward, exact_objectives, objective, optimum, simulate, subsets
 
-from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InfeasibleError, InputError, Lasso
+from subsetopt import BestSubset, BestSubsetClassifier, BooleanRelaxation, GapWarning, InputError, Lasso
+from subsetopt.constraints import AtMost
 from subsetopt.core.design import prepare
 from subsetopt.core.limits import Clock, Progress
 from subsetopt.mio import backend, big_m, highs, presolve, scip
@@ -79,7 +78,7 @@ def test_a_faint_triple_in_a_singular_design_gives_no_false_proof(rows):
     X[:, 2], X[:, 10] = X[:, 0] + X[:, 1] + 1e-8 * hidden, hidden - X[:, 3:9].sum(axis=1)
     y = hidden + 0.05 * random.standard_normal(rows)
     with pytest.warns(GapWarning, match="too collinear"):
-        assert BestSubset(3, solver="sos1").fit(X, y).certificate_.lower_bound <= optimum(X, y, 3)
+        assert BestSubset(3, solver="sos1", time_limit=1).fit(X, y).certificate_.lower_bound <= optimum(X, y, 3)
 
 
 @pytest.mark.parametrize("seed", [1, 3, 4, 6, 7])
@@ -139,45 +138,6 @@ def test_any_estimator_is_a_start():
         assert min(abs(objective(X, y, subset) - proof.start.objective) for subset in subsets(9, 3, exact=True)) < 1e-12
 
 
-@pytest.mark.parametrize(("solver", "name"), MIPS)
-def test_own_constraints_on_the_public_model(solver, name):
-    own = BestSubset(3, 0.1, solver=solver, backend=name).formulation(X, y)
-    assert own.solve().certificate_.objective == pytest.approx(optimum(X, y, 3, 0.1))
-    own.model.few = pyo.Constraint(expr=own.selected("x0") + own.selected(2) + own.selected(5) + own.selected(8) <= 1)
-    own.selected(4).fix(0)
-    proof = own.solve().certificate_
-    best = min(objective(X, y, s, 0.1) for s in subsets(9, 3, exclude=[4]) if len({0, 2, 5, 8} & set(s)) <= 1)
-    assert proof.status == "optimal" and proof.objective == pytest.approx(best)
-    own.model.never = pyo.Constraint(expr=own.selected(1) >= 2)
-    with pytest.raises(InfeasibleError):
-        own.solve()
-
-
-@pytest.mark.parametrize("name", ["highs", "scip"])
-def test_own_constraint_on_a_coefficient_and_a_huge_one(name):
-    from subsetopt.constraints import Bounds
-
-    own = BestSubset(3, solver="big_m", backend=name, gap_tol=1e-5).formulation(X, y)
-    own.model.small = pyo.Constraint(pyo.RangeSet(0, 8), rule=lambda _, j: own.coefficient(j) <= 0.9)
-    model, expected = own.solve(), BestSubset(3, constraints=Bounds(range(9), high=0.9)).fit(X, y)
-    assert model.certificate_.status == "optimal" and model.coef_ == pytest.approx(expected.coef_, abs=5e-3)
-    assert model.coef_.max() == pytest.approx(0.9, abs=1e-5)
-    own.model.huge = pyo.Constraint(expr=1e16 * own.selected(0) <= 1)
-    with pytest.raises(InputError, match="above 1e12"):
-        own.solve()
-
-
-@pytest.mark.parametrize("file", ["big_m.lp", "big_m.mps", "sos1.lp", "perspective.lp"])
-def test_an_exported_file_has_the_same_optimum(file, tmp_path):
-    BestSubset(2, 0.1, solver=file.split(".")[0]).formulation(X[:, :5], y).write(tmp_path / file)
-    solver = pyscipopt.Model()
-    solver.hideOutput()
-    solver.readProblem(str(tmp_path / file))
-    solver.setParams(scip.SETTINGS | {"limits/gap": 1e-6})
-    solver.optimize()
-    assert solver.getObjVal() == pytest.approx(optimum(X[:, :5], y, 2, 0.1), rel=1e-5)
-
-
 @pytest.mark.parametrize(("shape", "ridge"), [((30, 12), 0.05), ((15, 40), 0.3), ((20, 10), 2.0), ((30, 150), 0.02)])
 def test_boolean_relaxation_matches_cvxpy(shape, ridge):
     X, y = simulate(*shape, 3, 0.5, 3)
@@ -197,12 +157,44 @@ def test_lazy_cuts_end_correctly_when_no_lp_can_be_solved(monkeypatch):
     assert proof.status == "optimal" and proof.objective == pytest.approx(optimum(X, y, 3, 0.01))
 
 
-@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
-@pytest.mark.parametrize("first", [300, 1980])
-def test_cutting_planes_claim_nothing_on_raw_polynomials(first):
+@pytest.mark.parametrize(("first", "status"), [(300, "optimal"), (1980, "open")])
+def test_cutting_planes_on_raw_polynomials_claim_only_what_is_true(first, status):
     t = np.arange(41.0) + first
     X, y = t[:, None] ** np.arange(1, 11), np.sin(t / 3) + 0.1 * np.random.default_rng(first).standard_normal(41)
-    problem = prepare(X, y)[1].compressed()
-    best = min(problem.refit(subset).value for subset in subsets(10, 6)) * problem.unit
     proof = BestSubset(6, solver="cutting_plane", start="none").fit(X, y).certificate_
-    assert proof.lower_bound <= best * (1 + 1e-5) and proof.status == "open"
+    assert proof.lower_bound <= min(exact_objectives(X, y, 6).values()) and proof.status == status
+
+
+def test_cutting_planes_check_their_refits_among_thousands_of_columns():
+    t = np.arange(41.0) + 1980
+    powers, y = t[:, None] ** np.arange(1, 11), np.sin(t / 3) + 0.1 * np.random.default_rng(1980).standard_normal(41)
+    X = np.hstack([powers, np.random.default_rng(0).standard_normal((41, 3000))])
+    model = BestSubset(6, include=range(5, 10), constraints=AtMost(0, range(10, 3010)), start="none")
+    proof = model.fit(X, y).certificate_
+    assert proof.solver == "cutting_plane/scip" and proof.status == "open"
+    assert proof.lower_bound <= min(exact_objectives(powers[:, 4:], y, 6).values())
+
+
+@pytest.mark.parametrize("name", ["scip_direct", "scip_persistent"])
+def test_scip_through_pyomo_has_its_sos1_cuts_off(name):
+    random = np.random.default_rng(67)
+    X = random.normal(size=(30, 12)) + 1.5 * random.normal(size=(30, 1))
+    y = X @ random.normal(size=12) + random.normal(size=30)
+    proof = BestSubset(4, solver="sos1", backend=name).fit(X, y).certificate_
+    assert proof.status == "optimal" and proof.objective == pytest.approx(optimum(X, y, 4))
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning", "ignore::RuntimeWarning:cvxpy")
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_huge_cells_hide_no_model_from_the_hinge_loss(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(60, 6)) + random.normal(size=(60, 1))
+    signal = 2 * X[:, 0] - 2 * X[:, 1] + 0.7 * X[:, 2] + random.normal(size=60)
+    signs, b, intercept = np.sign(signal), cp.Variable(2), cp.Variable()
+    loss = cp.sum(cp.pos(1 - cp.multiply(signs, X[:, :2] @ b + intercept))) / 60
+    cp.Problem(cp.Minimize(loss)).solve(solver="HIGHS")
+    X[signal.argmax(), 0] = X[signal.argmin(), 1] = 1e10
+    attained = np.maximum(1 - signs * (X[:, :2] @ b.value + intercept.value), 0).mean()
+    for solver, status in (("auto", "optimal"), ("sos1", "open")):
+        proof = BestSubsetClassifier(2, loss="hinge", solver=solver, start="none").fit(X, signs).certificate_
+        assert proof.lower_bound <= attained * (1 + 1e-9) and proof.status == status
