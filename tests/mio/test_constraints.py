@@ -7,10 +7,14 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import MIPS, objective, simulate, subsets
+from oracle import MIPS, awkward, objective, simulate, subsets
 
 from subsetopt import BestSubset, InfeasibleError, InputError, QuadraticTerms
 from subsetopt import constraints as c
+from subsetopt.core.design import prepare
+from subsetopt.mio import refit
+from subsetopt.mio.constraints import compile_constraints
+from subsetopt.mio.refit import constrained_refit
 
 ROUTES = [("auto", "auto"), *MIPS]
 X, y = simulate(40, 7, 3, 0.6, 3)
@@ -119,3 +123,51 @@ def test_a_path_leaves_out_infeasible_sizes():
 def test_what_cannot_work_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         BestSubset(2, **options).fit(X, y)
+
+
+@pytest.mark.parametrize(("solver", "backend"), ROUTES)
+@pytest.mark.parametrize("unit", [1, 1e5, 1e12])
+def test_constraints_that_only_poor_models_meet(unit, solver, backend):
+    X, y = simulate(30, 4, 1, 0.0, 1)
+    rows = [c.LinearCoefficients({0: 1, 1: 1}, 1, 1), c.LinearCoefficients({1: 1, 2: 1}, 1, 1)]
+    model = BestSubset(1, constraints=rows, solver=solver, backend=backend).fit(X * unit, y)
+    assert model.coef_ == pytest.approx([0, 1, 0, 0]) and model.certificate_.status == "optimal"
+    assert model.certificate_.objective == pytest.approx(np.var(y - unit * X[:, 1]) / 2)
+
+
+@pytest.mark.parametrize("backend", ["scip", "highs"])
+@pytest.mark.parametrize("spread", [1e3, 1e6])
+def test_a_row_over_columns_of_very_different_units(spread, backend):
+    X, y = simulate(30, 3, 3, 0.0, 5)
+    X = X * [spread, 1 / spread, 1]
+    rows = [c.LinearCoefficients({0: 1, 1: 1}, 2 / spread, 2 / spread), c.Bounds(1, 0, 1 / spread)]
+    model = BestSubset(3, constraints=rows, solver="cutting_plane", backend=backend).fit(X, y)
+    shares = np.linspace(0, 1, 2001) / spread
+    best = min(objective(X, y - X[:, :2] @ [2 / spread - share, share], [2]) for share in shares)
+    assert model.certificate_.status == "optimal" and model.certificate_.objective == pytest.approx(best)
+    assert model.certificate_.lower_bound <= best and model.coef_[:2].sum() * spread == pytest.approx(2, rel=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["plain", "correlated", "duplicate", "dependent", "wide"])
+def test_a_constrained_refit_brackets_the_minimum(kind):
+    for seed in range(8):
+        X, y = awkward(kind, seed)
+        design, problem = prepare(X, y)
+        given = [c.Sign([0, 1, 5], 1), c.Bounds(2, -0.1, 0.2), c.LinearCoefficients({1: 1, 3: 2, 6: -1}, 1, 1)]
+        fit = constrained_refit(problem, compile_constraints(given, design, problem), tuple(range(7)))
+        b, intercept = cp.Variable(7), cp.Variable()
+        rows = [b[[0, 1, 5]] >= 0, b[2] >= -0.1, b[2] <= 0.2, b[1] + 2 * b[3] - b[6] == 1]
+        loss = cp.sum_squares(y - X[:, :7] @ b - intercept) / (2 * len(y))
+        best = cp.Problem(cp.Minimize(loss), rows).solve(solver="CLARABEL") / problem.unit
+        b.value = design.unscale(fit.columns, fit.coefficients)[0][:7]
+        assert all(np.max(row.violation()) < 1e-10 for row in rows)
+        assert fit.floor <= fit.value and [fit.floor, fit.value] == pytest.approx([best, best], rel=1e-6, abs=1e-8)
+
+
+def test_a_floor_holds_at_a_point_that_is_not_the_minimum(monkeypatch):
+    design, problem = prepare(X, y)
+    given = compile_constraints([c.Sign([0, 3], -1)], design, problem)
+    best = objective(X, y, [1, 6])  # a feasible model
+    monkeypatch.setattr(refit._Program, "least_distance", lambda self, _: np.array([-0.3, 0.0, 0.0, 0.1]))
+    fit = constrained_refit(problem, given, (0, 1, 3, 6))
+    assert 0 < fit.floor * problem.unit <= best < 0.9 * fit.value * problem.unit
