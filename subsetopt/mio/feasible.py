@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 import pyomo.environ as pyo
 from scipy import sparse
-from scipy.optimize import Bounds, LinearConstraint, milp
 
 from subsetopt.core.arrays import Ints, Support, as_support, largest
-from subsetopt.core.constraints import Constraints
+from subsetopt.core.constraints import Constraints, Rows
 from subsetopt.core.errors import InfeasibleError, InputError
 from subsetopt.core.limits import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.mio.backend import Options
 from subsetopt.mio.formulations import Formulation, OutOfTime, linear
+from subsetopt.mio.linear_program import good_selection
 from subsetopt.mio.presolve import Reduction
 from subsetopt.mio.refit import constrained_refit
 from subsetopt.mio.scip import Scip
@@ -33,14 +33,9 @@ def nearest_allowed(problem: Problem, constraints: Constraints, k: int, wanted: 
     priority[list(wanted)] += 1
     priority[problem.owner[rows.matrix[np.flatnonzero(rows.exclude_zero)].indices]] += 10
     least = np.isin(np.arange(problem.features), problem.include) * 1.0
-    matrix = sparse.vstack([selection.matrix, np.ones((1, problem.features))])
-    limits = LinearConstraint(matrix, np.append(selection.low, 0), np.append(selection.high, k))
-    # It cannot be interrupted, and its presolve takes seconds over one dense row, whatever the time limit.
-    options = {"time_limit": GRACE, "mip_rel_gap": 0.01, "presolve": False}
-    result = milp(
-        -priority, integrality=1, bounds=Bounds(least, problem.allowed * 1.0), constraints=limits, options=options
-    )
-    return None if result.x is None else as_support(np.flatnonzero(result.x > 0.5))
+    size = Rows(sparse.csr_array(np.ones((1, problem.features))), np.zeros(1), np.full(1, float(k)))
+    chosen = good_selection(selection.joined(size), least, problem.allowed * 1.0, priority, GRACE)
+    return None if chosen is None else as_support(np.flatnonzero(chosen > 0.5))
 
 
 def improve_within(problem: Problem, constraints: Constraints, k: int, fit: Refit, clock: Clock) -> Refit:

@@ -1,4 +1,4 @@
-"""A linear program that is solved for one objective after another, and that obeys the clock."""
+"""Small linear and binary programs on HiGHS, which obey the clock. Those of SciPy cannot be interrupted."""
 
 from __future__ import annotations
 
@@ -12,26 +12,46 @@ from subsetopt.core.constraints import Rows
 from subsetopt.core.limits import Clock
 
 
+def _stated(rows: Rows, lows: Floats, highs: Floats, clock: Clock) -> Any:
+    """A silent solver that holds these rows and bounds, or None if it cannot."""
+    solver, matrix = highspy.Highs(), rows.matrix
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("small_matrix_value", 1e-12)
+    solver.addVars(len(lows), lows, highs)
+    status = solver.addRows(len(rows), rows.low, rows.high, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data)
+
+    def poll(event: Any) -> None:
+        event.data_in.user_interrupt = clock.expired
+
+    solver.cbSimplexInterrupt.subscribe(poll)
+    solver.cbMipInterrupt.subscribe(poll)
+    return None if status == highspy.HighsStatus.kError else solver
+
+
+def good_selection(rows: Rows, lows: Floats, highs: Floats, gains: Floats, seconds: float) -> Floats | None:
+    """Zeros and ones that meet the rows, within 1% of the largest gain or the best found in the time."""
+    if (solver := _stated(rows, lows, highs, Clock(seconds))) is None:
+        return None
+    every = np.arange(len(gains), dtype=np.int32)
+    solver.changeColsIntegrality(len(every), every, np.ones(len(every), dtype=np.uint8))
+    solver.changeColsCost(len(every), every, -gains)
+    # Presolve takes seconds over one dense row, whatever the time limit.
+    for name, value in {"time_limit": seconds, "mip_rel_gap": 0.01, "presolve": "off"}.items():
+        solver.setOptionValue(name, value)
+    solver.run()
+    found = solver.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
+    return np.array(solver.getSolution().col_value) if found else None
+
+
 class LinearProgram:
-    """These rows, over variables that have these lower bounds. SciPy's `linprog` could not be interrupted."""
+    """These rows, over variables that have these lower bounds, solved for one objective after another."""
 
     def __init__(self, rows: Rows, lows: Floats, clock: Clock) -> None:
-        self.highs, self.clock, matrix = highspy.Highs(), clock, rows.matrix
-        self.highs.setOptionValue("output_flag", False)
-        self.highs.setOptionValue("small_matrix_value", 1e-12)
-        self.highs.addVars(len(lows), lows, np.full(len(lows), np.inf))
-        status = self.highs.addRows(
-            len(rows), rows.low, rows.high, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        )
-        self.stated = status != highspy.HighsStatus.kError
-        self.highs.cbSimplexInterrupt.subscribe(self._poll)
-
-    def _poll(self, event: Any) -> None:
-        event.data_in.user_interrupt = self.clock.expired
+        self.highs, self.clock = _stated(rows, lows, np.full(len(lows), np.inf), clock), clock
 
     def least(self, variable: int, sign: int) -> float | None:
         """The minimum of sign * variable; None if there is none, or if it was not found."""
-        if not self.stated or self.clock.expired:
+        if self.highs is None or self.clock.expired:
             return None
         self.highs.changeColCost(variable, sign)
         self.highs.run()
