@@ -56,7 +56,10 @@ class SubsetModel:
         """A formulation that holds the session's model, and every one that beats the empty model."""
         ceiling = max(self._problem.refit(()).value, session.value, LEAST_TYPICAL)
         session.clock = Clock()
-        return session.formulate(reduce(self._problem, self._k, self._free, ceiling, (), False, session.clock))
+        reduction = reduce(
+            self._problem, self._k, self._free, ceiling, (), False, session.clock, session.constrained_value
+        )
+        return session.formulate(reduction)
 
     def selected(self, feature: Any) -> Any:
         """The binary variable of a feature, by name or index."""

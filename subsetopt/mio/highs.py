@@ -32,7 +32,7 @@ class Highs(Backend):
             "output_flag": options.log,
             "mip_rel_gap": options.gap,
             "mip_abs_gap": 1e-6,
-            "mip_feasibility_tolerance": 1e-8,
+            "mip_feasibility_tolerance": 1e-7,  # at 1e-8, HiGHS 1.16 proved a wrong optimum of a big-M model
             "small_matrix_value": DROPPED,
             "mip_improving_solution_save": True,
             "mip_heuristic_effort": 0.0 if options.cold else 0.05,

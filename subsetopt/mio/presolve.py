@@ -23,7 +23,7 @@ from subsetopt.search.subproblem import Subproblem
 FULL_LIMIT = 600  # columns, up to which the model of all of them is fitted
 PROBE_LIMIT = 200  # free features, up to which each is tried in the model
 LEAST_TYPICAL = 1e-4  # a model is never scaled up by more than this allows
-POOR = 2.0  # twice the empty model's value; constraints that force this also set the model's scale
+SPREAD = 10.0  # the most that a constrained incumbent may be above the value that sets the model's scale
 
 
 @dataclass(frozen=True)
@@ -137,11 +137,21 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
 
 
 def reduce(
-    problem: Problem, k: int, candidates: Ints, ceiling: float, start: Support, fix: bool, clock: Clock
+    problem: Problem,
+    k: int,
+    candidates: Ints,
+    ceiling: float,
+    start: Support,
+    fix: bool,
+    clock: Clock,
+    constrained: float = 0.0,
 ) -> Reduction:
-    """Bound the problem, and with `fix` also fix features. A start whose value is within the ceiling survives."""
+    """Bound the problem, and with `fix` also fix features. A start whose value is within the ceiling survives.
+
+    `constrained` is the incumbent's value where there are constraints, which may hold the optimum up near it.
+    """
     guess = LocalSearch(problem).improve(start or problem.include, k, clock)
-    typical = ceiling if ceiling > POOR else max(min(ceiling, problem.refit(guess).value), LEAST_TYPICAL)
+    typical = max(min(ceiling, problem.refit(guess).value), constrained / SPREAD, LEAST_TYPICAL)
     reduction = Reduction(problem, k, problem.include, candidates, ceiling * (1 + 1e-8), typical)
     whole = whole_model(problem, reduction.features)
     reduction = _by_dropping(replace(reduction, lifted=lift(problem, whole)), whole, fix)

@@ -55,6 +55,11 @@ class Session:
         return self.best.value if self.best else np.inf
 
     @property
+    def constrained_value(self) -> float:
+        """The incumbent's value if anything constrains it, and otherwise 0."""
+        return self.value if self.settings.constraints or self.additions else 0.0
+
+    @property
     def bound(self) -> float:
         """The solver's claim counts unless a model in hand refutes it."""
         claimed = self.claimed if self.claimed <= self.value * (1 + 1e-6) else 0.0

@@ -80,8 +80,10 @@ def prove(session: Session, free: Ints, trusted: bool) -> None:
     problem, settings, clock = session.problem, session.settings, session.clock
     with clock.interruptible():
         while session.best and session.value > 0 and not clock.expired:
-            start = session.best.support
-            reduction = reduce(problem, session.k, free, session.value, start, settings.presolve, clock.share(0.4))
+            start, own = session.best.support, clock.share(0.4)
+            reduction = reduce(
+                problem, session.k, free, session.value, start, settings.presolve, own, session.constrained_value
+            )
             session.floor = max(session.floor, reduction.floor)
             if (reduction.picks <= 0 or not len(reduction.free)) and not session.additions:  # one selection at most
                 session.offer(reduction.included)
