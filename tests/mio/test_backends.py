@@ -184,7 +184,7 @@ def test_scip_through_pyomo_has_its_sos1_cuts_off(name):
     assert proof.status == "optimal" and proof.objective == pytest.approx(optimum(X, y, 4))
 
 
-@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning", "ignore::RuntimeWarning:cvxpy")
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_huge_cells_hide_no_model_from_the_hinge_loss(seed):
     random = np.random.default_rng(seed)
@@ -192,9 +192,9 @@ def test_huge_cells_hide_no_model_from_the_hinge_loss(seed):
     signal = 2 * X[:, 0] - 2 * X[:, 1] + 0.7 * X[:, 2] + random.normal(size=60)
     signs, b, intercept = np.sign(signal), cp.Variable(2), cp.Variable()
     loss = cp.sum(cp.pos(1 - cp.multiply(signs, X[:, :2] @ b + intercept))) / 60
-    cp.Problem(cp.Minimize(loss)).solve(solver="HIGHS")
+    cp.Problem(cp.Minimize(loss)).solve(solver="CLARABEL")
     X[signal.argmax(), 0] = X[signal.argmin(), 1] = 1e10
     attained = np.maximum(1 - signs * (X[:, :2] @ b.value + intercept.value), 0).mean()
     for solver, status in (("auto", "optimal"), ("sos1", "open")):
         proof = BestSubsetClassifier(2, loss="hinge", solver=solver, start="none").fit(X, signs).certificate_
-        assert proof.lower_bound <= attained * (1 + 1e-9) and proof.status == status
+        assert proof.lower_bound <= attained * (1 + 1e-9) < 0.5 and proof.status == status
