@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +19,7 @@ from subsetopt.data.source import decode
 from subsetopt.data.table import Table
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # where two fit alike, the later is more likely to be part of a cell
+_QUOTED = re.compile(r'(?<!\S)"((?:\\"|[^"])*)"(?!\S)')
 
 
 def _swallows_a_row(lines: list[str], width: int, delimiter: str) -> bool:
@@ -45,6 +47,14 @@ def _has_stray_quote(lines: list[str], width: int, delimiter: str) -> bool:
     return _swallows_a_row(lines, width, delimiter)
 
 
+def _spaced(line: str) -> str:
+    """A line that is split by spaces, as `csv` takes it. R escapes a quote with a backslash, but not a backslash."""
+    line = line.replace("\t", " ").strip()
+    if '\\"' in line:
+        line = _QUOTED.sub(lambda cell: '"' + cell[1].replace('\\"', '""') + '"', line)
+    return line + "\n"
+
+
 def _records(data: bytes, delimiter: str) -> Iterator[Line]:
     """A record's place is that of its first line."""
     taken: list[str] = []  # the lines of the record that is being read
@@ -53,7 +63,7 @@ def _records(data: bytes, delimiter: str) -> Iterator[Line]:
     def feed() -> Iterator[str]:
         nonlocal ended
         for text in io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"):
-            taken.append(text.replace("\t", " ").strip() + "\n" if delimiter == " " else text)
+            taken.append(_spaced(text) if delimiter == " " else text)
             yield taken[-1]
         ended = True
 

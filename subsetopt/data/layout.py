@@ -83,7 +83,7 @@ class _Body:
 
     def _skip(self, line: int, reason: str) -> None:
         self.skipped.append(line)
-        self.notices.append(f"Row {line} {reason} and is left out.")
+        self.notices.append(f"Row {line} {reason} and {self.reading.fate}.")
 
     def _sort(self, line: int, row: Row) -> None:
         if not filled(row):

@@ -12,6 +12,7 @@ import pandas as pd
 from subsetopt.core.errors import InputError, check_choice
 from subsetopt.data.delimited import read_delimited
 from subsetopt.data.libsvm import SparseTable, read_libsvm
+from subsetopt.data.lookalikes import lookalike_notices
 from subsetopt.data.names import match, match_all
 from subsetopt.data.numbers import MARKS
 from subsetopt.data.plain import read_plain
@@ -89,9 +90,9 @@ def read_table(
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     file = pathlib.Path(folder, "sales.csv")
-    ...     _ = file.write_text("land;price\\nNA;1.250,50\\nDE;-999\\n")
+    ...     _ = file.write_text("land;price\\nFR;1.250,50\\nDE;-999\\n")
     ...     read_table(file, na=-999).to_dict("list")
-    {'land': ['NA', 'DE'], 'price': [1250.5, nan]}
+    {'land': ['FR', 'DE'], 'price': [1250.5, nan]}
     """
     reading = Reading(
         wanted=() if target is None else (str(target),),
@@ -110,6 +111,6 @@ def read_table(
     for name in text:
         frame[name] = frame[name].astype("category")
     frame.index = pd.Index(frame.pop(labels[0])).rename(None) if labels else pd.RangeIndex(len(frame))
-    for notice in table.notices:
+    for notice in (*table.notices, *lookalike_notices(frame, reading.na)):
         warnings.warn(notice, stacklevel=2)
     return frame

@@ -17,7 +17,7 @@ class Reading:
     decimal: str | None = None
     sheet: str | None = None
     verbatim: bool = False  # some column of numbers may be asked for as it is spelled
-    lenient: bool = False  # a closing row that could be data is data, since no fit rests on it
+    lenient: bool = False  # for predictions: a row that could be data is data, since no fit rests on it
 
     @cached_property
     def keys(self) -> frozenset[str]:
@@ -27,6 +27,11 @@ class Reading:
     def missing(self) -> tuple[str, ...]:
         """The cells that are missing in any column."""
         return ("", *(MISSING if self.na is None else self.na))
+
+    @property
+    def fate(self) -> str:
+        """What becomes of a row below the header that is not data."""
+        return "gets an empty prediction" if self.lenient else "is left out"
 
     def is_missing_number(self, cell: str) -> bool:
         return cell in self.missing or cell.lower() in MISSING_AMONG_NUMBERS

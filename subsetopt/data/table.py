@@ -77,7 +77,8 @@ def assemble(
     check_names(names)
     data_rows = count_data_rows(columns, lines, reading, usual_mark="," if delimiter == ";" else ".")
     totals = [
-        f"Row {line} is a total or a mean of the others, not data, and is left out." for line in lines[data_rows:]
+        f"Row {line} is a total or a statistic of the others, not data, and {reading.fate}."
+        for line in lines[data_rows:]
     ]
     return Table(
         columns=dict(zip(names, columns, strict=True)),

@@ -196,10 +196,9 @@ def test_row_labels_become_the_index(read):
 def test_tokens_for_missing(read):
     text = "land,x\nNA,-999\nDE,NA\nNA,-999.0\n,4\n"
     assert read(text).isna().sum().tolist() == [3, 1]
-    assert read(text, na=-999).fillna({"land": "", "x": 0}).to_dict("list") == {
-        "land": ["NA", "DE", "NA", ""],
-        "x": [0, 0, 0, 4],
-    }
+    with pytest.warns(UserWarning, match="'NA' is read as a level of 'land'.* add --na='NA'"):
+        table = read(text, na=-999)
+    assert table.fillna({"land": "", "x": 0}).to_dict("list") == {"land": ["NA", "DE", "NA", ""], "x": [0, 0, 0, 4]}
     for content in (CSV, FORMS["workbook"], FORMS["parquet"]):
         assert read(content, na=[1, 9])["z"].isna().sum() == 3
 
@@ -219,6 +218,9 @@ def with_ending(*rows):
         with_ending("Gesamt,43,31,86").replace(",", ";").replace(".", ","),
         CSV + "43,31,86\n",
         CSV + "All,31,86\n",
+        with_ending("Min,1.125,1,2.25", "Max,9.875,9,19.75"),
+        with_ending("Median,5,3.5,10", "Mean,5.375,3.875,10.75", "SD,3.05,2.75,6.11"),
+        CSV + "5.375,3.875,10.75\n",
     ],
 )
 def test_a_closing_total_is_known_by_its_values(text, read):
@@ -231,6 +233,47 @@ def test_a_closing_total_is_known_by_its_values(text, read):
 def test_a_row_that_may_be_a_total_is_asked_about(ending, read):
     with pytest.raises(InputError, match="Row 10 looks like a total"):
         read(with_ending(*ending))
+
+
+@pytest.mark.parametrize("sizes", [(4, 5, 6), (1, 5, 6)])
+@pytest.mark.parametrize("grand", [False, True])
+def test_subtotals_are_named(sizes, grand, read):
+    random, rows, places = np.random.default_rng(0), [], []
+    groups = [random.integers(10, 99, (size, 3)) for size in sizes]
+    for site, group in zip("abc", groups, strict=True):
+        rows += [[site, *row] for row in (*group, group.sum(axis=0))]
+        places += [str(len(rows) + 1)] if len(group) > 2 else []
+    if grand:
+        rows.append(["Grand Total", *np.vstack(groups).sum(axis=0)])
+    with pytest.raises(InputError, match=f"Rows {', '.join(places)}.* look like totals"):
+        read(pd.DataFrame(rows, columns=["site", "x", "z", "y"]).to_csv(index=False))
+
+
+@pytest.mark.parametrize("row", ["All,43,31,86", "Total,,,86"])
+def test_a_total_under_the_header_is_named(row, read):
+    with pytest.raises(InputError, match="Row 2 looks like a total"):
+        read(with_ending().replace("\n", f"\n{row}\n", 1))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("row", ["Max,9.875,2,3", "a,5.375,3.875,10.75"])
+def test_a_pupil_called_max_and_a_row_filled_with_means_are_data(row, read):
+    assert len(read(with_ending(row))) == 9
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_count_may_be_the_sum_of_those_above_by_chance(read):
+    assert read("region,n\n" + "a,1\n" * 8 + "b,8\nb,0\n")["n"].tolist() == [1] * 8 + [8, 0]
+
+
+def test_a_question_mark_in_text_gets_a_notice(read):
+    with pytest.warns(UserWarning, match=r"'\?' is read as a level of 'sex'.* give --na='\?'"):
+        assert read("sex,y\nm,1\n?,2\n")["sex"].tolist() == ["m", "?"]
+
+
+def test_quotes_as_r_escapes_them(read):
+    lines = ['"x" "y" "z"', r'"1" "12\" pipe" 1 "a"', r'"2" "a \"b c\"" 2 "a"', r'"3" "C:\d\" 4 "a"']
+    assert read("\n".join(lines))["x"].tolist() == ['12" pipe', 'a "b c"', "C:\\d\\"]
 
 
 @pytest.mark.filterwarnings("error")
