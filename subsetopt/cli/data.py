@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.cli.checks import check_features, check_finite
-from subsetopt.cli.missing import Policy, fillable, plan_fills, usable_rows
+from subsetopt.cli.missing import LEVEL, Policy, fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
 from subsetopt.cli.table_options import TableOptions
 from subsetopt.core.encoding import Encoded, Encoding, Fill, encode
 from subsetopt.core.errors import InputError
+from subsetopt.core.factors import levels_of
 from subsetopt.data.libsvm import SparseTable
 from subsetopt.data.limits import check_cells
-from subsetopt.data.names import match, match_all, split_lists
+from subsetopt.data.lookalikes import lookalike_notices
+from subsetopt.data.names import key, match, match_all, split_lists
 from subsetopt.data.table import Table
 from subsetopt.estimators.quadratic import QuadraticTerms
 
@@ -127,10 +130,48 @@ def _weights(column: pd.Series) -> Any:
     return weight
 
 
+def _check_part(column: pd.Series, refusal: str) -> None:
+    """Name the cause, if this column can be part of no term."""
+    if column.nunique() < 2:
+        raise InputError(f"{refusal}, but {column.name!r} is constant, so it enters no square or product.")
+    levels = () if column.dtype.kind in "biuf" else levels_of(column, str(column.name), skip_missing=True)
+    if len(levels) > 2:
+        cause = (
+            f"{refusal}, but {column.name!r} has {len(levels)} levels, and a factor of more than two enters no term."
+        )
+        if len(levels) == 3 and LEVEL in levels:
+            raise InputError(f"{cause} The third is {LEVEL}: use --missing drop, or fill in that column in the file.")
+        raise InputError(f"{cause} Give the level that you need a column of its own, of 0 and 1.")
+
+
+def _feature(name: str, names: Collection[str], role: str, X: pd.DataFrame) -> str:
+    """The one of the `names` that is meant. A product of columns of X may be typed in either order."""
+    if name in names:
+        return name
+    known, columns = set(map(key, names)), {key(column): column for column in X.columns}
+    typed = [name.removesuffix("^2")] * 2 if name.endswith("^2") else name.split(":")
+    if key(name) in known or len(typed) != 2 or not all(key(part) in columns for part in typed):
+        return match(name, names, role)
+    one, other = (columns[key(part)] for part in typed)
+    for term in (f"{one}^2",) if one == other else (f"{one}:{other}", f"{other}:{one}"):
+        if term in names:
+            return term
+    refusal = f"{role} names {name!r}"
+    for part in (one, other):
+        _check_part(X[part], refusal)
+    if one == other and X[one].nunique() == 2:
+        raise InputError(f"{refusal}, but {one!r} has only two values, so it is not squared.")
+    raise InputError(f"{refusal}, which is a feature only with --degree 2, and if it is not excluded.")
+
+
+def _features(typed: list[str], names: Collection[str], role: str, X: pd.DataFrame) -> list[str]:
+    return [_feature(name, names, role, X) for name in split_lists(typed, names)]
+
+
 def _expansion(X: pd.DataFrame, weight: Any, fills: dict[str, Fill], unwanted: list[str]) -> QuadraticTerms:
     whole = QuadraticTerms().fit(X.fillna(fills) if fills else X, sample_weight=weight)
     whole.fills_ = fills
-    dropped = {match(name, whole.terms_, "--exclude") for name in unwanted}
+    dropped = {_feature(name, whole.terms_, "--exclude", X) for name in unwanted}
     return whole.restricted([term for term in whole.terms_ if term not in dropped])
 
 
@@ -159,14 +200,16 @@ def load_data(path: str, options: TableOptions, classifies: bool) -> Data:
     table = options.open(path, [options.target], verbatim=bool(options.factor))
     roles = _roles(table, options)
     frame, sparse_features = _cells(table, roles, options)
+    for message in lookalike_notices(frame, options.tokens):
+        notice(message)
     rows, weight = _rows(frame, roles, options.missing)
     check_features(frame.drop(columns=roles.fixed), roles.factors)
-    X, fills = plan_fills(rows.drop(columns=roles.fixed), options.missing, weight)
-    expansion = _expansion(X, weight, fills, roles.unwanted_terms) if options.degree == 2 else None
-    X = sparse_features or (expansion.transform(X) if expansion else X)
+    plain, fills = plan_fills(rows.drop(columns=roles.fixed), options.missing, weight)
+    expansion = _expansion(plain, weight, fills, roles.unwanted_terms) if options.degree == 2 else None
+    X = sparse_features or (expansion.transform(plain) if expansion else plain)
     chosen = {
-        "include": match_all(options.include, _names(X), "--include"),
-        "groups": [match_all([group], _names(X), "--group") for group in options.group],
+        "include": _features(options.include, _names(X), "--include", plain),
+        "groups": [_features([group], _names(X), "--group", plain) for group in options.group],
     }
     return Data(
         X=X,

@@ -18,6 +18,7 @@ from subsetopt.cli.equation import fills_used
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import check_targets
 from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions, Names
+from subsetopt.core.arrays import Ints
 from subsetopt.core.encoding import Encoded
 from subsetopt.data.names import key, match, match_all, tidy
 from subsetopt.data.numbers import number
@@ -52,21 +53,25 @@ def _truths_as_numbers(column: pd.Series) -> pd.Series:
     return truths if truths.count() == column.count() else column
 
 
-def _usable(rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Mapping[str, Any]) -> pd.DataFrame:
-    """The rows that the model can predict, as it spells them. The others are counted."""
+def _usable(
+    rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Mapping[str, Any], blanks: Ints, written: int
+) -> pd.DataFrame:
+    """The rows that the model can predict, as it spells them. The others are counted, out of all that are `written`."""
     lacking = rows.drop(columns=list(fills)).isna().to_numpy(bool).any(axis=1)
-    if lacking.any():
-        notice(
-            f"No prediction for {lacking.sum()} of {len(rows)} rows, which lack a value that the model needs; the "
-            f"first is row {rows.index[lacking][0]}."
-        )
+    blank = rows.index.isin(blanks)
+    for which, cause in ((lacking & blank, "are blank"), (lacking & ~blank, "lack a value that the model needs")):
+        if which.any():
+            notice(
+                f"No prediction for {which.sum()} of {written} rows, which {cause}; the first is row "
+                f"{rows.index[which][0]}."
+            )
     columns, usable = {}, ~lacking
     for name, column in rows.items():
         columns[name] = _as_levels(column, factors[name]) if name in factors else _truths_as_numbers(column)
         unseen = column.notna().to_numpy(bool) & columns[name].isna().to_numpy(bool)
         if unseen.any():
             notice(
-                f"No prediction for {unseen.sum()} of {len(rows)} rows, which have a level of {name!r} that the model "
+                f"No prediction for {unseen.sum()} of {written} rows, which have a level of {name!r} that the model "
                 f"has not seen; the first is {column[unseen].iloc[0]!r} in row {rows.index[unseen][0]}."
             )
         usable &= ~unseen
@@ -130,7 +135,8 @@ def predict(
     rows = frame[list(found.values())].set_axis(needed, axis=1)
     check_finite(rows)
     rows = rows.reindex(rows.index.union(table.blanks)) if len(table.blanks) else rows
-    predicted = _predictions(expansion, small, _usable(rows, factors, fills_used(whole, expansion)))
+    usable = _usable(rows, factors, fills_used(whole, expansion), table.blanks, len(table.places))
+    predicted = _predictions(expansion, small, usable)
     kept = kept.rename(columns={name: f"{name}_given" for name in predicted.columns})
     result = pd.concat([kept, predicted.reindex(table.places)], axis=1)
     if json:
