@@ -107,7 +107,10 @@ class _Rows:
         return bool(cells.text.index(cells.text[row]).as_py() == row)
 
     def _is_labelled(self, row: int) -> bool:
-        return any(not is_number(cell) and self._is_alone(j, row) for j, cell in enumerate(self.cells(row)))
+        """Whether it has text of its own. An empty cell serves as a label only in a row with no text."""
+        others = {j: cell for j, cell in enumerate(self.cells(row)) if not is_number(cell)}
+        words = [j for j, cell in others.items() if cell and not self.reading.is_missing_number(cell)]
+        return any(self._is_alone(j, row) for j in words or others)
 
     def _label(self, row: int) -> str:
         """Its first cell, if that is text that no other row has."""

@@ -263,7 +263,12 @@ def test_a_pupil_called_max_and_a_row_filled_with_means_are_data(row, read):
 
 @pytest.mark.filterwarnings("error")
 def test_one_count_may_be_the_sum_of_those_above_by_chance(read):
-    assert read("region,n\n" + "a,1\n" * 8 + "b,8\nb,0\n")["n"].tolist() == [1] * 8 + [8, 0]
+    assert read("region,n\n" + "a,1\n" * 8 + "b,8\n" + "b,0\n" * 7)["n"].tolist() == [1] * 8 + [8] + [0] * 7
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_gap_beside_levels_is_no_label(read):
+    assert len(read(TABLE.assign(a="no", b="no").to_csv(index=False) + "5.375,3.875,10.75,no,\n")) == 9
 
 
 def test_a_question_mark_in_text_gets_a_notice(read):
