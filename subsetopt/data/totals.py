@@ -53,6 +53,12 @@ def _half_unit(values: Sequence[float]) -> float:
     return 0.5 * 10.0**-decimals
 
 
+def _known(values: Floats) -> Floats:
+    """A long column with no gaps is not copied."""
+    finite = np.isfinite(values)
+    return values if finite.all() else values[finite]
+
+
 def _rounding(value: float) -> float:
     return _half_unit([value]) + 1e-9 * abs(value)
 
@@ -125,7 +131,7 @@ class _Rows:
     def _pairs(self, row: int, run: slice) -> list[tuple[float, Floats]]:
         """Each number of the row, with those of the run in its column."""
         pairs = ((values[row], values[run]) for values in self.numbers if np.isfinite(values[row]))
-        known = ((value, others[np.isfinite(others)]) for value, others in pairs)
+        known = ((value, _known(others)) for value, others in pairs)
         return [(value, others) for value, others in known if len(others) >= 2]
 
     def _matches(self, row: int, run: slice) -> list[Match]:
