@@ -47,7 +47,11 @@ class Objective:
         """The parameters that every method takes."""
         if self.quantile is not None and self.loss != "quantile":
             raise InputError("--quantile goes with --loss quantile.")
-        own = {"loss": self.loss, "fit_intercept": not self.no_intercept, "standardize": not self.no_standardize}
+        own: dict[str, Any] = {
+            "loss": self.loss,
+            "fit_intercept": not self.no_intercept,
+            "standardize": not self.no_standardize,
+        }
         own["weight_kind"] = self.weight_kind
         return data.options | own | ({} if self.quantile is None else {"quantile": self.quantile})
 
