@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,8 +12,10 @@ from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices, la
 from subsetopt.core.levels import LeveledProblem
 from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics import stepwise
+from subsetopt.heuristics import moves, stepwise
+from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.heuristics.tableau import climb
 
 GRAM_LIMIT = 2500  # columns; wider data are searched on a working set
@@ -25,11 +28,16 @@ class LocalSearch:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.wide = problem.X.count > GRAM_LIMIT and problem.features > 4 * BATCH
+        self._lock = threading.Lock()  # tasks on several threads share `_moves`
 
     @cached_property
     def _gram(self) -> Floats:
         problem = self.problem
         return problem.gram + np.diag(problem.ridges) if problem.ridge else problem.gram
+
+    @cached_property
+    def _moves(self) -> SweepMoves:
+        return SweepMoves(self.problem, Pricing.free(self.problem))
 
     def _climb(self, start: Support, k: int) -> tuple[list[int], float]:
         problem, include = self.problem, self.problem.include
@@ -52,6 +60,9 @@ class LocalSearch:
             return problem.best_of_sides(start, k, lambda side, own: LocalSearch(side).improve(own, k, clock))
         if self.wide:
             return self._improve_wide(start, k, clock)
+        if problem.grouped and problem.X.count <= GRAM_LIMIT:
+            with self._lock:
+                return moves.climb(self._moves, start, k, clock)
         if problem.grouped:
             return stepwise.swap(problem, stepwise.resize(problem, start, k, clock), clock)
         return tuple(self._climb(start, k)[0])
@@ -105,7 +116,7 @@ class LocalSearch:
             return self._improve_wide(as_support(working[list(found)]), k, clock)
         candidates, best = np.flatnonzero(problem.candidates), (np.inf, support)
         current = best
-        cost = 3e5 + 20.0 * k * k * problem.X.count + 1e7 * k * problem.grouped
+        cost = 3e5 + 20.0 * k * k * problem.X.count + 2e6 * k * problem.grouped
         for _ in range(max(1, int(work / cost))):
             free = [feature for feature in current[1] if feature not in problem.include]
             if not free or clock.expired:

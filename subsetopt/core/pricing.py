@@ -1,0 +1,53 @@
+"""A score that sets a subset's fit against its size and its rank."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from subsetopt.core.arrays import Floats
+from subsetopt.core.problem import Problem
+
+BARRED = 1e300  # the charge of what is not allowed; it is finite so that differences are numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Pricing:
+    """score = value * factor[size] * factor[rank] + charge[size] + charge[rank], and lower is better.
+
+    Factors are positive, charges are not negative, and none of them falls as the size or the rank grows. Each array
+    has an entry for every index up to the problem's features and columns together.
+    """
+
+    size_factors: Floats
+    size_charges: Floats
+    rank_factors: Floats
+    rank_charges: Floats
+
+    @staticmethod
+    def free(problem: Problem) -> Pricing:
+        """The score is the value."""
+        length = problem.features + problem.X.count + 3
+        return Pricing(np.ones(length), np.zeros(length), np.ones(length), np.zeros(length))
+
+    @staticmethod
+    def per_feature(problem: Problem, price: float) -> Pricing:
+        """Each feature that is not included adds the price."""
+        free = Pricing.free(problem)
+        picks = np.maximum(np.arange(len(free.size_charges)) - len(problem.include), 0)
+        return Pricing(free.size_factors, price * picks, free.rank_factors, free.rank_charges)
+
+    @property
+    def prices_rank(self) -> bool:
+        return bool(self.rank_factors[-1] != self.rank_factors[0] or self.rank_charges[-1] != self.rank_charges[0])
+
+    def score(self, value: Any, size: Any, rank: Any) -> Any:
+        factor = self.size_factors[size] * self.rank_factors[rank]
+        return value * factor + self.size_charges[size] + self.rank_charges[rank]
+
+    def limit(self, score: float, size: Any, rank: Any) -> Any:
+        """The value that gives this score."""
+        room = score - self.size_charges[size] - self.rank_charges[rank]
+        return room / (self.size_factors[size] * self.rank_factors[rank])

@@ -1,0 +1,62 @@
+"""Good subsets under a pricing, such as a criterion's, found without a proof."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from subsetopt.core.arrays import Support, as_support
+from subsetopt.core.levels import LeveledProblem
+from subsetopt.core.limits import Clock
+from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.pricing import Pricing
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch
+from subsetopt.heuristics.moves import Moves, RefitMoves, climb
+from subsetopt.heuristics.sweep_moves import SweepMoves
+
+PATIENCE = 5  # sizes that may fail to improve the score before no larger one is tried
+FULL_LIMIT = 60  # columns, up to which steps that each take many refits also start from the model of all features
+
+
+def _sweeps(problem: Problem) -> bool:
+    return not isinstance(problem, LossProblem | LeveledProblem) and problem.X.count <= GRAM_LIMIT
+
+
+def moves_for(problem: Problem, pricing: Pricing, clock: Clock) -> Moves:
+    return SweepMoves(problem, pricing) if _sweeps(problem) else RefitMoves(problem, pricing, clock)
+
+
+def _best_by_size(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> Support:
+    """The best of the local optima of each size, which are quicker to find than steps by refits."""
+    local, support = LocalSearch(problem), problem.include
+    best = (np.inf, support)
+    for size in range(len(support), k + 1):
+        support = local.improve(support, size, clock) if size > len(support) else support
+        fit = problem.refit(support)
+        best = min(best, (float(pricing.score(fit.value, len(support), fit.rank)), support))
+        if size >= len(best[1]) + PATIENCE or clock.expired:
+            break
+    return best[1]
+
+
+def priced_starts(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> list[Support]:
+    """Local optima of at most k features, reached as stepwise selection does from either end, and then by exchanges."""
+    moves, quick, starts = moves_for(problem, pricing, clock), _sweeps(problem), [problem.include]
+    if not quick:
+        starts.insert(0, _best_by_size(problem, pricing, k, clock.share(0.2)))
+    columns = int(problem.allowed[problem.owner].sum())
+    if columns < len(problem.root_weights) - 1 and (quick or columns <= FULL_LIMIT):
+        starts.append(as_support([*problem.include, *np.flatnonzero(problem.candidates)]))
+    found = starts[:1]
+    for start in starts:
+        if not clock.overdue:
+            found.append(climb(moves, start, k, clock, swaps=quick))
+    return found
+
+
+def shaken(problem: Problem, pricing: Pricing, support: Support, k: int, seed: int, clock: Clock) -> Support:
+    """The local optimum that is reached after some features are dropped and added at random."""
+    random, candidates = np.random.default_rng(seed), np.flatnonzero(problem.candidates)
+    flipped = random.choice(candidates, min(len(candidates), 3 + len(support) // 3), replace=False).tolist()
+    start = as_support(set(support) ^ set(flipped))
+    return climb(moves_for(problem, pricing, clock), start, k, clock, swaps=_sweeps(problem))
