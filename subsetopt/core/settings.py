@@ -32,6 +32,7 @@ class Settings:
     checkpoint: Path | None = None
     fingerprint: str = ""  # of the data and settings, for the checkpoint
     max_tasks: int | None = None  # per size: stop the native search there, leaving the size open
+    effort: float = 1.0  # the share of the usual work that the first of those tasks does
     survey: bool = False  # give sizes that would be slow to prove to local search alone
     backend: str = "auto"
     presolve: bool = True

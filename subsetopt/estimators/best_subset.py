@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 
 from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.errors import check_number
+from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.settings import Settings
 from subsetopt.core.solution import Solution
@@ -17,7 +18,7 @@ from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
 from subsetopt.estimators.exact import ExactSubset, certified, for_search
 from subsetopt.estimators.penalized import check_alphas
 from subsetopt.heuristics.stepwise import resize
-from subsetopt.search.sizes import solve_penalized
+from subsetopt.search.priced import solve_priced
 
 
 @parameters
@@ -131,7 +132,8 @@ class PenalizedSubset(Regressor):
         values = [0.05 * self._largest_gain(problem) if alpha is None else alpha for alpha in np.ravel(values)]
         alphas, gap_tol = check_alphas(values), check_number("gap_tol", self.gap_tol, 0, 0.999)
         settings = Settings(gap_tol, threads=effective_n_jobs(self.n_jobs or 1), verbose=self.verbose)
-        outcomes = solve_penalized(problem, alphas / problem.unit, settings, sample.clock)
+        pricings = [Pricing.per_feature(problem, alpha / problem.unit) for alpha in alphas]
+        outcomes = solve_priced(problem, pricings, int(problem.allowed.sum()), settings, sample.clock)
         solutions = [
             certified(sample, problem, outcome, gap_tol, {"alpha": float(alpha)}, alpha / problem.unit)
             for alpha, outcome in zip(alphas, outcomes, strict=True)

@@ -18,7 +18,7 @@ from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
 from subsetopt.mio.presolve import Reduction
 from subsetopt.mio.trust import covers_subsets
-from subsetopt.search.relaxation import worths
+from subsetopt.search.bounds.relaxation import worths
 
 GROW_LIMIT = 100  # features, up to which a support is grown before it is cut off
 

@@ -16,8 +16,8 @@ from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import LocalSearch
-from subsetopt.search import diagonal
-from subsetopt.search.relaxation import relaxation_of
+from subsetopt.search.bounds import diagonal
+from subsetopt.search.bounds.relaxation import relaxation_of
 from subsetopt.search.subproblem import Subproblem
 
 FULL_LIMIT = 600  # columns, up to which the model of all of them is fitted
@@ -91,7 +91,7 @@ def _by_dropping(reduction: Reduction, whole: Subproblem | None, fix: bool) -> R
     if whole is None or whole.full is None:
         return reduction
     full = whole.full
-    costs = np.maximum.reduceat(full.coefficients**2 / full.inverse.diagonal(), whole.firsts)
+    costs = np.maximum.reduceat(full.costs, whole.firsts)
     needed = whole.features[((full.value + costs) * whole.scale > reduction.ceiling) & fix]
     included = as_support([*reduction.included, *needed])
     floor = max(full.value * whole.scale, 0.0)

@@ -10,22 +10,37 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from subsetopt.core.arrays import Support
 from subsetopt.core.compiled import working_time
 from subsetopt.core.errors import InputError
 from subsetopt.core.files import check_writable, replacing
+from subsetopt.core.pricing import BARRED
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.task import Node
+from subsetopt.search.task import Goal, Node
 
-FORMAT, VERSION = "subsetopt checkpoint", 1
+FORMAT, VERSION = "subsetopt checkpoint", 2
+
+
+def _name(goal: Goal, k: int) -> str:
+    return f"best {goal.count} of size {k}" if goal.pricing is None else f"best score up to size {k}"
+
+
+def _encoded(node: Node, position: int) -> list[Any]:
+    fields = [node.included, base64.b64encode(node.packed).decode(), float(node.bounds[position])]
+    return fields if node.size is None else [*fields, node.size]
+
+
+def _decoded(fields: list[Any]) -> tuple[Support, bytes, int | None, float]:
+    held, free, bound, *size = fields
+    return tuple(held), base64.b64decode(free), size[0] if size else None, bound
 
 
 class Checkpoint:
-    """A file that holds, for each frontier of one call, its best subsets and its open nodes."""
+    """A file that holds, for each ranking of one call, its best subsets and its open nodes."""
 
     def __init__(self, path: Path, fingerprint: str) -> None:
         self.path, self.fingerprint = check_writable(path), fingerprint
         self.stored: dict[str, Any] = self._read() if path.exists() and path.stat().st_size else {}
-        self.frontiers: dict[str, Frontier] = {}
         self.due, self.failing = 0.0, False
 
     def _read(self) -> dict[str, Any]:
@@ -35,34 +50,40 @@ class Checkpoint:
             kind, version = content["format"], content["version"]
         except (OSError, EOFError, ValueError, KeyError, TypeError, zlib.error) as error:
             raise InputError(f"{self.path} is not a subsetopt checkpoint, or is damaged. {way_out}") from error
-        if (kind, version) != (FORMAT, VERSION):
+        if kind != FORMAT or version not in range(1, VERSION + 1):
             raise InputError(f"{self.path} is a checkpoint of format {version}, newer than {VERSION}. {way_out}")
         if content["fingerprint"] != self.fingerprint:
             raise InputError(f"The checkpoint {self.path} is from other data or settings. {way_out}")
         return dict(content["frontiers"])
 
-    def attach(self, frontier: Frontier) -> None:
-        """Save this frontier from now on, and put back what was saved of it."""
-        name = f"best {frontier.goal.count} of size {frontier.goal.k}"
-        if saved := self.stored.get(name):
-            for support in saved["best"]:
+    def restore(self, frontier: Frontier) -> None:
+        """Put back what was saved of a frontier. A node that is open for several sizes becomes one again."""
+        goal, saved = frontier.goal, [self.stored.get(_name(frontier.goal, k)) for k in frontier.goal.sizes]
+        bounds: dict[tuple[Support, bytes, int | None], list[float]] = {}
+        root = next(frontier.open_nodes())
+        for position, own in enumerate(saved):
+            nodes = [(root.included, root.packed, None, 0.0)] if own is None else map(_decoded, own["open"])
+            for held, free, size, bound in nodes:
+                known = bounds.setdefault((held, free, size), [BARRED] * len(goal.sizes))
+                known[position] = min(known[position], bound)
+            for support in own["best"] if own else ():
                 frontier.offer(tuple(support))
-            nodes = [Node(tuple(held), base64.b64decode(free), bound) for held, free, bound in saved["open"]]
-            frontier.restart(nodes, saved["nodes"], saved["tasks"])
-            frontier.doubt = min(frontier.doubt, saved["doubt"])
-        self.frontiers[name] = frontier
+            frontier.doubts[position] = min(frontier.doubts[position], own["doubt"] if own else BARRED)
+        visited, tasks = (max(own[count] if own else 0 for own in saved) for count in ("nodes", "tasks"))
+        frontier.restart([Node(*key[:2], tuple(own), key[2]) for key, own in bounds.items()], visited, tasks)
 
-    def save(self) -> None:
+    def save(self, frontiers: list[Frontier]) -> None:
         began = working_time()
-        for name, frontier in self.frontiers.items():
-            nodes = [node for node in frontier.open_nodes() if node.bound < frontier.cutoff]
-            self.stored[name] = {
-                "best": [support for _, support in frontier.best],
-                "open": [(n.included, base64.b64encode(n.packed).decode(), float(n.bound)) for n in nodes],
-                "nodes": frontier.nodes,
-                "tasks": frontier.tasks,
-                "doubt": min(frontier.doubt, 1e300),
-            }
+        for frontier in frontiers:
+            for position, k in enumerate(frontier.goal.sizes):
+                nodes = [node for node in frontier.open_nodes() if node.bounds[position] < frontier.cutoffs[position]]
+                self.stored[_name(frontier.goal, k)] = {
+                    "best": [support for _, support in frontier.rankings[position]],
+                    "open": [_encoded(node, position) for node in nodes],
+                    "nodes": frontier.nodes,
+                    "tasks": frontier.tasks,
+                    "doubt": min(frontier.doubts.item(position), BARRED),
+                }
         content = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint, "frontiers": self.stored}
         self._write(gzip.compress(json.dumps(content).encode(), compresslevel=1))
         self.due = working_time() + max(1.0, 30 * (working_time() - began))
@@ -80,6 +101,6 @@ class Checkpoint:
         else:
             self.failing = False
 
-    def save_if_due(self) -> None:
+    def save_if_due(self, frontiers: list[Frontier]) -> None:
         if working_time() >= self.due:
-            self.save()
+            self.save(frontiers)

@@ -1,18 +1,18 @@
-"""The open nodes and best subsets of one size."""
+"""The open nodes and best subsets of one goal."""
 
 from __future__ import annotations
 
 import heapq
-from bisect import bisect
+from bisect import bisect, bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Support
+from subsetopt.core.arrays import Floats, Support
 from subsetopt.core.certificate import Event
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.settings import Scored
-from subsetopt.search.task import Goal, Node, Result, Task
+from subsetopt.search.task import Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000
 TIE = 1e-13  # relative; of scores that differ by rounding alone, the one found first stays
@@ -24,28 +24,50 @@ class Frontier:
 
     Ctrl-C can arrive between any two lines, so a node is always added to its next place before it
     is removed from its last.
+
+    Attributes
+    ----------
+    rankings, cutoffs
+        For each of the goal's sizes: the best subsets, and the score to beat.
+    doubts
+        Likewise, the least floor of a subset that was refitted, as a score.
+    relaxed
+        Likewise, a bound on all subsets from outside the tree.
     """
 
     def __init__(self, problem: Problem, goal: Goal, nodes: list[Node], capacity: int = 10_000) -> None:
         self.problem, self.goal, self.capacity = problem, goal, capacity
         self.max_tasks: float = np.inf
-        self.doubt = np.inf  # the least floor of a subset that was refitted, as a score
-        self.relaxed = 0.0  # the Boolean relaxation's bound on all subsets, once it has been solved
-        self.best: tuple[Scored, ...] = ()
-        self.fits: dict[Support, Refit] = {}  # of the best
+        self.rankings: list[Ranking] = [()] * len(goal.sizes)
+        self.cutoffs, self.doubts = np.full((2, len(goal.sizes)), np.inf)
+        self.relaxed = np.zeros(len(goal.sizes))
+        self.fits: dict[Support, Refit] = {}  # of the best, and of some that were
         self.inherited: set[Support] = set()  # those of the best that another frontier refitted
         self.queue: list[tuple[float, int, Node]] = []
         self.stack: list[Node] = []
         self.running: list[Node] = []
-        self.history: list[Event] = []
+        self.history: list[tuple[float, Floats, Floats]] = []  # seconds, best scores and bounds
         self.restart(nodes, 0, 0)
 
     @staticmethod
     def within(problem: Problem, task: Task) -> Frontier:
         """A frontier with no nodes, for one task to gather subsets in."""
         frontier = Frontier(problem, task.goal, [])
-        frontier.best, frontier.inherited = task.best, {support for _, support in task.best}
+        frontier._take_rankings(list(task.rankings))
+        frontier.inherited = {support for ranking in task.rankings for _, support in ranking}
         return frontier
+
+    def _take_rankings(self, rankings: list[Ranking]) -> None:
+        self.rankings, self.cutoffs = rankings, np.array([self.goal.cutoff(ranking) for ranking in rankings])
+
+    def part(self, sizes: slice, capacity: int) -> Frontier:
+        """A frontier that goes on with some of the sizes."""
+        part = Frontier(self.problem, replace(self.goal, sizes=self.goal.sizes[sizes]), [], capacity)
+        part._take_rankings(self.rankings[sizes])
+        part.fits, part.doubts, part.relaxed = dict(self.fits), self.doubts[sizes].copy(), self.relaxed[sizes].copy()
+        part.history = [(seconds, best[sizes], bounds[sizes]) for seconds, best, bounds in self.history]
+        part.restart([replace(node, bounds=node.bounds[sizes]) for node in self.open_nodes()], self.nodes, self.tasks)
+        return part
 
     def restart(self, nodes: list[Node], visited: int, tasks: int) -> None:
         """Replace the open nodes, keeping the best subsets."""
@@ -54,12 +76,20 @@ class Frontier:
         for node in nodes:
             self._push(node)
 
+    def is_alive(self, node: Node) -> bool:
+        return bool((node.bounds < self.cutoffs).any())
+
     def _push(self, node: Node) -> None:
+        if not self.is_alive(node):
+            return
         self.arrivals += 1
-        if len(self.queue) < self.capacity:
-            heapq.heappush(self.queue, (node.bound, -self.arrivals, node))
-        else:
+        if len(self.queue) >= self.capacity:
             self.stack.append(node)
+        elif len(node.bounds) == 1:
+            heapq.heappush(self.queue, (node.bounds[0], -self.arrivals, node))
+        else:  # the widest relative gap goes first
+            ratio = np.min(np.minimum(node.bounds, 1e100) / np.clip(self.cutoffs, 1e-100, 1e100))
+            heapq.heappush(self.queue, (float(ratio), -self.arrivals, node))
 
     def open_nodes(self) -> Iterator[Node]:
         yield from self.running
@@ -67,72 +97,90 @@ class Frontier:
         yield from (node for _, _, node in self.queue)
 
     @property
-    def cutoff(self) -> float:
-        return self.goal.cutoff(self.best)
+    def bounds(self) -> Floats:
+        """For each size: no subset that is not among the best scores below this."""
+        if len(self.cutoffs) == 1:
+            lowest = [*self.running, *self.stack, *(node for _, _, node in self.queue[:1])]
+        else:
+            lowest = list(self.open_nodes())
+        return np.minimum.accumulate(np.min([self.cutoffs, *(node.bounds for node in lowest)], axis=0))
 
     @property
-    def bound(self) -> float:
-        """No subset that is not among the best scores below this."""
-        waiting = [node.bound for node in (*self.running, *self.stack)]
-        return min(self.cutoff, self.queue[0][0] if self.queue else np.inf, *waiting)
-
-    @property
-    def proved(self) -> float:
-        """The bound that may be reported."""
-        return max(min(self.bound, self.doubt), self.relaxed)
+    def proved(self) -> Floats:
+        """The bounds that may be reported."""
+        return np.maximum(np.minimum(self.bounds, self.doubts), self.relaxed)
 
     @property
     def finished(self) -> bool:
-        return self.bound >= self.cutoff
+        return not any(map(self.is_alive, self.open_nodes()))
+
+    @property
+    def scores(self) -> Floats:
+        """Of the best subset of each size."""
+        return np.array([ranking[0][0] if ranking else np.inf for ranking in self.rankings])
 
     def offer(self, support: Support) -> bool:
         """Refit a subset and keep it if it is among the best."""
-        goal = self.goal
-        if len(support) > goal.k or (goal.exact_size and len(support) < goal.k):
+        goal, size = self.goal, len(support)
+        if size > goal.k or (goal.exact_size and size < goal.k) or support in self.fits or support in self.inherited:
             return False
-        if support in self.fits or support in self.inherited:
-            return False
-        fit = self.problem.refit(support)
-        weight = 1.0 if goal.weights is None else float(goal.weights[fit.rank])
-        if fit.floor * weight < self.cutoff / goal.keep:
+        first, fit = bisect_left(goal.sizes, size), self.problem.refit(support)
+        if goal.score(fit.floor, size, fit.rank) < self.cutoffs[first] / goal.keep:
             fit = self.problem.refined(fit)
-        self.doubt = min(self.doubt, fit.floor * weight)
-        if not (score := fit.value * weight) < self.cutoff / goal.keep * (1 - TIE):
+        np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
+        score = goal.score(fit.value, size, fit.rank)
+        beaten = first + np.flatnonzero(score < self.cutoffs[first:] / goal.keep * (1 - TIE))
+        if not len(beaten):
             return False
         self.fits[support] = fit
-        place = bisect(self.best, (score, support))
-        best = (*self.best[:place], (score, support), *self.best[place:])
-        self.best = best[: goal.count]
-        for _, displaced in best[goal.count :]:
-            self.fits.pop(displaced, None)
+        for position in beaten.tolist():
+            ranking = self.rankings[position]
+            place = bisect(ranking, (score, support))
+            self.rankings[position] = (*ranking[:place], (score, support), *ranking[place:])[: goal.count]
+            self.cutoffs[position] = goal.cutoff(self.rankings[position])
+        if len(self.fits) > 2 * goal.count * len(goal.sizes) + 8:
+            kept = {support for ranking in self.rankings for _, support in ranking}
+            self.fits = {support: fit for support, fit in self.fits.items() if support in kept}
         return True
 
     def take(self) -> Task | None:
         """The next node that could still hold a better subset."""
         while (self.stack or self.queue) and self.tasks + len(self.running) < self.max_tasks:
             node = self.stack[-1] if self.stack else self.queue[0][2]
-            alive = node.bound < self.cutoff
+            alive = self.is_alive(node)
             if alive:
                 self.running.append(node)
-            self.stack.pop() if self.stack else heapq.heappop(self.queue)
+            if self.stack:
+                self.stack.pop()
+            else:
+                heapq.heappop(self.queue)
             if alive:
-                return Task(node, self.goal, self.best, self.tasks + len(self.running) - 1)
+                return Task(node, self.goal, tuple(self.rankings), self.tasks + len(self.running) - 1)
         return None
 
     def settle(self, task: Task, result: Result) -> bool:
         """Take in a task's result. True if it improved the best subsets."""
         improved = [self.offer(support) for support in result.found]
-        self.doubt = min(self.doubt, result.doubt)
+        self.doubts = np.minimum(self.doubts, result.doubts)
         for child in result.children:
             self._push(child)
         self.running.remove(task.node)
         self.nodes, self.tasks = self.nodes + result.nodes, self.tasks + 1
         return any(improved)
 
-    def record(self, seconds: float, bound: float) -> None:
-        event = Event(seconds, self.best[0][0] if self.best else np.inf, bound)
-        if not self.history or self.history[-1][1:] != event[1:]:
-            self.history.append(event)
+    def record(self, seconds: float) -> None:
+        """Note the scores and bounds, if they have changed. With several sizes a bound takes a look at every node."""
+        last, scores = self.history[-1] if self.history else None, self.scores
+        stale = last is not None and len(scores) > 1 and self.tasks % (1 + len(self.queue) // 100)
+        bounds = last[2] if last is not None and stale else self.bounds
+        if last is None or (last[1] != scores).any() or (last[2] != bounds).any():
+            self.history.append((seconds, scores, bounds))
         if len(self.history) > MAX_EVENTS:
             kept = zip(self.history[1:], self.history, range(MAX_EVENTS + 1), strict=False)
-            self.history[1:] = [new for new, old, i in kept if i % 2 or new.best < old.best or i == 0]
+            self.history[1:] = [new for new, old, i in kept if i % 2 or (new[1] < old[1]).any() or i == 0]
+
+    def events(self, position: int) -> tuple[Event, ...]:
+        """The history of one size."""
+        return tuple(
+            Event(seconds, best.item(position), bounds.item(position)) for seconds, best, bounds in self.history
+        )

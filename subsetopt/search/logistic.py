@@ -8,10 +8,10 @@ import numpy as np
 
 from subsetopt.core.arrays import Floats, Ints, Support
 from subsetopt.core.loss_problem import LossProblem
+from subsetopt.search.bounds.relaxation import worths
+from subsetopt.search.dive import Dive
 from subsetopt.search.logistic_kernel import MARGIN, POINT, bound_additions, bound_fit
-from subsetopt.search.relaxation import worths
 from subsetopt.search.task import Node
-from subsetopt.search.wide import Dive
 
 FULL_LIMIT = 100  # columns, past which a fit of them all costs more than it prunes
 

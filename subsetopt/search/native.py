@@ -1,44 +1,34 @@
-"""The native solver: starts, the search of every size, and what the sizes share."""
+"""The native search for the best subset of each of some sizes, and for its runners-up."""
 
 from __future__ import annotations
 
 import math
-import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Support, as_support
-from subsetopt.core.certificate import Outcome
+from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.errors import GapWarning
-from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.limits import Clock, Progress, single_blas_thread
+from subsetopt.core.limits import Clock, single_blas_thread
 from subsetopt.core.loss_problem import LossProblem
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.qr import BLURRED
 from subsetopt.core.settings import Settings
-from subsetopt.core.twins import without_idle
-from subsetopt.heuristics.local import LocalSearch
-from subsetopt.heuristics.starts import first_start, lasso_starts
+from subsetopt.heuristics.starts import first_start
 from subsetopt.heuristics.stepwise import resize
 from subsetopt.search.checkpoint import Checkpoint
-from subsetopt.search.dense import BUDGET, Launcher
+from subsetopt.search.expand import launcher_for, out_of_reach
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.logistic import LogisticDive
-from subsetopt.search.scheduler import schedule
-from subsetopt.search.subgradient import boolean_relaxation
-from subsetopt.search.task import Goal, Node, Result, Space, Task
-from subsetopt.search.wide import Dive, fits_dense
+from subsetopt.search.launcher import BUDGET
+from subsetopt.search.searcher import Searcher
+from subsetopt.search.task import Goal
 
-LASSO_TASK = 60  # the lasso starts are tried once a size has taken this many tasks: about a second
 SURVEY_SCANS = 3e6
-# A search that is still open turns to the relaxation when this share of its time is left, or these seconds if less.
-RELAXATION_SHARE, RELAXATION_SECONDS = 0.25, 5.0
-RELAXATION_GRACE = 0.4  # seconds that it may run past the limit or Ctrl-C
+SHARED_TASKS = 1  # that all sizes of a path spend in one tree. Then they go on in bands, so that easy ones get proved
+BAND = 4  # sizes
 RUNNER_UP_SECONDS = 1e-4  # kept back for each one, to make an estimator of it
 TOO_COLLINEAR = (
     "Some subsets are so nearly collinear that rounding blurs their fit, which leaves a gap. "
@@ -46,184 +36,9 @@ TOO_COLLINEAR = (
 )
 
 
-def keep_fraction(gap_tol: float) -> float:
-    """Prune a little short of the tolerance, so that rounding cannot leave the gap just above it."""
-    return 1 - max(gap_tol - 1e-9, gap_tol / 10)
-
-
-def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
-    """With no ridge and p >= n, only the leaf scan prunes. Would it take more than some minutes?"""
-    count, picks = int(problem.candidates.sum()), k - len(problem.include)
-    rows = len(problem.root_weights)
-    return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
-
-
-class Searcher:
-    """Runs frontiers of one problem to their end, or to the end of the time."""
-
-    def __init__(self, problem: Problem, settings: Settings, clock: Clock, keep_redundant: bool = False) -> None:
-        self.problem, self.settings, self.clock = problem, settings, clock
-        self.space, self.local = Space(problem, keep_redundant), LocalSearch(problem)
-        self.heuristics = settings.start == "auto" and not keep_redundant
-        self._root: Launcher | None = None
-        self._lock = threading.Lock()
-
-    def frontier(self, goal: Goal, sharing: int = 1) -> Frontier:
-        capacity = min(10_000, 50_000_000 // len(self.space.root.packed)) // sharing
-        goal = replace(goal, first_share=min(1.0, 8 / sharing))
-        frontier = Frontier(self.problem, goal, [self.space.root], max(capacity, 200))
-        frontier.max_tasks = self.settings.max_tasks or np.inf
-        return frontier
-
-    def _guesses(self, task: Task) -> list[Support]:
-        """Heuristics get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
-        k, number = task.goal.k, task.number
-        if not self.heuristics or not task.best or number < 2:
-            return []
-        found = []
-        if number == LASSO_TASK:
-            found += [self.local.improve(s, k, self.clock) for s in lasso_starts(self.problem, k, self.clock).values()]
-        hopeless = out_of_reach(self.problem, k)
-        if hopeless or math.isqrt(number) ** 2 == number:
-            work = BUDGET * (1.0 if hopeless else min(1.0, number / 200))
-            found.append(self.local.explore(task.best[0][1], k, number, work, self.clock))
-        return found
-
-    def _expand_leveled(self, problem: LeveledProblem, task: Task) -> Result:
-        """Branch on the huge factor first. Below that, its columns take no part."""
-        node, factor, keep_redundant = task.node, problem.factor, self.space.keep_redundant
-        if factor in node.free:
-            rest, sides = node.free[node.free != factor], (node.included, as_support((*node.included, factor)))
-            return Result(children=[Node.of(self.space, held, rest, node.bound) for held in sides])
-        if factor in node.included:
-            space = Space(problem.within, keep_redundant, problem.factor_rank)
-        else:
-            space = Space(problem.without, keep_redundant)
-        result = Launcher(space, node).run(task)
-        return replace(result, found=[node.included, *result.found])
-
-    def _expand(self, task: Task) -> Result:
-        space, is_root = self.space, task.node is self.space.root
-        if task.goal.k == len(task.node.included):
-            return Result([task.node.included])
-        if isinstance(self.problem, LossProblem):
-            result = LogisticDive(space, task, self.clock).run(task.node)
-        elif isinstance(self.problem, LeveledProblem):
-            result = self._expand_leveled(self.problem, task)
-        elif is_root and self._root:
-            result = self._root.run(task)
-        elif not fits_dense(space, task.node.free, first=is_root):
-            result = Dive(space, task, self.clock).run(task.node)
-        elif is_root:
-            with self._lock:
-                self._root = self._root or Launcher(space, task.node)
-            result = self._root.run(task)
-        else:
-            result = Launcher(space, task.node).run(task)
-        result.found.extend(self._guesses(task))
-        return result
-
-    def _share(self, frontiers: dict[int, Frontier], k: int) -> None:
-        """Carry a new best subset to the neighbouring sizes, and on while it helps."""
-        for step in (1, -1):
-            size = k
-            while (other := frontiers.get(size + step)) and not other.finished:
-                if not other.offer(self.local.improve(frontiers[size].best[0][1], size + step, self.clock)):
-                    break
-                size += step
-
-    def _relax(self, frontiers: list[Frontier]) -> None:
-        """Give the open frontiers the Boolean relaxation's bound, which a stopped tree may not have reached."""
-        waiting = [frontier for frontier in frontiers if not frontier.finished and frontier.goal.count == 1]
-        clock = Clock(self.clock.remaining + RELAXATION_GRACE)
-        for position, frontier in enumerate(waiting):
-            if clock.expired:
-                break
-            own = clock.share(min(1.0, 2 / (len(waiting) - position)))
-            frontier.relaxed = boolean_relaxation(self.problem, frontier.goal.k, 1, 1e-4, own).bound
-
-    def run(
-        self,
-        frontiers: list[Frontier],
-        checkpoint: Checkpoint | None = None,
-        on_improvement: Callable[[], None] = lambda: None,
-    ) -> None:
-        clock, by_size = self.clock, {frontier.goal.k: frontier for frontier in frontiers}
-        progress = Progress(clock, self.problem.unit, self.settings.verbose)
-        for frontier in frontiers:
-            if checkpoint:
-                checkpoint.attach(frontier)
-            frontier.record(clock.elapsed, frontier.bound)
-        relaxed = self.problem.ridge == 0
-        with clock.interruptible():
-            for frontier, improved in schedule(frontiers, self._expand, self.settings.threads, clock):
-                if improved and self.heuristics:
-                    self._share(by_size, frontier.goal.k)
-                if improved:
-                    on_improvement()
-                frontier.record(clock.elapsed, frontier.bound)
-                progress.update(frontier.goal.k, *frontier.history[-1][1:])
-                if checkpoint:
-                    checkpoint.save_if_due()
-                if not relaxed and clock.remaining < min(RELAXATION_SHARE * clock.limit, RELAXATION_SECONDS):
-                    relaxed = True
-                    self._relax(frontiers)
-        if not relaxed and clock.expired:
-            self._relax(frontiers)
-        progress.clear()
-        if checkpoint:
-            checkpoint.save()
-
-    def fill(self, frontier: Frontier) -> None:
-        """Spend the picks that are left on features whose gain is real, though too slight to beat the cutoff."""
-        score, support = frontier.best[0]
-        has_room = len(support) < frontier.goal.k and score > 0
-        if has_room and frontier.finished and not isinstance(self.problem, LossProblem):
-            larger = resize(self.problem, support, frontier.goal.k, self.clock)
-            fit = self.problem.refined(self.problem.refit(larger))
-            if fit.floor <= score:
-                frontier.best, frontier.fits[larger] = ((fit.value, larger),), fit
-
-    def outcome(self, frontier: Frontier, bound: float, **rest: Any) -> Outcome:
-        """A frontier's best subset, without idle features and with the first of any copies."""
-        fit = without_idle(self.problem, frontier.fits[frontier.best[0][1]])
-        if self.space.may_have_copies and (first := self.space.twins.prefer_first(fit.support)) != fit.support:
-            fit = self.problem.refit(first)
-        return Outcome(fit.support, bound, self.clock.reason, fit=self.problem.refined(fit), **rest)
-
-
-def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
-    """The best subset of at most k features for each k of `sizes`, which rise."""
-    checkpoint = Checkpoint(settings.checkpoint, settings.fingerprint) if settings.checkpoint else None
-    with single_blas_thread():
-        searcher, keep = Searcher(problem, settings, clock), keep_fraction(settings.gap_tol)
-        frontiers = [searcher.frontier(Goal(k, keep), len(sizes)) for k in sizes]
-        starts, support = [], problem.include
-        for frontier in frontiers:
-            start = None
-            with clock.interruptible():
-                support, start = first_start(searcher.local, frontier.goal.k, settings.start, support, clock)
-            frontier.offer(support)
-            starts.append(start and start._replace(objective=frontier.best[0][0]))
-        for frontier in frontiers if settings.survey else ():
-            if out_of_reach(problem, frontier.goal.k, SURVEY_SCANS):
-                frontier.max_tasks = 0
-                frontier.offer(searcher.local.explore(frontier.best[0][1], frontier.goal.k, 0, BUDGET / 50, clock))
-        _warn_if_out_of_reach(problem, [f.goal.k for f in frontiers if not f.finished and f.max_tasks == np.inf])
-        searcher.run(frontiers, checkpoint)
-        for frontier in frontiers:
-            searcher.fill(frontier)
-        for smaller, larger in pairwise(frontiers):
-            if smaller.best[0] < larger.best[0]:
-                larger.offer(smaller.best[0][1])
-        bounds = np.maximum.accumulate([frontier.proved for frontier in frontiers[::-1]])[::-1]
-        if any(frontier.proved < frontier.bound * (1 - 4 * BLURRED) for frontier in frontiers):
-            warnings.warn(TOO_COLLINEAR, GapWarning, stacklevel=2)
-        outcomes = [
-            searcher.outcome(f, bound, nodes=f.nodes, history=tuple(f.history), start=start, k=f.goal.k)
-            for f, bound, start in zip(frontiers, bounds, starts, strict=True)
-        ]
-        return _with_runners_up(problem, outcomes, settings, clock, checkpoint) if settings.n_best > 1 else outcomes
+def warn_if_blurred(frontiers: list[Frontier]) -> None:
+    if any((frontier.proved < frontier.bounds * (1 - 4 * BLURRED)).any() for frontier in frontiers):
+        warnings.warn(TOO_COLLINEAR, GapWarning, stacklevel=3)
 
 
 def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:
@@ -237,26 +52,115 @@ def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:
         )
 
 
+def _offer_starts(searcher: Searcher, frontiers: list[Frontier]) -> list[Start | None]:
+    """Each size's start, which grows out of the one before."""
+    starts, support, clock = [], searcher.problem.include, searcher.clock
+    for frontier in frontiers:
+        for position, k in enumerate(frontier.goal.sizes):
+            start = None
+            with clock.interruptible():
+                support, start = first_start(searcher.space.local, k, searcher.settings.start, support, clock)
+            frontier.offer(support)
+            starts.append(start and start._replace(objective=frontier.rankings[position][0][0]))
+    return starts
+
+
+def _frontiers(searcher: Searcher, sizes: Sequence[int]) -> list[Frontier]:
+    """One for all sizes if the compiled search has a bound that serves them all, and else one for each."""
+    whole = Goal(tuple(sizes), searcher.keep)
+    if len(sizes) > 1 and not searcher.clock.expired:
+        launcher = launcher_for(searcher.space, searcher.space.root(whole))
+        if launcher is not None and launcher.bounds_every_size:
+            return [searcher.frontier(whole)]
+    return [searcher.frontier(Goal((k,), searcher.keep), len(sizes)) for k in sizes]
+
+
+def _search(searcher: Searcher, frontiers: list[Frontier], checkpoint: Checkpoint | None) -> list[Frontier]:
+    """Run the frontiers, and return them as they stand, since one of many sizes is cut into bands."""
+    whole = frontiers[0]
+    if len(whole.goal.sizes) > BAND:
+        most, whole.max_tasks = whole.max_tasks, min(whole.max_tasks, SHARED_TASKS)
+        searcher.run(frontiers, checkpoint)
+        if whole.finished or whole.tasks >= most or searcher.clock.expired:
+            return frontiers
+        firsts = range(0, len(whole.goal.sizes), BAND)
+        frontiers = [whole.part(slice(first, first + BAND), searcher.capacity(len(firsts))) for first in firsts]
+        for frontier in frontiers:
+            frontier.max_tasks = most
+    searcher.run(frontiers, checkpoint)
+    return frontiers
+
+
+def _filled(searcher: Searcher, fit: Refit, k: int) -> Refit:
+    """Spend the picks that are left on features whose gain is real, though too slight to beat the cutoff."""
+    problem = searcher.problem
+    if len(fit.support) == k or fit.value == 0 or isinstance(problem, LossProblem) or searcher.clock.expired:
+        return fit
+    larger = problem.refined(problem.refit(resize(problem, fit.support, k, searcher.clock)))
+    return larger if larger.floor <= fit.value and larger.rank > fit.rank else fit
+
+
+def _outcomes(searcher: Searcher, frontiers: list[Frontier], starts: list[Start | None]) -> list[Outcome]:
+    """A subset serves every larger size, and a bound every smaller one."""
+    for smaller, larger in pairwise(frontiers):
+        if smaller.rankings[-1][0] < larger.rankings[0][0]:
+            larger.offer(smaller.rankings[-1][0][1])
+    bounds = np.maximum.accumulate(np.concatenate([frontier.proved for frontier in frontiers])[::-1])[::-1]
+    places = [(frontier, position) for frontier in frontiers for position in range(len(frontier.goal.sizes))]
+    outcomes: list[Outcome] = []
+    fit, best = None, searcher.problem.include
+    for (frontier, position), bound, start in zip(places, bounds.tolist(), starts, strict=True):
+        k, before, best = frontier.goal.sizes[position], best, frontier.rankings[position][0][1]
+        if fit is None or best != before:
+            fit = searcher.tidy(frontier, best)
+        if not outcomes or best != before or len(fit.support) == outcomes[-1].k:  # else nothing could be added before
+            fit = _filled(searcher, fit, k)
+        events = frontier.events(position)
+        outcomes.append(Outcome(fit.support, bound, searcher.clock.reason, frontier.nodes, events, start, k=k, fit=fit))
+    return outcomes
+
+
+def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
+    """The best subset of at most k features for each k of `sizes`, which rise."""
+    checkpoint = Checkpoint(settings.checkpoint, settings.fingerprint) if settings.checkpoint else None
+    with single_blas_thread():
+        searcher = Searcher(problem, settings, clock)
+        frontiers = _frontiers(searcher, sizes)
+        starts = _offer_starts(searcher, frontiers)
+        for frontier in frontiers:
+            if checkpoint:
+                checkpoint.restore(frontier)
+            if settings.survey and out_of_reach(problem, k := frontier.goal.k, SURVEY_SCANS):
+                frontier.max_tasks = 0
+                frontier.offer(searcher.space.local.explore(frontier.rankings[-1][0][1], k, 0, BUDGET / 50, clock))
+        _warn_if_out_of_reach(problem, [f.goal.k for f in frontiers if f.max_tasks == np.inf and not f.finished])
+        frontiers = _search(searcher, frontiers, checkpoint)
+        warn_if_blurred(frontiers)
+        outcomes = _outcomes(searcher, frontiers, starts)
+        return _with_runners_up(problem, outcomes, settings, clock, checkpoint) if settings.n_best > 1 else outcomes
+
+
 def _with_runners_up(
     problem: Problem, outcomes: list[Outcome], settings: Settings, clock: Clock, checkpoint: Checkpoint | None
 ) -> list[Outcome]:
     """Search again for the next best subsets with as many features as each winner."""
     reserve = min(RUNNER_UP_SECONDS * settings.n_best * len(outcomes), clock.remaining / 3)
-    clock = clock.share(1.0, clock.remaining - reserve)
-    searcher, keep = Searcher(problem, settings, clock, keep_redundant=True), keep_fraction(settings.gap_tol)
+    searcher = Searcher(problem, settings, clock.share(1.0, clock.remaining - reserve), keep_redundant=True)
     frontiers: dict[int, Frontier] = {}
     for outcome in outcomes:
         size = len(outcome.support)
         if size not in frontiers:
             count = min(settings.n_best, math.comb(int(problem.candidates.sum()), size - len(problem.include)) + 1)
-            frontiers[size] = searcher.frontier(Goal(size, keep, count, exact_size=True), len(outcomes))
+            frontiers[size] = searcher.frontier(Goal((size,), searcher.keep, count, exact_size=True), len(outcomes))
+            if checkpoint:
+                checkpoint.restore(frontiers[size])
         frontiers[size].offer(outcome.support)
     searcher.run(list(frontiers.values()), checkpoint)
     if not all(frontier.finished for frontier in frontiers.values()):
         message = "The search stopped early, so the runners-up are the best found, not proved the next best."
         warnings.warn(message, GapWarning, stacklevel=2)
-    ranked = [[s for _, s in frontiers[len(outcome.support)].best if s != outcome.support] for outcome in outcomes]
-    return [
-        replace(o, runners_up=tuple(frontiers[len(o.support)].fits[s] for s in others[: settings.n_best - 1]))
-        for o, others in zip(outcomes, ranked, strict=True)
-    ]
+    for position, outcome in enumerate(outcomes):
+        frontier = frontiers[len(outcome.support)]
+        others = [frontier.fits[support] for _, support in frontier.rankings[0] if support != outcome.support]
+        outcomes[position] = replace(outcome, runners_up=tuple(others[: settings.n_best - 1]))
+    return outcomes

@@ -9,7 +9,7 @@ from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
-from subsetopt.search.relaxation import dual_bound, relaxation_of
+from subsetopt.search.bounds.relaxation import dual_bound, relaxation_of
 
 
 def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: float | None, clock: Clock) -> Outcome:

@@ -11,8 +11,8 @@ from subsetopt.core.arrays import Floats, Ints, Support, indices
 from subsetopt.core.lanes import padded
 from subsetopt.core.problem import COMPRESS_LIMIT, Problem
 from subsetopt.core.qr import ARITHMETIC
-from subsetopt.search import diagonal
-from subsetopt.search.drop import FullModel, full_model
+from subsetopt.search.bounds import diagonal
+from subsetopt.search.bounds.full_model import FullModel, full_model
 
 WORTHWHILE = 0.003  # a smaller mean diagonal gives the perspective bound no grip
 MOST_SLACK = 1e-6  # that one noisy column may take off every bound; the rest comes off its own diagonal entry
@@ -57,7 +57,7 @@ class Subproblem:
                 columns, residuals, lengths = columns[alive], residuals[kept], lengths[kept]
                 rounding = rounding[kept]
         self.columns, self.count = columns, len(columns)
-        self.data, self.facts = block, np.array([ridges, resolution])
+        self.data, self.traits = block, np.array([ridges, resolution])
         self.residuals, self.lengths = residuals, np.maximum(lengths, 1e-100)
         self.scale = float(self.lengths[-1] ** 2)
         self.noise = np.minimum(ARITHMETIC * rounding / self.lengths, 1.0)
@@ -118,7 +118,7 @@ class Subproblem:
     @cached_property
     def full(self) -> FullModel | None:
         """None where the full model is exact or nearly so, and not cheap enough to try anyway."""
-        count, rows, ridges = self.count, self.residuals.shape[1], self.facts[0, : self.count]
+        count, rows, ridges = self.count, self.residuals.shape[1], self.traits[0, : self.count]
         if count == 0 or rows == 0 or (count > rows and count * rows * (count if ridges.any() else rows) > 1e7):
             return None
         if count > (600 if ridges.any() else COMPRESS_LIMIT):
@@ -136,7 +136,7 @@ class Subproblem:
     def diagonal(self) -> Floats | None:
         """A quick D for the perspective bound."""
         count = self.count
-        best = diagonal.from_ridge(self.facts[0, :count] / self.lengths[:-1] ** 2 - self._deductions, self.rows)
+        best = diagonal.from_ridge(self.traits[0, :count] / self.lengths[:-1] ** 2 - self._deductions, self.rows)
         if self.full and self.full.regular:
             least = WORTHWHILE if best is None else float(best.mean())
             found = diagonal.from_inverse(self.gram[:count, :count], self.full.inverse, self.rows, least)

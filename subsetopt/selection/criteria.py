@@ -13,11 +13,14 @@ from subsetopt.core.arrays import Floats
 from subsetopt.core.design import Design
 from subsetopt.core.errors import InputError, check_number
 from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.pricing import BARRED, Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 
 LIKELIHOOD = ("aic", "aicc", "bic", "ebic", "gic")
 EXACT = 1e-300  # stands for a loss of zero inside a logarithm
+TINY_CHARGE = 1e-280  # far below any loss that is not zero
+LARGEST_LOG = 200.0  # of a factor on the loss; a subset with such a price cannot win unless it fits exactly
 CRITERIA = (*LIKELIHOOD, "cp", "fpe", "adjusted_r2", "press")
 
 
@@ -76,7 +79,16 @@ class Criterion:
             return 0.0
         return float(np.log(self.rows * self.problem.root_weights**2).mean())
 
-    def _line(self, parameters: Floats, size: int) -> tuple[Floats, Any]:
+    def _size_offset(self, size: Any) -> Any:
+        """What the extended BIC adds for the number of subsets of this size."""
+        if self.name != "ebic":
+            return 0.0 * size
+        free = int(self.problem.candidates.sum())
+        # Past half the features there are fewer subsets, but no simpler ones.
+        picks = np.clip(size - len(self.problem.include), 0, free // 2)
+        return 2 * (gammaln(free + 1) - gammaln(picks + 1) - gammaln(free - picks + 1))
+
+    def _line(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The offset and slope at these parameter counts, without the intercept. The offset is inf where undefined."""
         problem, rows, name = self.problem, self.rows, self.name
         count = parameters + problem.centred
@@ -97,10 +109,6 @@ class Criterion:
                 offset = offset + slope * (1 + np.log(scale) - self._log_weight)
             if name == "aicc":
                 offset = offset + 2 * count * (count + 1) / (spare - 1 - self.logarithmic)
-            if name == "ebic":
-                free, picks = int(problem.candidates.sum()), size - len(problem.include)
-                picks = min(picks, free // 2)  # past half the features there are fewer subsets, but no simpler ones
-                offset = offset + 2 * (gammaln(free + 1) - gammaln(picks + 1) - gammaln(free - picks + 1))
         return np.where(defined, offset, np.inf), np.where(defined, slope, 1.0)
 
     def parameters(self, solution: Solution) -> float:
@@ -118,20 +126,30 @@ class Criterion:
             residual = problem.y - problem.X.combine(solution.columns, solution.coefficients)
             unit = 2 * problem.unit * self.design.total_weight
             return unit * float(((residual / left) ** 2).sum()) if left.min() > 1e-9 else np.nan
-        parameters = np.array(self.parameters(solution), dtype=float)
-        score = float(self.scores(np.array(solution.loss), parameters, len(solution.support)))
+        offset, slope = self._line(np.array(self.parameters(solution), dtype=float))
+        loss = np.log(max(solution.loss, EXACT)) if self.logarithmic else solution.loss
+        score = float(offset + self._size_offset(len(solution.support)) + slope * loss)
         return self.sign * score if score < np.inf else np.nan
 
-    def scores(self, losses: Floats, parameters: Floats, size: int) -> Floats:
-        """The criterion times its sign, so that lower is better; infinite where it is undefined."""
-        offset, slope = self._line(parameters, size)
-        return offset + slope * (np.log(np.maximum(losses, EXACT)) if self.logarithmic else losses)
+    @cached_property
+    def pricing(self) -> Pricing:
+        """A score that orders subsets as the criterion does, in the form that the search takes."""
+        free = Pricing.free(self.problem)
+        counts = np.arange(len(free.size_factors))
+        offsets, slopes = self._line(counts * 1.0)
+        allowed, by_size = offsets < np.inf, self._size_offset(counts)
+        by_rank = np.where(allowed, offsets - offsets[0], 0.0)
+        if self.logarithmic:  # among exact fits, which all score 0 but for their charges, those keep the order
+            size_factors, factors = (np.exp(np.minimum(own / slopes[0], LARGEST_LOG)) for own in (by_size, by_rank))
+            size_charges, charges = TINY_CHARGE * by_size, TINY_CHARGE * by_rank
+        else:
+            size_factors, factors, size_charges, charges = free.size_factors, slopes * allowed, by_size, by_rank
+        return Pricing(size_factors, size_charges, np.maximum.accumulate(factors), np.where(allowed, charges, BARRED))
 
-    def threshold(self, score: float, size: int) -> Floats:
-        """By number of parameters, the loss below which a model of this size beats a score from `scores`."""
-        offset, slope = self._line(np.arange(self.problem.X.count + 2.0 + self.problem.widths.max()), size)
-        with np.errstate(invalid="ignore"):
-            level = np.where(offset < np.inf, (score - offset) / slope, -np.inf)
-        if self.logarithmic:  # an exact fit is scored at the floor, so nothing is below that
-            return np.where(level > np.log(EXACT) + 1e-9, np.exp(np.minimum(level, 300)), 0.0)
-        return np.where(level * slope > 1e-12 * np.abs(offset), level, 0.0)
+    def of_price(self, score: float) -> float:
+        """The criterion that a score of `pricing` stands for."""
+        offset, slope = self._line(np.array(0.0))
+        if self.logarithmic:
+            exact = score < 1e20 * TINY_CHARGE
+            score = slope * np.log(EXACT) + max(score, 0.0) / TINY_CHARGE if exact else slope * np.log(score)
+        return float(self.sign * (offset + score))

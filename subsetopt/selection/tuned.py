@@ -20,7 +20,7 @@ from subsetopt.core.encoding import Encoded, encode
 from subsetopt.core.errors import GapWarning, InputError, check_choice, listing
 from subsetopt.core.limits import Clock
 from subsetopt.core.solution import Solution
-from subsetopt.estimators.base import Classifier, LinearModel
+from subsetopt.estimators.base import Classifier, LinearModel, Sample
 from subsetopt.estimators.convex import RelaxedLasso
 from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.path import Path
@@ -32,6 +32,10 @@ from subsetopt.selection.scoring import Rows, Scorer, average, folds
 from subsetopt.selection.sweeps import Sweep, fit_path, sweep_fold, sweep_rows, unproved
 
 RELAXES = (1.0, 0.75, 0.5, 0.25, 0.0)
+
+
+def _has_no_holes(sizes: list[int], sample: Sample) -> bool:
+    return sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
 
 
 class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -106,8 +110,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         estimator, grid = self.estimator, dict(self.grid or {})
         if unknown := set(grid) - set(estimator.get_params()):
             raise InputError(f"grid names {listing(unknown)}, which {type(estimator).__name__} does not have.")
-        if getattr(estimator, "checkpoint", None) is not None:
-            raise InputError("A checkpoint holds one solve, and tuning makes many. Leave checkpoint unset.")
+        if getattr(estimator, "checkpoint", None) is not None and (self.by not in CRITERIA or grid):
+            raise InputError("A checkpoint holds one search, but folds or a grid make many. Leave checkpoint unset.")
         values, relaxes = grid.pop(estimator._along, None), None
         if isinstance(estimator, RelaxedLasso):
             relaxes = grid.pop("relax", RELAXES if estimator.relax == RelaxedLasso.relax else [estimator.relax])
@@ -153,7 +157,12 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             estimator, own = sweep.estimator, clock.share(0.9 / (len(sweeps) - position))
             sample = replace(estimator._sample(rows.table, rows.y, rows.weight), clock=own)
             criterion = Criterion(self.by, sample.design, sample.problem, self.penalty)
-            if isinstance(estimator, ExactSubset) and self.by != "press" and sample.problem.ridge == 0:
+            if (
+                isinstance(estimator, ExactSubset)
+                and self.by != "press"
+                and sample.problem.ridge == 0
+                and _has_no_holes(estimator._path_sizes(sample, sweep.values), sample)
+            ):
                 path, proof = CriterionProof(sweep, sample, criterion).run()
                 proofs[path] = proof
                 self._unproved += not proof.proved
@@ -209,7 +218,12 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             and position == len(self.path_) - 1
             and self.n_features_in_ > max(self.best_.k, 50)
         )
-        if largest and estimator.get_params()["k"] is None and "k" not in (self.grid or {}):
+        if (
+            largest
+            and self.criterion_certificate_ is None
+            and estimator.get_params()["k"] is None
+            and "k" not in (self.grid or {})
+        ):
             warnings.warn(
                 f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k.", stacklevel=2
             )

@@ -17,12 +17,11 @@ import numpy as np
 from subsetopt.core.arrays import EPS, Floats, Ints
 from subsetopt.core.compiled import index, inlined, inner, kernel
 from subsetopt.core.lanes import WIDTH, higher, if_above, load, lower, magnitude, spread, store, total
-from subsetopt.search.state import POINT, SLOPE, STATE
+from subsetopt.search.kernels.state import POINT, PULL, SLOPE, STATE, WORTH
 
 # Rows of the constants: D, its root and its inverse, Q's diagonal and its inverse, 1 / G_jj, and
 # the rate at which a feature's share of a pick grows with its pull.
 D, ROOT_D, INVERSE_D, Q, INVERSE_Q, INVERSE_G, EASE = range(7)
-WORTH, PULL = 0, 1  # rows of the scratch
 
 
 def constants(gram: Floats, diagonal: Floats, widths: Ints) -> Floats:
@@ -61,16 +60,22 @@ def _pulls(level: Floats, fixed: Floats, widths: Ints, grouped: bool, pull: Floa
 
 
 @inlined
-def _next_price(pull: Floats, ease: Floats, picks: int, price: float) -> float:
-    """A damped Newton step towards the price at which the features' shares add up to the picks."""
+def _next_price(pull: Floats, ease: Floats, fewest: int, picks: int, chord: float, price: float) -> float:
+    """A damped Newton step towards the price at which the features' shares add up to the picks.
+
+    Where from `fewest` picks on each lowers the cutoff by `chord`, that is the best price, unless the shares then fall
+    outside the range of picks.
+    """
     level, shares, rate = 1.0 / np.sqrt(price), spread(0.0), spread(0.0)
     for start in range(0, len(pull), WIDTH):
         gain = load(pull, start) * load(ease, start)
         share = gain * level - load(ease, start)
         shares += lower(higher(share, 0.0), 1.0)
         rate += if_above(share, 0.0, if_above(share, 1.0, 0.0, gain), 0.0)
-    step = (picks - total(shares)) / (level * total(rate) + 0.5)
-    return 1.0 / (level * (1.0 + min(max(step, -0.3), 0.5))) ** 2
+    excess, damping = total(shares), level * total(rate) + 0.5
+    for_most = 1.0 / (level * (1.0 + min(max((picks - excess) / damping, -0.3), 0.5))) ** 2
+    for_fewest = 1.0 / (level * (1.0 + min(max((fewest - excess) / damping, -0.3), 0.5))) ** 2
+    return max(for_most, min(chord, for_fewest), 1e-200)
 
 
 @inlined
@@ -131,19 +136,23 @@ def relax(
     scratch: Floats,
     node: Any,
     cutoff: float,
+    fewest: int,
+    chord: float,
     sweeps: int,
 ) -> float:
     """Improve the node's point until the bound reaches the cutoff or stops closing in on it.
 
-    Returns the bound; `scratch[WORTH]` and `node.price` are the values that go with it.
+    The cutoff is that of all the node's picks. It is higher by `chord` for each pick less, down to `fewest`.
+    Returns the bound for all picks; `scratch[WORTH]` and `node.price` are the values that go with it.
     """
-    bound = -np.inf
+    bound, shortfall = -np.inf, np.inf
     for done in range(sweeps):
         _pulls(level, fixed, widths, grouped, scratch[PULL])
-        node.price = max(_next_price(scratch[PULL], fixed[EASE], node.picks, node.price), 1e-200)
+        node.price = _next_price(scratch[PULL], fixed[EASE], fewest, node.picks, chord, node.price)
         node.updates += _sweep(gram, level, fixed, widths, scratch[PULL], node.price)
-        previous, bound = bound, _bound(start_slope, level, fixed, widths, grouped, scratch[WORTH], node)
-        if bound >= cutoff or (done > 0 and 0 <= (bound - previous) * 3 < cutoff - bound):
+        bound = _bound(start_slope, level, fixed, widths, grouped, scratch[WORTH], node)
+        previous, shortfall = shortfall, cutoff - bound + max(chord - node.price, 0.0) * (node.picks - fewest)
+        if shortfall <= 0 or (done > 0 and 0 <= (previous - shortfall) * 3 < shortfall):
             break
     return bound
 
@@ -164,7 +173,10 @@ def relax_for(
     """Call `relax` for some rounds, or until the bound reaches the cutoff."""
     bound = -np.inf
     for _ in range(rounds):
-        bound = relax(gram, start_slope, level, fixed, widths, grouped, scratch, nodes[0], cutoff, index(2))
+        node = nodes[0]
+        bound = relax(
+            gram, start_slope, level, fixed, widths, grouped, scratch, node, cutoff, node.picks, 0.0, index(2)
+        )
         if bound >= cutoff:
             break
     return bound

@@ -21,7 +21,8 @@ from subsetopt.core.lanes import padded
 from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
-from subsetopt.search import perspective, state
+from subsetopt.search.bounds import perspective
+from subsetopt.search.kernels import state
 
 WORKING_LIMIT = 4000  # columns
 KernelArguments = tuple[Floats, Floats, Floats, Floats, Ints, bool, Floats, Any]
@@ -135,7 +136,7 @@ class Relaxation:
         self.node = np.zeros(1, state.NODE)
         self.node["picks"], self.node["price"] = picks, self.price
         fixed = perspective.constants(self.gram, ridges, widths)
-        return self.gram, start, level, fixed, widths, problem.grouped, np.zeros((2, size)), self.node
+        return self.gram, start, level, fixed, widths, problem.grouped, np.zeros((state.BLOCK, size)), self.node
 
     def _penalty(self, status: Floats, picks: int) -> float:
         """The relaxed ridge at the current point."""

@@ -9,10 +9,10 @@ are few, only they are extended to triples. This holds at any rank, so it also p
 import numpy as np
 
 from subsetopt.core.arrays import Floats
-from subsetopt.core.compiled import flag, inlined, inner, merged
+from subsetopt.core.compiled import inlined, inner, merged
 from subsetopt.core.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, total
-from subsetopt.search.judge import offer
-from subsetopt.search.state import CORRELATION, NORM, REDUNDANT, STATE, WIDTH_OF, Judge, Leaves, Tree
+from subsetopt.search.kernels.judge import REDUNDANT, offer
+from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Judge, Leaves, Tree
 
 FINISHED, IMPROVED, GAVE_UP = -1, -2, -3  # or else a column that the scan cannot start with
 HEAVY = 0.499
@@ -96,13 +96,13 @@ def _any_third(first: Floats, second: Floats, slack: Floats, ramp: Floats, j: in
 @merged
 def _offer_thirds(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, j: int, end: int) -> None:
     """Check on the data each set that M could not rule out. With end = 0, that is the pair alone."""
-    run, node, widths = tree.run[0], tree.nodes[depth], tree.shape[WIDTH_OF]
+    ledger, node = judge.ledger, tree.nodes[depth]
     first, second, chosen = leaves.matrix[i], leaves.matrix[j], tree.chosen[: node.chosen + 3]
     chosen[-3], chosen[-2] = leaves.free[i], leaves.free[j]
     pivot = 1.0 - first[j] * first[j]
-    if not pivot > 0 and offer(judge, run, widths, chosen[:-1], node.picks == 2) == REDUNDANT:
+    if not pivot > 0 and offer(judge, chosen[:-1]) == REDUNDANT:
         return
-    improvements = run.improvements
+    improvements = ledger.improvements
     for third in range(end):
         entry, slack = second[third] - first[j] * first[third], 1.0 - first[third] * first[third]
         if third in (i, j) or (pivot > 0 and pivot * slack - entry * entry > 0):
@@ -110,16 +110,16 @@ def _offer_thirds(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, 
         if pivot > 0 and not (slack > 0 and abs(second[third]) < 1):
             continue  # this triple holds a failing pair, and is checked with that pair
         chosen[-1] = leaves.free[third]
-        offer(judge, run, widths, chosen, flag(True))
-        if run.improvements > improvements + 2:
+        offer(judge, chosen)
+        if ledger.improvements > improvements + 2:
             return
 
 
 @merged
-def _scan_row(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, sparse: bool) -> None:
+def _scan_row(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, triples: bool, sparse: bool) -> None:
     """The pairs (i, j) with j < i, and their triples: all of them, or those of the heavy pairs."""
-    run, node, row = tree.run[0], tree.nodes[depth], leaves.matrix[i]
-    triples, improvements, ready = node.picks == 3, run.improvements, False
+    ledger, effort, node, row = judge.ledger, tree.effort, tree.nodes[depth], leaves.matrix[i]
+    improvements, ready = ledger.improvements, False
     threshold = (HEAVY if sparse else -1.0) if triples else 1.0 - 1e-12
     for start in range(0, i, WIDTH):
         if not not_above(threshold, magnitude(load(row, start))):
@@ -145,31 +145,31 @@ def _scan_row(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, spar
                 slack[j] = kept
             if suspect:
                 _offer_thirds(tree, judge, leaves, depth, i, j, end)
-                if run.improvements > improvements or run.work > 3 * run.budget:
+                if ledger.improvements > improvements or effort.work > 3 * effort.budget:
                     return
 
 
 @inner
-def scan(tree: Tree, judge: Judge, leaves: Leaves, depth: int, room: float) -> int:
-    """Search a node that has two or three picks left and a value `room` above the cutoff."""
-    run, node = tree.run[0], tree.nodes[depth]
+def scan(tree: Tree, judge: Judge, leaves: Leaves, depth: int, picks: int, room: float) -> int:
+    """Search a node for the additions of up to two or three single columns that gain more than `room`."""
+    ledger, effort, node = judge.ledger, tree.effort, tree.nodes[depth]
     obstacle = _compact(tree, leaves, depth, room)
     if obstacle != FINISHED:
         return obstacle
-    count, improvements = node.free, run.improvements
+    count, improvements = node.free, ledger.improvements
     heavy = _fill(tree, leaves, count, node.swept + 1)
     sparse = 8 * heavy < count * count
-    cost = 0.0 if node.picks == 2 else 3.0 * (count + 40) * (heavy if sparse else count * count / 6)
-    run.work += count * (count + 30) * (4.0 + node.swept / 2)
+    cost = 0.0 if picks == 2 else 3.0 * (count + 40) * (heavy if sparse else count * count / 6)
+    effort.work += count * (count + 30) * (4.0 + node.swept / 2)
     if cost > 2e9:
         return GAVE_UP  # too long to go without a look at the clock
-    budget = run.budget
-    run.budget = max(budget, run.work)
+    budget = effort.budget
+    effort.budget = max(budget, effort.work)
     for i in range(1, count):
-        _scan_row(tree, judge, leaves, depth, i, sparse)
-        if run.improvements > improvements or run.work > 3 * run.budget:
-            run.budget = budget
-            return IMPROVED if run.improvements > improvements else GAVE_UP
-    run.budget = budget
-    run.work += cost
+        _scan_row(tree, judge, leaves, depth, i, picks == 3, sparse)
+        if ledger.improvements > improvements or effort.work > 3 * effort.budget:
+            effort.budget = budget
+            return IMPROVED if ledger.improvements > improvements else GAVE_UP
+    effort.budget = budget
+    effort.work += cost
     return FINISHED

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.core.limits import Clock
 from subsetopt.heuristics.projection import Projection
+from subsetopt.search.bounds.relaxation import Relaxation, relaxation_of
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.relaxation import Relaxation, relaxation_of
-from subsetopt.search.task import DENSE_LIMIT, Node, Result, Space, Task
+from subsetopt.search.space import DENSE_LIMIT, Space
+from subsetopt.search.task import Node, Result, Task
 
 
 def fits_dense(space: Space, free: Ints, first: bool) -> bool:
@@ -21,18 +24,19 @@ def fits_dense(space: Space, free: Ints, first: bool) -> bool:
 
 
 class Dive:
-    """A depth-first search in Python, for one task."""
+    """A depth-first search in Python, for one task, among subsets of up to one size."""
 
     budget = 6e9  # multiplications
 
     def __init__(self, space: Space, task: Task, clock: Clock) -> None:
         self.space, self.problem, self.goal, self.clock = space, space.problem, task.goal, clock
         self.pool = Frontier.within(space.problem, task)
-        self.weight = 1.0 if task.goal.weights is None else task.goal.weights[space.least_rank(task.goal.k)]
+        self.root, self.size = task.node, task.goal.k if task.node.size is None else task.node.size
+        self.rank = 0 if task.goal.pricing is None else space.least_rank(self.size)
         self.relaxation: Relaxation | None = None
         self.work, self.share = 0.0, task.share
         if self._relaxes():
-            known = [feature for _, support in task.best for feature in support]
+            known = [feature for _, support in task.rankings[0] for feature in support]
             hint = task.node.hint if isinstance(task.node.hint, tuple) else ()
             self.relaxation = relaxation_of(self.problem, indices([*known, *hint]))
 
@@ -49,7 +53,15 @@ class Dive:
 
     @property
     def cutoff(self) -> float:
-        return self.pool.cutoff / self.weight
+        """The value to beat."""
+        return self.goal.limit(self.pool.cutoffs[0], self.size, self.rank)
+
+    def _node(self, included: Support, free: Ints, bound: float) -> Node:
+        return Node(included, self.space.pack(free), (bound,), self.root.size)
+
+    def _raised(self, bound: float, value: float) -> float:
+        """A bound on the score, given this one on the value too."""
+        return max(bound, self.goal.score(value, self.size, self.rank))
 
     @property
     def spent(self) -> float:
@@ -77,8 +89,8 @@ class Dive:
 
     def visit(self, node: Node, first: bool) -> list[Node]:
         """Bound a node, and return what is left of it; the last of the list is to be visited first."""
-        included, free, bound = node.included, node.free, node.bound
-        picks = self.goal.k - len(included)
+        included, free, bound = node.included, node.free, node.bounds[0]
+        picks = self.size - len(included)
         self.work += 300.0 * self.problem.features + 1e6
         if picks == 0 or len(free) <= picks:
             self.pool.offer(whole := as_support((*included, *free[:picks])))
@@ -87,24 +99,24 @@ class Dive:
             return self._split(included, free, free[0], bound)  # a part may keep a direction that the whole lost
         if picks == 1:
             rest = self._last_pick(included, free)
-            return [Node.of(self.space, included, rest, bound)] if len(rest) else []
+            return [self._node(included, rest, bound)] if len(rest) else []
         if self.relaxation is None:
             own, feature = self._unrelaxed(included, free)
             if own >= self.cutoff:
                 return []
-            bound = max(bound, own * self.weight)
+            bound = self._raised(bound, own)
         else:
             relaxation = self.relaxation
             dual = relaxation.solve(included, free, picks, self.clock, self.cutoff, thorough=first)
             ranked = relaxation.ranked(free)
             self.pool.offer(as_support((*included, *ranked[:picks])))
             if dual is not None:
-                bound = max(bound, dual.bound * self.weight)
+                bound = self._raised(bound, dual.bound)
                 if dual.bound >= self.cutoff:
                     return []
                 forced, rest = dual.fix(free, self.cutoff)
                 if len(forced) or 2 * len(rest) < len(free):
-                    return [Node.of(self.space, as_support((*included, *forced)), rest, bound)]
+                    return [self._node(as_support((*included, *forced)), rest, bound)]
                 ranked = np.concatenate([free[np.isinf(dual.worth)], ranked[np.isin(ranked, rest)], rest[:1]])
                 free = rest
             feature = ranked[0] if len(ranked) else free[0]
@@ -112,13 +124,13 @@ class Dive:
 
     def _split(self, included: Support, free: Ints, feature: int, bound: float) -> list[Node]:
         rest = free[free != feature]
-        return [Node.of(self.space, held, rest, bound) for held in (included, as_support((*included, feature)))]
+        return [self._node(held, rest, bound) for held in (included, as_support((*included, feature)))]
 
-    def run(self, root: Node) -> Result:
-        stack, children, visits = [root], [], 0
+    def run(self) -> Result:
+        stack, children, visits = [self.root], [], 0
         while stack and (visits == 0 or (self.spent < self.budget * self.share and not self.clock.expired)):
             node = stack.pop()
-            if node.bound >= self.pool.cutoff:
+            if not self.pool.is_alive(node):
                 continue
             if visits and self._hands_over(node):
                 children.append(node)
@@ -126,5 +138,5 @@ class Dive:
                 stack += self.visit(node, first=visits == 0)
                 visits += 1
         hint = self.relaxation and tuple(self.relaxation.features[self.relaxation.sizes() > 0].tolist())
-        children = [Node(node.included, node.packed, node.bound, hint) for node in children + stack]
-        return Result(list(self.pool.fits), children, visits, self.pool.doubt)
+        children = [replace(node, hint=hint) for node in children + stack]
+        return Result([support for _, support in self.pool.rankings[0]], children, visits, self.pool.doubts)

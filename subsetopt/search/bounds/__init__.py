@@ -1,0 +1,1 @@
+"""The bounds, each with the reason why it holds."""

@@ -1,0 +1,73 @@
+"""The drop bound: a feature must stay if the model of all free features cannot beat the cutoff without it.
+
+The features that must stay raise the size and the rank of every subset below, since by submodularity each adds at
+least the rank that the full model would lose with it. That lowers the limit, which may keep more of them in turn.
+"""
+
+from subsetopt.core.arrays import Floats
+from subsetopt.core.compiled import inlined, merged
+from subsetopt.core.lanes import WIDTH, if_above, load, spread, total
+from subsetopt.search.kernels.judge import limit
+from subsetopt.search.kernels.moves import drop_costs, exclude, mark
+from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, FORCED, RANK_LOSS, UNDECIDED, Judge, Tree
+
+
+@inlined
+def _above(costs: Floats, ranks: Floats, room: float) -> tuple[int, int]:
+    """How many features cost more than the room, and the rank that they add."""
+    count, rank = spread(0.0), spread(0.0)
+    for start in range(0, len(costs), WIDTH):
+        kept = if_above(load(costs, start), room, 1.0, 0.0)
+        count += kept
+        rank += kept * load(ranks, start)
+    return int(total(count)), int(total(rank))
+
+
+@inlined
+def _room(tree: Tree, judge: Judge, depth: int, picks: int, count: int, rank: int) -> float:
+    """What drops may cost in a subset with this many picks, of which `count` are known to add this rank."""
+    node = tree.nodes[depth]
+    others = 0 if tree.facts.keep_redundant else picks - count
+    return limit(judge, node.chosen + picks, node.swept + rank + others) - node.full
+
+
+@inlined
+def _exclude_unaffordable(tree: Tree, judge: Judge, depth: int) -> bool:
+    """Exclude a feature whose parameters cost more than even the full model could gain. True if there was one."""
+    node, ranks = tree.nodes[depth], tree.vectors[RANK_LOSS]
+    for j in range(len(ranks)):
+        if ranks[j] > 1 and _room(tree, judge, depth, node.fewest, 1, int(ranks[j])) <= node.bound - node.full:
+            exclude(tree, depth, j)
+            return True
+    return False
+
+
+@merged
+def drop_bound(tree: Tree, judge: Judge, depth: int) -> int:
+    node, costs, ranks = tree.nodes[depth], tree.vectors[COST], tree.vectors[RANK_LOSS]
+    costliest, count, rank = drop_costs(tree, depth), 0, 0
+    while True:
+        room = _room(tree, judge, depth, max(count, node.fewest), count, rank)
+        if room <= node.bound - node.full:
+            return CLOSED
+        if costliest <= room:
+            break
+        before = count
+        count, rank = _above(costs, ranks, room)
+        if count > node.picks:
+            return CLOSED
+        if count == before:
+            break
+    if count > 0:
+        for j in range(len(costs)):
+            if costs[j] > room:
+                mark(tree, depth, j, FORCED)
+        return CHANGED
+    while node.picks > node.fewest:
+        room = _room(tree, judge, depth, node.picks, 0, 0)
+        if room > node.bound - node.full and (costliest <= room or _above(costs, ranks, room)[0] <= node.picks):
+            break
+        node.picks -= 1
+    if node.wide and tree.facts.prices_rank and _exclude_unaffordable(tree, judge, depth):
+        return CHANGED
+    return UNDECIDED

@@ -1,0 +1,145 @@
+"""The model of all free columns, which the drop bound takes features out of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, qr, solve_triangular
+
+from subsetopt.core.arrays import EPS, Floats, Ints
+from subsetopt.core.qr import triangle
+
+RANK_TOLERANCE = 128 * EPS  # the least distance at which a refit can tell a column from the others
+FAINT = 1e-6  # with a column this close to the others, a subset could lean into a discarded direction
+NEAR = 1e-5  # a column this close to the others is nearly dependent, provided that ...
+NEAR_GAP = 1e-3  # ... it is this much closer than the one before, and so not part of a smooth decline
+MOST_NULLS = 64  # with more dependencies than this, carrying them costs more than it gains
+NULL_VARIANCE = 100.0  # along a dependency, as under a ridge of 0.01; it only guides the branching
+
+
+@dataclass(frozen=True)
+class FullModel:
+    """Dropping a set D that no null vector touches raises `value` by at least b_D' inverse_DD^-1 b_D."""
+
+    value: float
+    coefficients: Floats
+    inverse: Floats
+    nulls: Floats  # one dependency in each row, with a largest entry of 1
+    null_noise: Floats  # for each column, the size up to which an entry of those is rounding
+    regular: bool  # no dependencies: `inverse` is that of the whole Gram matrix
+    clean: bool  # no real direction is faint enough to be mistaken for a dependency
+
+    @property
+    def costs(self) -> Floats:
+        """Of dropping each column alone."""
+        return np.where(self.nulls.any(axis=0), 0.0, self.coefficients**2 / self.inverse.diagonal())
+
+
+class Split(NamedTuple):
+    """The columns as a basis, and the spare ones as its combinations."""
+
+    basis: Ints
+    spare: Ints
+    shares: Floats  # a column for each spare one
+    factor: Floats  # triangular, of the basis and then y
+    exact: bool  # nothing was projected out to make the dependencies hold
+
+
+def _split(factor: Floats) -> Split | None:
+    """Find the dependencies of the columns of `factor`, of which the last is y.
+
+    A near dependency, such as shares that sum to 100 in single precision, is made exact. What is left of the spare
+    column is projected out of everything, as if it were in every model, which can only lower any subset's value.
+    """
+    pivoted, order = qr(factor[:, :-1], mode="r", pivoting=True, check_finite=False)
+    pivots = np.abs(pivoted.diagonal())
+    gaps = (pivots < NEAR) & (pivots < NEAR_GAP * np.append(1.0, pivots[:-1]))
+    rank = int(np.argmax(np.append(gaps | (pivots <= RANK_TOLERANCE), True)))
+    if rank == 0:
+        return None
+    basis, spare = order[:rank], order[rank:]
+    root = lapack.dtrtri(pivoted[:rank, :rank])[0]
+    shares = solve_triangular(pivoted[:rank, :rank], pivoted[:rank, rank:], check_finite=False)
+    left = np.linalg.norm(pivoted[rank:, rank:], axis=0)
+    near = left > RANK_TOLERANCE
+    rounding = RANK_TOLERANCE / 4 * np.abs(shares).max(axis=0, initial=1.0)
+    shares[np.abs(shares) <= np.outer(np.linalg.norm(root, axis=1), np.where(near, left, rounding))] = 0.0
+    remains = factor[:, spare[near]] - factor[:, basis] @ shares[:, near]
+    count = remains.shape[1]
+    if count + rank > len(factor):
+        return None
+    whole = triangle(np.vstack([remains.T, factor.T[basis], factor.T[-1]])).T
+    return Split(basis, spare, shares, whole[count:, count:], count == 0)
+
+
+def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
+    """The model of independent columns, with every quantity rounded to the safe side."""
+    rank = len(lengths) - 1
+    upper, target = factor[:rank, :rank] / lengths[:-1], factor[:, -1] / lengths[-1]
+    root, failed = lapack.dtrtri(upper)
+    inverse = root @ root.T
+    error = 8 * EPS * np.sqrt(rank * rank * inverse.trace())  # relative, from inverting the factor
+    error += 3 * noise[:-1] @ np.sqrt(inverse.diagonal())  # and from the noise, in any change of the coefficients
+    if failed or not error < 1e-2:
+        return None
+    distinct = bool((inverse.diagonal() * (FAINT / lengths[:-1]) ** 2).max() < 1)
+    coefficients = lapack.dtrtrs(upper, target[:rank])[0]
+    rounding = 4 * EPS * np.sqrt(rank) * (1 + np.abs(coefficients).sum())
+    rounding += noise[-1] + noise[:-1] @ np.abs(coefficients)
+    value = max(float(np.linalg.norm(target[rank:])) - rounding, 0.0) ** 2 * (1 - error) - 2 * rounding
+    inverse *= 1 + error
+    inverse.flat[:: rank + 1] *= 1 + 4 * EPS * rank**1.5
+    return FullModel(value, coefficients, inverse, np.empty((0, rank)), np.zeros(rank), True, distinct)
+
+
+def _with_spare(model: FullModel, split: Split, lengths: Floats) -> FullModel:
+    """Put the spare columns back, with the null vectors that tie them to the basis."""
+    basis, spare, count = split.basis, split.spare, len(lengths)
+    coefficients, inverse, nulls = np.zeros(count), np.zeros((count, count)), np.zeros((len(spare), count))
+    coefficients[basis], inverse[np.ix_(basis, basis)] = model.coefficients, model.inverse
+    nulls[:, basis], nulls[np.arange(len(spare)), spare] = -split.shares.T * lengths[basis], lengths[spare]
+    nulls /= np.abs(nulls).max(axis=1, keepdims=True, initial=0.0)
+    tangled, null_noise = np.flatnonzero(nulls.any(axis=0)), RANK_TOLERANCE / 2 * np.sqrt(inverse.diagonal().clip(1.0))
+    if len(spare) > MOST_NULLS:  # with no coefficient and no link to the others, these columns never leave the model
+        coefficients[tangled], inverse[tangled], inverse[:, tangled] = 0.0, 0.0, 0.0
+        inverse[tangled, tangled], nulls = 1.0, nulls[:0]
+    elif len(spare):  # moving along the null vectors changes no fit, so take the least coefficients
+        directions, largest = np.linalg.qr(nulls[:, tangled].T)[0], inverse.diagonal()[tangled].max()
+        along = directions @ directions.T
+        coefficients[tangled] -= along @ coefficients[tangled]
+        inverse[tangled] -= along @ inverse[tangled]
+        inverse[:, tangled] -= inverse[:, tangled] @ along
+        inverse[np.ix_(tangled, tangled)] += NULL_VARIANCE * along
+        inverse[tangled, tangled] += 4 * EPS * count**1.5 * (largest + NULL_VARIANCE)
+    clean = model.clean and split.exact
+    return replace(
+        model,
+        coefficients=coefficients,
+        inverse=inverse,
+        nulls=nulls,
+        null_noise=null_noise,
+        regular=not len(spare),
+        clean=clean,
+    )
+
+
+def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
+    """Fit the last row of `residuals` on the others, in the scale where each has unit length.
+
+    `noise` is how far rounding may have moved each row in that scale. None if the columns are too ill-conditioned for
+    the inverse to be trusted.
+    """
+    count = len(residuals) - 1
+    ready = residuals.shape[1] <= count + 1 and not residuals[0, 1:].any() and not np.triu(residuals, 1).any()
+    factor = (residuals if ready else triangle(residuals.copy())).T
+    if len(factor) > count and np.abs(factor.diagonal()[:count]).min() >= NEAR:
+        return _fit(factor, lengths, noise)
+    if (split := _split(factor)) is None:
+        return None
+    own = np.append(split.basis, count)
+    model = _fit(split.factor, lengths[own], noise[own])
+    if model is None or (len(split.spare) and not model.clean):
+        return None
+    return _with_spare(model, split, lengths[:-1])

@@ -1,0 +1,94 @@
+"""Doing one task. The result depends on nothing but the arguments, all of which can be pickled."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from subsetopt.core.arrays import Support, as_support
+from subsetopt.core.levels import LeveledProblem
+from subsetopt.core.limits import Clock
+from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics.priced import shaken
+from subsetopt.heuristics.starts import lasso_starts
+from subsetopt.search.dive import Dive, fits_dense
+from subsetopt.search.launcher import BUDGET, Launcher
+from subsetopt.search.logistic import LogisticDive
+from subsetopt.search.space import Space
+from subsetopt.search.task import Node, Result, Task
+
+LASSO_TASK = 60  # the lasso starts are tried once a goal has taken this many tasks: about a second
+
+
+def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
+    """With no ridge and p >= n, only the leaf scan prunes. Would it take more than some minutes?"""
+    count, picks = int(problem.candidates.sum()), k - len(problem.include)
+    rows = len(problem.root_weights)
+    return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
+
+
+def launcher_for(space: Space, node: Node) -> Launcher | None:
+    """The compiled search of a node, if it can take it."""
+    problem, is_root = space.problem, space.is_root(node)
+    if isinstance(problem, LeveledProblem):
+        if problem.factor in node.included:
+            return Launcher(Space(problem.within, space.keep_redundant, problem.factor_rank), node)
+        return None if problem.factor in node.free else Launcher(Space(problem.without, space.keep_redundant), node)
+    if isinstance(problem, LossProblem) or not fits_dense(space, node.free, first=is_root):
+        return None
+    return space.at_root(lambda: Launcher(space, node)) if is_root else Launcher(space, node)
+
+
+def _split_on(space: Space, node: Node, feature: int) -> Result:
+    rest, larger = space.pack(node.free[node.free != feature]), as_support((*node.included, feature))
+    return Result([larger], [replace(node, included=held, packed=rest) for held in (node.included, larger)])
+
+
+def _split_by_size(space: Space, task: Task) -> Result:
+    goal, node = task.goal, task.node
+    sizes = range(len(node.included) + 1, min(goal.k, len(node.included) + len(node.free)) + 1)
+    bounds = [max(goal.score(0.0, size, space.least_rank(size)), node.bounds[0]) for size in sizes]
+    children = [replace(node, bounds=(bound,), size=size) for size, bound in zip(sizes, bounds, strict=True)]
+    return Result(children=children[::-1])  # of equal bounds, the last is taken first
+
+
+def _search(space: Space, task: Task, clock: Clock) -> Result:
+    node, problem = task.node, space.problem
+    if len(node.included) >= (task.goal.k if node.size is None else node.size):
+        return Result([node.included])
+    if isinstance(problem, LeveledProblem) and problem.factor in node.free:  # below this its columns take no part
+        return _split_on(space, node, problem.factor)
+    launcher = launcher_for(space, node)
+    one_tree = launcher is not None and (launcher.bounds_every_size or not space.is_root(node))
+    if task.goal.pricing is not None and node.size is None and not one_tree:
+        return _split_by_size(space, task)
+    if launcher is not None:
+        return launcher.run(task)
+    return (LogisticDive if isinstance(problem, LossProblem) else Dive)(space, task, clock).run()
+
+
+def _guesses(space: Space, task: Task, clock: Clock) -> list[Support]:
+    """Heuristics get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
+    problem, goal, number, found = space.problem, task.goal, task.number, []
+    is_turn = math.isqrt(number) ** 2 == number
+    if goal.pricing is not None:
+        return [shaken(problem, goal.pricing, task.rankings[0][0][1], goal.k, number, clock)] if is_turn else []
+    for k, ranking in zip(goal.sizes, task.rankings, strict=True):
+        if number == LASSO_TASK:
+            found += [space.local.improve(start, k, clock) for start in lasso_starts(problem, k, clock).values()]
+        hopeless = out_of_reach(problem, k)
+        if hopeless or is_turn:
+            work = BUDGET * (1.0 if hopeless else min(1.0, number / 200)) / np.sqrt(len(goal.sizes))
+            found.append(space.local.explore(ranking[0][1], k, number, work, clock))
+    return found
+
+
+def expand(space: Space, heuristics: bool, clock: Clock, task: Task) -> Result:
+    """Search the task's node for a while. With `heuristics`, also look for better subsets anywhere."""
+    result = _search(space, task, clock)
+    if heuristics and task.number >= 2 and all(task.rankings):
+        return replace(result, found=result.found + _guesses(space, task, clock))
+    return result

@@ -1,0 +1,1 @@
+"""The compiled search's state, and the steps that change it."""

@@ -1,0 +1,188 @@
+"""The arrays and records that the compiled search works in.
+
+Columns are ordered feature by feature, and a feature goes by the index of its first column. Sizes and ranks are counted
+from those of the subproblem's included features. Nothing of size p^2 is copied from node to node: a node holds a few
+vectors, and shares two stacks of Cholesky rows with its ancestors.
+
+Each array costs seven words in every call between kernels, so vectors of one length are rows of one array.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from subsetopt.core.arrays import Bools, Floats, Ints
+
+Record = Any  # one element of a structured array, which kernels change in place
+Records = NDArray[Any]
+
+# Rows of `Tree.levels[depth]`.
+STATE = 0  # one of the four values below
+CORRELATION = 1  # with y, once the included features are swept out
+NORM = 2  # the diagonal of the Gram matrix, likewise
+COEFFICIENT = 3  # in the model of all features that are not dropped
+VARIANCE = 4  # the diagonal of that model's inverse Gram matrix
+TANGLED = 5  # positive if the column takes part in a dependency of that model
+POINT = 6  # the point g of the perspective bound
+SLOPE = 7  # c - (G - D) g
+LEVEL_ROWS = 8
+
+IN, OUT, FREE, FORCED = -1.0, 0.0, 1.0, 2.0
+
+# Rows of `Tree.vectors`. The first two are constant, and the rest are scratch.
+TARGET = 0  # each column's correlation with y at the root
+NULL_NOISE = 1  # an entry of a null vector up to this size is rounding
+WORTH = 2  # of each feature, in the perspective bound
+PULL = 3  # the root of that, without the feature's own part of the point
+USAGE = 4  # the perspective bound's derivative in its diagonal, summed over the nodes
+COST = 5  # of dropping each feature
+RANK_LOSS = 6  # the least rank that each feature adds to any subset that needs it
+GUIDE = 7  # the drop cost as if dependencies were slightly broken, for branching only
+GAIN = 8  # of including each feature
+BLOCK = 9  # from here on, the factor of one feature's block
+
+# Rows of `Tree.links`, which has an entry for each Cholesky row.
+SIGN = 0  # -1 for a row of `Tree.dropped` that is added back
+WEIGHT = 1  # scratch
+
+# The two sides of `Tree.blocks[depth]`.
+SWEEP, DROP = 0, 1
+
+# Rows of `Tree.shape`.
+WIDTH_OF = 0  # the width of the feature that starts at this column, or else 0
+NEXT_TWIN = 1  # the next feature that is identical to it, or -1
+BLOCK_OF = 2  # where its entries start in `Tree.blocks`
+
+# What a bound says about a node. Any other value is a feature to branch on.
+CLOSED = -1  # it holds no subset of interest
+CHANGED = -2  # features or sizes were fixed, so it must be examined afresh
+UNDECIDED = -3
+
+NODE = np.dtype(
+    [
+        ("rss", "f8"),  # the value of the included features
+        ("full", "f8"),  # the value of all features that are not dropped
+        ("bound", "f8"),  # on the value of every subset below
+        ("price", "f8"),  # the perspective bound's multiplier for one pick
+        ("updates", "f8"),  # how many times SLOPE has been rounded
+        ("fewest", "i8"),  # subsets that add fewer features than this are settled
+        ("picks", "i8"),  # and so are those that add more than this
+        ("free", "i8"),  # features
+        ("wide", "i8"),  # those of them that have several columns
+        ("chosen", "i8"),
+        ("swept", "i8"),  # rows of `Tree.swept` in use, which is the rank of the included features
+        ("dropped", "i8"),  # rows of `Tree.dropped` in use
+        ("nullity", "i8"),  # rows of `Tree.nulls[depth]` in use
+        ("branch", "i8"),  # the feature that the next level has included
+    ]
+)
+
+FACTS = np.dtype(
+    [
+        ("margin", "f8"),  # taken off the Gram matrix's diagonal, for the rounding in its factorisation
+        ("slack", "f8"),  # taken off every value, for the rounding in the data
+        ("noise", "f8"),  # the largest relative rounding of a column in a dependency
+        ("grouped", "?"),
+        ("can_drop", "?"),
+        ("can_relax", "?"),
+        ("clean", "?"),  # any dependence among the columns is far from their faintest real direction
+        ("keep_redundant", "?"),  # a subset counts even if one of its features adds nothing
+        ("prices_rank", "?"),
+    ],
+    align=True,
+)
+
+EFFORT = np.dtype(
+    [
+        ("work", "f8"),  # roughly, in multiplications
+        ("budget", "f8"),
+        ("nodes", "i8"),
+        ("exported", "i8"),
+        ("tries", "i8"),  # of the perspective bound
+        ("wins", "i8"),  # those that closed a node or fixed a feature
+        ("credit", "i8"),  # tries before it has to show a yield
+    ]
+)
+
+LEDGER = np.dtype(
+    [
+        ("scale", "f8"),  # from this subproblem's values, in which y has unit length, to the problem's
+        ("keep", "f8"),  # 1 - tolerance
+        ("count", "i8"),  # subsets kept in each ranking
+        ("fixed", "i8"),  # rows of `Judge.data` that every subset holds
+        ("key", "i8"),  # of their features
+        ("improvements", "i8"),
+        ("circuits", "i8"),  # dependent sets found
+        ("skips_redundant", "?"),  # a subset whose last column is dependent needs no score
+        ("deficient", "?"),  # the subset last offered is not known to have full rank
+    ],
+    align=True,
+)
+
+# A subset's score is its value times the two factors, plus the two charges.
+BY_RANK = np.dtype([("factor", "f8"), ("charge", "f8")])
+BY_SIZE = np.dtype(
+    [
+        ("factor", "f8"),
+        ("charge", "f8"),
+        ("cutoff", "f8"),  # the score to beat
+        ("doubt", "f8"),  # the least floor, as a score, of a subset that was refitted and is no close call
+        ("ranking", "i8"),  # the first one that takes this size
+    ]
+)
+ENTRY = np.dtype([("score", "f8"), ("key", "i8"), ("size", "i8")])
+
+
+class Judge(NamedTuple):
+    """What is needed to check a subset on the data, and the best subsets so far."""
+
+    ledger: Record
+    effort: Record
+    by_size: Records
+    by_rank: Records
+    data: Floats  # the subproblem's columns, then the fixed ones, then y
+    traits: Floats  # the ridge and the resolution of each of those
+    widths: Ints
+    keys: Ints  # random; a subset is known by the XOR of its features' keys
+    entries: Records  # the best subsets, ranking by ranking; then the close calls, by their floors
+    subsets: Bools  # the features of each entry that was found here
+    circuits: Ints  # known dependent sets: a count, then the columns (inverted if their share is slight)
+    columns: Ints  # scratch, as are the next two
+    work: Floats
+    notes: Floats
+
+
+class Leaves(NamedTuple):
+    """Scratch for the leaf scan."""
+
+    free: Ints
+    rows: Floats
+    matrix: Floats
+
+
+class Exports(NamedTuple):
+    """The nodes that a task hands back."""
+
+    nodes: Records
+    rows: Floats  # STATE, COST and RANK_LOSS of each
+
+
+class Tree(NamedTuple):
+    """One subproblem and the stack of nodes being searched in it."""
+
+    facts: Record
+    effort: Record
+    gram: Floats
+    swept: Floats  # Cholesky rows of `gram`, for the included columns
+    inverse: Floats
+    dropped: Floats  # Cholesky rows of `inverse`, for the dropped columns
+    levels: Floats
+    blocks: Floats  # within each feature, the entries below the diagonal of the two Schur complements
+    nulls: Floats  # a basis of the dependencies among the columns that are not dropped
+    shape: Ints
+    diagonal: Floats  # constants of the perspective bound
+    vectors: Floats
+    links: Floats
+    chosen: Ints
+    nodes: Records

@@ -1,0 +1,269 @@
+"""Running the compiled search on a node whose Gram matrix fits in memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from subsetopt.core.arrays import Floats, Ints, Support, as_support
+from subsetopt.core.lanes import padded
+from subsetopt.core.pricing import BARRED
+from subsetopt.search.bounds import diagonal, perspective
+from subsetopt.search.bounds.scan import RAMP, SWEPT
+from subsetopt.search.kernels import state
+from subsetopt.search.kernels.judge import CLOSE_CALLS
+from subsetopt.search.space import Space
+from subsetopt.search.subproblem import Subproblem
+from subsetopt.search.task import Node, Result, Task
+from subsetopt.search.tree import search_tree
+
+BUDGET = 3e8  # multiplications in one task: some tens of milliseconds
+TUNE_LIMIT = 400  # columns, past which tuning the diagonal costs more than a task
+CREDIT = 20  # tries of the perspective bound where it looks promising, before it has to show a yield
+USEFUL_WINS = 10  # of that bound in one task, from which its usage is worth handing on
+CIRCUITS = 64  # dependent sets that a task remembers
+
+
+def _record(kind: np.dtype[Any], **values: Any) -> state.Record:
+    """Fields that are not named are zero."""
+    record = np.zeros(1, kind)[0]
+    for name, value in values.items():
+        record[name] = value
+    return record
+
+
+class Launcher:
+    """The parts of the kernel's arguments that do not depend on the goal or the incumbent."""
+
+    def __init__(self, space: Space, node: Node) -> None:
+        self.space = space
+        self.sub = sub = Subproblem(space.problem, node.included, node.free, space.keep_redundant)
+        self.size, self.rank = len(sub.gram), sub.rank + space.absorbed
+        self.keys = np.zeros(self.size, dtype=np.int64)
+        self.keys[sub.firsts] = space.keys[sub.features]
+        entries = sub.widths * (sub.widths - 1) // 2
+        self.shape = np.array([sub.widths, self._next_twins(), np.cumsum(entries) - entries])
+        self.widest = np.cumsum(np.sort(sub.widths)[::-1])
+        self.level = np.zeros((state.LEVEL_ROWS, self.size))
+        self.level[state.STATE, : sub.count] = state.FREE
+        self.level[[state.CORRELATION, state.SLOPE]] = sub.correlations
+        self.level[state.NORM], self.level[state.VARIANCE] = sub.gram.diagonal(), 1.0
+        pairs = sub.pairs.shape[1]
+        self.blocks = np.zeros((2, padded(pairs)))
+        self.blocks[state.SWEEP, :pairs] = sub.gram[tuple(sub.pairs)]
+        self.nulls = np.zeros((len(sub.full.nulls) if sub.full else 0, self.size))
+        if sub.full:
+            self.level[state.COEFFICIENT, : sub.count] = sub.full.coefficients
+            self.level[state.VARIANCE, : sub.count] = sub.full.inverse.diagonal()
+            self.blocks[state.DROP, :pairs] = sub.inverse[tuple(sub.pairs)]
+            self.nulls[:, : sub.count] = sub.full.nulls
+            self.level[state.TANGLED] = np.abs(self.nulls).max(axis=0, initial=0.0)
+        self.constants = self._constants(node) if sub.count else None
+
+    @property
+    def bounds_every_size(self) -> bool:
+        """Is there a bound that prunes large subsets too? If not, the small ones had better be searched first."""
+        return self.constants is not None or (self.sub.full is not None and self.sub.full.value > 0)
+
+    def _next_twins(self) -> Ints:
+        sub, following = self.sub, np.full(self.size, -1)
+        if self.space.has_twins:
+            originals = self.space.original[sub.features]
+            order = np.argsort(originals, kind="stable")
+            same = np.diff(originals[order]) == 0
+            following[sub.firsts[order[:-1][same]]] = sub.firsts[order[1:][same]]
+        return following
+
+    def _constants(self, node: Node) -> Floats | None:
+        sub = self.sub
+        if (chosen := sub.diagonal) is None:
+            return None
+        if isinstance(node.hint, np.ndarray) and sub.full and sub.count <= TUNE_LIMIT:
+            usage = node.hint[sub.columns]
+            if usage.any():
+                better = diagonal.tuned(sub.gram[: sub.count, : sub.count], chosen, usage, sub.rows)
+                chosen = chosen if better is None else better
+        return perspective.constants(sub.gram, chosen, sub.widths)
+
+    def _picks(self, task: Task, cutoffs: Floats) -> tuple[int, int]:
+        """The fewest and the most features that a subset of interest adds to the included ones."""
+        goal, node, held = task.goal, task.node, len(task.node.included)
+        if node.size is not None or goal.exact_size:
+            fewest = most = (goal.k if node.size is None else node.size) - held
+        else:
+            alive = np.flatnonzero(node.bounds < cutoffs)
+            fewest, most = (goal.sizes[alive[0] - 1] + 1 if alive[0] else 0) - held, goal.sizes[alive[-1]] - held
+        return max(fewest, 1), min(most, len(self.sub.features))
+
+    def _effort(self, task: Task) -> state.Record:
+        sub = self.sub
+        set_up = 10.0 * sub.count**2 * min(sub.rows, 3 * sub.count)  # a task should be worth its preparation
+        # On few columns a node costs less than a try of a weak perspective bound.
+        promising = self.constants is not None and bool(sub.count > 50 or self.constants[perspective.D].min() > 0.01)
+        budget = min(max(BUDGET, set_up), 10 * BUDGET) * task.share
+        return _record(state.EFFORT, budget=budget, credit=CREDIT if promising else 0)
+
+    def _tree(self, task: Task, fewest: int, picks: int, effort: state.Record) -> state.Tree:
+        sub, full, depth, columns = self.sub, self.sub.full, picks + 2, int(self.widest[picks - 1])
+        margin, slack = diagonal.margin(columns + 4, sub.rows), sub.slack(columns)
+        levels, blocks, nulls = (np.empty((depth, *part.shape)) for part in (self.level, self.blocks, self.nulls))
+        levels[0], blocks[0], nulls[0] = self.level, self.blocks, self.nulls
+        levels[0, state.NORM] -= margin
+        nodes = np.empty(depth, state.NODE)
+        nodes[0] = _record(
+            state.NODE,
+            rss=1 - margin - slack,
+            full=full.value if full else 0.0,
+            bound=max(full.value, 0.0) if full else 0.0,
+            price=0.01 / picks,
+            fewest=fewest,
+            picks=picks,
+            free=len(sub.features),
+            wide=np.count_nonzero(sub.widths > 1),
+            nullity=len(self.nulls),
+            branch=state.CLOSED,
+        )
+        facts = _record(
+            state.FACTS,
+            margin=margin,
+            slack=slack,
+            noise=sub.noise[:-1][self.level[state.TANGLED, : sub.count] > 0].max(initial=0.0),
+            grouped=sub.grouped,
+            can_drop=full is not None,
+            can_relax=self.constants is not None,
+            clean=full is not None and full.clean,
+            keep_redundant=self.space.keep_redundant,
+            prices_rank=task.goal.pricing is not None and task.goal.pricing.prices_rank,
+        )
+        vectors = np.zeros((state.BLOCK + self.widest[0] + 1, self.size))
+        vectors[state.TARGET] = sub.correlations
+        vectors[state.NULL_NOISE, : sub.count] = full.null_noise if full else 0.0
+        return state.Tree(
+            facts=facts,
+            effort=effort,
+            gram=sub.gram,
+            swept=np.empty((columns + 1, self.size)),
+            inverse=sub.inverse,
+            dropped=np.empty((len(sub.inverse) + len(self.nulls), self.size)),
+            levels=levels,
+            blocks=blocks,
+            nulls=nulls,
+            shape=self.shape,
+            diagonal=np.empty((0, self.size)) if self.constants is None else self.constants,
+            vectors=vectors,
+            links=np.empty((2, self.size + len(self.nulls))),
+            chosen=np.empty(picks + 3, dtype=np.int64),
+            nodes=nodes,
+        )
+
+    def _prices(self, task: Task, picks: int, cutoffs: Floats) -> tuple[state.Records, state.Records]:
+        """The goal, by the size and by the rank that a subset adds to the included features."""
+        goal, pricing = task.goal, task.goal.pricing
+        sizes, ranks = len(task.node.included) + np.arange(picks + 1), self.rank + np.arange(self.size + picks + 1)
+        by_size, by_rank = np.zeros(len(sizes), state.BY_SIZE), np.zeros(len(ranks), state.BY_RANK)
+        by_size["ranking"] = np.searchsorted(goal.sizes, sizes)
+        by_size["cutoff"], by_size["doubt"] = np.minimum.accumulate(cutoffs)[by_size["ranking"]], np.inf
+        if goal.exact_size:
+            by_size["cutoff"][:-1] = -np.inf
+        if pricing is None:
+            by_size["factor"] = by_rank["factor"] = 1.0
+        else:
+            by_size["factor"], by_size["charge"] = pricing.size_factors[sizes], pricing.size_charges[sizes]
+            by_rank["factor"] = pricing.rank_factors.take(ranks, mode="clip")
+            by_rank["charge"] = pricing.rank_charges.take(ranks, mode="clip")
+        return by_size, by_rank
+
+    def _judge(self, task: Task, picks: int, cutoffs: Floats, effort: state.Record) -> state.Judge:
+        sub, goal, room = self.sub, task.goal, self.sub.rank + int(self.widest[picks - 1]) + 2
+        entries = np.zeros(goal.count * len(goal.sizes) + CLOSE_CALLS, state.ENTRY)
+        entries["score"], entries["key"] = np.inf, -1
+        for position, ranking in enumerate(task.rankings):
+            own = entries[position * goal.count : position * goal.count + len(ranking)]
+            own["score"], own["key"] = [score for score, _ in ranking], [self.space.key(s) for _, s in ranking]
+        by_size, by_rank = self._prices(task, picks, cutoffs)
+        ledger = _record(
+            state.LEDGER,
+            scale=sub.scale,
+            keep=goal.keep,
+            count=goal.count,
+            fixed=sub.rank,
+            key=self.space.key(sub.included),
+            skips_redundant=not (sub.grouped or self.space.keep_redundant),
+        )
+        return state.Judge(
+            ledger=ledger,
+            effort=effort,
+            by_size=by_size,
+            by_rank=by_rank,
+            data=sub.data,
+            traits=sub.traits,
+            widths=sub.widths,
+            keys=self.keys,
+            entries=entries,
+            subsets=np.zeros((len(entries), self.size), dtype=bool),
+            circuits=np.empty((CIRCUITS, room), dtype=np.int64),
+            columns=np.empty(room, dtype=np.int64),
+            work=np.empty((room, sub.rows + room)),
+            notes=np.empty((3, room)),
+        )
+
+    def _leaves(self, picks: int) -> state.Leaves:
+        rows = np.zeros((SWEPT + self.widest[picks - 1] + 1, self.size))
+        rows[RAMP] = np.arange(self.size)
+        matrix = np.empty((self.size if picks > 1 else 0, self.size))
+        return state.Leaves(free=np.empty(self.size, dtype=np.int64), rows=rows, matrix=matrix)
+
+    def run(self, task: Task) -> Result:
+        goal, cutoffs = task.goal, np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
+        fewest, picks = self._picks(task, cutoffs)
+        if fewest > picks:
+            return Result([self.sub.included])
+        effort = self._effort(task)
+        tree, judge = self._tree(task, fewest, picks, effort), self._judge(task, picks, cutoffs, effort)
+        capacity = 2 * picks + 20
+        exports = state.Exports(nodes=np.empty(capacity, state.NODE), rows=np.empty((capacity, 3, self.size)))
+        search_tree(tree, judge, self._leaves(picks), exports)
+        doubts = np.full(len(goal.sizes), np.inf)
+        np.minimum.at(doubts, judge.by_size["ranking"], judge.by_size["doubt"])
+        children = self._children(task, tree, exports) if effort["exported"] else []
+        return Result(self._found(judge), children, int(effort["nodes"]), np.minimum.accumulate(doubts))
+
+    def _found(self, judge: state.Judge) -> list[Support]:
+        """The subsets that entered a ranking, and the close calls that still matter."""
+        entries, sub = judge.entries, self.sub
+        wanted = entries["size"] > 0
+        close = entries[-CLOSE_CALLS:]
+        wanted[-CLOSE_CALLS:] &= close["score"] < judge.by_size["cutoff"][close["size"]]
+        return [as_support((*sub.included, *sub.features[row[sub.firsts]])) for row in judge.subsets[wanted]]
+
+    def _bounds(self, task: Task, node: state.Record, costs: Floats, ranks: Floats) -> Floats:
+        """An exported node's bound for each of the goal's sizes, from the drop costs of its free features.
+
+        A subset that keeps the i costliest features but not the next is at least that one's cost above the full model.
+        """
+        goal, order, held = task.goal, np.argsort(-costs), len(self.sub.included) + node["chosen"]
+        values = np.maximum(node["full"] + np.append(costs[order], 0.0), node["bound"]) * self.sub.scale
+        if goal.pricing is None:
+            picks = np.array(goal.sizes) - held
+            settled = (picks < node["fewest"]) | ((picks > node["picks"]) & (node["picks"] < len(costs)))
+            return np.where(settled, BARRED, values[np.clip(picks, 0, len(costs))])
+        kept = np.arange(min(node["picks"], len(costs)) + 1)
+        sizes = np.maximum(kept, node["fewest"])
+        added = np.append(0, np.cumsum(ranks[order])).astype(np.int64)[kept]
+        added += 0 if self.space.keep_redundant else sizes - kept
+        return goal.pricing.score(values[kept], held + sizes, self.rank + node["swept"] + added).min(keepdims=True)
+
+    def _children(self, task: Task, tree: state.Tree, exports: state.Exports) -> list[Node]:
+        sub, usage, children = self.sub, None, []
+        if tree.effort["wins"] > USEFUL_WINS:
+            usage = np.zeros(self.space.problem.X.count, dtype=np.float32)
+            usage[sub.columns] = tree.vectors[state.USAGE, : sub.count]
+        for node, rows in zip(exports.nodes[: tree.effort["exported"]], exports.rows, strict=False):
+            states, costs, ranks = rows[:, sub.firsts]
+            free = states > 0
+            bounds = np.maximum(self._bounds(task, node, costs[free], ranks[free]), task.node.bounds)
+            included = as_support((*sub.included, *sub.features[states < 0]))
+            packed = self.space.pack(sub.features[free])
+            children.append(Node(included, packed, tuple(bounds.tolist()), task.node.size, usage))
+        return children

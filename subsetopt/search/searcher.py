@@ -1,0 +1,105 @@
+"""Running the frontiers of one problem to their end, or to the end of the time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from subsetopt.core.arrays import Support
+from subsetopt.core.limits import Clock, Progress
+from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.settings import Settings
+from subsetopt.core.twins import without_idle
+from subsetopt.search.checkpoint import Checkpoint
+from subsetopt.search.expand import expand
+from subsetopt.search.frontier import Frontier
+from subsetopt.search.scheduler import schedule
+from subsetopt.search.space import Space
+from subsetopt.search.subgradient import boolean_relaxation
+from subsetopt.search.task import Goal
+
+# A search that is still open turns to the relaxation when this share of its time is left, or these seconds if less.
+RELAXATION_SHARE, RELAXATION_SECONDS = 0.25, 5.0
+RELAXATION_GRACE = 0.4  # seconds that it may run past the limit or Ctrl-C
+MOST_WAITING, MOST_WAITING_BYTES = 10_000, 50_000_000  # in all queues together
+
+
+def keep_fraction(gap_tol: float) -> float:
+    """Prune a little short of the tolerance, so that rounding cannot leave the gap just above it."""
+    return 1 - max(gap_tol - 1e-9, gap_tol / 10)
+
+
+class Searcher:
+    def __init__(self, problem: Problem, settings: Settings, clock: Clock, keep_redundant: bool = False) -> None:
+        self.problem, self.settings, self.clock = problem, settings, clock
+        self.space, self.keep = Space(problem, keep_redundant), keep_fraction(settings.gap_tol)
+        self.heuristics = settings.start == "auto" and not keep_redundant
+
+    def capacity(self, sharing: int) -> int:
+        """Of one queue, among this many."""
+        return max(min(MOST_WAITING, MOST_WAITING_BYTES // (self.problem.features // 8 + 1)) // sharing, 200)
+
+    def frontier(self, goal: Goal, sharing: int = 1) -> Frontier:
+        goal = replace(goal, first_share=min(1.0, 8 / sharing) * self.settings.effort)
+        frontier = Frontier(self.problem, goal, [self.space.root(goal)], self.capacity(sharing))
+        frontier.max_tasks = self.settings.max_tasks or np.inf
+        return frontier
+
+    def _share(self, frontiers: list[Frontier], place: int) -> None:
+        """Carry a frontier's best subsets to the neighbouring sizes, and on while it helps."""
+        for step, own_end, other_end in ((1, -1, 0), (-1, 0, -1)):
+            for position in range(place + step, len(frontiers) if step > 0 else -1, step):
+                support, other = frontiers[position - step].rankings[own_end][0][1], frontiers[position]
+                if other.finished:
+                    break
+                if not other.offer(self.space.local.improve(support, other.goal.sizes[other_end], self.clock)):
+                    break
+
+    def _relax(self, frontiers: list[Frontier]) -> None:
+        """Give the open sizes the Boolean relaxation's bound, which a stopped tree may not have reached."""
+        plain = [frontier for frontier in frontiers if frontier.goal.count == 1 and frontier.goal.pricing is None]
+        waiting = [(frontier, at) for frontier in plain for at in np.flatnonzero(frontier.bounds < frontier.cutoffs)]
+        clock = Clock(self.clock.remaining + RELAXATION_GRACE)
+        for done, (frontier, position) in enumerate(waiting):
+            if clock.expired:
+                break
+            own = clock.share(min(1.0, 2 / (len(waiting) - done)))
+            frontier.relaxed[position] = boolean_relaxation(
+                self.problem, frontier.goal.sizes[position], 1, 1e-4, own
+            ).bound
+
+    def run(
+        self, frontiers: list[Frontier], checkpoint: Checkpoint | None = None, progress: Progress | None = None
+    ) -> None:
+        clock, relaxed = self.clock, self.problem.ridge == 0
+        progress = progress or Progress(clock, self.problem.unit, self.settings.verbose)
+        for frontier in frontiers:
+            frontier.record(clock.elapsed)
+        work = partial(expand, self.space, self.heuristics, clock)
+        with clock.interruptible():
+            for frontier, improved in schedule(frontiers, work, self.settings.threads, clock):
+                if improved and self.heuristics and frontier.goal.pricing is None:
+                    self._share(frontiers, frontiers.index(frontier))
+                frontier.record(clock.elapsed)
+                _, scores, bounds = frontier.history[-1]
+                widest = int(np.argmax(scores - bounds))
+                progress.update(frontier.goal.sizes[widest], scores[widest], bounds[widest])
+                if checkpoint:
+                    checkpoint.save_if_due(frontiers)
+                if not relaxed and clock.remaining < min(RELAXATION_SHARE * clock.limit, RELAXATION_SECONDS):
+                    relaxed = True
+                    self._relax(frontiers)
+        if not relaxed and clock.expired:
+            self._relax(frontiers)
+        progress.clear()
+        if checkpoint:
+            checkpoint.save(frontiers)
+
+    def tidy(self, frontier: Frontier, support: Support) -> Refit:
+        """One of a frontier's subsets, without idle features and with the first of any copies."""
+        fit = without_idle(self.problem, frontier.fits[support])
+        if self.space.may_have_copies and (first := self.space.twins.prefer_first(fit.support)) != fit.support:
+            fit = self.problem.refit(first)
+        return self.problem.refined(fit)

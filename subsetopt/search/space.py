@@ -1,0 +1,83 @@
+"""What all tasks on one problem share."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from functools import cached_property, reduce
+from operator import xor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from subsetopt.core.arrays import Ints, Support
+from subsetopt.core.problem import Problem
+from subsetopt.core.twins import Twins
+from subsetopt.heuristics.local import LocalSearch
+from subsetopt.search.task import Goal, Node
+
+DENSE_LIMIT = 6000  # free columns, past which no Gram matrix is formed
+
+T = TypeVar("T")
+
+
+class Space:
+    """A problem, and what can be worked out from it once. It pickles as its arguments.
+
+    With `keep_redundant`, copies of a feature count as distinct. `absorbed` is the rank of columns that every subset
+    holds, and that have been taken out of the problem.
+    """
+
+    def __init__(self, problem: Problem, keep_redundant: bool = False, absorbed: int = 0) -> None:
+        self.problem, self.keep_redundant, self.absorbed = problem, keep_redundant, absorbed
+        self.twins, self.original = Twins(problem), np.arange(problem.features)
+        self.local, self.may_have_copies = LocalSearch(problem), True
+        free = np.flatnonzero(problem.candidates)
+        if not keep_redundant and problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7:
+            self.original[free] = self.twins.first(free)
+            self.may_have_copies = bool((self.original[free] != free).any())
+            if problem.ridge == 0:  # a second copy then adds nothing
+                free = free[self.original[free] == free]
+        self.has_twins = bool((self.original[free] != free).any())
+        self.free, self._all_free = free, self.pack(free)
+        self._at_root: Any = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self.problem, self.keep_redundant, self.absorbed)
+
+    def pack(self, free: Ints) -> bytes:
+        mask = np.zeros(self.problem.features, dtype=bool)
+        mask[free] = True
+        return np.packbits(mask).tobytes()
+
+    def root(self, goal: Goal) -> Node:
+        return Node(self.problem.include, self._all_free, (0.0,) * len(goal.sizes))
+
+    def is_root(self, node: Node) -> bool:
+        return node.included == self.problem.include and node.packed == self._all_free
+
+    def at_root(self, set_up: Callable[[], T]) -> T:
+        """The root's set-up, which is the same for every goal and so is made once."""
+        with self._lock:
+            self._at_root = self._at_root or set_up()
+            return self._at_root
+
+    @cached_property
+    def _included_rank(self) -> int:
+        return self.problem.refit(self.problem.include).rank
+
+    def least_rank(self, size: int) -> int:
+        """Of a subset of this size in which every chosen feature adds something."""
+        return self._included_rank + size - len(self.problem.include)
+
+    @cached_property
+    def keys(self) -> Ints:
+        """A well-mixed 63-bit number for each feature (the SplitMix64 finaliser)."""
+        keys = np.arange(1, self.problem.features + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+        return ((keys ^ (keys >> np.uint64(31))) >> np.uint64(1)).astype(np.int64)
+
+    def key(self, support: Support) -> int:
+        return reduce(xor, map(self.keys.item, support), 0)
