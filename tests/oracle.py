@@ -115,6 +115,37 @@ def subsets(count, k, include=(), exclude=(), exact=False):
     return [tuple(sorted((*include, *extra))) for size in sizes for extra in combinations(free, size)]
 
 
+def tangled_table(kind, seed, n=45):
+    """Columns, their groups and a target, with the dependencies that ordinary tables have."""
+    random = np.random.default_rng([seed, len(kind)])
+    n = 14 if kind == "wide" else n
+    numbers = random.standard_normal((n, 7)) + random.choice([0, 1.5]) * random.standard_normal((n, 1))
+    fine, other = random.permutation(np.arange(n) % 6), random.permutation(np.arange(n) % 3)
+    if kind in ("nested", "mixed"):
+        other, numbers[:, 6] = fine // 2, random.standard_normal(6)[fine]
+    if kind in ("exact", "mixed"):
+        numbers[:, :5] = np.round(4 * numbers[:, :5])
+        numbers[:, 0], numbers[:, 4] = numbers[:, 1] + numbers[:, 2], numbers[:, 2] - 3 * numbers[:, 3]
+    if kind == "shares":
+        shares = np.abs(numbers[:, :4]) + 0.1
+        numbers[:, :4] = (100 * shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+    dummies = np.eye(3)[random.permutation(np.arange(n) % 3)][:, : 3 if kind in ("exact", "mixed") else 1]
+    X = np.column_stack([numbers, dummies, np.eye(6)[fine][:, 1:], np.eye(3)[other][:, 1:]])
+    singles = X.shape[1] - 7
+    groups = [*([j] for j in range(singles)), list(range(singles, singles + 5)), [singles + 5, singles + 6]]
+    effects = random.standard_normal(X.shape[1]) * (random.random(X.shape[1]) < 0.6) / X.std(axis=0)
+    y = X @ effects + random.choice([0.3, 1, 3]) * random.standard_normal(n)
+    if kind == "shares" and seed % 2:  # what the rounding leaves of the sum is a real predictor
+        y += 2 * (X[:, :4].sum(axis=1) - 100) / X[:, :4].sum(axis=1).std()
+    return X, groups, y
+
+
+def rank_of(X, columns):
+    """Beside an intercept."""
+    A = X[:, list(columns)] - X[:, list(columns)].mean(axis=0)
+    return int((np.linalg.svd(A / np.linalg.norm(A, axis=0), compute_uv=False) > 1e-11).sum())
+
+
 def optimum(X, y, k, ridge=0.0, include=(), exclude=(), groups=None, **options):
     groups = groups or [[j] for j in range(X.shape[1])]
     k = min(k, len(groups) - len(exclude))

@@ -12,7 +12,7 @@ import subsetopt as so
 from subsetopt.core import loss_refit, problem
 from subsetopt.core.design import prepare
 from subsetopt.core.losses import named_loss
-from subsetopt.search import dense, wide
+from subsetopt.search import dive, launcher
 
 
 def blurred(kind, seed):
@@ -33,10 +33,10 @@ def blurred(kind, seed):
 @pytest.mark.parametrize("kind", ["powers", "collinear", "faint_noise", "low_rank"])
 def test_close_calls_are_settled_exactly(kind, route, monkeypatch):
     if route == "tiny_tasks":
-        monkeypatch.setattr(dense, "BUDGET", 1.0)
+        monkeypatch.setattr(launcher, "BUDGET", 1.0)
     if route == "wide":
-        monkeypatch.setattr("subsetopt.search.native.fits_dense", lambda *_, **__: False)
-        monkeypatch.setattr(wide, "fits_dense", lambda *_, **__: False)
+        monkeypatch.setattr("subsetopt.search.expand.fits_dense", lambda *_, **__: False)
+        monkeypatch.setattr(dive, "fits_dense", lambda *_, **__: False)
     for seed in range(3):
         X, y = blurred(kind, seed)
         values = exact_objectives(X, y, 5)

@@ -14,14 +14,14 @@ from subsetopt.core.design import prepare
 from subsetopt.core.limits import Clock, Progress
 from subsetopt.mio import backend, big_m, highs, presolve, scip
 from subsetopt.mio.cuts import Cutter
-from subsetopt.search import dense
+from subsetopt.search import launcher
 
 X, y = simulate(40, 9, 4, 0.7, 2)
 
 
 @pytest.mark.parametrize(("solver", "name"), MIPS)
 def test_start_is_accepted_and_the_solver_is_silent(solver, name, capfd, monkeypatch):
-    monkeypatch.setattr(dense, "search_tree", None)  # a MIP solver's result is its own
+    monkeypatch.setattr(launcher, "search_tree", None)  # a MIP solver's result is its own
     proof = BestSubset(3, 0.01, solver=solver, backend=name, start=[1, 4, 7], presolve=False).fit(X, y).certificate_
     assert proof.start.accepted and proof.start.objective == pytest.approx(objective(X, y, [1, 4, 7], 0.01))
     _, best, bound = np.array(proof.history).T

@@ -7,7 +7,7 @@ from oracle import objective, subsets
 
 import subsetopt as so
 from subsetopt.core import levels
-from subsetopt.search import dense
+from subsetopt.search import launcher
 
 
 def table(seed, n=70, count=9):
@@ -21,7 +21,7 @@ def table(seed, n=70, count=9):
 @pytest.fixture(autouse=True)
 def few_levels_are_many(monkeypatch):
     monkeypatch.setattr(levels, "MANY_LEVELS", 5)
-    monkeypatch.setattr(dense, "BUDGET", 1.0)
+    monkeypatch.setattr(launcher, "BUDGET", 1.0)
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.2])

@@ -12,12 +12,12 @@ from scipy import sparse
 from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InputError, PenalizedSubset
 from subsetopt.core import columns, encoding
 from subsetopt.heuristics import local
-from subsetopt.search import dense, frontier, native, wide
+from subsetopt.search import dive, expand, frontier, launcher, searcher
 
 
 @pytest.fixture
 def tiny_tasks(monkeypatch):
-    monkeypatch.setattr(dense, "BUDGET", 1.0)
+    monkeypatch.setattr(launcher, "BUDGET", 1.0)
 
 
 def stop_after(monkeypatch, tasks):
@@ -57,8 +57,8 @@ def test_hitters_matches_leaps():
 def test_deeper_trees_agree_with_enumeration(kind, ridge, monkeypatch):
     X, y = awkward(kind, 1, n=30, p=11)
     best = [optimum(X, y, k, ridge) for k in range(8)]
-    for budget in (dense.BUDGET, 1.0):
-        monkeypatch.setattr(dense, "BUDGET", budget)
+    for budget in (launcher.BUDGET, 1.0):
+        monkeypatch.setattr(launcher, "BUDGET", budget)
         for model, value in zip(BestSubset(7, ridge, start="none").path(X, y), best, strict=True):
             assert model.certificate_.status == "optimal"
             assert model.certificate_.objective == pytest.approx(value, abs=tolerance(y, value))
@@ -98,7 +98,7 @@ def test_bound_is_valid_and_rises_wherever_the_search_is_stopped(kind, ridge, mo
 
 @pytest.mark.parametrize("gap_tol", [1e-9, 0.05])
 def test_threads_change_nothing(gap_tol, monkeypatch):
-    monkeypatch.setattr(dense, "BUDGET", 2e4)
+    monkeypatch.setattr(launcher, "BUDGET", 2e4)
     X, y = simulate(40, 26, 8, 0.8, 0.5)
     one, three = (BestSubset(9, n_jobs=jobs, gap_tol=gap_tol, start="none").fit(X, y).certificate_ for jobs in (1, 3))
     assert (one.features, one.nodes, one.lower_bound) == (three.features, three.nodes, three.lower_bound)
@@ -129,7 +129,7 @@ def test_a_full_queue_overflows_to_a_small_stack(monkeypatch):
 @pytest.mark.parametrize("ridge", [0.0, 0.01, 0.5])
 def test_wide_route_agrees_with_enumeration(layout, ridge, monkeypatch, tmp_path):
     monkeypatch.setattr(columns, "COPY_LIMIT", 0)
-    for module in (native, wide):
+    for module in (expand, dive):
         monkeypatch.setattr(module, "fits_dense", lambda space, free, first: len(free) <= 4)
     for seed, kind in enumerate(("wide", "correlated", "duplicate", "constant", "offset", "dummies")):
         X, y = awkward(kind, seed, p=10)
@@ -210,7 +210,7 @@ def test_progress_is_shown_when_asked_for(capsys):
 
 
 def test_a_stopped_search_has_the_bound_of_the_boolean_relaxation(monkeypatch):
-    monkeypatch.setattr(native, "RELAXATION_GRACE", 600.0)
+    monkeypatch.setattr(searcher, "RELAXATION_GRACE", 600.0)
     X, y = simulate(40, 200, 6, 0.9, 1)
     stop_after(monkeypatch, 0)
     with pytest.warns(GapWarning, match="Interrupted"):

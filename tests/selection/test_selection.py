@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedK
 
 import subsetopt as so
 from subsetopt import BestSubset, InputError, Tuned
-from subsetopt.search import dense
+from subsetopt.search import launcher
 
 X, y = simulate(60, 8, 3, 0.5, 2)
 
@@ -49,7 +49,7 @@ def formula(by, rss, count, size, n=50, free=7):
 
 @pytest.mark.parametrize("by", ["aic", "aicc", "bic", "ebic", "gic", "fpe"])
 def test_criteria_are_minimised_over_all_subsets_of_factors(by, monkeypatch):
-    monkeypatch.setattr(dense, "BUDGET", 1.0)
+    monkeypatch.setattr(launcher, "BUDGET", 1.0)
     groups, off_path = [list(range(7)), [7, 8, 9, 10], [11, 12], [13], [14], [15], [16]], 0
     for seed in range(8):
         X, y = simulate(50, 17, 6, 0.3, 0.8, seed)
