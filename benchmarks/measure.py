@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from subsetopt import BestSubset, BestSubsetClassifier
-from subsetopt.core.compiled import working_time
+from subsetopt.numerics.compiled import working_time
 
 PEERS = Path(__file__).parent / "peers"
 

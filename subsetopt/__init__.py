@@ -8,10 +8,11 @@ gc.disable()
 try:
     from subsetopt import constraints
     from subsetopt.core.certificate import Certificate
-    from subsetopt.core.design import Design
-    from subsetopt.core.errors import GapWarning, InfeasibleError, InputError, SeparationError
     from subsetopt.core.problem import Problem
+    from subsetopt.data.design import Design
     from subsetopt.data.reader import read_table
+    from subsetopt.data.terms import QuadraticTerms
+    from subsetopt.errors import GapWarning, InfeasibleError, InputError, SeparationError
     from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier, PenalizedSubset
     from subsetopt.estimators.convex import (
         AdaptiveLasso,
@@ -38,7 +39,6 @@ try:
         SpikeSlabLasso,
     )
     from subsetopt.estimators.path import Path
-    from subsetopt.estimators.quadratic import QuadraticTerms
     from subsetopt.estimators.relaxation import BooleanRelaxation, BooleanRelaxationClassifier
     from subsetopt.estimators.screening import RetentionLasso, SureScreening, TScreening
     from subsetopt.estimators.storage import load

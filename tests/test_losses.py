@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import subsetopt as so
-from subsetopt.search.logistic import LogisticDive
+from subsetopt.search.smooth_dive import LogisticDive
 
 KINDS = ("correlated", "duplicate", "dummies", "scales", "offset", "dependent", "constant", "plain")
 

@@ -10,8 +10,8 @@ from sklearn.datasets import load_iris
 
 import subsetopt as so
 from subsetopt.core import loss_refit, problem
-from subsetopt.core.design import prepare
 from subsetopt.core.losses import named_loss
+from subsetopt.data.design import prepare
 from subsetopt.search import dive, launcher
 
 

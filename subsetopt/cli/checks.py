@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.cli.notices import notice
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import InputError, listing
-from subsetopt.core.factors import levels_of
+from subsetopt.data.factors import levels_of
+from subsetopt.errors import InputError, listing
+from subsetopt.numerics.arrays import Floats
 
 _CALLED_ID = re.compile(r"(^|[^A-Za-z])(?i:id)$|[a-z]I[Dd]$")  # with repeats too, as in a panel
 _CALLED_SERIAL = re.compile(r"ID$|(^|[^A-Za-z])(?i:id|index|no|nr|number|row.?names)\b|[a-z](Index|No|Number)$")

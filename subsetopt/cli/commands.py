@@ -18,11 +18,11 @@ from subsetopt.cli.missing import Policy
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import Drawing, OutputOptions, certificate_record, coefficient_frame, model_record, saving
 from subsetopt.cli.table_options import Names, TableOptions
-from subsetopt.core.errors import InputError
 from subsetopt.data.names import match_all
+from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import make_method
-from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.storage import read_saved
+from subsetopt.estimators.subset import ExactSubset
 from subsetopt.report import text
 from subsetopt.report.summaries import gap_text
 from subsetopt.selection.certify import INHERITED

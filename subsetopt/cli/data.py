@@ -14,15 +14,15 @@ from subsetopt.cli.checks import check_features, check_finite
 from subsetopt.cli.missing import LEVEL, Policy, fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
 from subsetopt.cli.table_options import TableOptions
-from subsetopt.core.encoding import Encoded, Encoding, Fill, encode
-from subsetopt.core.errors import InputError
-from subsetopt.core.factors import levels_of
+from subsetopt.data.encoding import Encoded, Encoding, Fill, encode
+from subsetopt.data.factors import levels_of
 from subsetopt.data.libsvm import SparseTable
 from subsetopt.data.limits import check_cells
 from subsetopt.data.lookalikes import lookalike_notices
 from subsetopt.data.names import key, match, match_all, split_lists
 from subsetopt.data.table import Table
-from subsetopt.estimators.quadratic import QuadraticTerms
+from subsetopt.data.terms import QuadraticTerms
+from subsetopt.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

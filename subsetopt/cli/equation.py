@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.estimators.quadratic import QuadraticTerms
+from subsetopt.data.terms import QuadraticTerms
 from subsetopt.report.text import Summary, join, table
 
 

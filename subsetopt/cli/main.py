@@ -16,7 +16,7 @@ from subsetopt.cli import commands
 from subsetopt.cli.notices import notice
 from subsetopt.cli.predict import predict
 from subsetopt.cli.study import study
-from subsetopt.core.errors import InputError
+from subsetopt.errors import InputError
 
 app = App(
     name="subsetopt", help=subsetopt.__doc__, version=subsetopt.__version__, default_parameter=Parameter(negative=())

@@ -14,9 +14,9 @@ from subsetopt import constraints
 from subsetopt.cli.data import Data
 from subsetopt.cli.notices import notice
 from subsetopt.cli.table_options import Names
-from subsetopt.core.errors import InputError, suggestion
 from subsetopt.core.losses import CLASSIFICATION
 from subsetopt.data.names import match_all
+from subsetopt.errors import InputError, suggestion
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.catalogue import make_method
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.cli.notices import notice
-from subsetopt.core.encoding import Fill, known_mean
-from subsetopt.core.errors import InputError
-from subsetopt.core.factors import levels_of
+from subsetopt.data.encoding import Fill, known_mean
+from subsetopt.data.factors import levels_of
+from subsetopt.errors import InputError
 
 Policy = Literal["drop", "level", "impute"]
 LEVEL = "(missing)"

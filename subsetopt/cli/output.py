@@ -15,10 +15,10 @@ from cyclopts import Parameter
 from subsetopt.cli.data import Data
 from subsetopt.cli.equation import fills_used, spelled_out, term_records
 from subsetopt.core.certificate import Certificate
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import check_writable
+from subsetopt.data.files import check_writable
+from subsetopt.data.terms import QuadraticTerms
+from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import method_name
-from subsetopt.estimators.quadratic import QuadraticTerms
 from subsetopt.estimators.storage import plain, save
 from subsetopt.report.page import check_image_name, write_figure, write_page
 from subsetopt.report.sheets import check_sheet_name, write_sheet

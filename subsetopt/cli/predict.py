@@ -18,11 +18,11 @@ from subsetopt.cli.equation import fills_used
 from subsetopt.cli.notices import notice
 from subsetopt.cli.output import check_targets
 from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions, Names
-from subsetopt.core.arrays import Ints
-from subsetopt.core.encoding import Encoded
+from subsetopt.data.encoding import Encoded
 from subsetopt.data.names import key, match, match_all, tidy
 from subsetopt.data.numbers import number
 from subsetopt.estimators.storage import plain, read_saved, reduced
+from subsetopt.numerics.arrays import Ints
 from subsetopt.report.sheets import check_sheet_name, to_csv, write_sheet
 
 TRUTH = {"true": 1.0, "false": 0.0}

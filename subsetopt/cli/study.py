@@ -15,7 +15,7 @@ from subsetopt.cli.method import parse_value
 from subsetopt.cli.missing import usable_rows
 from subsetopt.cli.notices import notice
 from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions
-from subsetopt.core.encoding import encode
+from subsetopt.data.encoding import encode
 
 
 def _design_matrix(options: FileOptions, path: Path) -> Any:

@@ -1,1 +1,1 @@
-"""Designs, problems, certificates and limits: what every method shares."""
+"""Problems, their refits, certificates and the clock: what every solver shares."""

@@ -6,9 +6,9 @@ import warnings
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.errors import GapWarning
 from subsetopt.core.problem import Refit
+from subsetopt.errors import GapWarning
+from subsetopt.numerics.arrays import Support
 
 REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong and not merely rounded
 VERDICTS = {

@@ -13,9 +13,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support
-from subsetopt.core.columns import Columns
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
+from subsetopt.numerics.columns import Columns
 
 MANY_LEVELS = 300  # below this, a factor's own columns are quick enough
 MOST_OTHERS = 1000  # columns beside it

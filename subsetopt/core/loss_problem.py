@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import linprog
 
-from subsetopt.core.arrays import Floats, Ints, Support
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_refit import LossRefit
 from subsetopt.core.losses import Loss
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.numerics.arrays import Floats, Ints, Support
 
 
 @dataclass(frozen=True, kw_only=True)

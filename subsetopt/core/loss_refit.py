@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.loss_fits import Ridge, interior_point, newton
 from subsetopt.core.losses import Loss
-from subsetopt.core.precise import NOISE, Basis, Source, Stored, exact_product
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.interior_point import Ridge, interior_point, newton
+from subsetopt.numerics.precise import NOISE, Basis, Source, Stored, exact_product
 
 NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
 SETTLED = 1e-10  # the relative distance between value and bound at which a refit ends

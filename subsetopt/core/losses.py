@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr, expit, xlog1py
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import check_number
+from subsetopt.errors import check_number
+from subsetopt.numerics.arrays import Floats
 
 CLASSIFICATION = ("logistic", "hinge")
 ROBUST = ("absolute", "quantile")

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats
 
 BARRED = 1e300  # the charge of what is not allowed; it is finite so that differences are numbers
 

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.arrays import Bools, Floats, Ints, Support, indices
-from subsetopt.core.columns import BLOCK, Columns
-from subsetopt.core.limits import Clock
-from subsetopt.core.precise import NOISE, Source
-from subsetopt.core.qr import BLURRED, solve_block, triangle
+from subsetopt.core.clock import Clock
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
+from subsetopt.numerics.columns import BLOCK, Columns
+from subsetopt.numerics.precise import NOISE, Source
+from subsetopt.numerics.qr import BLURRED, solve_block, triangle
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
 REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long

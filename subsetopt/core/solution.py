@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support
 from subsetopt.core.certificate import Certificate
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.numerics.arrays import Floats, Ints, Support
 
 
 @dataclass(frozen=True)

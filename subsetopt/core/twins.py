@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.arrays import Bools, Floats, Ints, Support, as_support, indices
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices
 
 
 class Twins:

@@ -1,1 +1,1 @@
-"""Reading tables from files as people save them."""
+"""From a user's file or table to a problem, and back to names and units."""

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subsetopt.core.arrays import Floats
 from subsetopt.data.names import tidy
 from subsetopt.data.numbers import numbers
 from subsetopt.data.reading import MISSING_AMONG_NUMBERS, Reading
+from subsetopt.numerics.arrays import Floats
 
 _SPACES = " \t\n\r\xa0\u2009\u202f\u3000\ufeff\u200b"
 _AMONG_NUMBERS = pa.array(MISSING_AMONG_NUMBERS, pa.large_string())

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from subsetopt.core.errors import InputError
 from subsetopt.data import limits
 from subsetopt.data.header import Line, Row, filled, found_in, take_head
 from subsetopt.data.layout import lay_out
@@ -17,6 +16,7 @@ from subsetopt.data.numbers import is_number
 from subsetopt.data.reading import Reading
 from subsetopt.data.source import decode
 from subsetopt.data.table import Table
+from subsetopt.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # where two fit alike, the later is more likely to be part of a cell
 _QUOTED = re.compile(r'(?<!\S)"((?:\\"|[^"])*)"(?!\S)')

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from subsetopt.core.errors import InputError
 from subsetopt.data.cells import spell
 from subsetopt.data.names import key, tidy
 from subsetopt.data.numbers import is_number, number
 from subsetopt.data.reading import Reading
+from subsetopt.errors import InputError
 
 HEAD_ROWS = 50  # filled rows in which the header is looked for
 HEAD_CELLS = 200_000  # a very wide table shows its shape in fewer

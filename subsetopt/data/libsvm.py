@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from subsetopt.core.arrays import Ints
-from subsetopt.core.errors import InputError
 from subsetopt.data import limits
 from subsetopt.data.cells import Cells
 from subsetopt.data.reading import Reading
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Ints
 
 MAX_FEATURES = 2_000_000
 _VALUE = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from subsetopt.core.errors import InputError
+from subsetopt.errors import InputError
 
 MAX_BYTES = 500_000_000  # of the file, and of what it unpacks to
 MAX_CELLS = 50_000_000

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from subsetopt.core.errors import InputError, listing, suggestion
+from subsetopt.errors import InputError, listing, suggestion
 
 ROW_LABELS = ("", "Unnamed: 0", "...1", "rownames", "row.names")  # what pandas and R write above them
 

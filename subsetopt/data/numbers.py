@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subsetopt.core.arrays import Floats
+from subsetopt.numerics.arrays import Floats
 
 MARKS = (".", ",")
 _CURRENCY = "[$¢£¥\u20a0-\u20bf]"

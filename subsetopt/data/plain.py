@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from subsetopt.core.arrays import Floats
 from subsetopt.data import limits
 from subsetopt.data.cells import Cells
 from subsetopt.data.header import found_in, is_word, names_in
@@ -20,6 +19,7 @@ from subsetopt.data.numbers import plain_numbers
 from subsetopt.data.reading import Reading
 from subsetopt.data.source import decode
 from subsetopt.data.table import Table, assemble
+from subsetopt.numerics.arrays import Floats
 
 BLOCK = 1 << 18  # bytes that are parsed at a time, which stay in the processor's cache
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from subsetopt.core.errors import InputError, check_choice
 from subsetopt.data.delimited import read_delimited
 from subsetopt.data.libsvm import SparseTable, read_libsvm
 from subsetopt.data.lookalikes import lookalike_notices
@@ -21,6 +20,7 @@ from subsetopt.data.source import ZIP, read_bytes
 from subsetopt.data.table import Table
 from subsetopt.data.typed import read_typed
 from subsetopt.data.workbook import read_workbook
+from subsetopt.errors import InputError, check_choice
 
 OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
+from subsetopt.numerics.arrays import Floats
 
 COLUMNS = 8  # are enough to single out a row
 LONGEST = 100_000  # rows in a run

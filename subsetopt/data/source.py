@@ -11,8 +11,8 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from subsetopt.core.errors import InputError, listing
 from subsetopt.data import limits
+from subsetopt.errors import InputError, listing
 
 ZIP = b"PK\x03\x04"
 PART = 1 << 22  # bytes that are read at a time from a stream of unknown length

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from subsetopt.core.arrays import Floats, Ints, indices
-from subsetopt.core.errors import InputError
 from subsetopt.data.cells import Cells
 from subsetopt.data.names import ROW_LABELS, check_names
 from subsetopt.data.reading import Reading
 from subsetopt.data.totals import count_data_rows
 from subsetopt.data.values import Converter
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Floats, Ints, indices
 
 
 @dataclass(frozen=True, kw_only=True)

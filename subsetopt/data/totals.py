@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.errors import InputError
 from subsetopt.data.cells import Cells
 from subsetopt.data.names import key
 from subsetopt.data.numbers import is_number, telling_cell
 from subsetopt.data.reading import Reading
 from subsetopt.data.runs import rows_near_run_sum
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Floats, Ints
 
 CLOSING = 6  # rows at the end that are looked at
 COLUMNS = 40  # are evidence enough

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.errors import InputError
 from subsetopt.data.cells import Cells, spell
 from subsetopt.data.numbers import number, telling_cell
 from subsetopt.data.reading import Reading
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Floats, Ints
 
 # The decimal mark of a cell such as 1,234 that no other cell settles, by the delimiter and the sign in the cell.
 # Any other pair is common under both conventions: 12.500 between semicolons or tabs, say.

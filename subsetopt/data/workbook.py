@@ -8,12 +8,12 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from subsetopt.core.errors import InputError, listing
 from subsetopt.data import limits
 from subsetopt.data.header import Line, Row, filled, found_in, take_head
 from subsetopt.data.layout import lay_out
 from subsetopt.data.reading import Reading
 from subsetopt.data.table import Table
+from subsetopt.errors import InputError, listing
 
 
 def _cell(value: Any) -> str | float:

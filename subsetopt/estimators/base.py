@@ -14,14 +14,14 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.core.arrays import Bools, Floats, Table
-from subsetopt.core.design import Design, are_counts, as_vector, check_target, check_weights, prepare
-from subsetopt.core.encoding import Encoded, Encoding, as_frame, encode
-from subsetopt.core.errors import InputError, check_choice, listing
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.losses import Loss, named_loss
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.design import Design, are_counts, as_vector, check_target, check_weights, prepare
+from subsetopt.data.encoding import Encoded, Encoding, as_frame, encode
+from subsetopt.errors import InputError, check_choice, listing
+from subsetopt.numerics.arrays import Bools, Floats, Table
 from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
 

@@ -9,16 +9,16 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from subsetopt.core.certificate import warn_if_stopped
-from subsetopt.core.errors import check_number
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.core.settings import Settings
 from subsetopt.core.solution import Solution
+from subsetopt.errors import check_number
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
-from subsetopt.estimators.exact import ExactSubset, certified, for_search
 from subsetopt.estimators.penalized import check_alphas
+from subsetopt.estimators.subset import ExactSubset, certified, for_search
 from subsetopt.heuristics.stepwise import resize
 from subsetopt.search.priced import solve_priced
+from subsetopt.search.settings import Settings
 
 
 @parameters

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from subsetopt.core.errors import InputError, listing, suggestion
 from subsetopt.core.losses import CLASSIFICATION
+from subsetopt.errors import InputError, listing, suggestion
 from subsetopt.estimators import best_subset, convex, greedy, nonconvex, relaxation, screening, structured
 from subsetopt.estimators.base import LinearModel
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Table
-from subsetopt.core.errors import InputError, check_choice, check_number
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.solution import Solution
+from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.penalized import PenalizedModel
+from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.penalized import penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.ridge import MOST_ROWS, wide_ridge

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from subsetopt.core.certificate import warn_if_stopped
-from subsetopt.core.errors import InputError
-from subsetopt.core.limits import Clock, single_blas_thread
+from subsetopt.core.clock import Clock
+from subsetopt.errors import InputError
 from subsetopt.estimators.base import Sample
-from subsetopt.estimators.exact import ExactSubset, certified, compressed
 from subsetopt.estimators.sized import DEFAULT_K
+from subsetopt.estimators.subset import ExactSubset, certified, compressed
 from subsetopt.mio import export
 from subsetopt.mio.additions import Additions, Original
 from subsetopt.mio.backend import find_solver
@@ -21,6 +21,7 @@ from subsetopt.mio.presolve import LEAST_TYPICAL, reduce
 from subsetopt.mio.session import Session
 from subsetopt.mio.solve import candidates, first_model, prove
 from subsetopt.mio.trust import check_trust
+from subsetopt.numerics.threads import single_blas_thread
 
 
 class SubsetModel:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import islice
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.errors import check_choice, check_count
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.errors import check_choice, check_count
 from subsetopt.estimators.base import Regressor, Sample, parameters
 from subsetopt.estimators.sized import SizedModel
 from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.numerics.arrays import Support
 
 
 def _by_size(supports: Iterable[Support], sizes: list[int]) -> list[Support]:

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import InputError, check_choice, check_number
 from subsetopt.core.solution import Solution
+from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
 from subsetopt.estimators.penalized import PenalizedModel, check_alphas
+from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine
 from subsetopt.penalized.working import Point

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from subsetopt.core.arrays import Floats, Table
 from subsetopt.core.certificate import percent
-from subsetopt.core.design import Design
 from subsetopt.core.solution import Solution
+from subsetopt.data.design import Design
+from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join, table
 
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import InputError, check_count, check_number
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.solution import Solution
+from subsetopt.errors import InputError, check_count, check_number
 from subsetopt.estimators.base import LinearModel, Sample, parameters
+from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.programs import PiecewiseProgram

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import ClassVar
 
 from subsetopt.core.certificate import warn_if_stopped
-from subsetopt.core.errors import check_count, check_number
 from subsetopt.core.solution import Solution
+from subsetopt.errors import check_count, check_number
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
-from subsetopt.estimators.exact import certified
 from subsetopt.estimators.sized import SizedModel
+from subsetopt.estimators.subset import certified
 from subsetopt.search.subgradient import boolean_relaxation
 
 

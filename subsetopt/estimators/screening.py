@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.errors import check_count
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.errors import check_count
 from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
 from subsetopt.estimators.greedy import Heuristic
 from subsetopt.estimators.penalized import PenalizedModel
 from subsetopt.estimators.sized import SizedModel
 from subsetopt.heuristics import screening
+from subsetopt.numerics.arrays import Support
 
 
 def _usual_size(sample: Sample) -> int:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import field
 from typing import Any, ClassVar
 
-from subsetopt.core.arrays import Table
-from subsetopt.core.errors import InputError, check_count, listing
 from subsetopt.core.solution import Solution
+from subsetopt.errors import InputError, check_count, listing
 from subsetopt.estimators.base import LinearModel, Sample, parameters
 from subsetopt.estimators.path import Path
+from subsetopt.numerics.arrays import Table
 
 DEFAULT_K = 5
 

@@ -13,11 +13,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from subsetopt.core.certificate import Certificate, Event, Start
-from subsetopt.core.encoding import Encoding
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import write_text
+from subsetopt.data.encoding import Encoding
+from subsetopt.data.files import write_text
+from subsetopt.data.terms import QuadraticTerms
+from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import CLASSES
-from subsetopt.estimators.quadratic import QuadraticTerms
 
 FORMAT, VERSION = "subsetopt model", 2
 FIGURES = ("loss_", "rss_", "r2_", "alpha_", "n_parameters_")

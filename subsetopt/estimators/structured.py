@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, indices
-from subsetopt.core.errors import InputError, check_choice, check_number
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.core.twins import Twins
+from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.base import Regressor, Sample, parameters
 from subsetopt.estimators.penalized import AlphaModel
+from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.penalized import homotopy
 from subsetopt.penalized.fused import FusedProgram
 from subsetopt.penalized.programs import MAX_CELLS, DantzigProgram, GroupProgram

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support, as_support, largest
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats, Support, as_support, largest
 
 
 def _lipschitz(problem: Problem) -> float:

@@ -8,15 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices, largest
+from subsetopt.core.clock import Clock
 from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics import moves, stepwise
 from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.heuristics.tableau import climb
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices, largest
 
 GRAM_LIMIT = 2500  # columns; wider data are searched on a working set
 BATCH = 200  # features that one pass over wide data adds to the working set

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from subsetopt.core.arrays import Support, as_support, largest
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Support, as_support, largest
 
 BETTER = 1 - 1e-10  # a move must lower the score to this share of it
 MOST_ADDITIONS = 200  # that are refitted at each step; on wider tables, those most correlated with the residual

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.core.arrays import Support, as_support
+from subsetopt.core.clock import Clock
 from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch
 from subsetopt.heuristics.moves import Moves, RefitMoves, climb
 from subsetopt.heuristics.sweep_moves import SweepMoves
+from subsetopt.numerics.arrays import Support, as_support
 
 PATIENCE = 5  # sizes that may fail to improve the score before no larger one is tried
 FULL_LIMIT = 60  # columns, up to which steps that each take many refits also start from the model of all features

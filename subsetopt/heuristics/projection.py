@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from subsetopt.core.arrays import Bools, Floats, Support, as_support, indices
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.qr import ARITHMETIC, triangle
+from subsetopt.numerics.arrays import Bools, Floats, Support, as_support, indices
+from subsetopt.numerics.qr import ARITHMETIC, triangle
 
 DOUBTFUL = 1e-9  # a column with less norm left than this is judged by a refit
 GAIN_ERROR = 1e-4  # relative: a norm that small, found by subtraction, has five digits or so

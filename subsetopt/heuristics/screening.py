@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support, as_support, largest
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.projection import Projection
+from subsetopt.numerics.arrays import Floats, Support, as_support, largest
 
 
 def strongest(problem: Problem, scores: Floats, held: Support, k: int) -> Support:

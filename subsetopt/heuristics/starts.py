@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support, largest
 from subsetopt.core.certificate import Start
-from subsetopt.core.compiled import working_time
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
-from subsetopt.core.settings import Guess
 from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, largest
+from subsetopt.numerics.compiled import working_time
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.penalties import lasso
 
 STARTS = ("auto", "none", "lasso", "relaxed_lasso", "forward", "first_order")
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A start that the user supplied: features, the most promising first, and what they cost."""
+
+    name: str
+    ranking: tuple[int, ...]
+    seconds: float = 0.0
 
 
 def ranking(problem: Problem, columns: Ints, coefficients: Floats) -> tuple[int, ...]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support, as_support
-from subsetopt.core.errors import InputError
+from subsetopt.core.clock import Clock
 from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.limits import Clock
 from subsetopt.core.problem import Problem
+from subsetopt.errors import InputError
 from subsetopt.heuristics.projection import Projection, drop_costs
+from subsetopt.numerics.arrays import Floats, Support, as_support
 
 TIE = 1e-11  # relative; of features this close, the first is chosen
 EXACT = 1e-26

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subsetopt.core.arrays import Bools, Floats, Ints, Support, as_support
-from subsetopt.core.compiled import index, inner, kernel
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.core.qr import add_multiple
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support
+from subsetopt.numerics.compiled import index, inner, kernel
+from subsetopt.numerics.qr import add_multiple
 
 FLOOR = 1e-10  # a column with less norm left than this is passed over
 EXACT = 1e-13  # a value below this is rounding

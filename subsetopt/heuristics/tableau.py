@@ -7,9 +7,9 @@ swaps each cost |S| * p. Values here are never reported: a refit decides.
 
 import numpy as np
 
-from subsetopt.core.arrays import Bools, Floats, Ints
-from subsetopt.core.compiled import index, inner, kernel
-from subsetopt.core.qr import add_multiple
+from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.numerics.compiled import index, inner, kernel
+from subsetopt.numerics.qr import add_multiple
 
 CORRELATION, NORM, OPEN, COEFFICIENT = range(4)  # rows of `vectors`
 FLOOR = 1e-11  # a column with less norm left than this is passed over

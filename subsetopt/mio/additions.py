@@ -15,13 +15,13 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.repn import generate_standard_repn
 
-from subsetopt.core.arrays import indices
-from subsetopt.core.constraints import Constraints
-from subsetopt.core.errors import InputError
+from subsetopt.constraints import kinds as side
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
-from subsetopt.mio import constraints as side
+from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, finite
+from subsetopt.numerics.arrays import indices
 
 READ = (pyo.Var, pyo.Constraint, pyo.SOSConstraint, pyo.Objective, pyo.Block)
 INERT = (pyo.Param, pyo.Set, pyo.RangeSet, pyo.SetOf, pyo.Expression, pyo.BuildAction, pyo.BuildCheck, pyo.BooleanVar)

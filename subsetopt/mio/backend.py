@@ -12,8 +12,8 @@ import pyomo.environ as pyo
 from pyomo.contrib.solver.common.factory import SolverFactory
 from pyomo.repn import generate_standard_repn
 
-from subsetopt.core.errors import InputError
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
+from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, OutOfTime
 
 PATIENCE = 0.5  # seconds that a solver is given to stop, once the time is up

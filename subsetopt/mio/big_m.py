@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.limits import Clock
+from subsetopt.constraints.rows import Constraints, Rows
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.mio.presolve import Reduction, whole_model
+from subsetopt.numerics.arrays import Floats, Ints
 
 USABLE = 1e4  # with a larger M, a z within the solver's tolerance of 0 still lets the coefficient through
 

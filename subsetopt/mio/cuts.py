@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support, as_support, indices
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
 from subsetopt.mio.presolve import Reduction
 from subsetopt.mio.trust import covers_subsets
+from subsetopt.numerics.arrays import Floats, Support, as_support, indices
 from subsetopt.search.bounds.relaxation import worths
 
 GROW_LIMIT = 100  # features, up to which a support is grown before it is cut off

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyomo.environ as pyo
 
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import replacing
+from subsetopt.data.files import replacing
+from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, Regression
 from subsetopt.mio.trust import well_conditioned
 

@@ -6,18 +6,18 @@ import numpy as np
 import pyomo.environ as pyo
 from scipy import sparse
 
-from subsetopt.core.arrays import Ints, Support, as_support, largest
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.errors import InfeasibleError, InputError
-from subsetopt.core.limits import Clock
+from subsetopt.constraints.refit import constrained_refit
+from subsetopt.constraints.rows import Constraints, Rows
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.errors import InfeasibleError, InputError
 from subsetopt.mio.backend import Options
 from subsetopt.mio.formulations import Formulation, OutOfTime, linear
 from subsetopt.mio.linear_program import good_selection
 from subsetopt.mio.presolve import Reduction
-from subsetopt.mio.refit import constrained_refit
 from subsetopt.mio.scip import Scip
 from subsetopt.mio.session import Session
+from subsetopt.numerics.arrays import Ints, Support, as_support, largest
 
 GRACE = 0.5  # seconds past the time limit, or after Ctrl-C, in which a first model may still be found
 

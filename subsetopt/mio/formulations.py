@@ -14,16 +14,16 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
-from subsetopt.core.arrays import Floats, Ints, Support, indices
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.errors import InputError
-from subsetopt.core.limits import Clock
+from subsetopt.constraints.rows import Constraints, Rows
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
-from subsetopt.core.qr import triangle
+from subsetopt.errors import InputError
 from subsetopt.mio.big_m import coefficient_bounds
 from subsetopt.mio.cuts import Cut, Cutter
 from subsetopt.mio.presolve import Lifted, Reduction
+from subsetopt.numerics.arrays import Floats, Ints, Support, indices
+from subsetopt.numerics.qr import triangle
 
 UNSEEN = 1e-8  # beside a weight of 1; a solver may take a smaller one for 0
 

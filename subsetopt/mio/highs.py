@@ -8,8 +8,8 @@ import highspy
 import numpy as np
 import pyomo.environ as pyo
 
-from subsetopt.core.errors import InputError
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
+from subsetopt.errors import InputError
 from subsetopt.mio.backend import Answer, Backend, Options
 from subsetopt.mio.formulations import Formulation
 

@@ -7,9 +7,9 @@ from typing import Any
 import highspy
 import numpy as np
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.constraints import Rows
-from subsetopt.core.limits import Clock
+from subsetopt.constraints.rows import Rows
+from subsetopt.core.clock import Clock
+from subsetopt.numerics.arrays import Floats
 
 
 def _stated(rows: Rows, lows: Floats, highs: Floats, clock: Clock) -> Any:

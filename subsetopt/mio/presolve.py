@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices
-from subsetopt.core.columns import Columns
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
+from subsetopt.numerics.columns import Columns
 from subsetopt.search.bounds import diagonal
 from subsetopt.search.bounds.relaxation import relaxation_of
 from subsetopt.search.subproblem import Subproblem

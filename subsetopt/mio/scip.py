@@ -10,11 +10,11 @@ import pyomo.environ as pyo
 import pyscipopt as scip
 from pyscipopt import SCIP_EVENTTYPE, SCIP_RESULT
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.mio.backend import SCIP_SETTINGS, Answer, Backend, Options
 from subsetopt.mio.cuts import Cut
 from subsetopt.mio.formulations import Formulation, Master
+from subsetopt.numerics.arrays import Support
 
 TRUSTED = ("optimal", "gaplimit", "infeasible", "timelimit", "userinterrupt")
 SETTINGS = {"misc/catchctrlc": False, **SCIP_SETTINGS}

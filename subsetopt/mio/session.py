@@ -13,20 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Support
+from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Event, Outcome, Start
-from subsetopt.core.errors import GapWarning, InputError
-from subsetopt.core.limits import Clock, Progress
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.settings import Settings
+from subsetopt.core.progress import Progress, objective_line
+from subsetopt.errors import GapWarning, InputError
 from subsetopt.heuristics.local import LocalSearch
 from subsetopt.mio.additions import TOLERANCE, Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
 from subsetopt.mio.presolve import Reduction
-from subsetopt.mio.refit import constrained_refit
 from subsetopt.mio.trust import covers_subsets
+from subsetopt.numerics.arrays import Support
+from subsetopt.search.settings import Settings
 
 SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
 
@@ -48,7 +49,7 @@ class Session:
         self.nodes = 0
         self.history: list[Event] = []
         self.fits: dict[Support, Refit | None] = {}
-        self.progress = Progress(clock, self.problem.unit, self.settings.verbose)
+        self.progress = Progress(clock, objective_line(self.problem.unit), self.settings.verbose)
 
     @property
     def value(self) -> float:

@@ -9,24 +9,25 @@ from functools import partial
 
 import numpy as np
 
-from subsetopt.core.arrays import Ints, Support
+from subsetopt.constraints.kinds import Row, stack
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome
-from subsetopt.core.compiled import working_time
-from subsetopt.core.constraints import Constraints
-from subsetopt.core.errors import GapWarning, InfeasibleError
-from subsetopt.core.limits import Clock, single_blas_thread
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.settings import Settings
 from subsetopt.core.twins import Twins, without_idle
+from subsetopt.errors import GapWarning, InfeasibleError
 from subsetopt.heuristics.local import LocalSearch
 from subsetopt.heuristics.starts import first_start, lasso_starts
 from subsetopt.mio.backend import find_solver
-from subsetopt.mio.constraints import Row, stack
 from subsetopt.mio.feasible import UndecidedError, find_model, improve_within, nearest_allowed
 from subsetopt.mio.presolve import LEAST_TYPICAL, reduce
 from subsetopt.mio.session import Session
 from subsetopt.mio.trust import check_trust
+from subsetopt.numerics.arrays import Ints, Support
+from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.threads import single_blas_thread
+from subsetopt.search.settings import Settings
 
 PATH_GRACE = (0.05, 0.5)  # a path's starts may overrun its limit by as much again, but within these seconds
 

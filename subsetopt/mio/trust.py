@@ -12,13 +12,13 @@ from itertools import combinations
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, indices
-from subsetopt.core.errors import GapWarning
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.qr import triangle
-from subsetopt.core.settings import Settings
+from subsetopt.errors import GapWarning
 from subsetopt.mio.big_m import least_eigenvalue
+from subsetopt.numerics.arrays import Floats, Ints, indices
+from subsetopt.numerics.qr import triangle
+from subsetopt.search.settings import Settings
 
 FAINT = 3e-5
 BLURRED = 1e-9

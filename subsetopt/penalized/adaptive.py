@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.scalar import RIDGE

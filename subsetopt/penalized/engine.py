@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, largest
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
-from subsetopt.penalized.logistic import LogisticSet
+from subsetopt.numerics.arrays import Floats, Ints, largest
+from subsetopt.penalized.descent import SMALL, Terms
 from subsetopt.penalized.penalties import Penalty, lasso
-from subsetopt.penalized.quadratic import SMALL, Terms
 from subsetopt.penalized.scalar import LEVEL, RIDGE, SCALE
+from subsetopt.penalized.smooth import LogisticSet
 from subsetopt.penalized.working import Point, WorkingSet
 
 BATCH = 4  # levels solved on the working set before one pass over X checks them all

@@ -17,10 +17,10 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.loss_fits import Smooth, interior_point
 from subsetopt.core.losses import Loss
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.interior_point import Smooth, interior_point
 from subsetopt.penalized.programs import Fit, Program
 
 DIRECT_LIMIT = 100  # columns beyond the rows, up to which the p-by-p system is solved as it is

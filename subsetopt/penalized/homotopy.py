@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
 
-from subsetopt.core.arrays import EPS, Floats, Ints, indices
+from subsetopt.numerics.arrays import EPS, Floats, Ints, indices
 
 TIE = 1e-11  # levels that are this close, relatively, are one knot
 NOISE = 16 * EPS  # the rounding in a product of unit vectors

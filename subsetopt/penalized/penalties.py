@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import check_number
+from subsetopt.errors import check_number
+from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized.scalar import BRIDGE, PIECES, SICA, SPIKE_SLAB, describe, solve_each
 
 

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import InputError
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Floats
 
 MAX_CELLS = 50_000_000
 ZERO = 1e-7  # an interior-point solver's zero, relative to the length of y

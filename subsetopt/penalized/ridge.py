@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats
 
 MOST_ROWS = 5000
 

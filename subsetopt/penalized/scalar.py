@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.compiled import inner, kernel
-from subsetopt.core.qr import add_multiple
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.compiled import inner, kernel
+from subsetopt.numerics.qr import add_multiple
 
 PIECES, BRIDGE, SICA, SPIKE_SLAB = range(4)
 LEVEL, SCALE, RIDGE, SIGN = range(4)  # rows of the terms that each column is given

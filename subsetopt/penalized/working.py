@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, indices
 from subsetopt.core.problem import Problem
-from subsetopt.penalized.quadratic import Terms, minimise
+from subsetopt.numerics.arrays import Floats, Ints, indices
+from subsetopt.penalized.descent import Terms, minimise
 
 GRAM_LIMIT = 4000  # working columns; more are taken in blocks
 BLOCK = 256

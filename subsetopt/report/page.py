@@ -11,8 +11,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import replacing, write_text
+from subsetopt.data.files import replacing, write_text
+from subsetopt.errors import InputError
 from subsetopt.report.text import Summary, printable
 
 IMAGES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import replacing
+from subsetopt.data.files import replacing
+from subsetopt.errors import InputError
 from subsetopt.report.text import cell, printable
 
 SHEET_ROWS = 1_048_576

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from subsetopt.core.compiled import inlined
-from subsetopt.core.lanes import WIDTH, if_above, load, spread, store
+from subsetopt.numerics.compiled import inlined
+from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, store
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
 from subsetopt.search.kernels.moves import gains
 from subsetopt.search.kernels.state import GAIN, GUIDE, POINT, WIDTH_OF, Tree

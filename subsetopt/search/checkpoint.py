@@ -10,11 +10,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.compiled import working_time
-from subsetopt.core.errors import InputError
-from subsetopt.core.files import check_writable, replacing
 from subsetopt.core.pricing import BARRED
+from subsetopt.data.files import check_writable, replacing
+from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.compiled import working_time
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.task import Goal, Node
 

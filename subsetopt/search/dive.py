@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support, indices
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.heuristics.projection import Projection
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.search.bounds.relaxation import Relaxation, relaxation_of
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import DENSE_LIMIT, Space

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Support, as_support
+from subsetopt.core.clock import Clock
 from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.limits import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.priced import shaken
 from subsetopt.heuristics.starts import lasso_starts
+from subsetopt.numerics.arrays import Support, as_support
 from subsetopt.search.dive import Dive, fits_dense
 from subsetopt.search.launcher import BUDGET, Launcher
-from subsetopt.search.logistic import LogisticDive
+from subsetopt.search.smooth_dive import LogisticDive
 from subsetopt.search.space import Space
 from subsetopt.search.task import Node, Result, Task
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Support
 from subsetopt.core.certificate import Event
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.numerics.arrays import Floats, Support
 from subsetopt.search.task import Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000

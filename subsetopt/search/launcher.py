@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support, as_support
-from subsetopt.core.lanes import padded
 from subsetopt.core.pricing import BARRED
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
+from subsetopt.numerics.lanes import padded
 from subsetopt.search.bounds import diagonal, perspective
 from subsetopt.search.bounds.scan import RAMP, SWEPT
 from subsetopt.search.kernels import state

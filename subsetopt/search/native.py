@@ -11,19 +11,20 @@ from itertools import pairwise
 import numpy as np
 
 from subsetopt.core.certificate import Outcome, Start
-from subsetopt.core.errors import GapWarning
-from subsetopt.core.limits import Clock, single_blas_thread
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.qr import BLURRED
-from subsetopt.core.settings import Settings
+from subsetopt.errors import GapWarning
 from subsetopt.heuristics.starts import first_start
 from subsetopt.heuristics.stepwise import resize
+from subsetopt.numerics.qr import BLURRED
+from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.expand import launcher_for, out_of_reach
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.launcher import BUDGET
 from subsetopt.search.searcher import Searcher
+from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
 SURVEY_SCANS = 3e6

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from subsetopt.core.certificate import Outcome
-from subsetopt.core.limits import Clock, Progress, single_blas_thread
+from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.core.settings import Settings
+from subsetopt.core.progress import Progress
 from subsetopt.heuristics.priced import priced_starts
+from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.native import warn_if_blurred
 from subsetopt.search.searcher import Searcher
+from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.task import Result, Task
 

@@ -7,15 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.limits import Clock, Progress
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.settings import Settings
+from subsetopt.core.progress import Progress, objective_line
 from subsetopt.core.twins import without_idle
+from subsetopt.numerics.arrays import Support
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.expand import expand
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.scheduler import schedule
+from subsetopt.search.settings import Settings
 from subsetopt.search.space import Space
 from subsetopt.search.subgradient import boolean_relaxation
 from subsetopt.search.task import Goal
@@ -74,7 +75,7 @@ class Searcher:
         self, frontiers: list[Frontier], checkpoint: Checkpoint | None = None, progress: Progress | None = None
     ) -> None:
         clock, relaxed = self.clock, self.problem.ridge == 0
-        progress = progress or Progress(clock, self.problem.unit, self.settings.verbose)
+        progress = progress or Progress(clock, objective_line(self.problem.unit), self.settings.verbose)
         for frontier in frontiers:
             frontier.record(clock.elapsed)
         work = partial(expand, self.space, self.heuristics, clock)

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from subsetopt.core.arrays import Ints, Support
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.search.task import Goal, Node
 
 DENSE_LIMIT = 6000  # free columns, past which no Gram matrix is formed

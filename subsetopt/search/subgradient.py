@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.core.arrays import Support, as_support, indices, largest
 from subsetopt.core.certificate import Event, Outcome
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Support, as_support, indices, largest
 from subsetopt.search.bounds.relaxation import dual_bound, relaxation_of
 
 

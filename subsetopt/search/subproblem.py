@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from subsetopt.core.arrays import Floats, Ints, Support, indices
-from subsetopt.core.lanes import padded
 from subsetopt.core.problem import COMPRESS_LIMIT, Problem
-from subsetopt.core.qr import ARITHMETIC
+from subsetopt.numerics.arrays import Floats, Ints, Support, indices
+from subsetopt.numerics.lanes import padded
+from subsetopt.numerics.qr import ARITHMETIC
 from subsetopt.search.bounds import diagonal
 from subsetopt.search.bounds.full_model import FullModel, full_model
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support
 from subsetopt.core.pricing import Pricing
-from subsetopt.core.settings import Scored
+from subsetopt.numerics.arrays import Floats, Ints, Support
 
-Ranking = tuple[Scored, ...]  # the best subsets up to some size, the very best first
+Ranking = tuple[tuple[float, Support], ...]  # the best subsets up to some size with their scores, the very best first
 
 
 @dataclass(frozen=True, eq=False)

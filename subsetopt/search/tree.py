@@ -1,6 +1,6 @@
 """Depth-first branch-and-bound within one subproblem, for a budget of work."""
 
-from subsetopt.core.compiled import index, kernel, merged
+from subsetopt.numerics.compiled import index, kernel, merged
 from subsetopt.search.bounds.drop import drop_bound
 from subsetopt.search.bounds.leaves import leaf_scan, single_picks, take_all
 from subsetopt.search.bounds.relaxed import pays, perspective_bound

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from subsetopt.core.arrays import Support, Table, as_support
 from subsetopt.core.certificate import Certificate, Outcome, award
-from subsetopt.core.errors import InputError, listing
 from subsetopt.core.losses import CLASSIFICATION
+from subsetopt.errors import InputError, listing
 from subsetopt.estimators.base import LinearModel, Sample
 from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
-from subsetopt.estimators.exact import ExactSubset
-from subsetopt.mio.feasible import constrained_refit
+from subsetopt.estimators.subset import ExactSubset
+from subsetopt.constraints.refit import constrained_refit
+from subsetopt.numerics.arrays import Support, Table, as_support
 
 INHERITED = (
     "include",

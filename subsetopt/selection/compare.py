@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
-from subsetopt.core.arrays import Table
-from subsetopt.core.encoding import encode
-from subsetopt.core.errors import GapWarning, InputError, SeparationError, listing
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
+from subsetopt.data.encoding import encode
+from subsetopt.errors import GapWarning, InputError, SeparationError, listing
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.catalogue import default_methods, method_name
+from subsetopt.numerics.arrays import Table
 from subsetopt.selection.certify import certify_with, rival_of
 from subsetopt.selection.jobs import run_jobs
 from subsetopt.selection.scoring import Rows, Scorer, average, folds

@@ -9,7 +9,7 @@ from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 
 
 def run_jobs(

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.design import as_vector, check_weights
-from subsetopt.core.encoding import Encoded
-from subsetopt.core.errors import InputError, check_choice, check_count
 from subsetopt.core.losses import Loss
+from subsetopt.data.design import as_vector, check_weights
+from subsetopt.data.encoding import Encoded
+from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.base import Classifier, LinearModel
+from subsetopt.numerics.arrays import Floats, Ints
 
 DEFAULTS = {
     "squared": "mse",

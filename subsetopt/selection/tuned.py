@@ -14,22 +14,22 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.core.arrays import Floats, Table
 from subsetopt.core.certificate import CriterionCertificate
-from subsetopt.core.encoding import Encoded, encode
-from subsetopt.core.errors import GapWarning, InputError, check_choice, listing
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
+from subsetopt.data.encoding import Encoded, encode
+from subsetopt.errors import GapWarning, InputError, check_choice, listing
 from subsetopt.estimators.base import Classifier, LinearModel, Sample
 from subsetopt.estimators.convex import RelaxedLasso
-from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.path import Path
+from subsetopt.estimators.subset import ExactSubset
+from subsetopt.exact.by_criterion import CriterionProof
+from subsetopt.exact.criteria import CRITERIA, Criterion
+from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join
-from subsetopt.selection.criteria import CRITERIA, Criterion
-from subsetopt.selection.criterion_proof import CriterionProof
 from subsetopt.selection.jobs import run_jobs
+from subsetopt.selection.runs import Sweep, fit_path, sweep_fold, sweep_rows, unproved
 from subsetopt.selection.scoring import Rows, Scorer, average, folds
-from subsetopt.selection.sweeps import Sweep, fit_path, sweep_fold, sweep_rows, unproved
 
 RELAXES = (1.0, 0.75, 0.5, 0.25, 0.0)
 

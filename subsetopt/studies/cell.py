@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from subsetopt.core.compiled import working_time
-from subsetopt.core.limits import single_blas_thread
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.catalogue import method_name
+from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.selection.tuned import Tuned
 from subsetopt.studies import metrics
 from subsetopt.studies.simulation import Setting, Simulation

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from subsetopt.core.errors import InputError, listing
-from subsetopt.core.files import write_text
+from subsetopt.data.files import write_text
+from subsetopt.errors import InputError, listing
 from subsetopt.estimators.storage import plain
 from subsetopt.studies.spec import Study
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.certificate import Certificate
+from subsetopt.numerics.arrays import Floats
 from subsetopt.studies.simulation import Simulation
 
 FALSE_BUDGETS = (0, 1, 2, 5, 10, 20, 50)

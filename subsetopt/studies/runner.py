@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
-from subsetopt.core.errors import InputError
+from subsetopt.errors import InputError
 from subsetopt.report.sheets import write_sheet
 from subsetopt.studies.cell import run_cell
 from subsetopt.studies.folder import Folder

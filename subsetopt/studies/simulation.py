@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.signal import lfilter
 
-from subsetopt.core.arrays import Bools, Floats
-from subsetopt.core.errors import InputError, check_choice, check_count, check_number
+from subsetopt.errors import InputError, check_choice, check_count, check_number
+from subsetopt.numerics.arrays import Bools, Floats
 
 BETA_TYPES = (1, 2, 3, 5, "random")
 MAX_CELLS = 500_000_000

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subsetopt.core.errors import InputError, check_choice, check_count, listing, suggestion
+from subsetopt.errors import InputError, check_choice, check_count, listing, suggestion
 from subsetopt.estimators.catalogue import make_method
 from subsetopt.estimators.storage import plain
 from subsetopt.studies.metrics import METRICS

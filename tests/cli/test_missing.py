@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import subsetopt
-from subsetopt.core import encoding
+from subsetopt.data import encoding
 
 RANDOM = np.random.default_rng(0)
 FULL = pd.DataFrame(

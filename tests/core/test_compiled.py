@@ -4,24 +4,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-import subsetopt.core.compiled
+import subsetopt.numerics.compiled
 
-CALLEE = "from subsetopt.core.compiled import inner\n\n@inner\ndef answer():\n    return {}\n"
-CALLER = """from subsetopt.core.compiled import kernel
-from subsetopt.core.callee import answer
+CALLEE = "from subsetopt.numerics.compiled import inner\n\n@inner\ndef answer():\n    return {}\n"
+CALLER = """from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.callee import answer
 
 @kernel
 def ask():
     return answer()
 """
-PROGRAM = "from subsetopt.core.caller import ask; print(ask(), len(ask.stats.cache_hits))"
+PROGRAM = "from subsetopt.numerics.caller import ask; print(ask(), len(ask.stats.cache_hits))"
 
 
 def test_a_changed_callee_is_compiled_again(tmp_path):
-    core = tmp_path / "subsetopt" / "core"
+    core = tmp_path / "subsetopt" / "numerics"
     core.mkdir(parents=True)
     (core.parent / "__init__.py").touch()
-    shutil.copy(Path(subsetopt.core.compiled.__file__), core)
+    shutil.copy(Path(subsetopt.numerics.compiled.__file__), core)
     (core / "caller.py").write_text(CALLER)
 
     def answer_and_cache_hits(answer):

@@ -9,7 +9,7 @@ from oracle import objective, optimum, simulate
 from subsetopt import BestSubset, InputError, Lasso, QuadraticTerms
 from subsetopt.core import problem
 from subsetopt.core.certificate import Event, Outcome, award
-from subsetopt.core.files import replacing
+from subsetopt.data.files import replacing
 
 X, y = simulate(60, 4, 2, 0.3, 3)
 FRAME = pd.DataFrame(X, columns=list("abcd")).assign(g=np.resize(["None", "v", "w", "x"], 60), flag=X[:, 0] > 1)

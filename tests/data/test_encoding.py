@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 
 from subsetopt import BestSubset, InputError, Lasso, QuadraticTerms, Tuned
-from subsetopt.core import encoding
-from subsetopt.core.encoding import encode
+from subsetopt.data import encoding
+from subsetopt.data.encoding import encode
 
 HALVES = [Decimal(value % 4) / 2 for value in range(40)]
 

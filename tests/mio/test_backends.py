@@ -10,8 +10,9 @@ from oracle import MIPS, awkward, exact_objectives, objective, optimum, simulate
 
 from subsetopt import BestSubset, BestSubsetClassifier, BooleanRelaxation, GapWarning, InputError, Lasso
 from subsetopt.constraints import AtMost
-from subsetopt.core.design import prepare
-from subsetopt.core.limits import Clock, Progress
+from subsetopt.core.clock import Clock
+from subsetopt.core.progress import Progress
+from subsetopt.data.design import prepare
 from subsetopt.mio import backend, big_m, highs, presolve, scip
 from subsetopt.mio.cuts import Cutter
 from subsetopt.search import launcher

@@ -11,10 +11,10 @@ from oracle import MIPS, awkward, objective, simulate, subsets
 
 from subsetopt import BestSubset, InfeasibleError, InputError, QuadraticTerms
 from subsetopt import constraints as c
-from subsetopt.core.design import prepare
-from subsetopt.mio import refit
-from subsetopt.mio.constraints import compile_constraints
-from subsetopt.mio.refit import constrained_refit
+from subsetopt.constraints import refit
+from subsetopt.constraints.kinds import compile_constraints
+from subsetopt.constraints.refit import constrained_refit
+from subsetopt.data.design import prepare
 
 ROUTES = [("auto", "auto"), *MIPS]
 X, y = simulate(40, 7, 3, 0.6, 3)

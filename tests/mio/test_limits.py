@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from subsetopt import BestSubset, GapWarning, Tuned
 from subsetopt.constraints import AtLeast, Bounds
-from subsetopt.core.limits import single_blas_thread
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.mio import solve
+from subsetopt.numerics.threads import single_blas_thread
 
 X, y = simulate(60, 12, 4, 0.6, 2)
 

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import OrthogonalMatchingPursuit, lars_path
 
 import subsetopt as so
-from subsetopt.core.columns import SparseColumns
+from subsetopt.numerics.columns import SparseColumns
 from subsetopt.penalized import penalties, working
 
 

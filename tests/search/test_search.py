@@ -10,8 +10,9 @@ from oracle import KINDS, awkward, dataset, objective, optimum, reference, simul
 from scipy import sparse
 
 from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InputError, PenalizedSubset
-from subsetopt.core import columns, encoding
+from subsetopt.data import encoding
 from subsetopt.heuristics import local
+from subsetopt.numerics import columns
 from subsetopt.search import dive, expand, frontier, launcher, searcher
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
-from subsetopt.core.arrays import EPS, Floats
+from subsetopt.numerics.arrays import EPS, Floats
 
 
 def margin(size: int, rows: int) -> float:

@@ -4,9 +4,9 @@ The features that must stay raise the size and the rank of every subset below, s
 least the rank that the full model would lose with it. That lowers the limit, which may keep more of them in turn.
 """
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.compiled import inlined, merged
-from subsetopt.core.lanes import WIDTH, if_above, load, spread, total
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.compiled import inlined, merged
+from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, total
 from subsetopt.search.kernels.judge import limit
 from subsetopt.search.kernels.moves import drop_costs, exclude, mark
 from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, FORCED, RANK_LOSS, UNDECIDED, Judge, Tree

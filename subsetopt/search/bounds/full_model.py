@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from subsetopt.core.arrays import EPS, Floats, Ints
-from subsetopt.core.qr import triangle
+from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.qr import triangle
 
 RANK_TOLERANCE = 128 * EPS  # the least distance at which a refit can tell a column from the others
 FAINT = 1e-6  # with a column this close to the others, a subset could lean into a discarded direction

@@ -1,6 +1,6 @@
 """Settling a node's smallest subsets, or all of them, by looking at each."""
 
-from subsetopt.core.compiled import merged
+from subsetopt.numerics.compiled import merged
 from subsetopt.search.bounds.scan import FINISHED, GAVE_UP, IMPROVED, scan
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
 from subsetopt.search.kernels.judge import limit, offer

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import EPS, Floats, Ints
-from subsetopt.core.compiled import index, inlined, inner, kernel
-from subsetopt.core.lanes import WIDTH, higher, if_above, load, lower, magnitude, spread, store, total
+from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.compiled import index, inlined, inner, kernel
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, lower, magnitude, spread, store, total
 from subsetopt.search.kernels.state import POINT, PULL, SLOPE, STATE, WORTH
 
 # Rows of the constants: D, its root and its inverse, Q's diagonal and its inverse, 1 / G_jj, and

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.arrays import EPS, Floats, Ints, Support, indices, largest
-from subsetopt.core.lanes import padded
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, indices, largest
+from subsetopt.numerics.lanes import padded
 from subsetopt.search.bounds import perspective
 from subsetopt.search.kernels import state
 

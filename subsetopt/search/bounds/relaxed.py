@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from subsetopt.core.compiled import inlined, merged
-from subsetopt.core.lanes import WIDTH, higher, if_above, load, magnitude, store
+from subsetopt.numerics.compiled import inlined, merged
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, store
 from subsetopt.search.bounds.perspective import INVERSE_D, ROOT_D, relax
 from subsetopt.search.kernels.moves import limit_with, mark, same_limit_until
 from subsetopt.search.kernels.state import (

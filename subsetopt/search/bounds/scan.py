@@ -8,9 +8,9 @@ are few, only they are extended to triples. This holds at any rank, so it also p
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.compiled import inlined, inner, merged
-from subsetopt.core.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, total
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.compiled import inlined, inner, merged
+from subsetopt.numerics.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, total
 from subsetopt.search.kernels.judge import REDUNDANT, offer
 from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Judge, Leaves, Tree
 

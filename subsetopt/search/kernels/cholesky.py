@@ -8,10 +8,10 @@ on both sides every computed value errs downwards, however ill-conditioned the c
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.compiled import inlined, inner
-from subsetopt.core.lanes import WIDTH, higher, if_above, load, not_above, peak, spread, store
-from subsetopt.core.qr import add_multiple, dot
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, not_above, peak, spread, store
+from subsetopt.numerics.qr import add_multiple, dot
 from subsetopt.search.kernels.state import BLOCK_OF, WIDTH_OF
 
 UNRESOLVED = 1e300  # the gain of a column whose pivot is lost in rounding

@@ -1,8 +1,8 @@
 """Checking a subset on the data. The bounds only ever rule subsets out; this alone lets one in."""
 
-from subsetopt.core.arrays import Ints
-from subsetopt.core.compiled import inlined, inner
-from subsetopt.core.qr import BLURRED, least_squares
+from subsetopt.numerics.arrays import Ints
+from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.qr import BLURRED, least_squares
 from subsetopt.search.kernels.state import Judge
 
 REJECTED, ACCEPTED, REDUNDANT = 0, 1, 2  # what became of a subset

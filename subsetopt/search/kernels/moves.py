@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from subsetopt.core.compiled import index, inlined, inner
-from subsetopt.core.lanes import WIDTH, higher, if_above, load, peak, spread, store
+from subsetopt.numerics.compiled import index, inlined, inner
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, peak, spread, store
 from subsetopt.search.kernels.cholesky import UNRESOLVED, block_gain, column_gains, eliminate, largest_of, update_blocks
 from subsetopt.search.kernels.judge import is_dependent, limit, offer
 from subsetopt.search.kernels.nulls import best_null_vector, stand_in

@@ -11,8 +11,8 @@ columns that no other one touches have their drop costs back.
 
 import numpy as np
 
-from subsetopt.core.arrays import EPS, Floats
-from subsetopt.core.compiled import inlined, inner
+from subsetopt.numerics.arrays import EPS, Floats
+from subsetopt.numerics.compiled import inlined, inner
 from subsetopt.search.kernels.state import COEFFICIENT, NULL_NOISE, SIGN, TANGLED, VARIANCE, Tree
 
 LEAST_SHARE = 1e-4  # of a null vector's largest entry; dividing by less would magnify its rounding too much

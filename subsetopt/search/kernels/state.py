@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from subsetopt.core.arrays import Bools, Floats, Ints
+from subsetopt.numerics.arrays import Bools, Floats, Ints
 
 Record = Any  # one element of a structured array, which kernels change in place
 Records = NDArray[Any]

@@ -7,8 +7,8 @@ import pytest
 from numba import njit
 from oracle import objective, rank_of, simulate, subsets, tangled_table
 
-from subsetopt.core.design import prepare
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
+from subsetopt.data.design import prepare
 from subsetopt.search import launcher
 from subsetopt.search.bounds.scan import FINISHED, IMPROVED, scan
 from subsetopt.search.expand import expand

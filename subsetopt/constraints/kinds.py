@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.constraints import Constraints, Rows
-from subsetopt.core.design import Design
-from subsetopt.core.errors import InputError, check_count, check_number
+from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.problem import Problem
+from subsetopt.data.design import Design
+from subsetopt.errors import InputError, check_count, check_number
 
 Row = tuple[dict[int, float], float, float]
 MAX_PAIRS = 500_000

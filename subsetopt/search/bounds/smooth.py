@@ -7,9 +7,9 @@ order, meets that equation exactly. So the bound holds at every iterate, converg
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints
-from subsetopt.core.compiled import inner, kernel
-from subsetopt.core.qr import add_multiple, dot
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.compiled import inner, kernel
+from subsetopt.numerics.qr import add_multiple, dot
 
 MARGIN, WRONG, CURVATURE, CHANGE, SPARE, START = range(6)  # rows of `vectors`
 POINT, STEP, DESCENT, NEXT, BASE = range(5)  # rows of `small`

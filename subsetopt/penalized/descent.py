@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from subsetopt.core.arrays import Bools, Floats, Ints
+from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.penalized.penalties import Penalty
 from subsetopt.penalized.scalar import LEVEL, RIDGE, SCALE, SIGN, gather, sweep
 

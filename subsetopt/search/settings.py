@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from subsetopt.core.arrays import Support
-from subsetopt.core.certificate import Outcome
-from subsetopt.core.constraints import Constraints
-from subsetopt.core.limits import Clock
-from subsetopt.core.problem import Problem
-
-
-@dataclass(frozen=True)
-class Guess:
-    """A start that the user supplied: features, the most promising first, and what they cost."""
-
-    name: str
-    ranking: tuple[int, ...]
-    seconds: float = 0.0
+from subsetopt.constraints.rows import Constraints
+from subsetopt.heuristics.starts import Guess
 
 
 @dataclass(frozen=True)
@@ -39,7 +26,3 @@ class Settings:
     cold: bool = False  # switch off the MIP solver's own primal heuristics
     solver: str = "native"
     constraints: Constraints | None = None
-
-
-Solver = Callable[[Problem, Sequence[int], Settings, Clock], list[Outcome]]
-Scored = tuple[float, Support]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from subsetopt.core.arrays import Bools, Floats, Ints
-from subsetopt.core.compiled import inner, kernel
+from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.numerics.compiled import inner, kernel
 
 SUSPECT = 1e-2  # a residual of a unit column above this is never rounding
 EXACT = 1e-6  # nor is a residual of y above this

@@ -15,10 +15,10 @@ from scipy import sparse
 from scipy.linalg import lu, pinv
 from scipy.optimize import linprog, nnls
 
-from subsetopt.core.arrays import EPS, Bools, Floats, Support
-from subsetopt.core.constraints import Constraints, Rows
+from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.qr import ARITHMETIC
+from subsetopt.numerics.arrays import EPS, Bools, Floats, Support
+from subsetopt.numerics.qr import ARITHMETIC
 
 MET = 1e-13  # a row holds if it is missed by at most this share of the size of its terms
 SETTLED = 1e-9  # the relative distance between value and floor at which no other point is tried

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.design import Design
-from subsetopt.core.errors import InputError, check_number
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import BARRED, Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.design import Design
+from subsetopt.errors import InputError, check_number
+from subsetopt.numerics.arrays import Floats
 
 LIKELIHOOD = ("aic", "aicc", "bic", "ebic", "gic")
 EXACT = 1e-300  # stands for a loss of zero inside a logarithm

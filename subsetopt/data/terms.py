@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.core.arrays import Table
-from subsetopt.core.design import check_weights
-from subsetopt.core.encoding import Encoding, Fill, as_frame, encode
-from subsetopt.core.errors import InputError, listing
+from subsetopt.data.design import check_weights
+from subsetopt.data.encoding import Encoding, Fill, as_frame, encode
+from subsetopt.errors import InputError, listing
+from subsetopt.numerics.arrays import Table
 
 MAX_CELLS = 250_000_000  # 2 GB, and the fit needs a second copy
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from subsetopt.core.arrays import Bools, Floats, Support
+from subsetopt.numerics.arrays import Bools, Floats, Support
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from subsetopt.core.arrays import Bools, Floats, Ints, Support, Table, as_support, indices
-from subsetopt.core.columns import Scaling
-from subsetopt.core.columns import standardize as standardized
-from subsetopt.core.encoding import Encoding, encode
-from subsetopt.core.errors import InputError, check_choice, check_number, listing
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.losses import Loss
-from subsetopt.core.precise import Source
 from subsetopt.core.problem import Problem
+from subsetopt.data.encoding import Encoding, encode
+from subsetopt.errors import InputError, check_choice, check_number, listing
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, Table, as_support, indices
+from subsetopt.numerics.columns import Scaling
+from subsetopt.numerics.columns import standardize as standardized
+from subsetopt.numerics.precise import Source
 
 
 @dataclass(frozen=True)

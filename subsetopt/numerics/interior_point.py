@@ -12,9 +12,9 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.special import expit
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.losses import Loss
-from subsetopt.core.qr import triangle
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.qr import triangle
 
 
 class Smooth:

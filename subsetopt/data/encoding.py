@@ -15,9 +15,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from subsetopt.core.arrays import Bools, Floats, Ints, Table, indices
-from subsetopt.core.errors import InputError, listing, suggestion
-from subsetopt.core.factors import level_codes, levels_of
+from subsetopt.data.factors import level_codes, levels_of
+from subsetopt.errors import InputError, listing, suggestion
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Table, indices
 
 MAX_CELLS = 2_000_000_000  # of a dense design matrix built from a frame: 16 GB
 SMALL_CELLS = 4_000_000  # up to here a dense matrix is cheap, and its arithmetic is the quicker

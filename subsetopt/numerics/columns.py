@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.arrays import EPS, Floats, Ints
-from subsetopt.core.compiled import kernel
+from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.compiled import kernel
 
 BLOCK = 1 << 18  # numbers in a block that stays in the processor's cache
 COPY_LIMIT = 1 << 22  # above this many numbers, float32 and memory-mapped data are not copied

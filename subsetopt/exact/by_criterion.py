@@ -7,19 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from subsetopt.core.arrays import as_support
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
-from subsetopt.core.errors import GapWarning, SeparationError
 from subsetopt.core.problem import COMPRESS_LIMIT
 from subsetopt.core.solution import Solution
+from subsetopt.errors import GapWarning, SeparationError
 from subsetopt.estimators.base import Sample
-from subsetopt.estimators.exact import ExactSubset, certified, coverage, for_search, refuse_separation
 from subsetopt.estimators.path import Path
+from subsetopt.estimators.subset import ExactSubset, certified, coverage, for_search, refuse_separation
+from subsetopt.exact.criteria import Criterion
+from subsetopt.numerics.arrays import as_support
 from subsetopt.search.expand import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
-from subsetopt.selection.criteria import Criterion
-from subsetopt.selection.sweeps import Sweep, fit_path
+from subsetopt.selection.runs import Sweep, fit_path
 
 ROW_EFFORT = 0.25  # of one task, for the best subset of every size: enough for tables of twenty features or so
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.core.constraints import Constraints
-from subsetopt.core.errors import InputError
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
+from subsetopt.errors import InputError
 from subsetopt.mio.trust import well_conditioned
 
 SOLVERS = ("auto", "native", "big_m", "sos1", "perspective", "cutting_plane")

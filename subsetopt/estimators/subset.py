@@ -15,29 +15,21 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.arrays import Support, Table
+from subsetopt.constraints.kinds import compile_constraints
 from subsetopt.core.certificate import Outcome, award, warn_if_stopped
-from subsetopt.core.compiled import working_time
-from subsetopt.core.errors import (
-    GapWarning,
-    InputError,
-    SeparationError,
-    check_choice,
-    check_count,
-    check_number,
-    listing,
-)
 from subsetopt.core.levels import leveled
 from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.settings import Guess, Settings, Solver
 from subsetopt.core.solution import Solution
+from subsetopt.errors import GapWarning, InputError, SeparationError, check_choice, check_count, check_number, listing
 from subsetopt.estimators.base import LinearModel, Sample, parameters
 from subsetopt.estimators.sized import SizedModel
-from subsetopt.heuristics.starts import STARTS, ranking
-from subsetopt.mio.constraints import compile_constraints
-from subsetopt.mio.routes import SOLVERS, choose_route, explicit_solver
+from subsetopt.exact.routes import SOLVERS, choose_route, explicit_solver
+from subsetopt.heuristics.starts import STARTS, Guess, ranking
+from subsetopt.numerics.arrays import Support, Table
+from subsetopt.numerics.compiled import working_time
 from subsetopt.search import native
+from subsetopt.search.settings import Settings
 
 
 def compressed(sample: Sample) -> Problem:
@@ -194,7 +186,7 @@ class ExactSubset(SizedModel):
 
     def _solve_sizes(self, sample: Sample, sizes: list[int], **changes: Any) -> list[Solution]:
         settings = replace(self._settings(sample, sizes), **changes)
-        solve: Solver = native.solve
+        solve = native.solve
         if settings.solver != "native":
             from subsetopt.mio.solve import solve
         problem = for_search(sample) if settings.solver == "native" else compressed(sample)

@@ -17,10 +17,10 @@ from numba.extending import intrinsic
 from scipy import sparse
 from scipy.linalg import lapack
 
-from subsetopt.core.arrays import EPS, Floats, Ints
-from subsetopt.core.columns import Scaling
-from subsetopt.core.compiled import strict_kernel
-from subsetopt.core.qr import solve_block, triangle
+from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.columns import Scaling
+from subsetopt.numerics.compiled import strict_kernel
+from subsetopt.numerics.qr import solve_block, triangle
 
 NOISE = 16 * EPS  # the relative error allowed for a few operations on well-conditioned numbers
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from subsetopt.core.errors import InputError
+from subsetopt.errors import InputError
 
 
 def _is_stream(path: Path) -> bool:

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from subsetopt.core.arrays import Ints
-from subsetopt.core.errors import InputError, listing
+from subsetopt.errors import InputError, listing
+from subsetopt.numerics.arrays import Ints
 
 FEW_LEVELS = 10  # up to this many distinct values, a column is never taken for an identifier
 MAX_LEVELS = 5_000  # a fit that holds a factor needs memory as the square of its levels, and time as the cube

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import expit
 
-from subsetopt.core.arrays import Floats
 from subsetopt.core.loss_problem import LossProblem
-from subsetopt.penalized.quadratic import Terms, minimise
+from subsetopt.numerics.arrays import Floats
+from subsetopt.penalized.descent import Terms, minimise
 from subsetopt.penalized.working import Point, WorkingSet
 
 SATURATED = 1e-4  # a mean loss below this share of the empty model's means that the classes are split

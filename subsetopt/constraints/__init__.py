@@ -1,6 +1,6 @@
 """Side constraints for `BestSubset(constraints=[...])`."""
 
-from subsetopt.mio.constraints import (
+from subsetopt.constraints.kinds import (
     AtLeast,
     AtMost,
     Bounds,

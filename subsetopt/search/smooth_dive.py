@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.arrays import Floats, Ints, Support
 from subsetopt.core.loss_problem import LossProblem
+from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.search.bounds.relaxation import worths
+from subsetopt.search.bounds.smooth import MARGIN, POINT, bound_additions, bound_fit
 from subsetopt.search.dive import Dive
-from subsetopt.search.logistic_kernel import MARGIN, POINT, bound_additions, bound_fit
 from subsetopt.search.task import Node
 
 FULL_LIMIT = 100  # columns, past which a fit of them all costs more than it prunes

@@ -6,14 +6,14 @@ import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from subsetopt.core.arrays import Floats
-from subsetopt.core.errors import GapWarning
-from subsetopt.core.limits import Clock
+from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
+from subsetopt.errors import GapWarning
 from subsetopt.estimators.base import LinearModel, Sample
 from subsetopt.estimators.convex import RelaxedLasso
-from subsetopt.estimators.exact import ExactSubset
 from subsetopt.estimators.path import Path
+from subsetopt.estimators.subset import ExactSubset
+from subsetopt.numerics.arrays import Floats
 from subsetopt.selection.scoring import Rows, Scorer
 
 

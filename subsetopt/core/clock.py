@@ -1,0 +1,86 @@
+"""Time limits and interrupts."""
+
+from __future__ import annotations
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from subsetopt.errors import check_number
+from subsetopt.numerics.compiled import working_time
+
+
+class Clock:
+    """The time left for one call. Compilation does not count, and Ctrl-C ends the time at once."""
+
+    def __init__(self, limit: float | None = None, parent: Clock | None = None) -> None:
+        self.limit = math.inf if limit in (None, math.inf) else check_number("time_limit", limit)
+        self.began = working_time()
+        self._root: Clock = parent._root if parent else self
+        self._interrupted = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the time that is left."""
+        return Clock, (self.remaining,)
+
+    @property
+    def elapsed(self) -> float:
+        return working_time() - self.began
+
+    @property
+    def interrupted(self) -> bool:
+        return self._root._interrupted
+
+    @property
+    def remaining(self) -> float:
+        return 0.0 if self.interrupted else max(0.0, self.limit - self.elapsed)
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining <= 0
+
+    @property
+    def overdue(self) -> bool:
+        """Past even the half second of grace in which a first model may be completed."""
+        return self.interrupted or self._root.elapsed > self._root.limit + 0.5
+
+    @property
+    def reason(self) -> str:
+        """The status of a solve that ends now with a gap left."""
+        return "interrupted" if self.interrupted else "time_limit" if self.expired else "open"
+
+    def share(self, fraction: float, most: float = math.inf) -> Clock:
+        """A clock for one step, with a fraction of the time left."""
+        return Clock(min(self.remaining * fraction, most), self)
+
+    def interrupt(self) -> None:
+        self._root._interrupted = True
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Turn Ctrl-C inside the block into the end of the time."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.interrupt()
+
+    @contextmanager
+    def trapping(self) -> Iterator[None]:
+        """The same without an exception, so that no step is left half done. A second Ctrl-C raises as usual."""
+
+        def on_signal(*_: object) -> None:
+            if self.interrupted:
+                raise KeyboardInterrupt
+            self.interrupt()
+
+        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if trapped := usual and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_signal)
+        try:
+            yield
+        finally:
+            if trapped:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
