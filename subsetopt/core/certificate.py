@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from subsetopt.core.problem import Refit
 from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
+
+if TYPE_CHECKING:  # reading a saved certificate loads no solver
+    from subsetopt.core.problem import Refit
 
 REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong and not merely rounded
 VERDICTS = {
@@ -80,6 +82,15 @@ class Certificate:
         The subsets that `lower_bound` holds for, in words.
     better, better_objective
         From `certify`: the features and objective of a better subset, if one was found.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> proof = BestSubset(k=2).fit(X, y).certificate_
+    >>> proof.status, round(proof.lower_bound, 1), proof.covers
+    ('optimal', 1602.6, 'all subsets of size 2 or less')
     """
 
     objective: float
@@ -128,6 +139,15 @@ class CriterionCertificate:
         "optimal" if no subset could score better without its loss falling by more than `gap_tol`, relatively.
     covers : str
     seconds, nodes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset, Tuned
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> proof = Tuned(BestSubset(), by="bic").fit(X, y).criterion_certificate_
+    >>> proof.status, round(proof.bound, 2), proof.covers
+    ('optimal', 4822.9, 'all subsets of any size')
     """
 
     criterion: str
@@ -203,10 +223,10 @@ def warn_if_stopped(certificates: dict[str, Certificate]) -> None:
     if stopped:
         worst = max(stopped.values(), key=lambda certificate: certificate.gap)
         cause = "Interrupted" if worst.status == "interrupted" else "Stopped at the time limit"
+        gap = percent(worst.gap) if len(stopped) == 1 else f"up to {percent(worst.gap)}"
         warnings.warn(
-            f"{cause} with a gap of {'up to ' * (len(stopped) > 1)}{percent(worst.gap)} at "
-            f"{', '.join(stopped)}: the model is the best found, not proved optimal. "
-            "A longer time_limit, a smaller k or a ridge narrows the gap.",
+            f"{cause} with a gap of {gap} at {', '.join(stopped)}: the model is the best found, not proved optimal. "
+            "A longer time limit, a smaller k or a ridge narrows the gap.",
             GapWarning,
             stacklevel=4,
         )

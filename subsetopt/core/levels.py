@@ -6,14 +6,14 @@ factor is a model without it on columns from which those means are taken out, an
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Problem, Refit, Sides
+from subsetopt.core.squares import Squares
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.columns import Columns
 
@@ -23,7 +23,7 @@ MOST_CELLS = 1e8  # of those, which are held densely
 
 
 @dataclass(frozen=True, kw_only=True)
-class LeveledProblem(Problem):
+class Leveled(Squares):
     """A problem whose feature `factor` is a set of indicators, of which each row has at most one."""
 
     factor: int
@@ -72,9 +72,8 @@ class LeveledProblem(Problem):
         """The problem on the other columns, in which the factor has no column and is either included or excluded."""
         others, allowed = self._others, self.allowed.copy()
         allowed[self.factor] = holds_factor
-        shared = {field.name: getattr(self, field.name) for field in fields(Problem)}
-        side = replace(
-            Problem(**shared),
+        side = self.as_kind(
+            Squares,
             X=Columns(block[:-1]),
             y=block[-1],
             owner=self.owner[others],
@@ -88,19 +87,15 @@ class LeveledProblem(Problem):
         return side.compressed()
 
     @cached_property
-    def without(self) -> Problem:
-        return self._side(self._block[:-1], holds_factor=False)
-
-    @cached_property
-    def within(self) -> Problem:
-        """Its values are those of models that hold the factor. Its fits cannot be `refined`."""
+    def sides(self) -> Sides:
         spreads = self._block - self._means[:, self.codes] * self.root_weights
         block = np.hstack([spreads, self._means * np.sqrt(self._totals * self._kept)])
         if self._intercept_is_free:
             block[-1, : len(self.codes)] = 0.0
             direction = block[-1] / np.linalg.norm(block[-1])
             block -= np.outer(block @ direction, direction)
-        return self._side(block[:-1], holds_factor=True)
+        without, within = self._side(self._block[:-1], holds_factor=False), self._side(block[:-1], holds_factor=True)
+        return Sides(self.factor, without, within, int(self._independent.sum()))
 
     @cached_property
     def _independent(self) -> Floats:
@@ -109,10 +104,6 @@ class LeveledProblem(Problem):
         if self.centred and not self._intercept_is_free:
             independent[np.flatnonzero(independent)[-1]] = False
         return independent
-
-    @property
-    def factor_rank(self) -> int:
-        return int(self._independent.sum())
 
     def _effects(self, fit: Refit) -> Floats:
         """The indicators' coefficients that go with a fit of the `within` problem."""
@@ -127,9 +118,9 @@ class LeveledProblem(Problem):
         if columns is not None:
             return super().refit(support, columns)
         if self.factor not in support:
-            fit = self.without.refit(support)
+            fit = self.sides.without.refit(support)
             return replace(fit, columns=self._others[fit.columns])
-        fit = self.within.refit(support)
+        fit = self.sides.within.refit(support)
         return replace(
             fit,
             columns=np.append(self._own, self._others[fit.columns]),
@@ -137,24 +128,15 @@ class LeveledProblem(Problem):
             independent=np.append(self._independent, fit.independent),
         )
 
-    def best_of_sides(self, start: Support, k: int, search: Callable[[Problem, Support], Support]) -> Support:
-        """Run a heuristic for k features without the factor and with it, and return the better result."""
-        found = []
-        if self.factor not in self.include:
-            found.append(search(self.without, tuple(feature for feature in start if feature != self.factor)))
-        if len(self.within.include) <= k:
-            found.append(search(self.within, as_support([*start, self.factor])))
-        return min(found, key=lambda support: self.refit(support).value)
 
-
-def leveled(problem: Problem) -> LeveledProblem | None:
-    """This uncompressed least-squares problem in that form, if its widest feature is such a factor."""
+def leveled(problem: Problem) -> Leveled | None:
+    """This uncompressed problem in that form, if it is least squares and its widest feature is such a factor."""
     factor, source = int(problem.widths.argmax()), problem.source
     own = problem.columns_of([factor])
     others = problem.X.count - len(own)
     if len(own) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[own].any():
         return None
-    if others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
+    if not problem.loss.quadratic or others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
         return None
     entries = sparse.coo_array(source.matrix[:, source.columns[own]])
     entries.eliminate_zeros()
@@ -162,5 +144,4 @@ def leveled(problem: Problem) -> LeveledProblem | None:
         return None
     codes = np.zeros(problem.X.rows, dtype=np.int64)
     codes[entries.row] = entries.col + 1
-    shared = {field.name: getattr(problem, field.name) for field in fields(Problem)}
-    return LeveledProblem(**shared, factor=factor, codes=codes)
+    return problem.as_kind(Leveled, factor=factor, codes=codes)

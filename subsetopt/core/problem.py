@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from subsetopt.core.clock import Clock
+from subsetopt.core.source import Source
+from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
-from subsetopt.numerics.columns import BLOCK, Columns
-from subsetopt.numerics.precise import NOISE, Source
-from subsetopt.numerics.qr import BLURRED, solve_block, triangle
+from subsetopt.numerics.columns import Columns
 
-COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
-REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
+CLEAR_DIRECTION = 1e-9  # a singular value above this cannot be mistaken for a dependency in any subset
+
+P = TypeVar("P", bound="Problem")
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,33 @@ class Refit:
         return int(self.independent.sum())
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Minimise |y - X b|^2 + ridge * |scale * b|^2 over the coefficients of a few features.
+class Sides(NamedTuple):
+    """The models without one feature and those with it, as problems in which it has no columns."""
 
-    X's columns and y have unit length, so the empty model has value 1, and `unit` times a value is
-    the objective in the user's terms. A feature owns one or more columns.
+    feature: int
+    without: Problem
+    within: Problem  # its fits cannot be refined
+    rank: int  # that the feature's columns have
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem(ABC):
+    """Minimise the weighted mean loss + (ridge / 2) * |s * b|^2 over the coefficients of a few features.
+
+    X's columns and y are weighted and have unit length. A feature owns one or more columns. A model's *value* is its
+    objective over `unit`. `prepare` makes a problem from a table.
+
+    Examples
+    --------
+    >>> from subsetopt.data.design import prepare
+    >>> design, problem = prepare([[0.0], [1.0], [2.0]], [0.0, 1.0, 5.0])
+    >>> round(problem.refit((0,)).value * problem.unit, 6)
+    0.25
     """
 
+    loss: Loss
     X: Columns
-    y: Floats
+    y: Floats  # as least squares sees the target, which is of use to heuristics under any loss
     owner: Ints  # the feature of each column
     norms: Floats  # 1, or 0 for a column that carries nothing
     scale: Floats  # turns a coefficient into the quantity that penalties act on
@@ -55,9 +75,14 @@ class Problem:
     source: Source
     include: Support = ()
     ridge: float = 0.0
-    unit: float = 1.0
+    length: float = 1.0  # of y in its own units, if the loss is in those
     centred: bool = True
     observations: float = 1.0  # see `Design`
+
+    @property
+    def sides(self) -> Sides | None:
+        """The two small problems that this one falls into, if it has a factor of very many levels."""
+        return None
 
     @property
     def features(self) -> int:
@@ -65,8 +90,17 @@ class Problem:
 
     @cached_property
     def ridges(self) -> Floats:
-        """What the ridge adds to each diagonal entry of the Gram matrix."""
-        return self.ridge * self.scale**2
+        """The value has each coefficient's square times this."""
+        return self.ridge * self.length**2 / (2 * self.unit) * self.scale**2
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.root_weights**2
+
+    @cached_property
+    def target(self) -> Floats:
+        """What the loss sets the fitted values against."""
+        return self.y / self.root_weights if self.loss.in_units_of_y else self.source.target
 
     @cached_property
     def widths(self) -> Ints:
@@ -119,43 +153,65 @@ class Problem:
         )
         return block, ridges, resolution
 
+    def unweighted(self, columns: Ints) -> Floats:
+        """These columns without the row weights, after a column of ones if there is an intercept."""
+        return np.vstack([np.ones((int(self.centred), self.X.rows)), self.X.take(columns) / self.root_weights])
+
+    def covers_subsets(self, fit: Refit) -> bool:
+        """Does this refit's floor also hold for the subsets of its support?
+
+        It does if the refit used every column. One that it left out as dependent may count in a subset, unless the
+        dependency is exact: that is, unless the spectrum has a gap above rounding.
+        """
+        carrying = self.norms[fit.columns] > 0
+        if fit.independent[carrying].all():
+            return True
+        columns = fit.columns[carrying]
+        sizes = np.linalg.svd(self.X.take(columns), compute_uv=False)
+        rank = int((sizes > 2 * self.resolution[columns].max()).sum())
+        return rank <= fit.rank and bool((sizes[:rank] > CLEAR_DIRECTION).all())
+
+    @property
+    @abstractmethod
+    def unit(self) -> float:
+        """The objective, in the user's terms, of a value of 1."""
+
+    @property
+    @abstractmethod
+    def squares(self) -> Problem:
+        """Least squares on the same columns, as like this problem as it can be."""
+
+    @abstractmethod
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
-        """Solve afresh, by QR, for the coefficients of these features, or of some of their columns."""
-        columns = self.columns_of(support) if columns is None else columns
-        fit = solve_block(*self.with_target(columns))
-        return Refit(
-            support, columns, fit.coefficients, fit.value, fit.independent, floor=max(fit.value - fit.error, 0)
-        )
+        """Solve afresh for the coefficients of these features, or of some of their columns."""
 
-    def refined(self, fit: Refit) -> Refit:
-        """The same refit, done again from the stored numbers if rounding has blurred its value."""
-        used, source = fit.columns[fit.independent], self.source
-        if fit.floor >= fit.value * (1 - BLURRED) or len(source.target) * len(used) ** 2 > REFINE_LIMIT:
-            return fit
-        stored, root = source.take(used, self.ridges[used], self.centred), self.root_weights
-        point, basis = source.to_stored(used, fit.coefficients[fit.independent], self.centred), stored.basis(root**2)
-        if len(basis.rows) < len(point):
-            return fit
-        directions = np.hstack([basis.rows * root, basis.penalties])
-        start = np.append(source.residual(stored, point) * root, -stored.roots * point / source.target_length)
-        step = np.linalg.lstsq(directions.T, start)[0]
-        length = float(np.linalg.norm(start - step @ directions))
-        error = NOISE * float(np.linalg.norm(np.abs(start) + np.abs(step) @ np.abs(directions)))
-        coefficients = np.zeros(len(fit.columns))
-        point = point + source.target_length * step @ basis.mix
-        coefficients[fit.independent] = source.to_standard(used, point, self.centred)[0]
-        return replace(fit, coefficients=coefficients, value=length**2, floor=max(length - error, 0.0) ** 2)
-
+    @abstractmethod
     def residual(self, fit: Refit) -> Floats:
-        return self.y - self.X.combine(fit.columns, fit.coefficients)
+        """The vector whose correlation with a column points down the loss's gradient."""
 
+    @abstractmethod
     def dual_terms(self, residual: Floats) -> tuple[float, Floats]:
         """A number d and a vector a such that every model has a value of at least d - sum (x_j'a)^2 / ridge_j."""
-        return float((2 * self.y - residual) @ residual), residual
 
+    @abstractmethod
     def loss_at(self, columns: Ints, coefficients: Floats, intercept: float = 0.0) -> float:
-        residual = self.y - self.X.combine(columns, coefficients)
-        return float(residual @ residual)
+        """The value without the ridge."""
+
+    def refined(self, fit: Refit) -> Refit:
+        """The same refit, done again with more care if rounding has blurred its value."""
+        return fit
+
+    def compressed(self, clock: Clock | None = None) -> Problem:
+        """The same problem on fewer rows, where there is one."""
+        return self
+
+    def diverges(self, fit: Refit) -> bool:
+        """With no ridge, can this fit be improved without end, so that it has no finite optimum?"""
+        return False
+
+    def as_kind(self, kind: type[P], **changes: Any) -> P:
+        """A problem of that class with the same fields, but for these."""
+        return kind(**{field.name: getattr(self, field.name) for field in fields(Problem)} | changes)
 
     def restricted(self, features: Ints) -> Problem:
         """The problem on these sorted features alone, renumbered; they must hold the included ones."""
@@ -171,23 +227,3 @@ class Problem:
             source=self.source.restricted(columns),
             include=tuple(np.searchsorted(features, self.include).tolist()),
         )
-
-    def compressed(self, clock: Clock | None = None) -> Problem:
-        """The same problem on the triangular factor of [X y], so that nothing later depends on n.
-
-        The problem comes back as it is if it is not tall, or if the time runs out first.
-        """
-        count, rows = self.X.count, self.X.rows
-        if rows <= count + 1 or count > COMPRESS_LIMIT:
-            return self
-        step = max(4 * count if count < 1000 else count + 1, 4 * BLOCK // (count + 1))
-        factor = np.empty((count + 1, 0))
-        for start in range(0, rows, step):
-            if start and clock and clock.expired:
-                return self
-            part, kept = slice(start, start + step), factor.shape[1]
-            block = np.empty((count + 1, kept + len(self.y[part])))
-            block[:, :kept] = factor
-            block[:-1, kept:], block[-1, kept:] = self.X.take(slice(None), part), self.y[part]
-            factor = triangle(block)
-        return replace(self, X=Columns(factor[:-1]), y=factor[-1])

@@ -9,8 +9,6 @@ from functools import cached_property
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics import moves, stepwise
@@ -54,10 +52,10 @@ class LocalSearch:
         """A local optimum of at most k features, reached from `start`, which holds the included ones."""
         problem = self.problem
         k = min(k, problem.features)
-        if isinstance(problem, LossProblem):
+        if not problem.loss.quadratic:
             return self._improve_loss(problem, start, k, clock)
-        if isinstance(problem, LeveledProblem):
-            return problem.best_of_sides(start, k, lambda side, own: LocalSearch(side).improve(own, k, clock))
+        if problem.sides:
+            return stepwise.best_of_sides(problem, start, k, lambda side, own: LocalSearch(side).improve(own, k, clock))
         if self.wide:
             return self._improve_wide(start, k, clock)
         if problem.grouped and problem.X.count <= GRAM_LIMIT:
@@ -67,12 +65,12 @@ class LocalSearch:
             return stepwise.swap(problem, stepwise.resize(problem, start, k, clock), clock)
         return tuple(self._climb(start, k)[0])
 
-    def _improve_loss(self, problem: LossProblem, start: Support, k: int, clock: Clock) -> Support:
+    def _improve_loss(self, problem: Problem, start: Support, k: int, clock: Clock) -> Support:
         """Search least squares on the loss's working response, for as long as that lowers the loss."""
         fit = problem.refit(start if len(start) <= k else problem.include)
         for _ in range(10):
             fitted = problem.X.combine(fit.columns, fit.coefficients)
-            response = fitted + (4 if problem.loss.classifies else 1) * problem.residual(fit)
+            response = fitted + problem.residual(fit) / problem.loss.stiffness(problem.target, problem.weights)
             squares = replace(problem.squares, y=response / (np.linalg.norm(response) or 1.0))
             trial = problem.refit(LocalSearch(squares).improve(fit.support, k, clock))
             if trial.value >= fit.value or (fit := trial).value == 0 or clock.expired:
@@ -99,11 +97,12 @@ class LocalSearch:
     def explore(self, support: Support, k: int, seed: int, work: float, clock: Clock) -> Support:
         """Iterated local search: replace some features at random, climb again, and keep what is good."""
         problem, random = self.problem, np.random.default_rng(seed)
-        if isinstance(problem, LossProblem):
+        if not problem.loss.quadratic:
             kept = random.permutation(np.setdiff1d(support, problem.include))[: len(support) // 2]
             return self.improve(as_support([*problem.include, *kept]), k, clock)
-        if isinstance(problem, LeveledProblem):
-            return problem.best_of_sides(
+        if problem.sides:
+            return stepwise.best_of_sides(
+                problem,
                 support,
                 k,
                 lambda side, own: LocalSearch(side).explore(stepwise.resize(side, own, k), k, seed, work, clock),

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch
-from subsetopt.heuristics.moves import Moves, RefitMoves, climb
+from subsetopt.heuristics.moves import Moves, RefitMoves, climb, walk
+from subsetopt.heuristics.stepwise import check_backward
 from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.numerics.arrays import Support, as_support
 
@@ -19,7 +18,15 @@ FULL_LIMIT = 60  # columns, up to which steps that each take many refits also st
 
 
 def _sweeps(problem: Problem) -> bool:
-    return not isinstance(problem, LossProblem | LeveledProblem) and problem.X.count <= GRAM_LIMIT
+    return problem.loss.quadratic and not problem.sides and problem.X.count <= GRAM_LIMIT
+
+
+def _is_tall(problem: Problem) -> bool:
+    return int(problem.allowed[problem.owner].sum()) < len(problem.root_weights) - 1
+
+
+def _everything(problem: Problem) -> Support:
+    return as_support([*problem.include, *np.flatnonzero(problem.candidates)])
 
 
 def moves_for(problem: Problem, pricing: Pricing, clock: Clock) -> Moves:
@@ -44,14 +51,36 @@ def priced_starts(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> l
     moves, quick, starts = moves_for(problem, pricing, clock), _sweeps(problem), [problem.include]
     if not quick:
         starts.insert(0, _best_by_size(problem, pricing, k, clock.share(0.2)))
-    columns = int(problem.allowed[problem.owner].sum())
-    if columns < len(problem.root_weights) - 1 and (quick or columns <= FULL_LIMIT):
-        starts.append(as_support([*problem.include, *np.flatnonzero(problem.candidates)]))
+    if _is_tall(problem) and (quick or problem.X.count <= FULL_LIMIT):
+        starts.append(_everything(problem))
     found = starts[:1]
     for start in starts:
         if not clock.overdue:
             found.append(climb(moves, start, k, clock, swaps=quick))
     return found
+
+
+def priced_steps(problem: Problem, pricing: Pricing, direction: str, shown: int, k: int, clock: Clock) -> list[Support]:
+    """Stepwise selection on the score: the best subset met of each size up to k.
+
+    Forward steps go on until the size `shown`, and past it while they improve the score. "both" adds the ends of
+    climbs by additions and removals, from the empty model and from the full one.
+    """
+    moves, met = moves_for(problem, pricing, clock), []
+    if direction == "backward":
+        check_backward(problem)
+        met = [(moves.score, support) for support in walk(moves, _everything(problem), add=False)]
+    else:
+        for support in walk(moves, problem.include, add=True):
+            if len(support) > k or (len(support) > shown and moves.score >= met[-1][0]):
+                break
+            met.append((moves.score, support))
+    if direction == "both":
+        for start in (problem.include, _everything(problem)) if _is_tall(problem) else (problem.include,):
+            end = climb(moves, start, k, clock, swaps=False)
+            met.append((moves.score, end))
+    best = {len(support): support for _, support in sorted(met, reverse=True) if len(support) <= k}
+    return [best[size] for size in sorted(best)]
 
 
 def shaken(problem: Problem, pricing: Pricing, support: Support, k: int, seed: int, clock: Clock) -> Support:

@@ -8,7 +8,6 @@ import numpy as np
 
 from subsetopt.core.certificate import Start
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
@@ -36,11 +35,6 @@ def ranking(problem: Problem, columns: Ints, coefficients: Floats) -> tuple[int,
     return tuple(largest(sizes, int(np.count_nonzero(sizes))).tolist())
 
 
-def _squares(problem: Problem) -> Problem:
-    """Other losses take their starts from least squares on the same columns."""
-    return problem.squares if isinstance(problem, LossProblem) else problem
-
-
 def _top(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
     free = [feature for feature in ranked if problem.candidates[feature]]
     return as_support([*problem.include, *free[: k - len(problem.include)]])
@@ -51,7 +45,7 @@ def cut(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
     first, more = _top(problem, ranked, k), _top(problem, ranked, 2 * k + 10)
     if len(more) <= k:
         return more
-    return min(first, stepwise.resize(_squares(problem), more, k), key=lambda support: problem.refit(support).value)
+    return min(first, stepwise.resize(problem.squares, more, k), key=lambda support: problem.refit(support).value)
 
 
 def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
@@ -60,7 +54,7 @@ def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
     "lasso" is the k largest coefficients of its first model with k features. "relaxed_lasso" ranks
     the features of each model by their least-squares refit instead, and is the best of those subsets.
     """
-    engine = Engine(replace(_squares(problem), unit=0.5), Recipe(lasso(), tol=1e-4, max_sweeps=2000))
+    engine = Engine(replace(problem.squares, length=1.0), Recipe(lasso(), tol=1e-4, max_sweeps=2000))
     plain, relaxed, seen, point = problem.include, problem.refit(problem.include), set(), None
     for alphas in engine.largest_alpha * np.geomspace(0.95, 1e-4, 120).reshape(-1, 4):
         for point in engine.path(alphas, point):  # noqa: B020
@@ -95,9 +89,9 @@ def first_start(
     elif start == "auto":
         support, start = local.improve(smaller, k, clock), "forward+swaps"
     elif start == "forward":
-        support = stepwise.resize(_squares(problem), smaller, k, clock)
+        support = stepwise.resize(problem.squares, smaller, k, clock)
     elif start == "first_order":
-        support = first_order(_squares(problem), k, 10, 0, clock.share(0.2))
+        support = first_order(problem.squares, k, 10, 0, clock.share(0.2))
     else:
         support = lasso_starts(problem, k, clock)[start]
     return support, Start(start, np.nan, working_time() - began)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.levels import LeveledProblem
 from subsetopt.core.problem import Problem
 from subsetopt.errors import InputError
 from subsetopt.heuristics.projection import Projection, drop_costs
@@ -51,17 +50,21 @@ def cheapest(problem: Problem, support: Support) -> int:
     return support[-1 - first_best(-costs[::-1])]
 
 
+def check_backward(problem: Problem) -> None:
+    columns = len(problem.columns_of([*problem.include, *np.flatnonzero(problem.candidates)]))
+    if problem.ridge == 0 and columns > len(problem.root_weights):
+        raise InputError(
+            f"Backward selection starts from all {columns} columns, which {len(problem.root_weights)} "
+            "rows cannot fit. Use direction='forward', or a ridge."
+        )
+
+
 def backward(problem: Problem, start: Support | None = None) -> Iterator[Support]:
     """The start, or the model of all features, then one with a feature less each time."""
     support = start
     if support is None:
+        check_backward(problem)
         support = as_support([*problem.include, *np.flatnonzero(problem.candidates)])
-        columns = len(problem.columns_of(support))
-        if problem.ridge == 0 and columns > len(problem.root_weights):
-            raise InputError(
-                f"Backward selection starts from all {columns} columns, which {len(problem.root_weights)} "
-                "rows cannot fit. Use direction='forward', or a ridge."
-            )
     while True:
         yield support
         if len(support) <= len(problem.include):
@@ -95,10 +98,21 @@ def floating(problem: Problem, k: int) -> list[Support]:
     return [support for _, support in best]
 
 
+def best_of_sides(problem: Problem, start: Support, k: int, search: Callable[[Problem, Support], Support]) -> Support:
+    """Run a heuristic for k features on each of a problem's two sides, and return the better result."""
+    assert problem.sides is not None
+    sides, found = problem.sides, []
+    if sides.feature not in problem.include:
+        found.append(search(sides.without, without(start, sides.feature)))
+    if len(sides.within.include) <= k:
+        found.append(search(sides.within, as_support([*start, sides.feature])))
+    return min(found, key=lambda support: problem.refit(support).value)
+
+
 def resize(problem: Problem, support: Support, k: int, clock: Clock | None = None) -> Support:
     """Step backward or forward to k features."""
-    if isinstance(problem, LeveledProblem):
-        return problem.best_of_sides(support, k, lambda side, own: resize(side, own, k, clock))
+    if problem.sides:
+        return best_of_sides(problem, support, k, lambda side, own: resize(side, own, k, clock))
     shrink = len(support) > k
     for model in backward(problem, support) if shrink else forward(problem, support):
         if len(model) == k or (not shrink and clock and clock.overdue):

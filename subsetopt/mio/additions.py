@@ -17,7 +17,6 @@ from pyomo.repn import generate_standard_repn
 
 from subsetopt.constraints import kinds as side
 from subsetopt.constraints.rows import Constraints
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
 from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, finite
@@ -159,7 +158,7 @@ class Additions:
             is_linear = len(weights) == len(row.terms)
             if is_linear and weights.keys() <= self.feature_of.keys():
                 selection.append(({self.feature_of[key]: w for key, w in weights.items()}, row.low, row.high))
-            elif is_linear and weights.keys() <= self.column_of.keys() and not isinstance(problem, LossProblem):
+            elif is_linear and weights.keys() <= self.column_of.keys() and problem.loss.quadratic:
                 scaled = {self.column_of[key]: w * self.unit_of[key] for key, w in weights.items()}
                 coefficients.append((scaled, row.low, row.high))
             else:

@@ -7,7 +7,6 @@ from scipy import sparse
 
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.mio.presolve import Reduction, whole_model
 from subsetopt.numerics.arrays import Floats, Ints
@@ -24,7 +23,7 @@ def least_eigenvalue(problem: Problem, columns: Ints, most: int) -> float:
     return float(1 - np.sort(correlations)[:, ::-1][:, : max(most - 1, 0)].sum(axis=1).max(initial=0))
 
 
-def _by_linear_programs(problem: LossProblem, columns: Ints, ceiling: float, clock: Clock) -> Floats:
+def _by_linear_programs(problem: Problem, columns: Ints, ceiling: float, clock: Clock) -> Floats:
     """The least and greatest value of each coefficient at which the loss is within the ceiling."""
     from subsetopt.mio.linear_program import LinearProgram  # the native search does not pay for loading HiGHS
 
@@ -58,7 +57,7 @@ def coefficient_bounds(reduction: Reduction, constraints: Constraints | None, cl
 
     ridged = columns[problem.ridges[columns] > 0]
     tighten(ridged, -np.sqrt(ceiling / problem.ridges[ridged]), np.sqrt(ceiling / problem.ridges[ridged]))
-    if isinstance(problem, LossProblem):
+    if not problem.loss.quadratic:
         tighten(columns, *_by_linear_programs(problem, columns, ceiling, clock))
     elif (whole := whole_model(problem, reduction.features)) and whole.full and whole.full.regular:
         # The value rises by at least (b_j - full_j)^2 / inverse_jj as b_j leaves the full model's.

@@ -13,10 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Refit
 from subsetopt.mio.presolve import Reduction
-from subsetopt.mio.trust import covers_subsets
 from subsetopt.numerics.arrays import Floats, Support, as_support, indices
 from subsetopt.search.bounds.relaxation import worths
 
@@ -81,7 +79,7 @@ class Cutter:
         batch = max(1, len(waiting) // 3)
         while waiting:
             trial = problem.refit(as_support([*fit.support, *waiting[:batch]]))
-            if trial.floor >= target and covers_subsets(problem, trial):
+            if trial.floor >= target and problem.covers_subsets(trial):
                 fit, waiting = trial, waiting[batch:]
             elif batch == 1:
                 waiting = waiting[1:]
@@ -97,7 +95,7 @@ class Cutter:
         weak = cut is None or np.count_nonzero(cut.constant - cut.slopes @ z - cut.slopes * (1 - z) < best) > len(z) / 4
         if cut is None or cut.constant - cut.slopes @ z < floor * (1 - 1e-8):
             cuts.append(self._monotone(support, floor))
-        slow = isinstance(problem, LossProblem) and cut is not None
+        slow = not problem.loss.quadratic and cut is not None
         if weak and not slow and len(self.features) <= GROW_LIMIT and floor > best:
             fit = problem.refit(support)
             if fit.floor > best:

@@ -16,8 +16,7 @@ from pyomo.core.expr import LinearExpression, MonomialTermExpression
 
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
-from subsetopt.core.problem import Refit
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.errors import InputError
 from subsetopt.mio.big_m import coefficient_bounds
 from subsetopt.mio.cuts import Cut, Cutter
@@ -182,7 +181,7 @@ class Regression(Formulation):
         problem, model, self.link, self.outer = self.problem, self.model, link, outer
         columns = problem.columns_of(self.features)
         columns = columns[problem.norms[columns] > 0]
-        self.unit = 1.0 if isinstance(problem, LossProblem) else float(np.sqrt(self.scale))  # of the residuals
+        self.unit = float(np.sqrt(self.scale)) if problem.loss.quadratic else 1.0  # of the residuals
         # A heavy ridge keeps a coefficient so small that it would hide in the tolerances, unless its unit grows too.
         units = np.maximum(self.unit, np.sqrt(problem.ridges[columns] * self.scale))
         limits = coefficient_bounds(reduction, constraints, clock.share(1.0 if link == "big_m" else 0.1))
@@ -205,7 +204,7 @@ class Regression(Formulation):
         model.extra = pyo.VarList()
         self.squares: list[tuple[Any, Any]] = []
         self._link()
-        loss = self._piecewise_loss(problem) if isinstance(problem, LossProblem) else self._squared_loss()
+        loss = self._squared_loss() if problem.loss.quadratic else self._piecewise_loss(problem)
         model.objective = pyo.Objective(expr=loss + self._ridge())
 
     def _variable(self, value: Callable[[], float], low: float | None = 0.0, high: float | None = None) -> Any:
@@ -267,7 +266,7 @@ class Regression(Formulation):
             squares.append(self._square(residual, min(reach, np.sqrt(max(120 - constant, 1.0)))))
         return float(constant) + pyo.quicksum(squares)
 
-    def _piecewise_loss(self, problem: LossProblem) -> Any:
+    def _piecewise_loss(self, problem: Problem) -> Any:
         free = None if problem.centred else 0.0
         self.model.intercept = intercept = pyo.Var(bounds=(free, free))
         parts = []
@@ -297,7 +296,7 @@ class Regression(Formulation):
         for b, value in zip(self.b, (values[self.columns] * self.units).tolist(), strict=True):
             if not b.fixed:
                 b.set_value(value, skip_validation=True)
-        if isinstance(self.problem, LossProblem):
+        if not self.problem.loss.quadratic:
             self.model.intercept.set_value(fit.intercept, skip_validation=True)
         for variable, value_of in self.derived:
             variable.set_value(value_of(), skip_validation=True)

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import LocalSearch
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
@@ -60,7 +59,7 @@ class Reduction:
 
 def whole_model(problem: Problem, features: Support) -> Subproblem | None:
     """The least-squares fit of all these features, where that is affordable."""
-    if isinstance(problem, LossProblem) or not 0 < len(problem.columns_of(features)) <= FULL_LIMIT:
+    if not problem.loss.quadratic or not 0 < len(problem.columns_of(features)) <= FULL_LIMIT:
         return None
     sub = Subproblem(problem, (), indices(features))
     return sub if sub.full and sub.scale > 1e-100 else None

@@ -25,7 +25,6 @@ from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
 from subsetopt.mio.presolve import Reduction
-from subsetopt.mio.trust import covers_subsets
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.settings import Settings
 
@@ -91,7 +90,7 @@ class Session:
 
     def _checked(self, fit: Refit) -> Refit:
         """The cuts apply a floor to every subset of its support, so one that may not hold there is given up."""
-        return fit if covers_subsets(self.problem, fit) else replace(fit, floor=0.0)
+        return fit if self.problem.covers_subsets(fit) else replace(fit, floor=0.0)
 
     def permits(self, support: Support) -> bool:
         """Does this selection meet k, include, exclude and the side constraints on selections?"""

@@ -13,7 +13,6 @@ from subsetopt.constraints.kinds import Row, stack
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.twins import Twins, without_idle
 from subsetopt.errors import GapWarning, InfeasibleError
@@ -151,7 +150,7 @@ def _too_late(clock: Clock) -> bool:
 def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> dict[int, Refit]:
     """Where refits are slow, a model of each size from one refit, before any size has time for its proof."""
     fits: dict[int, Refit] = {}
-    if isinstance(problem, LossProblem) and len(sizes) > 1 and settings.start == "auto":
+    if not problem.loss.quadratic and len(sizes) > 1 and settings.start == "auto":
         local, support = LocalSearch(problem.squares), problem.include
         with clock.interruptible():
             for k in sizes:

@@ -12,8 +12,7 @@ from itertools import combinations
 
 import numpy as np
 
-from subsetopt.core.loss_problem import LossProblem
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Problem
 from subsetopt.errors import GapWarning
 from subsetopt.mio.big_m import least_eigenvalue
 from subsetopt.numerics.arrays import Floats, Ints, indices
@@ -21,7 +20,6 @@ from subsetopt.numerics.qr import triangle
 from subsetopt.search.settings import Settings
 
 FAINT = 3e-5
-BLURRED = 1e-9
 MOST_COLUMNS = 3000  # past which nothing is checked, and so nothing is trusted
 MOST_WORK = 3e8  # for checking subsets one by one: about a second
 MOST_SVD_WORK = 1e9  # the same for the spectrum of all columns
@@ -53,7 +51,7 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
 
     The hinge loss charges nothing for a row far on its right side, so a model may use the rest with a huge coefficient.
     """
-    if not isinstance(problem, LossProblem) or not problem.loss.classifies:
+    if not problem.loss.classifies:
         return False
     columns, source = columns[problem.ridges[columns] < FAINT], problem.source
     if len(columns) > MOST_COLUMNS:
@@ -86,21 +84,6 @@ def well_conditioned(problem: Problem, k: int) -> bool:
         return False
     tangled = np.linalg.norm(directions[:, rank:], axis=1) > rounding  # only these can hide a faint direction
     return not tangled.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[tangled]]), k, rounding)
-
-
-def covers_subsets(problem: Problem, fit: Refit) -> bool:
-    """Does this refit's floor also hold for the subsets of its support?
-
-    It does if the refit used every column. One that it left out as dependent may count in a subset, unless the
-    dependency is exact: that is, unless the spectrum has a gap above rounding.
-    """
-    carrying = problem.norms[fit.columns] > 0
-    if fit.independent[carrying].all():
-        return True
-    columns = fit.columns[carrying]
-    sizes = np.linalg.svd(problem.X.take(columns), compute_uv=False)
-    rank = int((sizes > 2 * problem.resolution[columns].max()).sum())
-    return rank <= fit.rank and bool((sizes[:rank] > BLURRED).all())
 
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:

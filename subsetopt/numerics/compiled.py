@@ -26,6 +26,8 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
+METHOD_OPTIONS = _OPTIONS | {"forceinline": True}  # for a method of an object that is passed to a kernel
+
 # Numba compiles a function once more for each literal constant that it is called with. These hide the literal.
 index: Callable[[int], int] = cast(Any, np.intp)
 flag: Callable[[bool], bool] = cast(Any, np.bool_)
@@ -50,12 +52,17 @@ def _sources(module: str) -> frozenset[Path]:
     return frozenset(files)
 
 
+@cache
+def source_digest(module: str) -> str:
+    """Of every source of this package that a module can reach."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_sources(module)))).hexdigest()[:16]
+
+
 def _cached(function: F, options: dict[str, Any]) -> F:
     """Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the
     function, so the name carries a digest of every source that the kernel can reach.
     """
-    sources = b"".join(path.read_bytes() for path in sorted(_sources(function.__module__)))
-    function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:16]
+    function.__qualname__ += "_" + source_digest(function.__module__)
     try:
         return cast(F, njit(cache=True, **options)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache can be written

@@ -1,7 +1,4 @@
-"""Minimising a weighted loss plus a smooth term over a few dense columns, which `rows` holds one per row.
-
-Both solvers return the best coefficients that they met, a dual point inside the loss's box, and whether they converged.
-"""
+"""Minimising a weighted sum of piecewise linear terms plus a smooth one, over the coefficients of a few columns."""
 
 from __future__ import annotations
 
@@ -10,9 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.special import expit
 
-from subsetopt.core.losses import Loss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.qr import triangle
 
@@ -53,50 +48,21 @@ class Ridge(Smooth):
         return lambda vector: lapack.dpotrs(factor.T, vector)[0]
 
 
-def newton(
-    loss: Loss, rows: Floats, y: Floats, weights: Floats, smooth: Smooth, offset: Floats | float = 0.0
-) -> tuple[Floats, Floats, bool]:
-    """Damped Newton steps on the logistic loss."""
-    point, fitted = np.zeros(len(rows)), np.zeros(len(y)) + offset
-    value, converged = weights @ loss.values(y, fitted) + smooth.at(point)[0], False
-    for _ in range(200):
-        wrong = expit(-y * fitted)
-        descent = rows @ (weights * y * wrong) - smooth.at(point)[1]
-        step = smooth.solver(rows, weights * wrong * expit(y * fitted))(descent)
-        change, decrement = step @ rows, step @ descent
-        length = 1.0
-        while length * decrement > 1e-18 * value:
-            trial = weights @ loss.values(y, fitted + length * change) + smooth.at(point + length * step)[0]
-            if trial <= value * (1 + 1e-15) - 1e-4 * length * decrement:
-                point, fitted, value = point + length * step, fitted + length * change, trial
-                break
-            length /= 4
-        converged = decrement <= 1e-14 * value or value < 1e-18
-        if converged or not length * decrement > 1e-15 * value:
-            break
-    return point, y * expit(-y * fitted), bool(converged)
-
-
 def interior_point(
-    loss: Loss,
-    rows: Any,
-    y: Floats,
-    weights: Floats,
-    smooth: Smooth,
-    tolerance: float = 1e-13,
-    offset: Floats | float = 0.0,
+    box: tuple[Floats, Floats], rows: Any, y: Floats, weights: Floats, smooth: Smooth, tolerance: float = 1e-13
 ) -> tuple[Floats, Floats, bool]:
-    """A primal-dual method with Mehrotra's corrector, for the piecewise linear losses.
+    """A primal-dual method with Mehrotra's corrector. A term is its residual times either end of its box.
 
-    The residual is split as above - below, with above * (high - a) = below * (a - low) = 0 at the optimum.
+    The residual y - point @ rows is split as above - below, with above * (high - a) = below * (a - low) = 0 at the
+    optimum. Returns the best point that was met, a dual point a inside the box, and whether it converged.
     """
-    low, high = loss.box(y)
+    low, high = box
     point, to_low, to_high = np.zeros(rows.shape[0]), (high - low) / 2, (high - low) / 2
     leeway = weights.mean() / np.maximum(weights, 1e-16 * weights.mean())  # on the central path a light row has more
-    above, below = np.maximum(y - offset, 0) + leeway, np.maximum(offset - y, 0) + leeway
+    above, below = np.maximum(y, 0) + leeway, np.maximum(-y, 0) + leeway
     best, least = point, np.inf
     for _ in range(100):
-        residual, (value, gradient) = y - offset - point @ rows, smooth.at(point)
+        residual, (value, gradient) = y - point @ rows, smooth.at(point)
         dual = np.where(to_low < to_high, low + to_low, high - to_high)  # the nearer end has the digits
         imbalance = rows @ (weights * dual) - gradient
         gap = weights @ (above * to_high + below * to_low)

@@ -7,18 +7,15 @@ columns, each entry correct to its last digits. Ordinary arithmetic on those is 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
-from scipy import sparse
 from scipy.linalg import lapack
 
-from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.columns import Scaling
+from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import strict_kernel
 from subsetopt.numerics.qr import solve_block, triangle
 
@@ -100,48 +97,3 @@ class Stored:
             mix[:, kept] = lapack.dtrtri(triangle(block[kept]), lower=True)[0] * inverse[kept]
             mix[:, 0] -= mix @ centre
         return Basis(mix, exact_product(mix, self.rows), mix * self.roots)
-
-
-@dataclass(frozen=True)
-class Source:
-    """The numbers as the user gave them, which a problem's standardised arrays only approximate."""
-
-    matrix: Any
-    columns: Ints  # the problem's columns in the matrix
-    scaling: Scaling  # of the matrix's columns
-    target: Floats
-    target_centre: float
-    target_length: float
-
-    def restricted(self, columns: Ints) -> Source:
-        return replace(self, matrix=self._by_column, columns=self.columns[columns])
-
-    @cached_property
-    def _by_column(self) -> Any:
-        return self.matrix.tocsc() if sparse.issparse(self.matrix) else self.matrix
-
-    def take(self, columns: Ints, ridges: Floats, centred: bool) -> Stored:
-        """These columns, whose standardised coefficients have these ridges."""
-        own, first = self.columns[columns], int(centred)
-        block = self._by_column[:, own].T
-        rows = np.ones((first + len(own), len(self.target)))
-        rows[first:] = block.toarray() if sparse.issparse(block) else block
-        return Stored(rows, np.append(np.zeros(first), np.sqrt(ridges) * self.scaling.length[own]), centred)
-
-    def residual(self, stored: Stored, point: Floats) -> Floats:
-        """What the model with these coefficients of the stored columns leaves of y, in units of y's length."""
-        mix = np.append(-point, 1.0)[None]
-        return exact_product(mix, np.vstack([stored.rows, self.target]))[0] / self.target_length
-
-    def to_stored(self, columns: Ints, coefficients: Floats, centred: bool) -> Floats:
-        """The coefficients of the stored columns, for standardised ones and no further intercept."""
-        own = self.columns[columns]
-        slopes = coefficients * self.target_length / self.scaling.length[own]
-        return np.append(self.target_centre - slopes @ self.scaling.centre[own], slopes) if centred else slopes
-
-    def to_standard(self, columns: Ints, point: Floats, centred: bool) -> tuple[Floats, float]:
-        """The standardised coefficients and intercept, for those of the stored columns."""
-        own, slopes = self.columns[columns], point[int(centred) :]
-        means = self.scaling.centre[own] + self.scaling.drift[own]
-        intercept = point[0] + slopes @ means - self.target_centre if centred else 0.0
-        return slopes * self.scaling.length[own] / self.target_length, float(intercept / self.target_length)

@@ -8,14 +8,13 @@ from functools import cached_property
 
 import numpy as np
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
 from subsetopt.numerics.arrays import Floats, Ints, largest
 from subsetopt.penalized.descent import SMALL, Terms
 from subsetopt.penalized.penalties import Penalty, lasso
 from subsetopt.penalized.scalar import LEVEL, RIDGE, SCALE
-from subsetopt.penalized.smooth import LogisticSet
+from subsetopt.penalized.smooth import SmoothSet
 from subsetopt.penalized.working import Point, WorkingSet
 
 BATCH = 4  # levels solved on the working set before one pass over X checks them all
@@ -38,14 +37,15 @@ class Engine:
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
         self.problem, self.recipe, self.penalty = problem, recipe, recipe.penalty
-        self.working = LogisticSet(problem) if isinstance(problem, LossProblem) else WorkingSet(problem)
+        self.working = WorkingSet(problem) if problem.loss.quadratic else SmoothSet(problem)
         count = problem.X.count
         factors = np.ones(count) if recipe.factors is None else recipe.factors
         scale = np.where(problem.candidates[problem.owner], problem.scale, 0.0)
         self.usable = problem.allowed[problem.owner] & (problem.norms > 0) & (np.isfinite(factors) | (scale == 0))
-        ridge = problem.ridge * (2 if isinstance(problem, LossProblem) else 1)  # whose unit holds no half
         signs = np.zeros(count) if recipe.signs is None else recipe.signs * (scale > 0)
-        self.rows = np.array([np.where(self.usable & (scale > 0), factors, 0.0), scale, ridge * scale**2, signs])
+        self.rows = np.array(
+            [np.where(self.usable & (scale > 0), factors, 0.0), scale, problem.ridge * scale**2, signs]
+        )
         if problem.ridge == 0 and recipe.l1_ratio == 1 and self.penalty.sparse and not problem.grouped:
             self._leave_out_copies()
         self.working.add(np.flatnonzero(self.usable & (self.rows[LEVEL] == 0)))

@@ -17,7 +17,6 @@ from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.losses import Loss
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.interior_point import Smooth, interior_point
@@ -92,7 +91,8 @@ class FusedProgram(Program):
                 yield self._unpenalised()
                 continue
             rows = rows @ sparse.diags_array(1 / np.where(sizes > 0, sizes, 1))
-            point, _, converged = interior_point(Loss("absolute"), rows, np.zeros(count), sizes + 1e-30, smooth, 1e-11)
+            box = (-np.ones(count), np.ones(count))
+            point, _, converged = interior_point(box, rows, np.zeros(count), sizes + 1e-30, smooth, 1e-11)
             if not converged:
                 warnings.warn(f"The fit has not converged at alpha={alpha:.6g}.", ConvergenceWarning, stacklevel=2)
             yield self.spread(point)

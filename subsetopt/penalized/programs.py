@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats
@@ -37,7 +36,7 @@ class Program:
         self.columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
         if len(self.columns) * problem.X.rows > MAX_CELLS:
             raise InputError(f"This method takes at most {MAX_CELLS:,} cells. Screen the features first.")
-        self.length = problem.unit if isinstance(problem, LossProblem) else float(np.sqrt(2 * problem.unit))
+        self.length = problem.length
         self.X = np.vstack([problem.X.take(self.columns), np.zeros((int(not len(self.columns)), problem.X.rows))]).T
         self.scale = np.zeros(self.X.shape[1])
         self.scale[: len(self.columns)] = (problem.scale * problem.candidates[problem.owner])[self.columns]
@@ -144,8 +143,6 @@ class DantzigProgram(Program):
 
 class PiecewiseProgram(Program):
     """The hinge, absolute or pinball loss with a weighted l1 penalty and a ridge."""
-
-    problem: LossProblem
 
     def largest_level(self, factors: Floats) -> float:
         limits = self.scale * np.resize(np.append(factors[self.columns], 0), len(self.scale))

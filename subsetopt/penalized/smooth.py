@@ -1,46 +1,47 @@
-"""The logistic loss in the engine: each step minimises a penalised quadratic model of it."""
+"""A smooth loss in the engine: each step minimises a penalised quadratic model of it."""
 
 from __future__ import annotations
 
-import numpy as np
-from scipy.special import expit
+from typing import Any
 
-from subsetopt.core.loss_problem import LossProblem
+import numpy as np
+
+from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized.descent import Terms, minimise
 from subsetopt.penalized.working import Point, WorkingSet
 
-SATURATED = 1e-4  # a mean loss below this share of the empty model's means that the classes are split
+SATURATED = 1e-4  # a mean loss below this means that the rows are split off, so a bounded penalty has no minimum
+MOST_DAMPING = 1e8  # where no curvature is known to lie above the loss's everywhere
 
 
-class LogisticSet(WorkingSet):
-    problem: LossProblem
-
-    def __init__(self, problem: LossProblem) -> None:
+class SmoothSet(WorkingSet):
+    def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        self.length = 1.0
+        self.loss: Any = problem.loss
+        self.stiffness = problem.loss.stiffness(problem.target, problem.weights)
 
     @property
     def curvatures(self) -> Floats:
-        return self.problem.norms / 4
+        return self.problem.norms * self.stiffness
 
     def _scores(self, points: list[Point]) -> Floats:
         return self.fitted(points) / self.problem.root_weights + np.array([[point.intercept] for point in points])
 
     def residuals(self, points: list[Point]) -> Floats:
         problem = self.problem
-        return problem.root_weights * problem.target * expit(-problem.target * self._scores(points))
+        return problem.root_weights * self.loss.duals(problem.target, self._scores(points))
 
     def _loss(self, point: Point) -> float:
         problem = self.problem
         return float(problem.weights @ problem.loss.values(problem.target, self._scores([point])[0]))
 
     def _step(self, terms: Terms, point: Point, damping: float, tolerance: float, most: int) -> Point:
-        """Minimise the quadratic model whose curvature is `damping` of the way from the true one to 1/4."""
+        """Minimise the quadratic model with a curvature `damping` of the way from the true one to the stiffness."""
         problem, values = self.problem, point.values.copy()
-        wrong = expit(-problem.target * self._scores([point])[0])
-        residual = problem.root_weights * problem.target * wrong
-        curvature = np.maximum((1 - damping) * wrong * (1 - wrong) + damping / 4, 1e-12)
+        dual = self.loss.duals(problem.target, self._scores([point])[0])
+        residual, own = problem.root_weights * dual, self.loss.room(problem.target, dual)
+        curvature = np.maximum(max(1 - damping, 0) * own + damping * self.stiffness, 1e-12)
         pull = problem.X.correlate_some(self.columns, residual)
         active = np.flatnonzero((values != 0) | terms.entering(pull, self.curvatures[self.columns]))
         gram = problem.X.gram(columns := self.columns[active], columns, curvature)
@@ -56,14 +57,14 @@ class LogisticSet(WorkingSet):
 
     def fit(self, terms: Terms, start: Point, tolerance: float, most: int) -> Point:
         point, damping = Point(self.padded(start), start.intercept), 0.0
-        loss = self._loss(point)
+        loss, most_damping = self._loss(point), 1.0 if self.loss.stiffness_is_a_bound else MOST_DAMPING
         value = loss + terms.at(point.values)[0]
         for _ in range(min(most, 500)):
             trial = self._step(terms, point, damping, tolerance / 10, min(most, 2000))
             new_loss = self._loss(trial)
             new = new_loss + terms.at(trial.values)[0]
-            if new > value * (1 + 1e-13) and damping < 1:  # with curvature 1/4 the model lies above the loss
-                damping = min(1.0, max(4 * damping, 1e-3))
+            if new > value * (1 + 1e-13) and damping < most_damping:
+                damping = min(most_damping, max(4 * damping, 1e-3))
                 continue
             moved = max(np.abs(trial.values - point.values).max(initial=0), abs(trial.intercept - point.intercept))
             point, value, loss, damping = trial, new, new_loss, damping / 8 * (damping > 1e-5)

@@ -27,7 +27,7 @@ class WorkingSet:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.length = float(np.sqrt(2 * problem.unit))  # of y in its own units
+        self.length = problem.length  # of y in its own units
         self.target = problem.y * self.length
         self.columns = indices([])
         self.member = np.zeros(problem.X.count, dtype=bool)

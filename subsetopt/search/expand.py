@@ -8,15 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.levels import LeveledProblem
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.priced import shaken
 from subsetopt.heuristics.starts import lasso_starts
 from subsetopt.numerics.arrays import Support, as_support
 from subsetopt.search.dive import Dive, fits_dense
 from subsetopt.search.launcher import BUDGET, Launcher
-from subsetopt.search.smooth_dive import LogisticDive
+from subsetopt.search.smooth_dive import SmoothDive
 from subsetopt.search.space import Space
 from subsetopt.search.task import Node, Result, Task
 
@@ -32,12 +30,12 @@ def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
 
 def launcher_for(space: Space, node: Node) -> Launcher | None:
     """The compiled search of a node, if it can take it."""
-    problem, is_root = space.problem, space.is_root(node)
-    if isinstance(problem, LeveledProblem):
-        if problem.factor in node.included:
-            return Launcher(Space(problem.within, space.keep_redundant, problem.factor_rank), node)
-        return None if problem.factor in node.free else Launcher(Space(problem.without, space.keep_redundant), node)
-    if isinstance(problem, LossProblem) or not fits_dense(space, node.free, first=is_root):
+    sides, is_root = space.problem.sides, space.is_root(node)
+    if sides and sides.feature in node.included:
+        return Launcher(Space(sides.within, space.keep_redundant, sides.rank), node)
+    if sides:
+        return None if sides.feature in node.free else Launcher(Space(sides.without, space.keep_redundant), node)
+    if not space.problem.loss.quadratic or not fits_dense(space, node.free, first=is_root):
         return None
     return space.at_root(lambda: Launcher(space, node)) if is_root else Launcher(space, node)
 
@@ -59,15 +57,15 @@ def _search(space: Space, task: Task, clock: Clock) -> Result:
     node, problem = task.node, space.problem
     if len(node.included) >= (task.goal.k if node.size is None else node.size):
         return Result([node.included])
-    if isinstance(problem, LeveledProblem) and problem.factor in node.free:  # below this its columns take no part
-        return _split_on(space, node, problem.factor)
+    if problem.sides and problem.sides.feature in node.free:  # below this its columns take no part
+        return _split_on(space, node, problem.sides.feature)
     launcher = launcher_for(space, node)
     one_tree = launcher is not None and (launcher.bounds_every_size or not space.is_root(node))
     if task.goal.pricing is not None and node.size is None and not one_tree:
         return _split_by_size(space, task)
     if launcher is not None:
         return launcher.run(task)
-    return (LogisticDive if isinstance(problem, LossProblem) else Dive)(space, task, clock).run()
+    return (Dive if problem.loss.quadratic else SmoothDive)(space, task, clock).run()
 
 
 def _guesses(space: Space, task: Task, clock: Clock) -> list[Support]:

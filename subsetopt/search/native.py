@@ -12,7 +12,6 @@ import numpy as np
 
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.starts import first_start
@@ -47,7 +46,7 @@ def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:
         warnings.warn(
             f"With {int(problem.candidates.sum())} features, {len(problem.root_weights)} rows and no ridge, no "
             f"proof is within reach from k={hard[0]} on: local search runs until the time limit. "
-            "A ridge, such as ridge=0.1, is what makes this problem certifiable.",
+            "A ridge, such as 0.1, is what makes this problem certifiable.",
             GapWarning,
             stacklevel=2,
         )
@@ -95,7 +94,7 @@ def _search(searcher: Searcher, frontiers: list[Frontier], checkpoint: Checkpoin
 def _filled(searcher: Searcher, fit: Refit, k: int) -> Refit:
     """Spend the picks that are left on features whose gain is real, though too slight to beat the cutoff."""
     problem = searcher.problem
-    if len(fit.support) == k or fit.value == 0 or isinstance(problem, LossProblem) or searcher.clock.expired:
+    if len(fit.support) == k or fit.value == 0 or not problem.loss.quadratic or searcher.clock.expired:
         return fit
     larger = problem.refined(problem.refit(resize(problem, fit.support, k, searcher.clock)))
     return larger if larger.floor <= fit.value and larger.rank > fit.rank else fit

@@ -6,7 +6,6 @@ import numpy as np
 
 from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Support, as_support, indices, largest
 from subsetopt.search.bounds.relaxation import dual_bound, relaxation_of
@@ -41,11 +40,11 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
             columns = problem.columns_of(support)
             pulls = problem.X.correlate_some(columns, problem.dual_terms(vector)[1])
             fitted = problem.X.combine(columns, pulls / np.maximum(problem.ridges[columns], 1e-300))
-            if isinstance(problem, LossProblem):
-                root, size = (problem.root_weights, 2 * problem.ridge / (1 + len(columns) ** 0.5) / np.sqrt(1 + done))
-                vector = root * problem.balanced(
-                    problem.loss.dual_step(problem.target, fitted / root, vector / root, size)
-                )
+            if not problem.loss.quadratic:
+                root = problem.root_weights
+                size = problem.ridge * problem.length / (1 + len(columns) ** 0.5) / np.sqrt(1 + done)
+                stepped = problem.loss.dual_step(problem.target, fitted / root, vector / root, size)
+                vector = 2 * problem.dual_terms(root * stepped)[1]
             else:  # Polyak's step, with the best rounded model standing in for the optimum
                 slope = 2 * (problem.y - vector - fitted)
                 vector = vector + (best.value - dual.bound) / max(slope @ slope, 1e-300) * slope

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from subsetopt.core.problem import COMPRESS_LIMIT, Problem
+from subsetopt.core.problem import Problem
+from subsetopt.core.squares import COMPRESS_LIMIT
 from subsetopt.numerics.arrays import Floats, Ints, Support, indices
 from subsetopt.numerics.lanes import padded
 from subsetopt.numerics.qr import ARITHMETIC

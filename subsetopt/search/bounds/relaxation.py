@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, indices, largest
 from subsetopt.numerics.lanes import padded
@@ -51,7 +50,7 @@ def worths(problem: Problem, residual: Floats, included: Support = ()) -> tuple[
     """The constant of the bound above and each column's worth, both rounded to the safe side."""
     fixed = problem.columns_of(included)
     unpenalised = fixed[(problem.ridges[fixed] == 0) & (problem.norms[fixed] > 0)]
-    if isinstance(problem, LossProblem):
+    if not problem.loss.quadratic:
         unpenalised = unpenalised[:0]
     elif len(unpenalised):  # such a column is worth nothing once the vector is orthogonal to it
         basis = np.linalg.qr(problem.X.take(unpenalised).T)[0]
@@ -207,10 +206,9 @@ class Relaxation:
 class LossRelaxation(Relaxation):
     """The same for another loss, by alternating directions: a step on the dual point, then one of least squares."""
 
-    problem: LossProblem
-
-    def __init__(self, problem: LossProblem, features: Ints) -> None:
-        self.size = 0.2 if problem.loss.name == "logistic" else 1.0
+    def __init__(self, problem: Problem, features: Ints) -> None:
+        loss = problem.loss
+        self.size = 1.0 if loss.piecewise_linear else 0.8 * loss.stiffness(problem.target, problem.weights)
         self.stiffness = 2 / self.size
         self.dual, self.intercept = np.zeros(problem.X.rows), 0.0
         super().__init__(problem, features)
@@ -242,4 +240,4 @@ class LossRelaxation(Relaxation):
 
 
 def relaxation_of(problem: Problem, features: Ints) -> Relaxation:
-    return LossRelaxation(problem, features) if isinstance(problem, LossProblem) else Relaxation(problem, features)
+    return Relaxation(problem, features) if problem.loss.quadratic else LossRelaxation(problem, features)

@@ -1,0 +1,24 @@
+"""Quantile regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from subsetopt.errors import check_number
+from subsetopt.losses.absolute import Absolute
+from subsetopt.losses.base import Values
+
+
+@dataclass(frozen=True)
+class Quantile(Absolute):
+    """The pinball loss: `quantile` times a positive residual, and 1 - `quantile` times a negative one."""
+
+    quantile: float = 0.5
+
+    name, scores = "quantile", ("pinball", "mse", "mae")
+
+    def __post_init__(self) -> None:
+        check_number("quantile", self.quantile, 0, 1 - 1e-9, strict=True)
+
+    def box(self, y: Values) -> tuple[Values, Values]:
+        return np.full(y.shape, self.quantile - 1), np.full(y.shape, self.quantile)

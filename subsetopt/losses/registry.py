@@ -1,0 +1,40 @@
+"""Every loss by its name."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from subsetopt.errors import check_choice
+from subsetopt.losses.base import QUADRATIC, Loss
+
+
+def _descendants(kind: type[Loss]) -> Iterator[type[Loss]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+@cache
+def losses() -> dict[str, type[Loss]]:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+    named = [kind for kind in _descendants(Loss) if "name" in vars(kind)]
+    return {kind.name: kind for kind in sorted(named, key=lambda kind: (kind.family != QUADRATIC, kind.name))}
+
+
+@cache
+def loss_names(families: tuple[str, ...], classifies: bool) -> tuple[str, ...]:
+    """Of the losses of these families, for classes or for numbers."""
+    return tuple(name for name, kind in losses().items() if kind.family in families and kind.classifies == classifies)
+
+
+def make_loss(name: str, parameters: Mapping[str, Any] | None = None, among: Collection[str] | None = None) -> Loss:
+    """The named loss, with those of these parameters that it has."""
+    kind, given = losses()[check_choice("loss", name, losses() if among is None else among)], parameters or {}
+    return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})
