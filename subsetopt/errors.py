@@ -8,19 +8,59 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The data or a parameter cannot be used. The message names the cause."""
+    """The data or a parameter cannot be used. The message names the cause.
+
+    Parameters
+    ----------
+    message : str
+    advice, option_advice : str
+        The way out in Python, and at the command line if it differs there.
+
+    Examples
+    --------
+    >>> error = InputError("'id' looks like an identifier.", "Exclude it.", "Leave it out with --exclude.")
+    >>> print(error)
+    'id' looks like an identifier. Exclude it.
+    >>> error.at_command_line
+    "'id' looks like an identifier. Leave it out with --exclude."
+    """
+
+    def __init__(self, message: str, advice: str = "", option_advice: str = "") -> None:
+        super().__init__(f"{message} {advice}" if advice else message)
+        self.at_command_line = f"{message} {option_advice}" if option_advice else str(self)
 
 
 class InfeasibleError(InputError):
-    """No model satisfies the constraints."""
+    """No model satisfies the constraints.
+
+    Examples
+    --------
+    >>> issubclass(InfeasibleError, InputError)
+    True
+    """
 
 
 class SeparationError(InputError):
-    """Some features split the classes, so the logistic loss has no minimum."""
+    """Some features split the classes, so the logistic loss has no minimum.
+
+    Examples
+    --------
+    >>> from subsetopt import BestSubsetClassifier
+    >>> BestSubsetClassifier(k=1).fit([[0], [1], [2], [3]], ["no", "no", "yes", "yes"])  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    subsetopt.errors.SeparationError: Perfect separation: 'x0' can split the classes...
+    """
 
 
 class GapWarning(UserWarning):
-    """A solve ended without proving its answer optimal."""
+    """A solve ended without proving its answer optimal.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", GapWarning)  # accept nothing but a proof
+    """
 
 
 def check_number(name: str, value: Any, low: float = 0.0, high: float = math.inf, *, strict: bool = False) -> float:

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import column_or_1d
 
-from subsetopt.core.loss_problem import LossProblem
-from subsetopt.core.losses import Loss
 from subsetopt.core.problem import Problem
+from subsetopt.core.rowwise import Rowwise
+from subsetopt.core.source import Source
+from subsetopt.core.squares import Squares
 from subsetopt.data.encoding import Encoding, encode
-from subsetopt.errors import InputError, check_choice, check_number, listing
+from subsetopt.data.rows import check_target, check_weights
+from subsetopt.errors import InputError, check_number, listing
+from subsetopt.losses.base import Loss
+from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, Table, as_support, indices
 from subsetopt.numerics.columns import Scaling
 from subsetopt.numerics.columns import standardize as standardized
-from subsetopt.numerics.precise import Source
+
+SQUARED = Squared()
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,12 @@ class Design:
     """What is needed to put a solver's answer into the user's names and units.
 
     Solvers count a declared group as one feature; `group_of` maps the table's features to theirs.
+
+    Examples
+    --------
+    >>> design, problem = prepare([[0.0, 1.0], [1.0, 0.0], [2.0, 4.0]], [0.0, 1.0, 5.0])
+    >>> design.names((1,))
+    ('x1',)
     """
 
     encoding: Encoding
@@ -37,12 +47,8 @@ class Design:
     observations: float  # the n of criteria: the total weight if weights are counts, and else the number of rows
     total_weight: float
     weighting: str  # "none", "counts" or "relative"
-    least_squares: bool = True
-
-    @property
-    def unit(self) -> float:
-        """The objective, in the user's terms, of a value of 1 in the problem's."""
-        return self.target_length**2 / 2 if self.least_squares else self.target_length
+    loss: Loss
+    unit: float  # the objective, in the user's terms, of a value of 1 in the problem's
 
     def mask(self, support: Support) -> Bools:
         """The table's features that a solver's support stands for."""
@@ -85,7 +91,7 @@ def prepare(
     groups: Any = None,
     fit_intercept: bool = True,
     standardize: bool = True,
-    loss: Loss | None = None,
+    loss: Loss = SQUARED,
     counted: bool = True,
 ) -> tuple[Design, Problem]:
     """Check, encode and standardise the data. Rows of zero weight are left out. `counted`: weights repeat rows."""
@@ -97,6 +103,7 @@ def prepare(
     if not weights.all():
         kept = np.flatnonzero(weights)
         matrix, target, weights = matrix[kept], target[kept], weights[kept]
+    loss.check(target)
     total = float(weights.sum())
     weighting = "none" if (weights == 1).all() else "counts" if counted else "relative"
     observations, weights = total if counted else float(len(weights)), weights / total
@@ -105,19 +112,24 @@ def prepare(
         response, target_scaling = standardized(target[:, None], weights, fit_intercept)
     _check_range(matrix, scaling, lambda column: f"Column {encoding.column_name(column)!r}")
     _check_range(target[:, None], target_scaling, lambda _: "y")
-    length = float(target_scaling.length[0]) or 1.0
-    centre = float(target_scaling.centre[0] + target_scaling.drift[0])
-    design = Design(encoding, _number_groups(encoding, groups), scaling, centre, length, observations, total, weighting)
-    included, excluded = design.locate(include, "include"), design.locate(exclude, "exclude")
-    if both := set(included) & set(excluded):
-        raise InputError(f"{listing(design.names(as_support(both)))} cannot be both included and excluded.")
-    allowed = np.ones(design.group_of.max() + 1, dtype=bool)
+    length, centre = 1.0, 0.0
+    if loss.in_units_of_y:
+        length, centre = (
+            float(target_scaling.length[0]) or 1.0,
+            float(target_scaling.centre[0] + target_scaling.drift[0]),
+        )
+    group_of = _number_groups(encoding, groups)
+    included, excluded = (
+        as_support(group_of[encoding.locate(*own)]) for own in ((include, "include"), (exclude, "exclude"))
+    )
+    allowed = np.ones(group_of.max() + 1, dtype=bool)
     allowed[list(excluded)] = False
     scale = scaling.deviation if standardize else 1.0
-    problem = Problem(
+    problem = (Squares if loss.quadratic else Rowwise)(
+        loss=loss,
         X=columns,
         y=response.take(indices([0]))[0],
-        owner=design.group_of[encoding.feature_of],
+        owner=group_of[encoding.feature_of],
         norms=(scaling.length > 0) * 1.0,
         scale=np.divide(scale, scaling.length, out=np.zeros(columns.count), where=scaling.length > 0),
         resolution=np.concatenate((scaling.resolution, target_scaling.resolution)),
@@ -126,72 +138,14 @@ def prepare(
         source=Source(matrix, np.arange(columns.count), scaling, target, centre, length),
         include=included,
         ridge=ridge,
-        unit=design.unit,
+        length=length,
         centred=bool(fit_intercept),
         observations=observations,
     )
-    return (design, problem) if loss is None else _with_loss(design, problem, loss, target)
-
-
-def _with_loss(design: Design, problem: Problem, loss: Loss, labels: Floats) -> tuple[Design, Problem]:
-    """Labels stay -1 and 1. A robust loss keeps the standardised y, and is linear in its unit."""
-    design = replace(design, least_squares=False)
-    if loss.classifies:
-        design = replace(design, target_centre=0.0, target_length=1.0)
-        problem = replace(problem, source=replace(problem.source, target_centre=0.0, target_length=1.0))
-    shared = {field.name: getattr(problem, field.name) for field in fields(Problem)}
-    shared |= {"unit": design.unit, "ridge": problem.ridge * design.target_length / 2}
-    return design, LossProblem(
-        **shared, loss=loss, target=labels if loss.classifies else problem.y / problem.root_weights
-    )
-
-
-def as_vector(y: Any, rows: int) -> Any:
-    if y is None:
-        raise InputError("This method requires y to be passed, but the target y is None.")
-    values = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(np.asarray(y), warn=True)
-    if len(values) != rows:
-        raise InputError(f"X has {rows} rows but y has {len(values)}: inconsistent numbers of samples.")
-    return values
-
-
-def check_target(y: Any, rows: int) -> Floats:
-    values = as_vector(y, rows)
-    if values.dtype.kind in "cmM":
-        raise InputError(f"y must hold real numbers, not {values.dtype}. Complex data not supported.")
-    try:
-        target = values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"y must hold numbers: {error}. For two classes use a classifier, or --loss logistic."
-        ) from error
-    if not np.isfinite(target).all():
-        row = int(np.isfinite(target).argmin())
-        kind = "NaN" if np.isnan(target[row]) else "infinity"
-        raise InputError(f"y has {kind} in row {row}. Drop or fill in such rows first.")
-    return target
-
-
-def check_weights(sample_weight: Any, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    weights = np.full(rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
-    if not (usable := np.isfinite(weights) & (weights >= 0)).all():
-        row = int(usable.argmin())
-        raise InputError(f"sample_weight must be finite and not negative, but row {row} has {weights[row]}.")
-    if not weights.any():
-        raise InputError("Every sample_weight is zero, so no row is left to fit.")
-    return weights
-
-
-def are_counts(weights: Floats, kind: str = "auto") -> bool:
-    """Do these weights stand for repeated rows? Unless the user says, they do if all are whole numbers."""
-    if check_choice("weight_kind", kind, ("auto", "counts", "relative")) == "auto":
-        return bool((weights == np.round(weights)).all())
-    return kind == "counts"
+    design = Design(encoding, group_of, scaling, centre, length, observations, total, weighting, loss, problem.unit)
+    if both := set(included) & set(excluded):
+        raise InputError(f"{listing(design.names(as_support(both)))} cannot be both included and excluded.")
+    return design, problem
 
 
 def _check_range(matrix: Any, scaling: Scaling, describe: Any) -> None:

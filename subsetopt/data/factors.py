@@ -22,8 +22,9 @@ def _as_text(values: pd.Series, name: str) -> pd.Series:
 def _within_limit(levels: tuple[str, ...], name: str) -> tuple[str, ...]:
     if len(levels) > MAX_LEVELS:
         raise InputError(
-            f"Column {name!r} has {len(levels):,} levels, past the limit of {MAX_LEVELS:,} for a factor. "
-            "Exclude it, or merge its rare levels."
+            f"Column {name!r} has {len(levels):,} levels, past the limit of {MAX_LEVELS:,} for a factor.",
+            "Exclude it, or merge its rare levels.",
+            "Leave it out with --exclude, or merge its rare levels.",
         )
     return levels
 
@@ -41,19 +42,23 @@ def levels_of(values: pd.Series, name: str, skip_missing: bool = False) -> tuple
     first = f"row {text.index[0]} has {text.iloc[0]!r}"
     if values.dtype.kind in "mM" or (len(distinct) > FEW_LEVELS and distinct.str.fullmatch(_DATE).all()):
         raise InputError(
-            f"Column {name!r} holds dates ({first}), and each would become a level. "
-            "Exclude it, or turn it into a number such as days since the start."
+            f"Column {name!r} holds dates ({first}), and each would become a level.",
+            "Exclude it, or turn it into a number such as days since the start.",
+            "Leave it out with --exclude, or turn it into a number such as days since the start.",
         )
     words = pd.to_numeric(text, errors="coerce").isna()
     if words.any() and text[~words].nunique() > max(1, text[words].nunique()) and words.mean() < 0.5:
         raise InputError(
-            f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}. "
-            "Correct or empty that cell, exclude the column, or declare it categorical."
+            f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}.",
+            "Correct or empty that cell, exclude the column, or declare it categorical.",
+            "Correct or empty that cell, leave the column out with --exclude, or name it with --factor.",
         )
     if len(distinct) > max(FEW_LEVELS, len(text) / 2) or len(distinct) == len(values) > 3:
         raise InputError(
             f"Column {name!r} looks like an identifier: {len(distinct)} different values in {len(text)} rows "
-            f"({first}). Exclude it, or declare it categorical if each value really is a level."
+            f"({first}).",
+            "Exclude it, or declare it categorical if each value really is a level.",
+            "Leave it out with --exclude, or name it with --factor if each value really is a level.",
         )
     return _within_limit(tuple(sorted(distinct)), name)
 

@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.data.design import check_weights
 from subsetopt.data.encoding import Encoding, Fill, as_frame, encode
+from subsetopt.data.rows import check_weights
 from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Table
 
@@ -30,12 +30,22 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
     A two-valued column is not squared. Factors of more than two levels, constant columns and those
     named in `exclude` pass through and enter no product.
 
+    Parameters
+    ----------
+    exclude : names, indices or a boolean mask
+
     Attributes
     ----------
     terms_ : dict from each new column's name to the names of its two parts
     centres_ : dict from each part's name to its mean
     levels_ : dict from the name of each part that is a factor to its two levels, coded 0 and 1
     fills_ : dict from a part's name to what stands in for its missing values; empty, unless loaded with a model
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"dose": [1, 2, 3], "treated": [0, 1, 1]})
+    >>> QuadraticTerms().fit_transform(table).columns.tolist()
+    ['dose', 'treated', 'dose^2', 'dose:treated']
     """
 
     def __init__(self, exclude: Any = None) -> None:

@@ -6,15 +6,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from subsetopt.data.cells import Cells
-from subsetopt.data.names import key
-from subsetopt.data.numbers import is_number, telling_cell
-from subsetopt.data.reading import Reading
-from subsetopt.data.runs import rows_near_run_sum
+from subsetopt.data.reader.cells import Cells
+from subsetopt.data.reader.names import key
+from subsetopt.data.reader.numbers import is_number, telling_cell
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.runs import rows_near_run_sum
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints
 
@@ -27,7 +27,7 @@ FAR_BEYOND = 2.5  # more than the last step of a series that doubles, which is a
 SHARP = 0.01  # a match to within this many standard deviations is seldom chance
 _TOTAL = re.compile(r"\b(grand |sub-?)?(totals?|sum|summe|mean|average)\b:?")
 # Values alone do not give these away, since an ordinary row may well tie with the least or the greatest.
-_STATISTICS: dict[str, Callable[[Floats], float]] = {
+_STATISTICS: dict[str, Callable[[Floats], Any]] = {
     **dict.fromkeys(("min", "minimum"), np.min),
     **dict.fromkeys(("max", "maximum"), np.max),
     **dict.fromkeys(("sd", "std", "stdev", "standard deviation"), lambda values: np.std(values, ddof=1)),

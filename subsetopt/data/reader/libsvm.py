@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from subsetopt.data import limits
-from subsetopt.data.cells import Cells
-from subsetopt.data.reading import Reading
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.cells import Cells
+from subsetopt.data.reader.reading import Reading
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Ints
 

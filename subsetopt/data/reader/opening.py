@@ -9,17 +9,17 @@ from typing import Any
 
 import pandas as pd
 
-from subsetopt.data.delimited import read_delimited
-from subsetopt.data.libsvm import SparseTable, read_libsvm
-from subsetopt.data.lookalikes import lookalike_notices
-from subsetopt.data.names import match, match_all
-from subsetopt.data.numbers import MARKS
-from subsetopt.data.plain import read_plain
-from subsetopt.data.reading import Reading
-from subsetopt.data.source import ZIP, read_bytes
-from subsetopt.data.table import Table
-from subsetopt.data.typed import read_typed
-from subsetopt.data.workbook import read_workbook
+from subsetopt.data.reader.delimited import read_delimited
+from subsetopt.data.reader.libsvm import SparseTable, read_libsvm
+from subsetopt.data.reader.lookalikes import lookalike_notices
+from subsetopt.data.reader.names import match, match_all
+from subsetopt.data.reader.numbers import MARKS
+from subsetopt.data.reader.plain import read_plain
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.source import ZIP, read_bytes
+from subsetopt.data.reader.table import Table
+from subsetopt.data.reader.typed import read_typed
+from subsetopt.data.reader.workbook import read_workbook
 from subsetopt.errors import InputError, check_choice
 
 OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
@@ -65,6 +65,7 @@ def read_table(
 
     Parameters
     ----------
+    path : str or path
     target : str or None
         A column that the table must have. It tells the header and the sheet where they are in doubt.
     exclude : names

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from subsetopt.data.names import tidy
-from subsetopt.data.numbers import numbers
-from subsetopt.data.reading import MISSING_AMONG_NUMBERS, Reading
+from subsetopt.data.reader.names import tidy
+from subsetopt.data.reader.numbers import numbers
+from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.numerics.arrays import Floats
 
 _SPACES = " \t\n\r\xa0\u2009\u202f\u3000\ufeff\u200b"

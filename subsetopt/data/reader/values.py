@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subsetopt.data.cells import Cells, spell
-from subsetopt.data.numbers import number, telling_cell
-from subsetopt.data.reading import Reading
+from subsetopt.data.reader.cells import Cells, spell
+from subsetopt.data.reader.numbers import number, telling_cell
+from subsetopt.data.reader.reading import Reading
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints
 

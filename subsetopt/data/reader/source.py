@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from subsetopt.data import limits
+from subsetopt.data.reader import limits
 from subsetopt.errors import InputError, listing
 
 ZIP = b"PK\x03\x04"

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from subsetopt.data.cells import Cells
-from subsetopt.data.names import ROW_LABELS, check_names
-from subsetopt.data.reading import Reading
-from subsetopt.data.totals import count_data_rows
-from subsetopt.data.values import Converter
+from subsetopt.data.reader.cells import Cells
+from subsetopt.data.reader.names import ROW_LABELS, check_names
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.totals import count_data_rows
+from subsetopt.data.reader.values import Converter
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints, indices
 

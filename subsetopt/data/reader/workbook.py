@@ -8,11 +8,11 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from subsetopt.data import limits
-from subsetopt.data.header import Line, Row, filled, found_in, take_head
-from subsetopt.data.layout import lay_out
-from subsetopt.data.reading import Reading
-from subsetopt.data.table import Table
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.header import Line, Row, filled, found_in, take_head
+from subsetopt.data.reader.layout import lay_out
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.table import Table
 from subsetopt.errors import InputError, listing
 
 

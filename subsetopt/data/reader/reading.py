@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from subsetopt.data.names import key
+from subsetopt.data.reader.names import key
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "<NA>")  # "None" is a level like any other
 MISSING_AMONG_NUMBERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-", "\u2013", "\u2014", "?")  # in any case

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from subsetopt.data import limits
-from subsetopt.data.cells import Cells, as_text, spell
-from subsetopt.data.header import Line, Row, filled, find_header, holds_numbers, is_word, names_in, take_head
-from subsetopt.data.names import numbered
-from subsetopt.data.reading import Reading
-from subsetopt.data.table import Table, assemble
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.cells import Cells, as_text, spell
+from subsetopt.data.reader.header import Line, Row, filled, find_header, holds_numbers, is_word, names_in, take_head
+from subsetopt.data.reader.names import numbered
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.table import Table, assemble
 from subsetopt.errors import InputError
 
 BATCH = 200_000  # cells that are held as Python objects at a time

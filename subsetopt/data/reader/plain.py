@@ -11,14 +11,14 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from subsetopt.data import limits
-from subsetopt.data.cells import Cells
-from subsetopt.data.header import found_in, is_word, names_in
-from subsetopt.data.names import numbered
-from subsetopt.data.numbers import plain_numbers
-from subsetopt.data.reading import Reading
-from subsetopt.data.source import decode
-from subsetopt.data.table import Table, assemble
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.cells import Cells
+from subsetopt.data.reader.header import found_in, is_word, names_in
+from subsetopt.data.reader.names import numbered
+from subsetopt.data.reader.numbers import plain_numbers
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.source import decode
+from subsetopt.data.reader.table import Table, assemble
 from subsetopt.numerics.arrays import Floats
 
 BLOCK = 1 << 18  # bytes that are parsed at a time, which stay in the processor's cache

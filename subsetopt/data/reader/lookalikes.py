@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from subsetopt.data.reading import MISSING_AMONG_NUMBERS
+from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS
 
 
 def lookalike_notices(frame: pd.DataFrame, na: tuple[str, ...] | None) -> Iterator[str]:

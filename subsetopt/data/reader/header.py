@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from subsetopt.data.cells import spell
-from subsetopt.data.names import key, tidy
-from subsetopt.data.numbers import is_number, number
-from subsetopt.data.reading import Reading
+from subsetopt.data.reader.cells import spell
+from subsetopt.data.reader.names import key, tidy
+from subsetopt.data.reader.numbers import is_number, number
+from subsetopt.data.reader.reading import Reading
 from subsetopt.errors import InputError
 
 HEAD_ROWS = 50  # filled rows in which the header is looked for

@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
-from subsetopt.data import limits
-from subsetopt.data.header import Line, Row, filled, found_in, take_head
-from subsetopt.data.layout import lay_out
-from subsetopt.data.numbers import is_number
-from subsetopt.data.reading import Reading
-from subsetopt.data.source import decode
-from subsetopt.data.table import Table
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.header import Line, Row, filled, found_in, take_head
+from subsetopt.data.reader.layout import lay_out
+from subsetopt.data.reader.numbers import is_number
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.source import decode
+from subsetopt.data.reader.table import Table
 from subsetopt.errors import InputError
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # where two fit alike, the later is more likely to be part of a cell

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from subsetopt.data import limits
-from subsetopt.data.cells import Cells, as_text, spell
 from subsetopt.data.encoding import as_frame
-from subsetopt.data.names import check_names, tidy
-from subsetopt.data.reading import Reading
-from subsetopt.data.source import decode
-from subsetopt.data.table import Table, assemble
+from subsetopt.data.reader import limits
+from subsetopt.data.reader.cells import Cells, as_text, spell
+from subsetopt.data.reader.names import check_names, tidy
+from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.source import decode
+from subsetopt.data.reader.table import Table, assemble
 from subsetopt.errors import InputError
 
 XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
