@@ -3,48 +3,66 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
-from subsetopt.core.problem import COMPRESS_LIMIT
+from subsetopt.core.progress import Progress
 from subsetopt.core.solution import Solution
+from subsetopt.core.squares import COMPRESS_LIMIT
+from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
-from subsetopt.estimators.base import Sample
-from subsetopt.estimators.path import Path
-from subsetopt.estimators.subset import ExactSubset, certified, coverage, for_search, refuse_separation
+from subsetopt.exact.certified import certified, coverage, for_search, refuse_separation
 from subsetopt.exact.criteria import Criterion
+from subsetopt.exact.solve import Answer, BySize
 from subsetopt.numerics.arrays import as_support
 from subsetopt.search.expand import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
-from subsetopt.selection.runs import Sweep, fit_path
+from subsetopt.search.settings import Settings
 
 ROW_EFFORT = 0.25  # of one task, for the best subset of every size: enough for tables of twenty features or so
 
 
-class CriterionProof:
+@dataclass(frozen=True)
+class ByCriterion:
+    """The subset with the best criterion, among those of these sizes or, if `unlimited`, of any size.
+
+    The answer has a row for each of the sizes, which run on without a hole from that of the included features.
+    """
+
+    criterion: Criterion
+    sizes: Sequence[int]
+    unlimited: bool
+
+    def answer(self, sample: Sample, settings: Settings) -> Answer:
+        return _CriterionProof(self, sample, settings).run()
+
+
+class _CriterionProof:
     """One search for the best score. The best subsets of each size are looked for afterwards, and briefly."""
 
-    def __init__(self, sweep: Sweep, sample: Sample, criterion: Criterion) -> None:
-        assert isinstance(sweep.estimator, ExactSubset)
-        self.sweep, self.sample, self.criterion, self.estimator = sweep, sample, criterion, sweep.estimator
-        self.sizes = self.estimator._path_sizes(sample, sweep.values)
-        self.problem, self.settings = for_search(sample), self.estimator._settings(sample, self.sizes)
-        question = f"{criterion.name} {criterion.price!r} {criterion.rows!r}"
-        self.settings = replace(self.settings, fingerprint=f"{self.settings.fingerprint} {question}")
-        self.pricing, self.constraints = criterion.pricing, self.settings.constraints
-        self.unlimited = self.estimator.k is None and sweep.values is None
+    def __init__(self, question: ByCriterion, sample: Sample, settings: Settings) -> None:
+        self.sample, self.problem, self.criterion = sample, for_search(sample), question.criterion
+        criterion, self.sizes, self.unlimited = question.criterion, question.sizes, question.unlimited
+        fingerprint = f"{settings.fingerprint} {criterion.name} {criterion.price:.12g} {criterion.rows:.12g}"
+        self.settings = replace(settings, fingerprint=fingerprint)
+        self.pricing, self.constraints = criterion.pricing, settings.constraints
         self.largest = int(self.problem.allowed.sum()) if self.unlimited else self.sizes[-1]
         self.included_rank = self.problem.refit(self.problem.include).rank
+
+    def _describe(self, _: int, best: float, bound: float) -> str:
+        criterion = self.criterion
+        return f"best {criterion.name} {criterion.of_price(best):.8g}  bound {criterion.of_price(bound):.8g}"
 
     def _score(self, row: Solution) -> float:
         return float(self.pricing.score(row.loss, len(row.support), row.parameters))
 
     def _row(self, outcome: Outcome, gap_tol: float) -> Solution:
         outcome = replace(outcome, solver=self.settings.solver, constrained=self.constraints is not None)
-        return certified(self.sample, self.problem, outcome, gap_tol, {"k": len(outcome.support)} | self.sweep.setting)
+        return certified(self.sample, self.problem, outcome, gap_tol, {"k": len(outcome.support)})
 
     def _search(self) -> Outcome:
         """The best subset if there were no constraints. Where it separates the classes, only smaller sizes count."""
@@ -54,7 +72,8 @@ class CriterionProof:
             reach = base
             while reach < self.largest and not (self.unlimited and out_of_reach(problem, reach + 1, SURVEY_SCANS)):
                 reach += 1
-            (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock)
+            progress = Progress(clock, self._describe, self.settings.verbose)
+            (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock, progress)
             try:
                 refuse_separation(self.sample, self._row(outcome, 0.0))
             except SeparationError as error:
@@ -70,9 +89,8 @@ class CriterionProof:
 
     def _rows(self, winner_size: int) -> dict[int, Solution]:
         sizes = range(self.sizes[0], min(max(self.sizes[-1], winner_size), self.largest) + 1)
-        brief = {"max_tasks": 1, "effort": ROW_EFFORT, "checkpoint": None, "verbose": False}
-        path = fit_path(self.sweep._replace(values=sizes), self.sample, **brief)
-        return {row.setting["k"]: row for row in path.solutions}
+        brief = replace(self.settings, max_tasks=1, effort=ROW_EFFORT, checkpoint=None, verbose=False)
+        return {row.setting["k"]: row for row in BySize(sizes).answer(self.sample, brief).solutions}
 
     def _bound_of_rows(self, rows: dict[int, Solution]) -> float:
         """Under constraints: from each size's own bound, and the fewest parameters that a subset of it can have."""
@@ -100,7 +118,7 @@ class CriterionProof:
         proof = self._row(outcome, 1e3 * self.settings.gap_tol).certificate
         return replace(row, certificate=replace(proof, covers=covers)) if proof and proof.proved else row
 
-    def run(self) -> tuple[Path, CriterionCertificate]:
+    def run(self) -> Answer:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints
         found = self._search()
         size, bound, rows = len(found.support), found.bound, self._rows(len(found.support))
@@ -129,5 +147,4 @@ class CriterionProof:
             seconds=sample.clock.elapsed,
             nodes=found.nodes,
         )
-        solutions = [rows[k] for k in sorted(rows)]
-        return Path(self.estimator._with(), sample.design, sample.classes, solutions), proof
+        return Answer([rows[k] for k in sorted(rows)], proof)

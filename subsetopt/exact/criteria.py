@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.pricing import BARRED, Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
@@ -22,6 +21,11 @@ EXACT = 1e-300  # stands for a loss of zero inside a logarithm
 TINY_CHARGE = 1e-280  # far below any loss that is not zero
 LARGEST_LOG = 200.0  # of a factor on the loss; a subset with such a price cannot win unless it fits exactly
 CRITERIA = (*LIKELIHOOD, "cp", "fpe", "adjusted_r2", "press")
+
+
+def sign_of(name: str) -> float:
+    """Times the criterion, lower is better."""
+    return -1.0 if name == "adjusted_r2" else 1.0
 
 
 def _smoother(problem: Problem, solution: Solution) -> Floats:
@@ -43,11 +47,11 @@ class Criterion:
         self.wide = int(problem.allowed[problem.owner].sum()) + problem.centred >= len(problem.root_weights)
         # With so many columns, a model near saturation fits noise well enough to win under any price.
         self.most_parameters = len(problem.root_weights) / 2 if self.wide else np.inf
-        self.loss = problem.loss.name if isinstance(problem, LossProblem) else "squared"
-        self.sign = -1.0 if name == "adjusted_r2" else 1.0  # times the criterion, lower is better
-        self.logarithmic = name in LIKELIHOOD and self.loss != "logistic"
-        if self.loss == "hinge" or (self.loss != "squared" and name not in LIKELIHOOD):
-            raise InputError(f"{name} is undefined for the {self.loss} loss. Use by='cv'.")
+        self.sign = sign_of(name)
+        likelihood = problem.loss.likelihood(problem.target, problem.weights)
+        if likelihood is None or not (problem.loss.quadratic or name in LIKELIHOOD):
+            raise InputError(f"{name} is undefined for the {problem.loss.name} loss. Use by='cv'.")
+        self.likelihood, self.logarithmic = likelihood, name in LIKELIHOOD and likelihood.fits_scale
         if self.rows <= 2:
             raise InputError(f"{name} is undefined for n = {self.rows:g}: it needs more than 2 observations.")
         if self.wide and name not in ("ebic", "gic", "press"):
@@ -103,17 +107,16 @@ class Criterion:
             offset, slope = 0 * count - 1, (rows - problem.centred) / spare
         else:
             count = count + self.logarithmic  # the scale of the noise is fitted too
-            slope, offset = (1 if self.loss == "squared" else 2) * rows, self.price * count
+            slope, offset = self.likelihood.slope * rows, self.price * count + self.likelihood.constant * rows
             if self.logarithmic:
-                scale = problem.unit * (4 * np.pi if self.loss == "squared" else 2)
-                offset = offset + slope * (1 + np.log(scale) - self._log_weight)
+                offset = offset + slope * (np.log(problem.unit) - self._log_weight)
             if name == "aicc":
                 offset = offset + 2 * count * (count + 1) / (spare - 1 - self.logarithmic)
         return np.where(defined, offset, np.inf), np.where(defined, slope, 1.0)
 
     def parameters(self, solution: Solution) -> float:
         """With a ridge, the effective number."""
-        shrunk = solution.ridge > 0 and self.loss == "squared"
+        shrunk = solution.ridge > 0 and self.problem.loss.quadratic
         return (
             min(solution.parameters, float(_smoother(self.problem, solution).sum())) if shrunk else solution.parameters
         )
@@ -130,6 +133,11 @@ class Criterion:
         loss = np.log(max(solution.loss, EXACT)) if self.logarithmic else solution.loss
         score = float(offset + self._size_offset(len(solution.support)) + slope * loss)
         return self.sign * score if score < np.inf else np.nan
+
+    @property
+    def has_pricing(self) -> bool:
+        """Does a subset's score follow from its loss, its size and its rank alone?"""
+        return self.name != "press" and self.problem.ridge == 0
 
     @cached_property
     def pricing(self) -> Pricing:

@@ -1,17 +1,52 @@
-"""Which solver and backend can take a problem."""
+"""The router: what each solver needs, and which one takes a problem."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from subsetopt.constraints.rows import Constraints
-from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.certificate import Outcome
 from subsetopt.core.problem import Problem
-from subsetopt.errors import InputError
+from subsetopt.data.sample import Sample
+from subsetopt.errors import InputError, check_choice
+from subsetopt.exact.certified import compressed, for_search
+from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
 from subsetopt.mio.trust import well_conditioned
+from subsetopt.search import native
+from subsetopt.search.settings import Settings
 
-SOLVERS = ("auto", "native", "big_m", "sos1", "perspective", "cutting_plane")
+
+class Needs(NamedTuple):
+    families: tuple[str, ...]  # of the losses that the solver takes
+    takes_constraints: bool = True
+    runs_on_highs: bool = True
+
+
+SOLVERS = {
+    "native": Needs((QUADRATIC, SMOOTH), takes_constraints=False),
+    "big_m": Needs((QUADRATIC, PIECEWISE_LINEAR)),
+    "sos1": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
+    "perspective": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
+    "cutting_plane": Needs((QUADRATIC, SMOOTH, PIECEWISE_LINEAR)),
+}
 PAIRS = "big_m and cutting_plane run on 'highs' and 'scip'; sos1 and perspective run on 'scip'."
+
+
+def _obstacle(solver: str, problem: Problem, backend: str, constraints: Constraints | None) -> str | None:
+    """Why this solver cannot take the problem."""
+    needs, loss = SOLVERS[solver], problem.loss
+    who = "The native search" if solver == "native" else solver
+    if constraints is not None and not needs.takes_constraints:
+        return f"{who} does not take side constraints. Use solver='auto' or a MIP solver: {PAIRS}"
+    if backend == "highs" and not needs.runs_on_highs:
+        return f"HiGHS has no SOS or cone constraints, so it cannot run {solver}. {PAIRS}"
+    if loss.family not in needs.families:
+        able = " or ".join(repr(name) for name, own in SOLVERS.items() if loss.family in own.families)
+        return f"{who} does not take the {loss.name} loss. Use solver={able}."
+    return None
 
 
 def _bounded(problem: Problem) -> bool:
@@ -19,44 +54,53 @@ def _bounded(problem: Problem) -> bool:
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
     if problem.ridges[columns].min(initial=1) > 1e-7:
         return True
-    if problem.ridge > 0 and isinstance(problem, LossProblem):
+    if problem.ridge > 0 and not problem.loss.quadratic:
         return False
-    if len(columns) >= min(problem.X.rows, 500) or (isinstance(problem, LossProblem) and problem.loss.classifies):
+    if len(columns) >= min(problem.X.rows, 500) or problem.loss.classifies:
         return False
     return bool(np.linalg.eigvalsh(problem.X.gram(columns, columns)).min(initial=1) > 1e-6)
 
 
 def explicit_solver(problem: Problem, backend: str) -> str:
     """The formulation with coefficients that suits the problem, or cutting planes where there is none."""
-    if isinstance(problem, LossProblem) and problem.loss.name == "logistic":
+    for solver in ("big_m", "sos1") if _bounded(problem) else ("sos1",):
+        if not _obstacle(solver, problem, backend, None):
+            return solver
+    return "cutting_plane"
+
+
+def _best_solver(problem: Problem, backend: str, constraints: Constraints | None) -> str:
+    if backend == "auto" and not _obstacle("native", problem, backend, constraints):
+        return "native"
+    on_coefficients = constraints is not None and len(constraints.coefficients) > 0
+    if not on_coefficients and (problem.ridge > 0 or problem.loss.quadratic):
         return "cutting_plane"
-    return "big_m" if _bounded(problem) else "cutting_plane" if backend == "highs" else "sos1"
+    solver = explicit_solver(problem, backend)
+    proves_nothing = solver == "sos1" and not well_conditioned(problem, problem.features)
+    return "cutting_plane" if proves_nothing else solver
 
 
 def choose_route(problem: Problem, solver: str, backend: str, constraints: Constraints | None) -> tuple[str, str]:
     """Resolve "auto", and refuse a pair that cannot work."""
-    loss = problem.loss.name if isinstance(problem, LossProblem) else "squared"
-    on_coefficients = constraints is not None and len(constraints.coefficients) > 0
     if not isinstance(backend, str):
         raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {backend!r}.")
-    if on_coefficients and loss != "squared":
+    if constraints is not None and len(constraints.coefficients) and not problem.loss.quadratic:
         raise InputError("Constraints on coefficients need the squared loss. Those on the selection take any.")
-    if solver == "auto":
-        if constraints is None and backend == "auto" and loss in ("squared", "logistic"):
-            solver = "native"
-        elif loss == "logistic" or (not on_coefficients and (problem.ridge > 0 or loss == "squared")):
-            solver = "cutting_plane"
-        else:
-            solver = explicit_solver(problem, backend)
-            if solver == "sos1" and not well_conditioned(problem, problem.features):  # it could prove nothing
-                solver = "cutting_plane"
+    if check_choice("solver", solver, ("auto", *SOLVERS)) == "auto":
+        solver = _best_solver(problem, backend, constraints)
+    if obstacle := _obstacle(solver, problem, backend, constraints):
+        raise InputError(obstacle)
     if solver == "native":
-        if constraints is not None or loss not in ("squared", "logistic"):
-            cause = "side constraints" if constraints is not None else f"the {loss} loss"
-            raise InputError(f"The native search does not take {cause}. Use solver='auto' or a MIP solver: {PAIRS}")
         return solver, "auto"
-    if backend == "highs" and solver in ("sos1", "perspective"):
-        raise InputError(f"HiGHS has no SOS or cone constraints, so it cannot run {solver}. {PAIRS}")
-    if loss == "logistic" and solver != "cutting_plane":
-        raise InputError(f"{solver} cannot state the logistic loss. Use solver='native' or 'cutting_plane'.")
     return solver, "scip" if backend == "auto" else backend
+
+
+def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tuple[Problem, list[Outcome]]:
+    """The chosen solver's outcome for each size, and the form of the problem that it was given."""
+    if settings.solver == "native":
+        problem = for_search(sample)
+        return problem, native.solve(problem, sizes, settings, sample.clock)
+    from subsetopt.mio.solve import solve  # Pyomo takes a second to load
+
+    problem = compressed(sample)
+    return problem, solve(problem, sizes, settings, sample.clock)

@@ -1,0 +1,93 @@
+"""The one certified solve. Estimators, `Tuned`, `certify` and `compare` all put their question to it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+from subsetopt.core.certificate import CriterionCertificate
+from subsetopt.core.pricing import Pricing
+from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
+from subsetopt.errors import GapWarning, SeparationError
+from subsetopt.exact.certified import certified, for_search, refuse_separation
+from subsetopt.exact.routes import run_solver
+from subsetopt.search.priced import solve_priced
+from subsetopt.search.settings import Settings
+from subsetopt.search.subgradient import boolean_relaxation
+
+
+class Answer(NamedTuple):
+    solutions: list[Solution]  # each with its certificate
+    criterion: CriterionCertificate | None = None
+
+
+class Question(Protocol):
+    """What a subset scores, and which ones are wanted."""
+
+    def answer(self, sample: Sample, settings: Settings) -> Answer: ...
+
+
+def solve(sample: Sample, question: Question, settings: Settings) -> Answer:
+    """Answer within the sample's time. Ctrl-C ends that time, so it too leaves models with valid gaps."""
+    with sample.clock.trapping():
+        return question.answer(sample, settings)
+
+
+@dataclass(frozen=True)
+class BySize:
+    """The best subset of at most k features, for each of these rising sizes."""
+
+    sizes: Sequence[int]
+
+    def answer(self, sample: Sample, settings: Settings) -> Answer:
+        problem, outcomes = run_solver(sample, self.sizes, settings)
+        solutions: list[Solution] = []
+        for outcome in outcomes:
+            outcome = replace(outcome, constrained=settings.constraints is not None)
+            solution = certified(sample, problem, outcome, settings.gap_tol, {"k": outcome.k})
+            try:
+                refuse_separation(sample, solution)
+            except SeparationError as error:
+                if not solutions:
+                    raise
+                warnings.warn(f"The path ends before k={outcome.k}. {error}", GapWarning, stacklevel=6)
+                break
+            solutions.append(solution)
+        return Answer(solutions)
+
+
+@dataclass(frozen=True)
+class ByPrice:
+    """The best subset of any size, at each of these prices for a feature that is not included."""
+
+    alphas: Sequence[float]
+
+    def answer(self, sample: Sample, settings: Settings) -> Answer:
+        problem = for_search(sample)
+        pricings = [Pricing.per_feature(problem, alpha / problem.unit) for alpha in self.alphas]
+        outcomes = solve_priced(problem, pricings, int(problem.allowed.sum()), settings, sample.clock)
+        solutions = [
+            certified(sample, problem, outcome, settings.gap_tol, {"alpha": alpha}, alpha / problem.unit)
+            for alpha, outcome in zip(self.alphas, outcomes, strict=True)
+        ]
+        return Answer(solutions)
+
+
+@dataclass(frozen=True)
+class ByRelaxation:
+    """For each size, the Boolean relaxation's bound and the subset that rounding it gives."""
+
+    sizes: Sequence[int]
+    iterations: int
+    tolerance: float | None
+
+    def answer(self, sample: Sample, settings: Settings) -> Answer:
+        solutions = []
+        for position, k in enumerate(self.sizes):
+            clock = sample.clock.share(1 / (len(self.sizes) - position))
+            outcome = boolean_relaxation(sample.problem, k, self.iterations, self.tolerance, clock)
+            solutions.append(certified(sample, sample.problem, outcome, settings.gap_tol, {"k": k}))
+        return Answer(solutions)
