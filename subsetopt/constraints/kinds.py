@@ -56,26 +56,81 @@ class _Count(Constraint):
 
 
 class AtMost(_Count):
-    """At most `count` of these features are selected."""
+    """At most `count` of these features are selected.
+
+    Parameters
+    ----------
+    count : int
+    features : names or indices
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[AtMost(1, ["bmi", "bp"])]).fit(X, y).selected_
+    ['bmi', 's1', 's5']
+    """
 
     sides = (False, True)
 
 
 class AtLeast(_Count):
-    """At least `count` of these features are selected."""
+    """At least `count` of these features are selected.
+
+    Parameters
+    ----------
+    count : int
+    features : names or indices
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[AtLeast(1, ["age", "sex"])]).fit(X, y).selected_
+    ['sex', 'bmi', 's5']
+    """
 
     sides = (True, False)
 
 
 class Exactly(_Count):
-    """Exactly `count` of these features are selected."""
+    """Exactly `count` of these features are selected.
+
+    Parameters
+    ----------
+    count : int
+    features : names or indices
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[Exactly(2, ["s1", "s3", "s5"])]).fit(X, y).selected_
+    ['bmi', 's1', 's5']
+    """
 
     sides = (True, True)
 
 
 @dataclass(frozen=True)
 class Requires(Constraint):
-    """If `feature` is selected, so is each of `needs`."""
+    """If `feature` is selected, so is each of `needs`.
+
+    Parameters
+    ----------
+    feature, needs : names or indices
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[Requires("s5", "age")]).fit(X, y).selected_
+    ['age', 'bmi', 's5']
+    """
 
     feature: Any
     needs: Any
@@ -88,7 +143,17 @@ class Requires(Constraint):
 
 @dataclass(frozen=True)
 class Hierarchy(Constraint):
-    """Strong hierarchy: a term named "a:b", "a b" or "a*b" requires a and b, and "a^2" requires a."""
+    """Strong hierarchy: a term named "a:b", "a b" or "a*b" requires a and b, and "a^2" requires a.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> X["age:s5"] = X["s5"] + X["bmi"]
+    >>> BestSubset(k=3, constraints=[Hierarchy()]).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
 
     def rows(self, design: Design, problem: Problem) -> Iterator[Row]:
         names, found = set(design.encoding.names), False
@@ -104,7 +169,21 @@ class Hierarchy(Constraint):
 
 @dataclass(frozen=True)
 class LinearSelection(Constraint):
-    """low <= the sum of the selected features' weights <= high."""
+    """low <= the sum of the selected features' weights <= high.
+
+    Parameters
+    ----------
+    weights : a dict by name, or one number for each feature
+    low, high : float or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[LinearSelection({"bmi": 1, "s5": 1}, high=1)]).fit(X, y).selected_
+    ['bmi', 'bp', 's3']
+    """
 
     weights: Any
     low: float | None = None
@@ -120,7 +199,21 @@ class LinearSelection(Constraint):
 
 @dataclass(frozen=True)
 class Budget(Constraint):
-    """The selected features cost at most `limit`. A feature that `costs` does not name is free."""
+    """The selected features cost at most `limit`. A feature that `costs` does not name is free.
+
+    Parameters
+    ----------
+    costs : a dict by name, or one number for each feature
+    limit : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[Budget({"bp": 2, "s5": 10}, 5)]).fit(X, y).selected_
+    ['bmi', 'bp', 's3']
+    """
 
     costs: Any
     limit: float
@@ -131,7 +224,20 @@ class Budget(Constraint):
 
 @dataclass(frozen=True)
 class MaxCorrelation(Constraint):
-    """No two selected features have columns whose absolute correlation is above `limit`."""
+    """No two selected features have columns whose absolute correlation is above `limit`.
+
+    Parameters
+    ----------
+    limit : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[MaxCorrelation(0.4)]).fit(X, y).selected_
+    ['bmi', 'bp', 's3']
+    """
 
     limit: float
 
@@ -151,7 +257,21 @@ class MaxCorrelation(Constraint):
 
 @dataclass(frozen=True)
 class LinearCoefficients(Constraint):
-    """low <= the sum of weight * coefficient <= high. An unselected feature's coefficient is 0."""
+    """low <= the sum of weight * coefficient <= high. An unselected feature's coefficient is 0.
+
+    Parameters
+    ----------
+    weights : a dict by name, or one number for each feature
+    low, high : float or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[LinearCoefficients({"bp": 1, "s5": 1}, high=400)]).fit(X, y).selected_
+    ['bmi', 's3', 's5']
+    """
 
     weights: Any
     low: float | None = None
@@ -169,7 +289,21 @@ class LinearCoefficients(Constraint):
 
 @dataclass(frozen=True)
 class Bounds(Constraint):
-    """Each coefficient of these features lies in [low, high]. A range without 0 forces the feature in."""
+    """Each coefficient of these features lies in [low, high]. A range without 0 forces the feature in.
+
+    Parameters
+    ----------
+    features : names or indices
+    low, high : float or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[Bounds("age", low=1)]).fit(X, y).selected_
+    ['age', 'bmi', 's5']
+    """
 
     features: Any
     low: float | None = None
@@ -186,7 +320,21 @@ class Bounds(Constraint):
 
 @dataclass(frozen=True)
 class Sign(Constraint):
-    """The coefficients of these features are not negative (sign=1), or not positive (sign=-1)."""
+    """The coefficients of these features are not negative (sign=1), or not positive (sign=-1).
+
+    Parameters
+    ----------
+    features : names or indices
+    sign : {1, -1}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BestSubset(k=3, constraints=[Sign("bp", -1)]).fit(X, y).selected_
+    ['bmi', 's1', 's5']
+    """
 
     features: Any
     sign: int = 1

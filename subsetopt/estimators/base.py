@@ -3,51 +3,40 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.clock import Clock
-from subsetopt.core.losses import Loss, named_loss
-from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
-from subsetopt.data.design import Design, are_counts, as_vector, check_target, check_weights, prepare
-from subsetopt.data.encoding import Encoded, Encoding, as_frame, encode
-from subsetopt.errors import InputError, check_choice, listing
-from subsetopt.numerics.arrays import Bools, Floats, Table
+from subsetopt.data.design import Design, prepare
+from subsetopt.data.encoding import as_frame, encode
+from subsetopt.data.predictor import Predictor
+from subsetopt.data.rows import Rows, are_counts, check_target
+from subsetopt.data.sample import Sample
+from subsetopt.errors import InputError
+from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.path import Path
+from subsetopt.exact.criteria import Criterion
+from subsetopt.losses.base import QUADRATIC, Loss
+from subsetopt.losses.registry import loss_names, make_loss
+from subsetopt.numerics.arrays import Table
 from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
+from subsetopt.saved import save
 
-if TYPE_CHECKING:
-    from subsetopt.estimators.path import Path
-
-T = TypeVar("T")
+Grid = Mapping[str, Any]  # values to try, by parameter
 
 
-@dataclass_transform(kw_only_default=True, eq_default=False)
-def parameters(cls: type[T]) -> type[T]:
-    """Turn annotated class attributes into an estimator's parameters."""
-    return dataclass(repr=False, eq=False, kw_only=True)(cls)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """The data of one call, as given and as prepared, and its clock."""
-
-    table: Encoded
-    y: Any
-    weight: Any
-    design: Design
-    problem: Problem
-    clock: Clock
-    classes: Any = None
+def is_method(thing: Any) -> bool:
+    """Does it have the interface of `LinearModel`, on which tuning, certifying and comparing are built?"""
+    return hasattr(thing, "tuning_path")
 
 
 @parameters
@@ -56,8 +45,10 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    include, exclude : names, indices or a boolean mask
-        Features that are always in the model, and not penalised; and features that never are.
+    include : names, indices or a boolean mask
+        Features that are always in the model, and not penalised.
+    exclude : names, indices or a boolean mask
+        Features that never are.
     groups : lists of features, a dict of them, or one label per feature
         Features that enter and leave together and count once. A factor is such a group already.
     fit_intercept : bool
@@ -89,8 +80,11 @@ class LinearModel(TransformerMixin, BaseEstimator):
     standardize: bool = True
     weight_kind: str = "auto"
 
-    _along: ClassVar[str] = "alpha"  # the parameter that a path varies
-    _losses: ClassVar[tuple[str, ...]] = ("squared",)
+    along: ClassVar[str] = "alpha"  # the parameter that a path varies
+    families: ClassVar[tuple[str, ...]] = (QUADRATIC,)  # of the losses that it takes
+    classifies: ClassVar[bool] = False
+    certifies: ClassVar[bool] = False  # its fits are exact solves, with a time limit and a certificate
+    needs_size: ClassVar[bool] = False  # it has a k, whose default is arbitrary
 
     def _solve(self, sample: Sample) -> Solution:
         raise NotImplementedError
@@ -99,21 +93,37 @@ class LinearModel(TransformerMixin, BaseEstimator):
         """The models at these values of the path's parameter, or at default ones, simplest first."""
         raise NotImplementedError
 
-    def _loss(self) -> Loss | None:
-        name = check_choice("loss", getattr(self, "loss", self._losses[0]), self._losses)
-        return named_loss(name, getattr(self, "quantile", 0.5))
+    @classmethod
+    def losses(cls) -> tuple[str, ...]:
+        """The names of those that it takes."""
+        return loss_names(cls.families, cls.classifies)
 
-    def _labels(self, y: Any, weight: Any, rows: int) -> tuple[Any, Any, Any]:
+    def loss_function(self) -> Loss:
+        return make_loss(getattr(self, "loss", self.losses()[0]), vars(self), self.losses())
+
+    def with_params(self, **changes: Any) -> Self:
+        """An unfitted copy with some parameters changed."""
+        return type(self)(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+
+    def rows_of(self, X: Table, y: Any, sample_weight: Any = None) -> Rows:
+        """Encode and check the data. A call does this once, however many fits it makes."""
+        rows = Rows.of(encode(X, self.fit_intercept, self.exclude), y, sample_weight)
+        self._labels(rows)
+        return rows
+
+    def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         """The numeric target, the weights and the classes."""
-        return check_target(y, rows), weight, None
+        target = check_target(rows.y, len(rows))
+        self.loss_function().check(target)
+        return target, rows.weight, None
 
-    def _sample(self, X: Table, y: Any, sample_weight: Any) -> Sample:
-        clock = Clock(getattr(self, "time_limit", None))
-        table, loss = encode(X, self.fit_intercept, self.exclude), self._loss()
-        target, weight, classes = self._labels(y, sample_weight, table.shape[0])
+    def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
+        """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
+        clock = clock or Clock(getattr(self, "time_limit", None))
+        target, weight, classes = self._labels(rows)
         ridge = getattr(self, "ridge", None)
         design, problem = prepare(
-            table,
+            rows.table,
             target,
             weight,
             ridge=0.0 if ridge is None else ridge,
@@ -122,58 +132,93 @@ class LinearModel(TransformerMixin, BaseEstimator):
             groups=self.groups,
             fit_intercept=self.fit_intercept,
             standardize=self.standardize,
-            loss=loss,
-            counted=are_counts(check_weights(sample_weight, table.shape[0]), self.weight_kind),
+            loss=self.loss_function(),
+            counted=are_counts(rows.weights, self.weight_kind),
         )
-        return Sample(table, y, sample_weight, design, problem, clock, classes)
+        return Sample(rows, design, problem, clock, classes)
+
+    def _sample(self, X: Table, y: Any, sample_weight: Any) -> Sample:
+        clock = Clock(getattr(self, "time_limit", None))
+        return self.prepare(self.rows_of(X, y, sample_weight), clock)
 
     def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Fit to an array, a sparse matrix, or a pandas or polars frame. None of them is changed."""
         sample = self._sample(X, y, sample_weight)
+        solution = self._solve(sample)
+        self._warn_if_stopped([solution])
+        return self._adopt(sample.design, sample.classes, solution)
+
+    def fit_sample(self, sample: Sample) -> Self:
+        """`fit` to prepared data. A gap is left for the caller to report."""
         return self._adopt(sample.design, sample.classes, self._solve(sample))
 
-    def path(self, X: Table, y: Any, alphas: Any = None, sample_weight: Any = None) -> Path:
+    def path(self, X: Table, y: Any, alphas: Any = None, *, sample_weight: Any = None) -> Path:
         """Fit at each of `alphas`, or on a default grid that starts from the empty model."""
-        return self._path(self._sample(X, y, sample_weight), alphas)
+        sample = self._sample(X, y, sample_weight)
+        solutions = self._solve_path(sample, alphas)
+        self._warn_if_stopped(solutions)
+        return self._path(sample, solutions)
 
-    def _path(self, sample: Sample, values: Any) -> Path:
-        from subsetopt.estimators.path import Path
+    def path_grid(self, grid: Grid) -> Grid:
+        """The part of a tuning grid that one path covers."""
+        return {name: values for name, values in grid.items() if name == self.along}
 
-        return Path(self._with(), sample.design, sample.classes, self._solve_path(sample, values))
+    def tuning_path(self, sample: Sample, grid: Grid) -> Path:
+        """The models to choose among, for a grid from `path_grid`. Gaps are left for the caller to report."""
+        return self._path(sample, self._solve_path(sample, grid.get(self.along)))
 
-    def _with(self, **changes: Any) -> Self:
-        """An unfitted copy with some parameters changed."""
-        return type(self)(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+    def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
+        """The same, if this criterion is to choose. A method that can search for it does so."""
+        return self.tuning_path(sample, grid)
+
+    def _path(self, sample: Sample, solutions: list[Solution], **rest: Any) -> Path:
+        return Path(self.with_params(), sample.design, sample.classes, solutions, **rest)
+
+    def _warn_if_stopped(self, solutions: list[Solution]) -> None:
+        certified = (solution for solution in solutions if solution.certificate)
+        warn_if_stopped(
+            {f"{self.along}={s.setting[self.along]:.6g}": s.certificate for s in certified if s.certificate}
+        )
 
     def _adopt(self, design: Design, classes: Any, solution: Solution) -> Self:
         coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
-        self._set_model(design.encoding, design.mask(solution.support), coefficients, intercept, classes)
+        support, name = design.mask(solution.support), type(self).__name__
+        self._set_model(Predictor(name, design.loss, design.encoding, support, coefficients, intercept, classes))
         self.loss_ = solution.loss * design.unit
         self.n_parameters_ = solution.parameters + bool(self.fit_intercept)
         self.n_observations_, self.weighting_ = design.observations, design.weighting
-        if design.least_squares:
+        if design.loss.quadratic:
             self.rss_ = 2 * design.total_weight * self.loss_
             self.r2_ = round(1 - solution.loss, 14) + 0.0
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
-            self.runners_up_ = [self._with()._adopt(design, classes, other) for other in solution.runners_up]
+            self.runners_up_ = [self.with_params()._adopt(design, classes, other) for other in solution.runners_up]
         if "alpha" in solution.setting:
             self.alpha_ = solution.setting["alpha"]
         for name, value in solution.attributes.items():
             setattr(self, name, value)
         return self
 
-    def _set_model(
-        self, encoding: Encoding, support: Bools, coefficients: Floats, intercept: float, classes: Any
-    ) -> None:
-        for stale in [name for name in vars(self) if name[-1] == "_" != name[0]]:
+    def _set_model(self, predictor: Predictor) -> None:
+        for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
-        self.encoding_, self.n_features_in_ = encoding, encoding.count
-        self.support_, self.coef_, self.intercept_ = support, coefficients, intercept
-        if encoding.given_names:
-            self.feature_names_in_ = encoding.name_array
-        if classes is not None:
-            self.classes_ = classes
+        self._fitted_loss, self.encoding_ = predictor.loss, predictor.encoding
+        self.n_features_in_, self.support_ = predictor.encoding.count, predictor.support
+        self.coef_, self.intercept_ = predictor.coefficients, predictor.intercept
+        if predictor.encoding.given_names:
+            self.feature_names_in_ = predictor.encoding.name_array
+        if predictor.classes is not None:
+            self.classes_ = predictor.classes
+
+    def predictor(self) -> Predictor:
+        """The fitted model, with nothing but what predicting takes."""
+        check_is_fitted(self)
+        name, classes = type(self).__name__, getattr(self, "classes_", None)
+        return Predictor(name, self._fitted_loss, self.encoding_, self.support_, self.coef_, self.intercept_, classes)
+
+    def predict(self, X: Table) -> Any:
+        """The likelier class, or the target's mean. A frame's columns are matched by name, in any order."""
+        return self.predictor().predict(X)
 
     @property
     def selected_(self) -> list[str]:
@@ -183,11 +228,6 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def column_names_(self) -> list[str]:
         """The name of each entry of `coef_`."""
         return [self.encoding_.column_name(column) for column in range(len(self.coef_))]
-
-    def _linear(self, X: Table) -> Floats:
-        check_is_fitted(self)
-        matrix, used = self.encoding_.matrix(X, type(self).__name__), np.flatnonzero(self.coef_)
-        return np.asarray(matrix[:, used] @ self.coef_[used]) + self.intercept_
 
     def transform(self, X: Table) -> Table:
         """The selected columns of X, as the kind of table that X is."""
@@ -221,8 +261,6 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as plain JSON, which `subsetopt.load` and `subsetopt predict` read."""
-        from subsetopt.estimators.storage import save
-
         save(self, path)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
@@ -236,70 +274,3 @@ class LinearModel(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-@parameters
-class Regressor(RegressorMixin, LinearModel):
-    def predict(self, X: Table) -> Floats:
-        """A frame's columns are matched by name, in any order."""
-        return self._linear(X)
-
-
-@parameters
-class Classifier(ClassifierMixin, LinearModel):
-    """Two classes with any labels. `class_weight` is None, "balanced", or a weight for each label."""
-
-    loss: str = "logistic"
-    class_weight: Any = None
-
-    _losses: ClassVar[tuple[str, ...]] = ("logistic", "hinge")
-
-    def _labels(self, y: Any, weight: Any, rows: int) -> tuple[Any, Any, Any]:
-        labels, weight = class_labels(y, rows), check_weights(weight, rows)
-        classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) > 2:
-            raise InputError(
-                f"Only binary classification is supported, but y has {len(classes)} classes: "
-                f"{listing(classes.tolist())}."
-            )
-        totals = np.bincount(codes, weight)
-        if isinstance(self.class_weight, str):
-            check_choice("class_weight", self.class_weight, ["balanced"])
-            weight = weight * (totals.sum() / 2 / np.maximum(totals, 1e-300))[codes]
-        elif self.class_weight is not None:
-            factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
-            if not are_counts(factors):  # they repeat no rows, so they leave the total as it is
-                factors = factors * totals.sum() / max(factors @ totals, 1e-300)
-            weight = weight * factors[codes]
-        if len(present := classes[np.bincount(codes, weight) > 0]) < 2:
-            raise InputError(f"y has only one class, {listing(present.tolist())}; a classifier needs two.")
-        return 2.0 * codes - 1, weight, classes
-
-    def decision_function(self, X: Table) -> Floats:
-        """Positive for the second of `classes_`; with the logistic loss, its log odds."""
-        return self._linear(X)
-
-    def predict(self, X: Table) -> Any:
-        second = self._linear(X) > 0
-        return self.classes_[second.astype(int)]
-
-    @available_if(lambda self: self.loss == "logistic")
-    def predict_proba(self, X: Table) -> Floats:
-        odds = self._linear(X)
-        return np.column_stack([expit(-odds), expit(odds)])
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-
-def class_labels(y: Any, rows: int) -> Any:
-    labels = as_vector(y, rows)
-    if labels.dtype.kind == "f":
-        check_target(labels, rows)
-    elif labels.dtype.kind == "O" and (missing := [i for i, v in enumerate(labels) if v is None or v != v]):
-        raise InputError(f"y has NaN (a missing value) in row {missing[0]}. Drop such rows first.")
-    if labels.dtype.kind == "f" and (count := len(np.unique(labels))) > 2 and (labels % 1).any():
-        raise InputError(f"Unknown label type: y is continuous, with {count} values, but this loss needs two classes.")
-    return labels

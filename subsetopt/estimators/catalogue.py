@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from subsetopt.core.losses import CLASSIFICATION
 from subsetopt.errors import InputError, listing, suggestion
 from subsetopt.estimators import best_subset, convex, greedy, nonconvex, relaxation, screening, structured
 from subsetopt.estimators.base import LinearModel
@@ -45,9 +44,7 @@ CLASSES = {cls.__name__: cls for entry in METHODS.values() for cls in entry[:2] 
 
 
 def _class_for(name: str, loss: str) -> Any:
-    regressor, classifier, _ = METHODS[name]
-    cls = classifier if loss in CLASSIFICATION else regressor
-    return cls if cls and loss in cls._losses else None
+    return next((kind for kind in METHODS[name][:2] if kind and loss in kind.losses()), None)
 
 
 def make_method(name: str, options: dict[str, Any]) -> LinearModel:
@@ -61,7 +58,7 @@ def make_method(name: str, options: dict[str, Any]) -> LinearModel:
             f"{name} does not take the loss {loss!r}. "
             + (f"These do: {listing(able, 20)}." if able else "No method does.")
         )
-    known = cls._get_param_names()
+    known = sorted(cls().get_params())
     options = {key: value for key, value in options.items() if key != "loss" or key in known}
     for key in options.keys() - known:
         raise InputError(f"{name} has no parameter {key!r}. {suggestion(key, known, 30)}")
@@ -71,7 +68,7 @@ def make_method(name: str, options: dict[str, Any]) -> LinearModel:
 def method_name(estimator: LinearModel) -> str:
     for name, (*classes, implied) in METHODS.items():
         if type(estimator) in classes and all(getattr(estimator, key) == value for key, value in implied.items()):
-            return name + "_ridge" * (name == "best_subset" and bool(getattr(estimator, "ridge", 0)))
+            return "best_subset_ridge" if name == "best_subset" and estimator.get_params()["ridge"] else name
     return type(estimator).__name__
 
 

@@ -1,4 +1,4 @@
-"""The lasso and its convex kin. Their shared parameters are those of `PenalizedModel`."""
+"""The lasso and its convex kin."""
 
 from __future__ import annotations
 
@@ -7,23 +7,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
-from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
+from subsetopt.estimators.base import Grid
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.penalized import PenalizedModel
+from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor, SmoothRegressor
+from subsetopt.losses.base import SQUARE_ROOT
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.penalized import penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.ridge import MOST_ROWS, wide_ridge
 
-WITH_ROBUST = ("squared", "absolute", "quantile")
+RELAXES = (1.0, 0.75, 0.5, 0.25, 0.0)  # that are tuned among by default
 
 
 @parameters
-class Lasso(Regressor, PenalizedModel):
-    """RSS / (2n) + alpha * |s * b|_1. With loss="absolute" or "quantile", that mean loss replaces the first term.
+class Lasso(RobustRegressor, PenalizedModel):
+    """Minimises RSS / (2n) + alpha * |s * b|_1.
 
     Examples
     --------
@@ -33,19 +36,30 @@ class Lasso(Regressor, PenalizedModel):
     ['bmi', 'bp', 's5']
     """
 
-    loss: str = "squared"
-    quantile: float = 0.5
-
-    _losses: ClassVar[tuple[str, ...]] = WITH_ROBUST
-
 
 @parameters
 class LassoClassifier(Classifier, PenalizedModel):
-    """The mean logistic loss + alpha * |s * b|_1. With loss="hinge", the l1 support vector machine."""
+    """Minimises the mean logistic loss + alpha * |s * b|_1. With loss="hinge", the l1 support vector machine.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> LassoClassifier(alpha=0.3).fit(X, y).selected_
+    ['worst perimeter', 'worst concave points']
+    """
 
 
 @parameters
 class _ElasticNet(PenalizedModel):
+    """A lasso with a ridge.
+
+    Parameters
+    ----------
+    l1_ratio : float or None
+        0.5 by default, or 1 if a `ridge` is given: the two levels are then alpha and ridge.
+    """
+
     l1_ratio: float | None = None
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
@@ -55,21 +69,47 @@ class _ElasticNet(PenalizedModel):
 
 
 @parameters
-class ElasticNet(Regressor, _ElasticNet):
-    """RSS / (2n) + alpha * (l1_ratio * |s * b|_1 + (1 - l1_ratio) * |s * b|^2 / 2) + ridge * |s * b|^2 / 2.
+class ElasticNet(SmoothRegressor, _ElasticNet):
+    """Minimises RSS / (2n) + alpha * (l1_ratio * |s * b|_1 + (1 - l1_ratio) * |s * b|^2 / 2) + ridge * |s * b|^2 / 2.
 
-    `l1_ratio` is 0.5 by default, or 1 if a `ridge` is given: the two levels are then alpha and ridge.
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ElasticNet(alpha=35, ridge=0.1).fit(X, y).selected_
+    ['bmi', 's5']
     """
 
 
 @parameters
 class ElasticNetClassifier(Classifier, _ElasticNet):
-    """`ElasticNet` with the logistic loss. With loss="hinge", the doubly regularised support vector machine."""
+    """The mean logistic loss + the penalty of `ElasticNet`. With loss="hinge", the doubly regularised SVM.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> ElasticNetClassifier(alpha=0.75).fit(X, y).selected_
+    ['worst perimeter', 'worst concave points']
+    """
 
 
 @parameters
 class Ridge(Regressor, PenalizedModel):
-    """RSS / (2n) + (alpha + ridge) * |s * b|^2 / 2. With neither given, alpha is 0.1. A path varies alpha."""
+    """Minimises RSS / (2n) + (alpha + ridge) * |s * b|^2 / 2.
+
+    Parameters
+    ----------
+    alpha : float or None
+        A path varies it. With neither it nor `ridge` given, it is 0.1.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> round(Ridge(alpha=1).fit(X, y).r2_, 3)
+    0.451
+    """
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
         return {"penalty": replace(penalties.lasso(), sparse=False), "l1_ratio": 0.0}
@@ -94,21 +134,41 @@ class Ridge(Regressor, PenalizedModel):
 
 @parameters
 class SqrtLasso(Regressor, PenalizedModel):
-    """sqrt(RSS / n + ridge * |s * b|^2) + alpha * |s * b|_1.
+    """Minimises sqrt(RSS / n + ridge * |s * b|^2) + alpha * |s * b|_1.
 
-    The default alpha, 1.1 * Phi^-1(1 - 0.025 / p) / sqrt(n), needs no estimate of the noise.
+    Parameters
+    ----------
+    alpha : float or None
+        The default, 1.1 * Phi^-1(1 - 0.025 / p) / sqrt(n), needs no estimate of the noise.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> SqrtLasso().fit(X, y).selected_
+    ['bmi', 'bp', 's3', 's5']
     """
 
-    def _is_square_root(self) -> bool:
-        return True
+    families: ClassVar[tuple[str, ...]] = (SQUARE_ROOT,)
 
 
 @parameters
-class RelaxedLasso(Regressor, PenalizedModel):
-    """The lasso's features, shrunk less. `relax` is 1 for the lasso and 0 for its least-squares refit.
+class RelaxedLasso(SmoothRegressor, PenalizedModel):
+    """The lasso's features, shrunk less.
 
-    With method="blend" the coefficients are relax * lasso + (1 - relax) * refit. With
-    method="meinshausen" they are a second lasso on those features, at relax * alpha.
+    Parameters
+    ----------
+    relax : float
+        1 for the lasso and 0 for its refit.
+    method : {"blend", "meinshausen"}
+        The coefficients are relax * lasso + (1 - relax) * refit, or a second lasso on those features at relax * alpha.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> RelaxedLasso(alpha=20).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     relax: float = 0.5
@@ -126,28 +186,47 @@ class RelaxedLasso(Regressor, PenalizedModel):
                 fit = unpenalised.refit(lasso.support, lasso.columns)
             for relax in relaxes:
                 columns, mixed = lasso.columns, relax * lasso.coefficients + (1 - relax) * fit.coefficients
+                intercept = relax * lasso.intercept + (1 - relax) * fit.intercept
                 if not blend and 0 < relax < 1:
                     kept = np.isin(np.arange(problem.X.count), lasso.columns)
                     engine = Engine(problem, replace(recipe, factors=np.where(kept, self._factors(sample), np.inf)))
-                    columns, mixed = engine.coefficients(engine.solve(np.array([relax * lasso.setting["alpha"]]))[0])
+                    point = engine.solve(np.array([relax * lasso.setting["alpha"]]))[0]
+                    (columns, mixed), intercept = engine.coefficients(point), point.intercept
                 rest: dict[str, Any] = {"ridge": problem.ridge, "attributes": lasso.attributes}
                 solutions.append(
-                    Solution.of_coefficients(problem, columns, mixed, lasso.setting | {"relax": relax}, **rest)
+                    Solution.of_coefficients(
+                        problem, columns, mixed, lasso.setting | {"relax": relax}, intercept, **rest
+                    )
                 )
         return solutions
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         return self._relaxed(sample, values, [self.relax])
 
-    def path(self, X: Table, y: Any, alphas: Any = None, sample_weight: Any = None, relaxes: Any = None) -> Path:
+    def path(self, X: Table, y: Any, alphas: Any = None, *, sample_weight: Any = None, relaxes: Any = None) -> Path:
         """Fit at each alpha, and there at each of `relaxes` if they are given."""
-        sample = self._sample(X, y, sample_weight)
-        solutions = self._relaxed(sample, alphas, [self.relax] if relaxes is None else relaxes)
-        return Path(self._with(), sample.design, sample.classes, solutions)
+        grid = {"alpha": alphas, "relax": [self.relax] if relaxes is None else relaxes}
+        return self.tuning_path(self._sample(X, y, sample_weight), grid)
+
+    def path_grid(self, grid: Grid) -> Grid:
+        usual = RELAXES if self.relax == RelaxedLasso.relax else [self.relax]
+        return {**super().path_grid(grid), "relax": grid.get("relax", usual)}
+
+    def tuning_path(self, sample: Sample, grid: Grid) -> Path:
+        return self._path(sample, self._relaxed(sample, grid.get("alpha"), grid["relax"]))
 
 
 @parameters
 class _Adaptive(PenalizedModel):
+    """A penalty that a first estimate weighs.
+
+    Parameters
+    ----------
+    initial : {"auto", "ols", "ridge", "lasso"} or an array of coefficients
+        The first estimate. "ridge" is at 0.01 and "lasso" at its default alpha. "auto" is "lasso" with no more rows
+        than columns, and otherwise "ols", or "ridge" for classes.
+    """
+
     initial: Any = "auto"
 
     def _initial(self, sample: Sample) -> Floats:
@@ -166,9 +245,7 @@ class _Adaptive(PenalizedModel):
         if kind == "ols" or (kind == "auto" and tall and len(usable) <= 2000 and sample.classes is None):
             first[usable] = replace(problem, ridge=0.0).refit((), usable).coefficients
         else:
-            smooth = (
-                problem.squares if isinstance(problem, LossProblem) and problem.loss.name != "logistic" else problem
-            )
+            smooth = problem.squares if problem.loss.piecewise_linear else problem
             sparse = kind == "lasso" or (kind == "auto" and not (tall and len(usable) <= 2000))
             engine = Engine(
                 replace(smooth, ridge=0.0), Recipe(replace(penalties.lasso(), sparse=sparse), l1_ratio=float(sparse))
@@ -187,6 +264,13 @@ class _Adaptive(PenalizedModel):
 
 @parameters
 class _AdaptiveLasso(_Adaptive):
+    """A lasso that a first estimate weighs.
+
+    Parameters
+    ----------
+    exponent : float
+    """
+
     exponent: float = 1.0
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
@@ -195,27 +279,42 @@ class _AdaptiveLasso(_Adaptive):
 
 
 @parameters
-class AdaptiveLasso(Regressor, _AdaptiveLasso):
-    """RSS / (2n) + alpha * sum |s_j b_j| / |s_j first_j|^exponent. With `ridge`, the adaptive elastic net.
+class AdaptiveLasso(RobustRegressor, _AdaptiveLasso):
+    """Minimises RSS / (2n) + alpha * sum |s_j b_j| / |s_j first_j|^exponent. With `ridge`, the adaptive elastic net.
 
-    `initial` gives the first estimate: "ols", "ridge" (0.01), "lasso" (at its default alpha), an array
-    of coefficients, or "auto", which is "ols" with more rows than columns and "lasso" otherwise.
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> AdaptiveLasso(alpha=300).fit(X, y).selected_
+    ['bmi', 's5']
     """
-
-    loss: str = "squared"
-    quantile: float = 0.5
-
-    _losses: ClassVar[tuple[str, ...]] = WITH_ROBUST
 
 
 @parameters
 class AdaptiveLassoClassifier(Classifier, _AdaptiveLasso):
-    """`AdaptiveLasso` with the logistic or hinge loss. "auto" starts from "ridge" in place of "ols"."""
+    """The mean logistic or hinge loss + the penalty of `AdaptiveLasso`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> AdaptiveLassoClassifier(alpha=0.2).fit(X, y).selected_
+    ['worst radius', 'worst concave points']
+    """
 
 
 @parameters
 class NonNegativeGarrote(Regressor, _Adaptive):
-    """b = c * first with c >= 0, minimising RSS / (2n) + alpha * sum(c). `initial` is as in `AdaptiveLasso`."""
+    """b = c * first with c >= 0, minimising RSS / (2n) + alpha * sum(c).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> NonNegativeGarrote(alpha=300).fit(X, y).selected_
+    ['bmi', 's5']
+    """
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
         first = self._initial(sample)

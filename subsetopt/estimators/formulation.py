@@ -9,10 +9,9 @@ from typing import Any
 
 from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.clock import Clock
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
-from subsetopt.estimators.base import Sample
-from subsetopt.estimators.sized import DEFAULT_K
-from subsetopt.estimators.subset import ExactSubset, certified, compressed
+from subsetopt.exact.certified import certified, compressed
 from subsetopt.mio import export
 from subsetopt.mio.additions import Additions, Original
 from subsetopt.mio.backend import find_solver
@@ -34,12 +33,22 @@ class SubsetModel:
     Attributes
     ----------
     model : pyomo.ConcreteModel
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> built = BestSubset(k=2).formulation(X, y)
+    >>> built.selected("s5").fix(0)
+    >>> built.solve().selected_
+    ['bmi', 'bp']
     """
 
-    def __init__(self, estimator: ExactSubset, sample: Sample) -> None:
+    def __init__(self, estimator: Any, sample: Sample, k: int) -> None:
         self._estimator, self._sample, self._problem = estimator, sample, compressed(sample)
-        self._k = estimator._limit(sample, DEFAULT_K)
-        self._settings = replace(estimator._settings(sample, [self._k]), presolve=False)
+        self._k = k
+        self._settings = replace(estimator.settings(sample, [self._k]), presolve=False)
         self._free = candidates(self._problem, self._settings.constraints, everything=True)
         self._built = self._build(self._session(None))
         self._original = Original(self._built)
@@ -93,7 +102,7 @@ class SubsetModel:
         solution = certified(sample, self._problem, session.outcome(), self._settings.gap_tol, {"k": self._k})
         self._built.load(session.best)
         additions.restore()
-        fitted = self._estimator._with()._adopt(sample.design, sample.classes, solution)
+        fitted = self._estimator.with_params()._adopt(sample.design, sample.classes, solution)
         warn_if_stopped({f"k={self._k}": fitted.certificate_})
         return fitted
 

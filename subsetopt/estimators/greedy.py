@@ -1,4 +1,4 @@
-"""Subset heuristics. Each refits its features by least squares, and none comes with a proof."""
+"""Subset heuristics. Each refits its features, and none comes with a proof."""
 
 from __future__ import annotations
 
@@ -7,13 +7,21 @@ from itertools import islice
 
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import check_choice, check_count
-from subsetopt.estimators.base import Regressor, Sample, parameters
+from subsetopt.estimators.base import Grid
+from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.path import Path
 from subsetopt.estimators.sized import SizedModel
+from subsetopt.estimators.targets import Regressor
+from subsetopt.exact.criteria import Criterion
 from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.priced import priced_steps
 from subsetopt.numerics.arrays import Support
+
+DIRECTIONS = ("forward", "backward", "both")
 
 
 def _by_size(supports: Iterable[Support], sizes: list[int]) -> list[Support]:
@@ -24,13 +32,23 @@ def _by_size(supports: Iterable[Support], sizes: list[int]) -> list[Support]:
 
 @parameters
 class Heuristic(Regressor, SizedModel):
+    """A subset that is found without a proof, and refitted.
+
+    Parameters
+    ----------
+    ridge : float
+    """
+
     ridge: float = 0.0
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
         raise NotImplementedError
 
+    def _problem(self, sample: Sample) -> Problem:
+        return sample.problem.compressed() if sample.problem.X.count <= 500 else sample.problem
+
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
-        problem = sample.problem.compressed() if sample.problem.X.count <= 500 else sample.problem
+        problem = self._problem(sample)
         supports = self._supports(sample, problem, sizes)
         return [Solution.of_refit(problem, problem.refit(s), {"k": k}) for s, k in zip(supports, sizes, strict=True)]
 
@@ -40,26 +58,54 @@ class Heuristic(Regressor, SizedModel):
 
 @parameters
 class Stepwise(Heuristic):
-    """Add the feature that lowers the objective most, or remove the one that raises it least.
+    """Add the feature that lowers the objective of `BestSubset` most, or remove the one that raises it least.
 
-    `direction` is "forward", "backward", or "both": forward, with a step back whenever that beats
-    the best smaller model so far.
+    When `Tuned` chooses by a criterion, the steps are on that criterion, as in R's `step`.
+
+    Parameters
+    ----------
+    direction : {"forward", "backward", "both"}
+        "both" is forward, with a step back whenever that beats the best smaller model so far.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> Stepwise(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     direction: str = "forward"
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
-        direction = check_choice("direction", self.direction, ("forward", "backward", "both"))
+        direction = check_choice("direction", self.direction, DIRECTIONS)
         if direction == "forward":
             return _by_size(islice(stepwise.forward(problem), sizes[-1] - len(problem.include) + 1), sizes)
         return _by_size(
             stepwise.floating(problem, sizes[-1]) if direction == "both" else stepwise.backward(problem), sizes
         )
 
+    def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
+        if (sizes := self._criterion_sizes(sample, grid, criterion)) is None:
+            return self.tuning_path(sample, grid)
+        direction = check_choice("direction", self.direction, DIRECTIONS)
+        problem = self._problem(sample)
+        largest = problem.features if self.k is None and "k" not in grid else sizes[-1]
+        supports = priced_steps(problem, criterion.pricing, direction, sizes[-1], largest, sample.clock)
+        return self._path(sample, [Solution.of_refit(problem, problem.refit(s), {"k": len(s)}) for s in supports])
+
 
 @parameters
 class OrthogonalGreedy(Heuristic):
-    """Add the feature most correlated with the residual, and refit: orthogonal matching pursuit."""
+    """Add the feature most correlated with the residual, and refit by least squares: orthogonal matching pursuit.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> OrthogonalGreedy(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
         steps = stepwise.forward(problem, by_correlation=True)
@@ -68,9 +114,20 @@ class OrthogonalGreedy(Heuristic):
 
 @parameters
 class FirstOrder(Heuristic):
-    """Gradient steps that keep the k largest features (Bertsimas, King and Mazumder, 2016).
+    """Gradient steps on RSS / (2n) that keep the k largest features (Bertsimas, King and Mazumder, 2016).
 
-    It runs from zero and from `restarts` random points, and keeps the best.
+    Parameters
+    ----------
+    restarts : int
+        It runs from zero and from this many random points, and keeps the best.
+    random_state : int or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> FirstOrder(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     restarts: int = 10
@@ -83,7 +140,15 @@ class FirstOrder(Heuristic):
 
 @parameters
 class LocalSwaps(Heuristic):
-    """Forward selection, then exchanges of one feature for another until none helps."""
+    """Forward selection, then exchanges of one feature for another until none lowers the objective of `BestSubset`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> LocalSwaps(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
         local, clock = LocalSearch(problem), sample.clock

@@ -8,9 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
-from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.penalized import PenalizedModel, check_alphas
+from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor, SmoothRegressor
+from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine
@@ -21,17 +24,24 @@ STATIONARY = ["a stationary point of a nonconvex objective, not a proved optimum
 
 @parameters
 class NonconvexModel(PenalizedModel):
-    """`method` is "cd" for coordinate descent, or local linear approximation from the lasso at the
-    same alpha: "one_step" for one reweighting, "lla" for as many as it takes to settle.
+    """A nonconvex penalty.
+
+    Parameters
+    ----------
+    method : {"cd", "one_step", "lla"}
+        Coordinate descent, or local linear approximation from the lasso at the same alpha: one reweighting, or as
+        many as it takes to settle.
     """
 
     method: str = "cd"
+
+    _continuous: ClassVar[bool] = True  # the penalty, at zero too
 
     def _points(self, engine: Engine, alphas: Floats) -> list[Point]:
         method = check_choice("method", self.method, ("cd", "one_step", "lla"))
         if method == "cd":
             return super()._points(engine, alphas)
-        if self._is_square_root() or engine.penalty.convex or isinstance(self, HardRidge):
+        if engine.problem.loss.family == SQUARE_ROOT or engine.penalty.convex or not self._continuous:
             raise InputError(f"method={method!r} needs a continuous concave penalty and a loss other than 'sqrt'.")
         penalty, engine.penalty = engine.penalty, penalties.lasso()
         starts, engine.penalty = engine.solve(alphas), penalty
@@ -44,6 +54,14 @@ class NonconvexModel(PenalizedModel):
 
 @parameters
 class _MCP(NonconvexModel):
+    """The minimax concave penalty.
+
+    Parameters
+    ----------
+    concavity : float
+        Above 1.
+    """
+
     concavity: float = 3.0
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
@@ -51,24 +69,48 @@ class _MCP(NonconvexModel):
 
 
 @parameters
-class MCP(Regressor, _MCP):
-    """The minimax concave penalty: its slope falls from alpha to 0 at |s * b| = concavity * alpha.
+class MCP(SmoothRegressor, _MCP):
+    """RSS / (2n) + the minimax concave penalty, whose slope falls from alpha to 0 at |s * b| = concavity * alpha.
 
-    With loss="sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
+    Parameters
+    ----------
+    loss : {"squared", "sqrt", "poisson"}
+        With "sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> MCP(alpha=15).fit(X, y).selected_
+    ['bmi', 's5']
     """
 
-    loss: str = "squared"
-
-    _losses: ClassVar[tuple[str, ...]] = ("squared", "sqrt")
+    families: ClassVar[tuple[str, ...]] = (QUADRATIC, SQUARE_ROOT, SMOOTH)
 
 
 @parameters
 class MCPClassifier(Classifier, _MCP):
-    """`MCP` with the logistic or hinge loss."""
+    """The mean logistic or hinge loss + the penalty of `MCP`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> MCPClassifier(alpha=0.2).fit(X, y).selected_
+    ['mean perimeter']
+    """
 
 
 @parameters
 class _SCAD(NonconvexModel):
+    """The smoothly clipped absolute deviation.
+
+    Parameters
+    ----------
+    concavity : float
+        Above 2.
+    """
+
     concavity: float = 3.7
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
@@ -76,26 +118,54 @@ class _SCAD(NonconvexModel):
 
 
 @parameters
-class SCAD(Regressor, _SCAD):
-    """The slope is alpha up to |s * b| = alpha, and falls to 0 at concavity * alpha.
+class SCAD(RobustRegressor, _SCAD):
+    """RSS / (2n) + a penalty whose slope is alpha up to |s * b| = alpha, and falls to 0 at concavity * alpha.
 
-    `loss` is "squared", "sqrt" (as in `MCP`), "absolute" or "quantile".
+    Parameters
+    ----------
+    loss : {"squared", "sqrt", "poisson", "absolute", "quantile"}
+        With "sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> SCAD(alpha=15).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
-    loss: str = "squared"
-    quantile: float = 0.5
-
-    _losses: ClassVar[tuple[str, ...]] = ("squared", "sqrt", "absolute", "quantile")
+    families: ClassVar[tuple[str, ...]] = (QUADRATIC, SQUARE_ROOT, SMOOTH, PIECEWISE_LINEAR)
 
 
 @parameters
 class SCADClassifier(Classifier, _SCAD):
-    """`SCAD` with the logistic or hinge loss."""
+    """The mean logistic or hinge loss + the penalty of `SCAD`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> SCADClassifier(alpha=0.2).fit(X, y).selected_
+    ['worst concave points']
+    """
 
 
 @parameters
 class Bridge(Regressor, NonconvexModel):
-    """alpha * sum |s * b|^exponent, for an exponent in (0, 2]. From 1 on it is convex."""
+    """RSS / (2n) + alpha * sum |s * b|^exponent.
+
+    Parameters
+    ----------
+    exponent : float
+        In (0, 2]. From 1 on the penalty is convex.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> Bridge(alpha=50).fit(X, y).selected_
+    ['bmi', 's5']
+    """
 
     exponent: float = 0.5
 
@@ -108,11 +178,25 @@ class Bridge(Regressor, NonconvexModel):
 
 @parameters
 class HardRidge(Regressor, NonconvexModel):
-    """The ridge, and alpha^2 / (2 (1 + ridge)) for each nonzero: hard thresholding at alpha, then shrinkage."""
+    """RSS / (2n), the ridge, and alpha^2 / (2 (1 + ridge)) for each nonzero: hard thresholding, then shrinkage.
+
+    Parameters
+    ----------
+    loss : {"squared", "sqrt"}
+        With "sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> HardRidge(alpha=15).fit(X, y).selected_
+    ['bmi', 's5']
+    """
 
     loss: str = "squared"
 
-    _losses: ClassVar[tuple[str, ...]] = ("squared", "sqrt")
+    families: ClassVar[tuple[str, ...]] = (QUADRATIC, SQUARE_ROOT)
+    _continuous: ClassVar[bool] = False
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
         return {"penalty": penalties.hard(self.ridge)}
@@ -120,7 +204,20 @@ class HardRidge(Regressor, NonconvexModel):
 
 @parameters
 class SICA(Regressor, NonconvexModel):
-    """alpha * (a + 1) t / (a + t) with t = |s * b| and a = `concavity`: l0 as a falls to 0, l1 as it grows."""
+    """RSS / (2n) + alpha * sum (a + 1) t / (a + t), with t = |s * b|.
+
+    Parameters
+    ----------
+    concavity : float
+        a. The penalty is l0 as it falls to 0, and l1 as it grows.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> SICA(alpha=100).fit(X, y).selected_
+    ['bmi', 's5']
+    """
 
     concavity: float = 1.0
 
@@ -130,7 +227,20 @@ class SICA(Regressor, NonconvexModel):
 
 @parameters
 class CappedL1(Regressor, NonconvexModel):
-    """alpha * ((1 - l1_ratio) * min(t, concavity * alpha) + l1_ratio * t), with t = |s * b|."""
+    """RSS / (2n) + alpha * sum ((1 - l1_ratio) * min(t, concavity * alpha) + l1_ratio * t), with t = |s * b|.
+
+    Parameters
+    ----------
+    concavity : float
+    l1_ratio : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> CappedL1(alpha=15).fit(X, y).selected_
+    ['bmi', 'bp', 's3', 's5']
+    """
 
     concavity: float = 2.0
     l1_ratio: float = 0.0
@@ -147,12 +257,21 @@ class SpikeSlabLasso(Regressor, PenalizedModel):
 
     Parameters
     ----------
-    alpha, slab : float or None
-        By default 4 sigma / sqrt(n) and sigma / n.
+    alpha : float or None
+        By default 4 sigma / sqrt(n).
+    slab : float or None
+        By default sigma / n.
     mixing : float or None
         The slab's prior weight. By default it adapts to the number of nonzeros; it ends as `mixing_`.
     noise_variance : float or None
         sigma^2. By default it is estimated, from a refit of the square-root lasso.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> SpikeSlabLasso().fit(X, y).selected_
+    ['sex', 'bmi', 'bp', 's3', 's5']
     """
 
     slab: float | None = None

@@ -3,32 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from subsetopt.core.certificate import percent
+from subsetopt.core.certificate import CriterionCertificate, percent
 from subsetopt.core.solution import Solution
 from subsetopt.data.design import Design
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join, table
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Path(Sequence[Any]):
     """Models of one method. Indexing or iterating gives fitted estimators.
+
+    An estimator's `path` makes one.
 
     Attributes
     ----------
     parameter : {"k", "alpha"}
     values : array of that parameter's value for each model
+    criterion_certificate : CriterionCertificate or None
+        If the path came from minimising a criterion over all subsets.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> [model.selected_ for model in BestSubset(k=2).path(X, y)]
+    [[], ['bmi'], ['bmi', 's5']]
     """
 
-    def __init__(self, estimator: Any, design: Design, classes: Any, solutions: list[Solution]) -> None:
-        self.estimator, self.design, self.classes, self.solutions = estimator, design, classes, solutions
-        self.parameter: str = estimator._along
-        self.values = np.array([solution.setting[self.parameter] for solution in solutions])
+    estimator: Any
+    design: Design
+    classes: Any
+    solutions: list[Solution]
+    criterion_certificate: CriterionCertificate | None = None
+
+    @property
+    def parameter(self) -> str:
+        return str(self.estimator.along)
+
+    @cached_property
+    def values(self) -> Any:
+        return np.array([solution.setting[self.parameter] for solution in self.solutions])
+
+    def with_setting(self, setting: dict[str, Any]) -> Path:
+        """The same models, each of which also lists these parameters as its own."""
+        return replace(self, solutions=[replace(own, setting=own.setting | setting) for own in self.solutions])
 
     def __len__(self) -> int:
         return len(self.solutions)
@@ -62,7 +90,7 @@ class Path(Sequence[Any]):
         for solution in self.solutions:
             row = solution.setting | {"size": len(solution.support)}
             loss = solution.loss * design.unit
-            row |= {"rss": 2 * design.total_weight * loss} if design.least_squares else {"loss": loss}
+            row |= {"rss": 2 * design.total_weight * loss} if design.loss.quadratic else {"loss": loss}
             if proof := solution.certificate:
                 row |= {name: getattr(proof, name) for name in ("objective", "lower_bound", "gap", "status")}
             rows.append(row | {"features": design.names(solution.support)})

@@ -9,10 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.loss_problem import LossProblem
+from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
-from subsetopt.estimators.base import LinearModel, Sample, parameters
+from subsetopt.estimators.base import LinearModel
+from subsetopt.estimators.declaring import parameters
+from subsetopt.losses.base import SQUARE_ROOT
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
@@ -31,11 +34,16 @@ def check_alphas(values: Any) -> Floats:
 
 @parameters
 class AlphaModel(LinearModel):
-    """A method with a level `alpha`, which is glmnet's lambda.
+    """A method with a level.
 
-    With alpha=None, `fit` takes 5% of the alpha at which the model becomes empty. A default path has
-    `n_alphas` levels, evenly spaced in the logarithm from that alpha down to `min_ratio` times it.
-    By default there are 100, or 30 where each takes a program in CVXPY.
+    Parameters
+    ----------
+    alpha : float or None
+        glmnet's lambda. With None, `fit` takes 5% of the alpha at which the model becomes empty.
+    n_alphas : int or None
+        The levels of a default path, evenly spaced in the logarithm: 100, or 30 where each takes a convex program.
+    min_ratio : float or None
+        The last of those levels over the first, at which the model is empty.
     """
 
     alpha: float | None = field(default=None, kw_only=False)
@@ -48,7 +56,7 @@ class AlphaModel(LinearModel):
         """`ratios` are the default `min_ratio` for tall and for wide data."""
         wide = sample.problem.X.count >= len(sample.problem.root_weights)
         ratio = ratios[wide] if self.min_ratio is None else check_number("min_ratio", self.min_ratio, 0, 1, strict=True)
-        piecewise = isinstance(sample.problem, LossProblem) and sample.problem.loss.name != "logistic"
+        piecewise = sample.problem.loss.piecewise_linear
         usual = 30 if piecewise else self._usual_count
         return (largest or 1.0) * np.geomspace(
             1, ratio, check_count("n_alphas", usual if self.n_alphas is None else self.n_alphas, 1)
@@ -113,18 +121,17 @@ class PenalizedModel(AlphaModel):
 
     def _points(self, engine: Engine, alphas: Floats) -> list[Point]:
         """The fits at these falling levels."""
-        return adaptive.square_root_path(engine, alphas) if self._is_square_root() else engine.solve(alphas)
-
-    def _is_square_root(self) -> bool:
-        return getattr(self, "loss", None) == "sqrt"
+        if engine.problem.loss.family == SQUARE_ROOT:
+            return adaptive.square_root_path(engine, alphas)
+        return engine.solve(alphas)
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         problem, recipe = sample.problem, self._full_recipe(sample)
-        if isinstance(problem, LossProblem) and problem.loss.name != "logistic":
+        if problem.loss.piecewise_linear:
             return self._piecewise_path(sample, problem, recipe, values)
         engine = Engine(problem, recipe)
         largest, ratios = engine.largest_alpha, (1e-4, 1e-2) if recipe.penalty.convex else (1e-3, 0.05)
-        if self._is_square_root():
+        if problem.loss.family == SQUARE_ROOT:
             largest, ratios = largest / adaptive.noise(engine, engine.null[0]), (1e-3, 0.3)
             values = (
                 values
@@ -162,8 +169,8 @@ class PenalizedModel(AlphaModel):
                 else f"{failed[0]} and {len(failed) - 1} more, down to {failed[-1]}"
             )
             advice = (
-                "The classes may be separated there: use a ridge."
-                if isinstance(problem, LossProblem)
+                "Some rows may be split off there: use a ridge."
+                if not problem.loss.quadratic
                 else "Raise max_sweeps or tol."
             )
             warnings.warn(
@@ -171,7 +178,7 @@ class PenalizedModel(AlphaModel):
             )
         return solutions
 
-    def _piecewise_path(self, sample: Sample, problem: LossProblem, recipe: Recipe, values: Any) -> list[Solution]:
+    def _piecewise_path(self, sample: Sample, problem: Problem, recipe: Recipe, values: Any) -> list[Solution]:
         """A linear or quadratic program per level. A nonconvex penalty is reached by reweighting it."""
         assert recipe.factors is not None
         program, factors, solutions = PiecewiseProgram(problem), recipe.factors, []

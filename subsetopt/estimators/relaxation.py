@@ -2,58 +2,70 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
-
-from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import check_count, check_number
-from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.sized import SizedModel
-from subsetopt.estimators.subset import certified
-from subsetopt.search.subgradient import boolean_relaxation
+from subsetopt.estimators.solving import Certifying
+from subsetopt.estimators.targets import Classifier, RobustRegressor
+from subsetopt.exact.solve import ByRelaxation, solve
+from subsetopt.search.settings import Settings
 
 
 @parameters
-class _Relaxed(SizedModel):
+class _Relaxed(SizedModel, Certifying):
+    """Subgradient steps on the dual, and rounding.
+
+    Parameters
+    ----------
+    ridge : float
+        It must be positive.
+    iterations : int
+        Subgradient steps.
+    tol : float or None
+        After the steps, the relaxation is solved to this relative tolerance. None leaves it at the steps.
+    gap_tol : float
+        The relative gap that counts as optimal.
+    """
+
     ridge: float = 0.1
     iterations: int = 30
     tol: float | None = 1e-7
-    time_limit: float | None = 60.0
     gap_tol: float = 1e-6
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         check_number("ridge", self.ridge, strict=True)
-        iterations, gap_tol = (
-            check_count("iterations", self.iterations, 1),
-            check_number("gap_tol", self.gap_tol, 0, 1),
-        )
-        tol, solutions = self.tol if self.tol is None else check_number("tol", self.tol, 0, 1), []
-        for position, k in enumerate(sizes):
-            outcome = boolean_relaxation(
-                sample.problem, k, iterations, tol, sample.clock.share(1 / (len(sizes) - position))
-            )
-            solutions.append(certified(sample, sample.problem, outcome, gap_tol, {"k": k}))
-        warn_if_stopped({f"k={s.setting['k']}": s.certificate for s in solutions if s.certificate})
-        return solutions
+        tolerance = self.tol if self.tol is None else check_number("tol", self.tol, 0, 1)
+        question = ByRelaxation(sizes, check_count("iterations", self.iterations, 1), tolerance)
+        return solve(sample, question, Settings(check_number("gap_tol", self.gap_tol, 0, 1))).solutions
 
 
 @parameters
-class BooleanRelaxation(Regressor, _Relaxed):
-    """Relax each feature's 0-1 choice to [0, 1], solve by dual subgradient steps, and round.
+class BooleanRelaxation(RobustRegressor, _Relaxed):
+    """Relax each feature's 0-1 choice to [0, 1] in the objective of `BestSubset`, solve the dual, and round.
 
-    The ridge must be positive. After `iterations` steps the relaxation is solved to the relative
-    tolerance `tol`; None leaves it at the steps. `certificate_.lower_bound` holds either way, and the
-    status is "open" where the relaxation is not tight.
+    `certificate_.lower_bound` holds for every subset. The status is "open" where the relaxation is not tight.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> BooleanRelaxation(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
-
-    loss: str = "squared"
-    quantile: float = 0.5
-
-    _losses: ClassVar[tuple[str, ...]] = ("squared", "absolute", "quantile")
 
 
 @parameters
 class BooleanRelaxationClassifier(Classifier, _Relaxed):
-    """`BooleanRelaxation` for two classes, with the logistic or the hinge loss."""
+    """`BooleanRelaxation` for the objective of `BestSubsetClassifier`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> BooleanRelaxationClassifier(k=2).fit(X, y).selected_
+    ['worst radius', 'worst concave points']
+    """
 
     tol: float | None = 1e-5

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.loss_problem import LossProblem
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import check_count
-from subsetopt.estimators.base import Classifier, Regressor, Sample, parameters
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.greedy import Heuristic
 from subsetopt.estimators.penalized import PenalizedModel
 from subsetopt.estimators.sized import SizedModel
+from subsetopt.estimators.targets import Classifier, Regressor
 from subsetopt.heuristics import screening
 from subsetopt.numerics.arrays import Support
 
@@ -26,12 +27,26 @@ def _usual_size(sample: Sample) -> int:
 
 @parameters
 class SureScreening(Heuristic):
-    """Keep the k features most correlated with y (Fan and Lv, 2008); by default n / log(n) of them.
+    """Keep the k features most correlated with y (Fan and Lv, 2008), and refit them by least squares.
 
-    With `rounds` above 1 they are taken in that many batches, each screened on the residuals of those before.
+    Parameters
+    ----------
+    k : int or None
+        By default n / log(n).
+    rounds : int
+        The features are taken in this many batches, each screened on the residuals of those before.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> SureScreening(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     rounds: int = 1
+
+    needs_size: ClassVar[bool] = False
 
     def _solve(self, sample: Sample) -> Solution:
         return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample))])[0]
@@ -42,19 +57,32 @@ class SureScreening(Heuristic):
 
 @parameters
 class TScreening(Classifier, SizedModel):
-    """Keep the k features with the largest two-sample t statistics, which end as `statistics_`.
+    """Keep the k features with the largest two-sample t statistics, which end as `statistics_`, and refit them.
 
-    k is n / log(n) by default. The model on them has a small `ridge`, since so many often split the classes.
+    Parameters
+    ----------
+    k : int or None
+        By default n / log(n).
+    ridge : float
+        Small by default, since so many features often split the classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> TScreening(k=2).fit(X, y).selected_
+    ['worst perimeter', 'worst concave points']
     """
 
     ridge: float = 0.01
+
+    needs_size: ClassVar[bool] = False
 
     def _solve(self, sample: Sample) -> Solution:
         return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample))])[0]
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = sample.problem
-        assert isinstance(problem, LossProblem)
         statistics = screening.t_statistics(problem, problem.target)
         fits = [problem.refit(screening.strongest(problem, statistics, problem.include, k)) for k in sizes]
         rest = {"attributes": {"statistics_": statistics}}
@@ -65,9 +93,21 @@ class TScreening(Classifier, SizedModel):
 class RetentionLasso(Regressor, PenalizedModel):
     """Regularisation after retention (Weng, Feng and Qiao): a lasso that leaves strong features unpenalised.
 
-    A feature is retained if it is more correlated with y than any is with a shuffled y; they end as
-    the mask `retained_`. With `prune`, a second lasso on the model's features penalises only the
-    retained ones, which removes those retained in error.
+    A feature is retained if it is more correlated with y than any is with a shuffled y; they end as `retained_`.
+
+    Parameters
+    ----------
+    prune : bool
+        A second lasso on the model's features penalises only the retained ones, which removes those retained in error.
+    random_state : int or None
+        Of the shuffle.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> RetentionLasso(alpha=20, prune=True).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     prune: bool = False

@@ -6,9 +6,12 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, listing
-from subsetopt.estimators.base import LinearModel, Sample, parameters
+from subsetopt.estimators.base import Grid, LinearModel
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path
+from subsetopt.exact.criteria import Criterion
 from subsetopt.numerics.arrays import Table
 
 DEFAULT_K = 5
@@ -16,15 +19,19 @@ DEFAULT_K = 5
 
 @parameters
 class SizedModel(LinearModel):
-    """At most `k` features, the included ones among them.
+    """A method with a number of features.
 
-    With k=None, `fit` takes 5 besides the included ones. `path` takes every size if there are at most
-    50 features and more rows than that, and otherwise sizes up to 20 or a third of the rows.
+    Parameters
+    ----------
+    k : int or None
+        The most features, the included ones among them. With None, `fit` takes 5 besides the included ones. `path`
+        takes every size if there are at most 50 features and more rows, and else up to 20 or a third of the rows.
     """
 
     k: int | None = field(default=None, kw_only=False)
 
-    _along: ClassVar[str] = "k"
+    along: ClassVar[str] = "k"
+    needs_size: ClassVar[bool] = True
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         raise NotImplementedError
@@ -41,7 +48,7 @@ class SizedModel(LinearModel):
 
     def _path_sizes(self, sample: Sample, values: Any) -> list[int]:
         if values is not None:
-            return sorted({self._with(k=k)._limit(sample, 0) for k in values})
+            return sorted({self.with_params(k=k)._limit(sample, 0) for k in values})
         problem = sample.problem
         rows, count = len(problem.root_weights), int(problem.allowed.sum())
         default = count if count <= 50 and count < rows - 1 else min(20, max(1, rows // 3))
@@ -53,6 +60,12 @@ class SizedModel(LinearModel):
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         return self._solve_sizes(sample, self._path_sizes(sample, values))
 
-    def path(self, X: Table, y: Any, sample_weight: Any = None) -> Path:  # type: ignore[override]
+    def _criterion_sizes(self, sample: Sample, grid: Grid, criterion: Criterion) -> list[int] | None:
+        """The sizes of the path, if the criterion itself can be searched among them."""
+        sizes = self._path_sizes(sample, grid.get("k"))
+        has_no_holes = sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
+        return sizes if criterion.has_pricing and has_no_holes else None
+
+    def path(self, X: Table, y: Any, *, sample_weight: Any = None) -> Path:  # type: ignore[override]
         """Fit every size from 0, or from the number of included features, up to k."""
-        return self._path(self._sample(X, y, sample_weight), None)
+        return super().path(X, y, sample_weight=sample_weight)

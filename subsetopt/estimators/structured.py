@@ -10,9 +10,11 @@ import numpy as np
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.core.twins import Twins
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
-from subsetopt.estimators.base import Regressor, Sample, parameters
+from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.penalized import AlphaModel
+from subsetopt.estimators.targets import Regressor
 from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.penalized import homotopy
 from subsetopt.penalized.fused import FusedProgram
@@ -40,7 +42,19 @@ class ProgramModel(Regressor, AlphaModel):
 
 @parameters
 class GroupLasso(ProgramModel):
-    """RSS / (2n) + alpha * sum over factors and `groups` of sqrt(their columns) * |s * b|_2."""
+    """Minimises RSS / (2n) + alpha * the sum over factors and `groups` of sqrt(their columns) * |s * b|_2.
+
+    Parameters
+    ----------
+    ridge : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> GroupLasso(alpha=20, groups=[["bmi", "bp"]]).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
 
     ridge: float = 0.0
 
@@ -50,7 +64,15 @@ class GroupLasso(ProgramModel):
 
 @parameters
 class DantzigSelector(ProgramModel):
-    """Minimise |s * b|_1 subject to |x_j'(y - X b)| / n <= alpha for every standardised column."""
+    """Minimises |s * b|_1 subject to |x_j'(y - X b)| / n <= alpha for every standardised column.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> DantzigSelector(alpha=20).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
 
     def _program(self, sample: Sample) -> DantzigProgram:
         return DantzigProgram(sample.problem)
@@ -67,6 +89,14 @@ class FusedLasso(ProgramModel):
     neighbours : "order", "correlation", or a list of pairs of features
         "order" pairs each design column with the next. "correlation" pairs each with the one most
         correlated with it, and fuses opposite signs where that correlation is negative.
+    ridge : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> FusedLasso(alpha=20, fusion=1).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
     """
 
     fusion: float | None = None
@@ -109,9 +139,21 @@ class FusedLasso(ProgramModel):
 
 @parameters
 class Lars(Regressor, AlphaModel):
-    """The exact, piecewise linear path of the lasso, or with method="lar" of least-angle regression.
+    """The exact, piecewise linear path of the minimisers of RSS / (2n) + alpha * |s * b|_1.
 
     A default path has one model at each knot.
+
+    Parameters
+    ----------
+    method : {"lasso", "lar"}
+        "lar" is least-angle regression, in which no feature leaves.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> [model.selected_ for model in Lars().path(X, y)[:3]]
+    [[], ['bmi'], ['bmi', 's5']]
     """
 
     method: str = "lasso"

@@ -79,7 +79,20 @@ def _level_axis(ax: Any, parameter: str, values: Any) -> None:
 
 
 def plot_inclusion(path: Any, ax: Any = None) -> Any:
-    """Which features are in the model at each size, in order of first entry. Unproved sizes are orange."""
+    """Which features are in the model at each size, in order of first entry. Unproved sizes are orange.
+
+    Parameters
+    ----------
+    path : Path
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_inclusion(BestSubset().path(X, y))
+    """
     supports = [path.design.names(solution.support) for solution in path.solutions]
     names = list(dict.fromkeys(name for support in supports for name in support))
     shown, ax = names[:MOST_ROWS], _axes(ax, 1.6 + 0.17 * min(len(names), MOST_ROWS))
@@ -114,7 +127,22 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
 
 
 def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
-    """Coefficients times their column's standard deviation along a path. The first to enter are named."""
+    """Coefficients times their column's standard deviation along a path. The first to enter are named.
+
+    Parameters
+    ----------
+    path : Path
+    named : int
+        How many.
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import Lasso
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_coefficients(Lasso().path(X, y))
+    """
     ax, matrix = _axes(ax), path.coefficients()[0]
     used, order = (
         np.unique(matrix.indices),
@@ -136,7 +164,20 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
 
 
 def plot_tuning(tuned: Any, ax: Any = None) -> Any:
-    """A criterion or a cross-validation curve, with one standard error either side, and the choice."""
+    """A criterion or a cross-validation curve, with one standard error either side, and the choice.
+
+    Parameters
+    ----------
+    tuned : a fitted `Tuned`
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset, Tuned
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_tuning(Tuned(BestSubset(), by="bic").fit(X, y))
+    """
     ax, table, along = _axes(ax), tuned.table_, tuned.path_.parameter
     others = [name for name in tuned.best_params_ if name != along and table[name].astype(str).nunique() > 1]
     for _, curve in (
@@ -162,12 +203,25 @@ def plot_tuning(tuned: Any, ax: Any = None) -> Any:
     ax.legend(frameon=False, fontsize=8)
     _level_axis(ax, along, table[along].to_numpy(float))
     ax.set_ylabel(LABELS.get(tuned.score_name_, tuned.score_name_.upper()))
-    ax.set_title(type(tuned.estimator).__name__ + " (not every fit proved)" * (not tuned.proved_), loc="left")
+    ax.set_title(type(tuned.estimator).__name__ + ("" if tuned.proved_ else " (not every fit proved)"), loc="left")
     return ax
 
 
 def plot_history(certificate: Any, ax: Any = None) -> Any:
-    """The best objective and the lower bound against time. Takes a certificate, or a model that has one."""
+    """The best objective and the lower bound against time. Takes a certificate, or a model that has one.
+
+    Parameters
+    ----------
+    certificate : Certificate or estimator
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_history(BestSubset(k=4).fit(X, y))
+    """
     proof, ax = getattr(certificate, "certificate_", certificate), _axes(ax)
     seconds, best, bound = np.array(proof.history).T
     ax.step(
@@ -188,7 +242,20 @@ def plot_history(certificate: Any, ax: Any = None) -> Any:
 
 
 def plot_model(model: Any, ax: Any = None) -> Any:
-    """One model's nonzero coefficients, in original units, largest first."""
+    """One model's nonzero coefficients, in original units, largest first.
+
+    Parameters
+    ----------
+    model : a fitted estimator
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_model(BestSubset(k=4).fit(X, y))
+    """
     used = np.argsort(-np.abs(model.coef_), kind="stable")[: min(np.count_nonzero(model.coef_), MOST_ROWS)]
     ax = _axes(ax, 1.6 + 0.2 * len(used))
     ax.barh(range(len(used)), model.coef_[used], color=BLUE)
@@ -199,7 +266,20 @@ def plot_model(model: Any, ax: Any = None) -> Any:
 
 
 def plot_comparison(comparison: Any, ax: Any = None) -> Any:
-    """Each method's held-out score with one standard error, and its size and certified gap."""
+    """Each method's held-out score with one standard error, and its size and certified gap.
+
+    Parameters
+    ----------
+    comparison : the frame from `compare`
+    ax : matplotlib Axes or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset, compare
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> ax = plot_comparison(compare(X, y, [BestSubset(k=2), BestSubset(k=5)]))
+    """
     ax, rows = _axes(ax, 1.5 + 0.35 * len(comparison)), range(len(comparison))
     ax.errorbar(comparison["error"], rows, xerr=comparison["standard_error"], fmt="o", color=BLUE, capsize=3)
     _name_rows(ax, list(comparison["method"]))

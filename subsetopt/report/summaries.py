@@ -32,10 +32,10 @@ def gap_text(status: str, gap: float) -> str:
 
 def model_summary(model: Any, notes: list[str]) -> Summary:
     coefficients = list(named_coefficients(model).items())
-    rows = [("(intercept)", model.intercept_)] * bool(model.fit_intercept) + coefficients[:MOST_ROWS]
+    rows = ([("(intercept)", model.intercept_)] if model.fit_intercept else []) + coefficients[:MOST_ROWS]
     title = f"{type(model).__name__}: {int(model.support_.sum())} of {model.n_features_in_} features"
     title += f" at alpha {model.alpha_:.6g}" if hasattr(model, "alpha_") else ""
-    lines = [f"... and {len(coefficients) - MOST_ROWS} more in coef_"] * (len(coefficients) > MOST_ROWS)
+    lines = [f"... and {len(coefficients) - MOST_ROWS} more in coef_"] if len(coefficients) > MOST_ROWS else []
     if hasattr(model, "classes_"):
         lines.append(f"positive scores stand for {model.classes_.tolist()[1]!r}")
     if hasattr(model, "rss_"):

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import textwrap
+import io
 from collections.abc import Iterable, Sequence
 from html import escape
 from numbers import Integral, Real
 from typing import Any
 
+from rich.box import Box
 from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
 
-WRAP = 110  # a last column of text is wrapped to keep lines about this long
+WRAP = 70  # a last column of text is wrapped to about this width
+RULED = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)  # dashes under each heading
 
 
 def printable(text: str) -> str:
@@ -47,37 +51,36 @@ def join(*parts: Summary) -> Summary:
     return Summary("\n\n".join(parts), "\n".join(part.html for part in parts))
 
 
+def _as_text(lines: list[list[str]], right: list[bool]) -> str:
+    columns = [Column(name, justify="right" if end else "left") for name, end in zip(lines[0], right, strict=True)]
+    columns[-1].max_width = max([WRAP, *(cell_len(word) for line in lines for word in line[-1].split())])
+    grid = Table(*columns, box=RULED, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for line in lines[1:]:
+        grid.add_row(*line)
+    page = io.StringIO()
+    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "color_system": None}
+    Console(file=page, width=1_000_000, force_jupyter=False, legacy_windows=False, **plain).print(grid)
+    return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+
+def _as_html(lines: list[list[str]], right: list[bool]) -> str:
+    def row(line: list[str], tag: str) -> str:
+        sides = ["right" if end else "left" for end in right]
+        cells = (f'<{tag} style="text-align:{s}">{escape(t)}</{tag}>' for t, s in zip(line, sides, strict=True))
+        return f"<tr>{''.join(cells)}</tr>"
+
+    return f"<table>{row(lines[0], 'th')}{''.join(row(line, 'td') for line in lines[1:])}</table>"
+
+
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], notes: Sequence[str] = ()) -> Summary:
     """Numbers are aligned right and text left."""
     values = [list(row) for row in rows]
     right = [any(isinstance(row[j], Real) for row in values) for j in range(len(header))]
     lines = [[cell(value) for value in row] for row in [list(header), *values]]
-    widths = [max(cell_len(line[j]) for line in lines) for j in range(len(header))]
-    indent = sum(widths[:-1]) + 2 * len(widths[:-1])
-
-    def as_text(line: list[str]) -> str:
-        gaps = [" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
-        parts = [gap + text if end else text + gap for text, gap, end in zip(line, gaps, right, strict=True)]
-        if not right[-1]:
-            wrapped = textwrap.wrap(line[-1], max(40, WRAP - indent), break_long_words=False, break_on_hyphens=False)
-            parts[-1] = ("\n" + " " * indent).join(wrapped)
-        return "  ".join(parts).rstrip()
-
-    def as_html(line: list[str], tag: str) -> str:
-        sides = ["right" if end else "left" for end in right]
-        cells = (f'<{tag} style="text-align:{s}">{escape(t)}</{tag}>' for t, s in zip(line, sides, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
-
+    body, grid = (_as_text(lines, right), _as_html(lines, right)) if values else ("", "")
     title, notes = printable(title), [printable(note) for note in notes]
-    body = [
-        as_text(lines[0]),
-        "  ".join("-" * w for w in [*widths[:-1], min(widths[-1], 40)]),
-        *map(as_text, lines[1:]),
-    ]
-    text = "\n\n".join(filter(None, [title, "\n".join(body) if values else "", "\n".join(notes)]))
-    grid = as_html(lines[0], "th") + "".join(as_html(line, "td") for line in lines[1:])
-    html = f"<p><b>{escape(title)}</b></p>" + f"<table>{grid}</table>" * bool(values)
-    return Summary(text, html + "".join(f"<p>{escape(note)}</p>" for note in notes))
+    html = f"<p><b>{escape(title)}</b></p>{grid}" + "".join(f"<p>{escape(note)}</p>" for note in notes)
+    return Summary("\n\n".join(filter(None, [title, body, "\n".join(notes)])), html)
 
 
 def frame_table(title: str, frame: Any, notes: Sequence[str] = ()) -> Summary:

@@ -1,0 +1,150 @@
+"""Fitted models as versioned plain JSON. The format is in docs/command-line.md."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from subsetopt.core.certificate import Certificate, Event, Start
+from subsetopt.data.encoding import Encoding
+from subsetopt.data.files import write_text
+from subsetopt.data.predictor import Predictor
+from subsetopt.data.terms import QuadraticTerms
+from subsetopt.errors import InputError
+from subsetopt.losses.registry import make_loss
+
+FORMAT, VERSION = "subsetopt model", 2
+FIGURES = ("loss", "rss", "r2", "alpha", "n_parameters")  # fitted attributes, less their underscore
+
+
+@dataclass(frozen=True)
+class Saved:
+    """What a model's file holds."""
+
+    predictor: Predictor
+    parameters: dict[str, Any]
+    figures: dict[str, float]
+    certificate: Certificate | None
+    expansion: QuadraticTerms | None  # that made its columns
+    na: list[str] | None  # the tokens for a missing value that its table was read with, if not the usual ones
+
+
+def plain(value: Any) -> Any:
+    """The same in the types of JSON, in which a number that is not finite is null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else repr(value)
+
+
+def save(
+    model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, na: Sequence[str] | None = None
+) -> None:
+    """Write a fitted estimator, with the expansion that made its columns if there was one."""
+    predictor, proof = model.predictor(), getattr(model, "certificate_", None)
+    encoding, coefficients = predictor.encoding, predictor.coefficients
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "method": next(kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("subsetopt.")),
+        "parameters": model.get_params(deep=False),
+        "feature_count": encoding.count,
+        "features": encoding.given_names,
+        "levels": dict(encoding.levels),
+        "drop_first": bool(encoding.drop_first),
+        "fills": dict(encoding.fills),
+        "na": na,
+        "support": np.flatnonzero(predictor.support),
+        "coefficients": {column: coefficients[column] for column in np.flatnonzero(coefficients)},
+        "intercept": predictor.intercept,
+        "classes": predictor.classes,
+        "figures": {name: getattr(model, f"{name}_") for name in FIGURES if hasattr(model, f"{name}_")},
+        "certificate": proof and asdict(proof),
+        "expansion": expansion
+        and {"terms": expansion.terms_, "centres": expansion.centres_, "levels": expansion.levels_},
+    }
+    write_text(path, json.dumps(plain(content), indent=1, ensure_ascii=False) + "\n")
+
+
+def _certificate(stored: dict[str, Any]) -> Certificate:
+    history = tuple(Event(*(np.inf if value is None else value for value in event)) for event in stored["history"])
+    lists = {name: None if stored[name] is None else tuple(stored[name]) for name in ("features", "better")}
+    stored.update(lists, history=history, start=stored["start"] and Start(*stored["start"]))
+    return Certificate(**stored)
+
+
+def _encoding(content: dict[str, Any]) -> Encoding:
+    names, levels = content["features"], {int(feature): tuple(own) for feature, own in content["levels"].items()}
+    fills = {int(feature): fill for feature, fill in content.get("fills", {}).items()}
+    fills = {feature: str(fill) if feature in levels else float(fill) for feature, fill in fills.items()}
+    return Encoding(int(content["feature_count"]), names and tuple(names), levels, content["drop_first"], fills)
+
+
+def _predictor(content: dict[str, Any]) -> Predictor:
+    encoding, parameters = _encoding(content), content["parameters"]
+    support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros(len(encoding.feature_of))
+    support[content["support"]] = True
+    for column, value in content["coefficients"].items():
+        coefficients[int(column)] = float(value)
+    return Predictor(
+        method=content["method"],
+        loss=make_loss(parameters.get("loss", "squared"), parameters),
+        encoding=encoding,
+        support=support,
+        coefficients=coefficients,
+        intercept=float(content["intercept"]),
+        classes=content["classes"] and np.array(content["classes"]),
+    )
+
+
+def _expansion(stored: dict[str, Any], encoding: Encoding) -> QuadraticTerms:
+    expansion = QuadraticTerms()
+    expansion.terms_, expansion.centres_, expansion.levels_ = stored["terms"], stored["centres"], stored["levels"]
+    expansion.fills_ = {encoding.name(feature): fill for feature, fill in encoding.fills.items()}
+    return expansion
+
+
+def _restore(content: dict[str, Any]) -> Saved:
+    predictor, parameters, na = _predictor(content), dict(content["parameters"]), content.get("na")
+    if isinstance(weights := parameters.get("class_weight"), dict):  # JSON turned its labels into text
+        labels = [label for label in content["classes"] if str(label) in weights]
+        parameters["class_weight"] = {label: weights[str(label)] for label in labels}
+    return Saved(
+        predictor=predictor,
+        parameters=parameters,
+        figures={name: content["figures"][name] for name in FIGURES if name in content["figures"]},
+        certificate=content["certificate"] and _certificate(content["certificate"]),
+        expansion=content["expansion"] and _expansion(content["expansion"], predictor.encoding),
+        na=None if na is None else list(map(str, na)),
+    )
+
+
+def damaged(path: str | os.PathLike[str], error: Exception) -> InputError:
+    return InputError(f"{path} is not a model saved by subsetopt, or is damaged ({type(error).__name__}: {error}).")
+
+
+def read_saved(path: str | os.PathLike[str]) -> Saved:
+    try:
+        content = json.loads(Path(path).read_bytes())
+        if content["format"] != FORMAT:
+            raise ValueError("it has another format")
+        if content["version"] not in range(1, VERSION + 1):
+            raise InputError(
+                f"{path} has format version {content['version']}; this subsetopt reads up to {VERSION}. Upgrade it."
+            )
+        return _restore(content)
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+        raise damaged(path, error) from error
