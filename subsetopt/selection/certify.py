@@ -8,43 +8,41 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from subsetopt.core.certificate import Certificate, Outcome, award
-from subsetopt.core.losses import CLASSIFICATION
+from subsetopt.constraints.refit import constrained_refit
+from subsetopt.core.certificate import Certificate, Outcome, award, warn_if_stopped
+from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, listing
-from subsetopt.estimators.base import LinearModel, Sample
+from subsetopt.estimators.base import is_method
 from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
 from subsetopt.estimators.subset import ExactSubset
-from subsetopt.constraints.refit import constrained_refit
+from subsetopt.exact.solve import BySize, solve
 from subsetopt.numerics.arrays import Support, Table, as_support
 
 INHERITED = (
-    "include",
-    "exclude",
-    "groups",
-    "fit_intercept",
-    "standardize",
-    "weight_kind",
-    "loss",
-    "quantile",
-    "class_weight",
+    *("include", "exclude", "groups", "fit_intercept", "standardize", "weight_kind"),
+    *("loss", "quantile", "class_weight"),
 )
+
+
+def inherited(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Those of a method's parameters that say what best subset it is to be set against."""
+    own = {name: parameters[name] for name in INHERITED if parameters.get(name) is not None}
+    return own | ({"loss": "squared"} if own.get("loss") == "sqrt" else {})
 
 
 def rival_of(model: Any, options: dict[str, Any]) -> ExactSubset:
     """The best-subset estimator that answers the same question as the model."""
-    own = model.get_params() if isinstance(model, LinearModel) else {}
-    options = {name: own[name] for name in INHERITED if name in own} | options
-    if "constraints" not in options and own.get("constraints") is not None:
-        options["constraints"] = own["constraints"]
-    if options.get("loss") == "sqrt":
-        options["loss"] = "squared"
-    classifies = options.get("loss") in CLASSIFICATION or (hasattr(model, "fit") and is_classifier(model))
+    own = model.get_params() if is_method(model) else {}
+    options = inherited(own) | {"constraints": own.get("constraints")} | options
+    classifies = options.get("loss") in BestSubsetClassifier.losses() or (
+        hasattr(model, "fit") and is_classifier(model)
+    )
     return BestSubsetClassifier(**options) if classifies else BestSubset(**options)
 
 
 def _support(sample: Sample, model: Any) -> Support:
     design = sample.design
-    if isinstance(model, LinearModel):
+    if is_method(model):
         named = model.encoding_.given_names and design.encoding.given_names
         return design.locate(model.selected_ if named else model.support_, "The model")
     if not hasattr(model, "fit"):
@@ -59,18 +57,19 @@ def _support(sample: Sample, model: Any) -> Support:
     return as_support(sample.problem.owner[chosen])
 
 
-def certify_with(rival: ExactSubset, sample: Sample, model: Any, **changes: Any) -> Certificate:
+def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = False) -> Certificate:
+    """With `survey`, a size that is out of a proof's reach gets local search only."""
     design, problem, support = sample.design, sample.problem, _support(sample, model)
     if barred := [feature for feature in support if not problem.allowed[feature]]:
         raise InputError(f"The subset holds {listing(design.names(tuple(barred)))}, which is excluded.")
     support = as_support([*support, *problem.include])
-    settings = rival._settings(sample, [len(support)])
+    settings = replace(rival.settings(sample, [len(support)]), survey=survey)
     fit = constrained_refit(problem, settings.constraints, support)
     if fit is None or (settings.constraints and not settings.constraints.allows(support)):
         raise InputError("The subset does not meet the constraints.")
     if not (settings.constraints and len(settings.constraints.coefficients)):
         fit = problem.refined(fit)
-    best = rival._solve_sizes(sample, [len(support)], **changes)[0].certificate
+    best = solve(sample, BySize([len(support)]), settings).solutions[0].certificate
     assert best is not None
     reason = "open" if best.proved else best.status
     outcome = Outcome(support, best.lower_bound / problem.unit, reason, best.nodes, solver=best.solver)
@@ -88,6 +87,7 @@ def certify(
 
     Parameters
     ----------
+    X, y, sample_weight : as for `fit`
     model_or_features : a linear model or selector of any package, or names, indices or a mask
         A model of this package passes on its loss, `include`, `exclude`, `groups`, constraints and scaling.
     ridge : float
@@ -113,4 +113,6 @@ def certify(
         model = clone(model).fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
     model = getattr(model, "best_", model)
     rival = rival_of(model, options | {"ridge": ridge})
-    return certify_with(rival, rival._sample(X, y, sample_weight), model)
+    proof = certify_with(rival, rival.prepare(rival.rows_of(X, y, sample_weight)), model)
+    warn_if_stopped({f"k={len(proof.features)}": proof})
+    return proof

@@ -4,77 +4,66 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 
 from subsetopt.core.clock import Clock
-from subsetopt.data.encoding import encode
+from subsetopt.data.rows import Rows
 from subsetopt.errors import GapWarning, InputError, SeparationError, listing
-from subsetopt.estimators.base import LinearModel
+from subsetopt.estimators.base import is_method
 from subsetopt.estimators.catalogue import default_methods, method_name
 from subsetopt.numerics.arrays import Table
 from subsetopt.selection.certify import certify_with, rival_of
-from subsetopt.selection.jobs import run_jobs
-from subsetopt.selection.scoring import Rows, Scorer, average, folds
+from subsetopt.selection.jobs import Job, run_jobs
+from subsetopt.selection.scoring import Scorer, Split, average, folds
 from subsetopt.selection.tuned import Tuned
 
 RIDGES = (0.01, 0.1, 1.0)
+COLUMNS = ["method", "size", "error", "standard_error", "seconds", "gap", "excess", "status", "proved", "features"]
 
 
 class Trial(NamedTuple):
-    score: float
-    proved: bool
-    interrupted: bool
-    row: dict[str, Any]
+    proved: bool  # every exact fit behind it
+    seconds: float
+    model: Any = None
+    score: float = np.nan
 
 
-def _fit(method: Any, rows: Rows, seconds: float) -> tuple[Any, bool]:
-    """The fitted model, and whether every exact fit behind it was proved."""
-    method = clone(method)
-    if hasattr(getattr(method, "estimator", method), "time_limit"):
-        method.time_limit = seconds
+def _fit(method: Any, rows: Rows, clock: Clock) -> Trial:
+    method, stopwatch = clone(method), Clock()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GapWarning)
-        method.fit(rows.table, rows.y, rows.weight)
-    model = getattr(method, "best_", method)
-    proof = getattr(model, "certificate_", None)
-    return model, getattr(method, "proved_", proof is None or proof.proved)
+        if is_method(method):
+            model = method.fit_sample(method.prepare(rows, clock))
+            proved = not model.certifies or model.certificate_.proved
+        else:
+            model, proved = method.fit_rows(rows, clock).best_, method.proved_
+    return Trial(proved, stopwatch.elapsed, model)
 
 
-def _interrupted(model: Any) -> bool:
-    return hasattr(model, "certificate_") and model.certificate_.status == "interrupted"
+def _on_fold(method: Any, rows: Rows, split: Split, scorer: Scorer, clock: Clock) -> Trial:
+    trial, test = _fit(method, rows.take(split[0]), clock), rows.take(split[1])
+    predictor = trial.model.predictor()
+    score = scorer(test, predictor.linear(test.table)[:, None], predictor.classes)[0]
+    return trial._replace(model=None, score=float(score))
 
 
-def _on_fold(method: Any, rows: Rows, split: tuple[Any, Any], scorer: Scorer, seconds: float) -> Trial:
-    model, proved = _fit(method, rows.take(split[0]), seconds)
-    test = rows.take(split[1])
-    score = scorer(test, model._linear(test.table)[:, None], getattr(model, "classes_", None))[0]
-    return Trial(float(score), proved, _interrupted(model), {})
-
-
-def _on_all(method: Any, rows: Rows, seconds: float) -> Trial:
-    clock = Clock()
-    model, proved = _fit(method, rows, seconds)
-    return Trial(np.nan, proved, _interrupted(model), {"seconds": clock.elapsed, "model": model})
-
-
-def _certified(model: Any, rows: Rows, seconds: float) -> Trial:
-    clock, row = Clock(seconds), {"features": tuple(model.selected_), "gap": np.nan, "excess": np.nan}
-    exact = hasattr(model, "certificate_")
-    rival = rival_of(model, {"ridge": model.ridge if exact else 0.0})
-    sample = replace(rival._sample(rows.table, rows.y, rows.weight), clock=clock)
-    row["size"] = len(sample.design.locate(model.support_, "support"))
+def _certified(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
+    rival = rival_of(model, {"ridge": model.ridge if model.certifies else 0.0})
+    sample = rival.prepare(rows, clock)
+    row = {"features": tuple(model.selected_), "size": len(sample.design.locate(model.support_, "support"))}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             proof = certify_with(rival, sample, model, survey=True)
         except SeparationError:
-            return Trial(np.nan, True, clock.interrupted, row | {"status": "separated"})
+            return row | {"gap": np.nan, "excess": np.nan, "status": "separated"}
     excess = 1 - proof.better_objective / proof.objective if proof.better_objective is not None else 0.0
     # A bound of 0 says nothing, unless it is attained.
     certified = proof.proved or proof.lower_bound > 0 or proof.better_objective == 0
@@ -84,8 +73,12 @@ def _certified(model: Any, rows: Rows, seconds: float) -> Trial:
         status = "beaten"
     else:
         status = "unproved" if certified else "not certified"
-    row |= {"gap": proof.gap if certified else np.nan, "excess": excess, "status": status}
-    return Trial(np.nan, True, clock.interrupted, row)
+    return row | {"gap": proof.gap if certified else np.nan, "excess": excess, "status": status}
+
+
+def _inner(method: Any) -> Any:
+    """The method itself, if it is wrapped in `Tuned`."""
+    return method.estimator if hasattr(method, "fit_rows") else method
 
 
 def _named(methods: Any, inner_cv: Any, scoring: str | None, seed: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -99,13 +92,13 @@ def _named(methods: Any, inner_cv: Any, scoring: str | None, seed: Any, options:
         raise InputError(f"{listing(options)} applies to the default methods only. Set it on each of yours.")
     named: dict[str, Any] = {}
     for given, method in methods.items() if isinstance(methods, Mapping) else ((None, method) for method in methods):
-        inner = method.estimator if isinstance(method, Tuned) else method
-        if not isinstance(inner, LinearModel):
+        inner = _inner(method)
+        if not is_method(inner):
             raise InputError(f"compare takes estimators of subsetopt, or Tuned ones; got {method!r}.")
         name = base = given or method_name(inner)
         while name in named:
             name = f"{base}_{len(named) + 1}" if name == base else name + "_"
-        named[name] = Tuned(method, **tuning) if method is inner and getattr(inner, inner._along) is None else method
+        named[name] = Tuned(method, **tuning) if method is inner and getattr(inner, inner.along) is None else method
     if not named:
         raise InputError("There are no methods to compare.")
     return named
@@ -130,11 +123,12 @@ def compare(
 
     Parameters
     ----------
+    X, y, sample_weight : as for `fit`
     methods : list or dict of estimators, or None
         One whose k or alpha is None is tuned by `inner_cv`; one that has it set is fitted as it is.
         By default: best subset without and with a ridge, forward stepwise, lasso, relaxed lasso,
         elastic net, MCP and SCAD, or those of them that take the loss.
-    cv, scoring, n_jobs : as in `Tuned`
+    cv, inner_cv, scoring, n_jobs, random_state : as in `Tuned`
     row_groups : labels of the rows, for a splitter that keeps such groups together
     time_limit : seconds for all exact fits and certificates together
     **options : `loss`, `include`, `exclude`, `groups` and such, for the default methods
@@ -146,34 +140,39 @@ def compare(
         score. `size`, `seconds` and `features` are those of the fit to all rows. That subset, refitted,
         is at most `gap` and at least `excess` above the best of its size. `proved` is False if an exact
         fit inside the method was left with a gap. Where no bound was found in the time, `gap` is NaN.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset, Lasso
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> compare(X, y, [BestSubset(k=5), Lasso(alpha=8)])[["method", "size", "status"]].values.tolist()
+    [['best_subset', 5, 'optimal'], ['lasso', 4, 'beaten']]
     """
     named = _named(methods, inner_cv, scoring, random_state, options)
-    inner = [getattr(method, "estimator", method) for method in named.values()]
-    if len({(is_classifier(method), bool(method.fit_intercept)) for method in inner}) > 1:
+    inner = {name: _inner(method) for name, method in named.items()}
+    first = next(iter(inner.values()))
+    if len({(method.classifies, bool(method.fit_intercept)) for method in inner.values()}) > 1:
         raise InputError("The methods must be all regressors or all classifiers, and agree on fit_intercept.")
-    limit, scorer = Clock(time_limit).limit, Scorer.of(inner[0], scoring)
-    rows = Rows.of(encode(X, inner[0].fit_intercept, inner[0].exclude), y, sample_weight)
-    inner[0]._labels(rows.y, rows.weight, len(rows.y))
-    splits = folds(cv, rows, is_classifier(inner[0]), row_groups, random_state)
+    limit, scorer, rows = Clock(time_limit).limit, Scorer.of(first, scoring), first.rows_of(X, y, sample_weight)
+    splits = folds(cv, rows, first.classifies, row_groups, random_state)
     trials: dict[str, list[Trial]] = {}
-    for exact in (False, True):  # the clock starts again after the methods that ignore it
-        clock = Clock(limit)
-        names = [name for name, method in zip(named, inner, strict=True) if hasattr(method, "time_limit") == exact]
-        jobs: list[Any] = []
+    for exact in (False, True):  # the methods that ignore the time limit go first
+        clock, names = Clock(limit if exact else None), [name for name in named if inner[name].certifies == exact]
+        jobs: list[Job] = []
         for name in names:
-            jobs += [
-                *((_on_fold, (named[name], rows, split, scorer)) for split in splits),
-                (_on_all, (named[name], rows)),
-            ]
-        done = iter(run_jobs(jobs, n_jobs, clock, reserve=len(named) / 3))
+            jobs += [partial(_on_fold, named[name], rows, split, scorer) for split in splits]
+            jobs.append(partial(_fit, named[name], rows))
+        with clock.trapping() if exact else nullcontext():
+            done = iter(run_jobs(jobs, n_jobs, clock, reserve=len(named) / 3))
         trials |= {name: list(islice(done, len(splits) + 1)) for name in names}
-    proofs = run_jobs([(_certified, (trials[name][-1].row["model"], rows)) for name in named], n_jobs, clock)
-    weights, table = np.array([rows.weights[test].sum() for _, test in splits]), {}
+    with clock.trapping():
+        proofs = run_jobs([partial(_certified, trials[name][-1].model, rows) for name in named], n_jobs, clock)
+    weights, table = np.array([rows.weights[test].sum() for _, test in splits]), []
     for name, proof in zip(named, proofs, strict=True):
         error, spread = average(np.array([[trial.score] for trial in trials[name][:-1]]), weights)
         scores = {"error": error[0], "standard_error": spread[0], "proved": all(trial.proved for trial in trials[name])}
-        table[name] = trials[name][-1].row | proof.row | scores | {"method": name}
-    columns = ["method", "size", "error", "standard_error", "seconds", "gap", "excess", "status", "proved", "features"]
-    frame = pd.DataFrame([table[name] for name in named], columns=columns)
+        table.append({"method": name, "seconds": trials[name][-1].seconds} | proof | scores)
+    frame = pd.DataFrame(table, columns=COLUMNS)
     frame.attrs["scoring"] = scorer.name
     return frame

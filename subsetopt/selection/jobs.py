@@ -11,26 +11,35 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from subsetopt.core.clock import Clock
 
+Job = Callable[[Clock], Any]
+
+
+def _timed(job: Job, clock: Clock) -> tuple[Any, bool]:
+    """In another process the clock is a copy, so word of a Ctrl-C goes back with the result."""
+    return job(clock), clock.interrupted
+
 
 def run_jobs(
-    jobs: Sequence[tuple[Callable[..., Any], tuple[Any, ...]]], n_jobs: int | None, clock: Clock, reserve: float = 0.0
+    jobs: Sequence[Job], n_jobs: int | None, clock: Clock, reserve: float = 0.0, needed: int | None = None
 ) -> list[Any]:
-    """Call each function with its arguments and its seconds, and return the results in order.
+    """Call each job with its own clock, and return the results in order.
 
-    A job's seconds are its share of what is left when it starts, with `reserve` shares held back.
-    Each result has an `interrupted` flag, so that Ctrl-C inside one fit ends the time of the rest.
+    A job's time is its share of what is left when it starts, with `reserve` shares held back. Only the first `needed`
+    jobs, by default all, are started when the time is long past.
     """
     workers, results = effective_n_jobs(n_jobs), []
 
     def calls() -> Iterator[Any]:
-        for position, (function, arguments) in enumerate(jobs):
+        for position, job in enumerate(jobs):
+            if needed is not None and position >= needed and clock.overdue:
+                return
             rounds = -(-(len(jobs) - position) // workers)
-            yield delayed(function)(*arguments, clock.remaining / (rounds + reserve))
+            yield delayed(_timed)(job, clock.share(1 / (rounds + reserve)))
 
     streams = get_active_backend()[0].supports_return_generator
     parallel = Parallel(n_jobs, pre_dispatch="n_jobs", batch_size=1, return_as="generator" if streams else "list")
-    for result in parallel(calls()):
+    for result, interrupted in parallel(calls()):
         results.append(result)
-        if result.interrupted:
+        if interrupted:
             clock.interrupt()
     return results

@@ -1,72 +1,100 @@
-"""One path of a tuning run, fitted on some rows and scored on others."""
+"""The candidates of a tuning run: paths that are fitted, and scored on held-out rows or by a criterion."""
 
 from __future__ import annotations
 
-import warnings
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+from sklearn.model_selection import ParameterGrid
+
 from subsetopt.core.clock import Clock
-from subsetopt.core.solution import Solution
-from subsetopt.errors import GapWarning
-from subsetopt.estimators.base import LinearModel, Sample
-from subsetopt.estimators.convex import RelaxedLasso
+from subsetopt.data.rows import Rows
+from subsetopt.errors import InputError, listing
+from subsetopt.estimators.base import Grid, LinearModel
 from subsetopt.estimators.path import Path
-from subsetopt.estimators.subset import ExactSubset
+from subsetopt.exact.criteria import Criterion
 from subsetopt.numerics.arrays import Floats
-from subsetopt.selection.scoring import Rows, Scorer
+from subsetopt.selection.jobs import run_jobs
+from subsetopt.selection.scoring import Scorer, Split, average
 
 
-class Sweep(NamedTuple):
-    """One path to fit: an estimator with the grid's other parameters set, and the values to take."""
+@dataclass(frozen=True)
+class Sweep:
+    """One path to fit: an estimator with the grid's other parameters set, and the part of the grid that it covers."""
 
     estimator: LinearModel
     setting: dict[str, Any]
-    values: Any
-    relaxes: Any
+    grid: Grid
+
+    def fit(self, rows: Rows, clock: Clock) -> Path:
+        return self.estimator.tuning_path(self.estimator.prepare(rows, clock), self.grid).with_setting(self.setting)
+
+    def like(self, path: Path) -> Sweep:
+        """The sweep that takes this path's values, whichever rows it is fitted to."""
+        return replace(self, grid={**self.grid, path.parameter: list(dict.fromkeys(path.values.tolist()))})
 
 
-class Swept(NamedTuple):
-    settings: list[dict[str, Any]]
-    unproved: int
-    interrupted: bool
-    path: Path | None
-    scores: Floats | None
+class Candidates(NamedTuple):
+    paths: list[Path]
+    scores: Floats  # of their models, path by path
+    errors: Floats  # standard errors of those
+    proved: bool  # every exact fit behind the scores was made, and proved
 
 
-def fit_path(sweep: Sweep, sample: Sample, **changes: Any) -> Path:
-    estimator = sweep.estimator
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Stopped|Interrupted", GapWarning)  # reported once, for the whole call
-        if isinstance(estimator, RelaxedLasso):
-            solutions = estimator._relaxed(sample, sweep.values, sweep.relaxes)
-        elif isinstance(estimator, ExactSubset):
-            sizes = estimator._path_sizes(sample, sweep.values)
-            solutions = estimator._solve_sizes(sample, sizes, survey=estimator.k is None, **changes)
-        else:
-            solutions = estimator._solve_path(sample, sweep.values)
-    solutions = [replace(solution, setting=solution.setting | sweep.setting) for solution in solutions]
-    return Path(estimator._with(), sample.design, sample.classes, solutions)
+def sweeps_of(estimator: LinearModel, grid: Grid) -> list[Sweep]:
+    if unknown := set(grid) - set(estimator.get_params()):
+        raise InputError(f"grid names {listing(unknown)}, which {type(estimator).__name__} does not have.")
+    own = estimator.path_grid(grid)
+    settings = ParameterGrid({name: list(values) for name, values in grid.items() if name not in own})
+    return [Sweep(estimator.with_params(**setting), setting, own) for setting in settings]
 
 
-def unproved(solution: Solution) -> bool:
-    proof = solution.certificate
-    return (
-        proof is not None
-        and proof.status != "optimal"
-        and not (proof.solver == "boolean_relaxation" and proof.status == "open")
-    )
+def _is_proved(path: Path) -> bool:
+    if path.criterion_certificate is not None:
+        return path.criterion_certificate.proved
+    return all(solution.certificate is None or solution.certificate.proved for solution in path.solutions)
 
 
-def sweep_rows(sweep: Sweep, train: Rows, test: Rows | None, scorer: Scorer, keep: bool, seconds: float) -> Swept:
-    """Fit a path from the raw rows, so that scaling and selection are redone, and score it on others."""
-    clock = Clock(seconds)
-    sample = replace(sweep.estimator._sample(train.table, train.y, train.weight), clock=clock)
-    path = fit_path(sweep, sample)
-    scores = None if test is None else scorer(test, path.predict(test.table), path.classes)
-    settings, open_count = ([solution.setting for solution in path.solutions], sum(map(unproved, path.solutions)))
-    return Swept(settings, open_count, clock.interrupted, path if keep else None, scores)
+def _without_errors(paths: list[Path], scores: Sequence[float] | Floats) -> Candidates:
+    return Candidates(paths, np.array(scores), np.full(len(scores), np.nan), all(map(_is_proved, paths)))
 
 
-def sweep_fold(sweep: Sweep, rows: Rows, split: tuple[Any, Any], scorer: Scorer, seconds: float) -> Swept:
-    return sweep_rows(sweep, rows.take(split[0]), rows.take(split[1]), scorer, False, seconds)
+def by_criterion(sweeps: list[Sweep], rows: Rows, name: str, penalty: float | None, clock: Clock) -> Candidates:
+    paths, scores = [], []
+    for position, sweep in enumerate(sweeps):
+        sample = sweep.estimator.prepare(rows, clock.share(1 / (len(sweeps) - position)))
+        criterion = Criterion(name, sample.design, sample.problem, penalty)
+        paths.append(sweep.estimator.criterion_path(sample, sweep.grid, criterion).with_setting(sweep.setting))
+        scores += [criterion(solution) for solution in paths[-1].solutions]
+    return _without_errors(paths, scores)
+
+
+def by_validation(sweeps: list[Sweep], rows: Rows, held_out: Rows, scorer: Scorer, clock: Clock) -> Candidates:
+    paths = run_jobs([partial(sweep.fit, rows) for sweep in sweeps], 1, clock, reserve=0.5)
+    return _without_errors(paths, np.concatenate([scorer.of_path(path, held_out) for path in paths]))
+
+
+def _on_fold(sweep: Sweep, rows: Rows, split: Split, scorer: Scorer, clock: Clock) -> tuple[dict[str, float], bool]:
+    """The scores by setting. The fit is from the raw rows, so that scaling and selection are redone."""
+    path = sweep.fit(rows.take(split[0]), clock)
+    settings = [repr(solution.setting) for solution in path.solutions]
+    return dict(zip(settings, scorer.of_path(path, rows.take(split[1])), strict=True)), _is_proved(path)
+
+
+def by_folds(
+    sweeps: list[Sweep], rows: Rows, splits: list[Split], scorer: Scorer, n_jobs: int | None, clock: Clock
+) -> Candidates:
+    paths = run_jobs([partial(sweep.fit, rows) for sweep in sweeps], 1, clock, reserve=len(sweeps) * (len(splits) + 1))
+    sweeps = [sweep.like(path) for sweep, path in zip(sweeps, paths, strict=True)]
+    jobs = [partial(_on_fold, sweep, rows, split, scorer) for split in splits for sweep in sweeps]
+    needed = 2 * len(sweeps) if sweeps[0].estimator.certifies else None
+    results = run_jobs(jobs, n_jobs, clock, reserve=1, needed=needed)
+    done, table = splits[: len(results) // len(sweeps)], []
+    for (scores, _), path in zip(results, paths * len(done), strict=False):
+        table += [scores.get(repr(own.setting), np.nan) for own in path.solutions]  # a fold's path may end early
+    weights = np.array([rows.weights[test].sum() for _, test in done])
+    proved = len(done) == len(splits) and all(proved for _, proved in results)
+    return Candidates(paths, *average(np.reshape(table, (len(done), -1)), weights), proved)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -10,85 +10,60 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
 
-from subsetopt.core.losses import Loss
-from subsetopt.data.design import as_vector, check_weights
-from subsetopt.data.encoding import Encoded
+from subsetopt.data.rows import Rows, check_target
 from subsetopt.errors import InputError, check_choice, check_count
-from subsetopt.estimators.base import Classifier, LinearModel
+from subsetopt.estimators.base import LinearModel
+from subsetopt.estimators.path import Path
+from subsetopt.losses.base import Loss
+from subsetopt.losses.logistic import Logistic
+from subsetopt.losses.quantile import Quantile
 from subsetopt.numerics.arrays import Floats, Ints
 
-DEFAULTS = {
-    "squared": "mse",
-    "sqrt": "mse",
-    "absolute": "mae",
-    "quantile": "pinball",
-    "logistic": "deviance",
-    "hinge": "error_rate",
-}
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A table with its target and weights, which can be cut into folds."""
-
-    table: Encoded
-    y: Any
-    weight: Floats | None
-
-    @staticmethod
-    def of(table: Encoded, y: Any, weight: Any) -> Rows:
-        rows = table.shape[0]
-        if not isinstance(table.matrix, np.ndarray):
-            table = replace(table, matrix=table.matrix.tocsr())
-        return Rows(table, as_vector(y, rows), None if weight is None else check_weights(weight, rows))
-
-    def take(self, kept: Ints) -> Rows:
-        weight = None if self.weight is None else self.weight[kept]
-        return Rows(self.table.rows(kept, weight), self.y[kept], weight)
-
-    @property
-    def weights(self) -> Floats:
-        return np.ones(len(self.y)) if self.weight is None else self.weight
+Split = tuple[Ints, Ints]  # the rows to fit, and those held out
 
 
 @dataclass(frozen=True)
 class Scorer:
     name: str
+    loss: Loss
     quantile: float = 0.5
 
     @staticmethod
     def of(estimator: LinearModel, name: str | None) -> Scorer:
-        loss = getattr(estimator, "loss", "squared")
-        known = ("deviance", "auc", "error_rate") if isinstance(estimator, Classifier) else ("mse", "mae", "pinball")
-        estimator._loss()
-        return Scorer(check_choice("scoring", name or DEFAULTS[loss], known), getattr(estimator, "quantile", 0.5))
+        loss = estimator.loss_function()
+        name = check_choice("scoring", name or loss.scores[0], loss.scores)
+        return Scorer(name, loss, getattr(estimator, "quantile", 0.5))
 
     @property
     def sign(self) -> float:
         """Times the score, lower is better."""
         return -1.0 if self.name == "auc" else 1.0
 
+    def _errors(self, y: Floats, fitted: Floats) -> Any:
+        if self.name == "error_rate":
+            return (fitted > 0) != (y > 0)
+        if self.name == "deviance":  # a support vector machine's scores are read as log odds
+            return 2 * (Logistic() if self.loss.piecewise_linear else self.loss).values(y, fitted)
+        if self.name == "pinball":
+            return Quantile(self.quantile).values(y, fitted)
+        return np.abs(y - self.loss.mean(fitted)) ** (2 if self.name == "mse" else 1)
+
     def __call__(self, rows: Rows, fitted: Floats, classes: Any) -> Floats:
         """The score of each column of linear predictors; NaN for the AUC of rows of one class."""
         if classes is not None and not np.isin(rows.y, classes).all():
             raise InputError(f"The held-out rows have a class other than {classes.tolist()}.")
-        y = (rows.y.astype(float) if classes is None else np.where(rows.y == classes[1], 1.0, -1.0))[:, None]
-        if self.name == "auc":
-            both = len(np.unique(y[rows.weights > 0])) == 2
-            return np.array(
-                [roc_auc_score(y, column, sample_weight=rows.weights) if both else np.nan for column in fitted.T]
-            )
-        losses = {
-            "mse": lambda: (y - fitted) ** 2,
-            "mae": lambda: np.abs(y - fitted),
-            "pinball": lambda: Loss("quantile", self.quantile).values(y, fitted),
-            "deviance": lambda: 2 * np.logaddexp(0, -y * fitted),
-            "error_rate": lambda: (fitted > 0) != (y > 0),
-        }[self.name]()
-        return np.asarray(rows.weights @ losses / rows.weights.sum())
+        y = check_target(rows.y, len(rows)) if classes is None else np.where(rows.y == classes[1], 1.0, -1.0)
+        if self.name != "auc":
+            return np.asarray(rows.weights @ self._errors(y[:, None], fitted) / rows.weights.sum())
+        if len(np.unique(y[rows.weights > 0])) < 2:
+            return np.full(fitted.shape[1], np.nan)
+        return np.array([roc_auc_score(y, column, sample_weight=rows.weights) for column in fitted.T])
+
+    def of_path(self, path: Path, rows: Rows) -> Floats:
+        return self(rows, path.predict(rows.table), path.classes)
 
 
-def folds(cv: Any, rows: Rows, classifies: bool, groups: Any, seed: Any) -> list[tuple[Ints, Ints]]:
+def folds(cv: Any, rows: Rows, classifies: bool, groups: Any, seed: Any) -> list[Split]:
     """A number means that many shuffled folds, stratified for classes. Rows of zero weight are in none."""
     counted = np.flatnonzero(rows.weights)
     if hasattr(cv, "__len__") and len(cv) == len(rows.y) and np.isscalar(next(iter(cv))):  # a fold's label for each row
@@ -96,9 +71,8 @@ def folds(cv: Any, rows: Rows, classifies: bool, groups: Any, seed: Any) -> list
     if isinstance(cv, Integral) and groups is None:
         most = int(np.unique(rows.y[counted], return_counts=True)[1].min()) if classifies else len(counted)
         if most < 2:
-            raise InputError(
-                f"Cross-validation needs two rows{' of each class' * classifies}, but a set to be split has 1 sample."
-            )
+            needed = "two rows of each class" if classifies else "two rows"
+            raise InputError(f"Cross-validation needs {needed}, but a set to be split has 1 sample.")
         splitter = (StratifiedKFold if classifies else KFold)(
             min(check_count("cv", cv, 2), most), shuffle=True, random_state=seed
         )

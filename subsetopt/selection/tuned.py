@@ -2,40 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import warnings
-from dataclasses import replace
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from subsetopt.core.certificate import CriterionCertificate
 from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
-from subsetopt.data.encoding import Encoded, encode
-from subsetopt.errors import GapWarning, InputError, check_choice, listing
-from subsetopt.estimators.base import Classifier, LinearModel, Sample
-from subsetopt.estimators.convex import RelaxedLasso
-from subsetopt.estimators.path import Path
-from subsetopt.estimators.subset import ExactSubset
-from subsetopt.exact.by_criterion import CriterionProof
-from subsetopt.exact.criteria import CRITERIA, Criterion
+from subsetopt.data.encoding import Encoded
+from subsetopt.data.rows import Rows
+from subsetopt.errors import GapWarning, InputError, check_choice
+from subsetopt.estimators.base import is_method
+from subsetopt.exact.criteria import CRITERIA, sign_of
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join
-from subsetopt.selection.jobs import run_jobs
-from subsetopt.selection.runs import Sweep, fit_path, sweep_fold, sweep_rows, unproved
-from subsetopt.selection.scoring import Rows, Scorer, average, folds
+from subsetopt.selection import runs
+from subsetopt.selection.scoring import Scorer, folds
 
-RELAXES = (1.0, 0.75, 0.5, 0.25, 0.0)
-
-
-def _has_no_holes(sizes: list[int], sample: Sample) -> bool:
-    return sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
+CAVEAT = (
+    "Not every exact fit behind this choice was proved optimal: the best subsets found stood in for them, and folds "
+    "that the time did not reach were left out. A longer time limit, a smaller k or a ridge would close the gaps."
+)
+MOST_SHOWN, THINNED = 60, 23  # candidates in a summary; of more, about this many
 
 
 class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -66,13 +61,17 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         Seconds for all exact fits together. "auto" takes the estimator's.
     n_jobs : int or None
         Folds run in parallel through joblib, on whichever backend is active.
+    random_state : int or None
+        Of the folds.
 
     Attributes
     ----------
     best_ : the chosen model, fitted on all rows
     best_params_ : dict
     table_ : DataFrame with one row per candidate: its parameters, size, `score` and `standard_error`
+    best_score_ : float
     path_ : the `Path` that holds the chosen model
+    paths_ : list of them, one for each combination of the grid's other parameters
     proved_ : bool
         False if a certificate behind the choice is not "optimal".
     criterion_certificate_ : CriterionCertificate or None
@@ -106,72 +105,30 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.validation, self.scoring, self.penalty = validation, scoring, penalty
         self.time_limit, self.n_jobs, self.random_state = time_limit, n_jobs, random_state
 
-    def _sweeps(self) -> list[Sweep]:
-        estimator, grid = self.estimator, dict(self.grid or {})
-        if unknown := set(grid) - set(estimator.get_params()):
-            raise InputError(f"grid names {listing(unknown)}, which {type(estimator).__name__} does not have.")
-        if getattr(estimator, "checkpoint", None) is not None and (self.by not in CRITERIA or grid):
-            raise InputError("A checkpoint holds one search, but folds or a grid make many. Leave checkpoint unset.")
-        values, relaxes = grid.pop(estimator._along, None), None
-        if isinstance(estimator, RelaxedLasso):
-            relaxes = grid.pop("relax", RELAXES if estimator.relax == RelaxedLasso.relax else [estimator.relax])
-        settings = ParameterGrid({name: list(choices) for name, choices in grid.items()})
-        return [Sweep(estimator._with(**setting), setting, values, relaxes) for setting in settings]
-
-    def _held_out(self, rows: Rows, groups: Any, scorer: Scorer, clock: Clock) -> tuple[list[Path], Floats, Floats]:
-        sweeps, test, splits = self._sweeps(), None, []
-        if self.by == "cv":
-            splits = folds(self.cv, rows, isinstance(self.estimator, Classifier), groups, self.random_state)
-        elif self.validation is None:
+    def _check(self) -> None:
+        estimator = self.estimator
+        if not is_method(estimator):
+            raise InputError(f"Tuned takes an estimator of subsetopt, not {estimator!r}. For others use GridSearchCV.")
+        check_choice("by", self.by, ("cv", "validation", *CRITERIA))
+        if self.one_se and self.by != "cv":
+            raise InputError(f"The one-standard-error rule needs cross-validation, not {self.by}.")
+        if self.validation is not None and self.by != "validation":
+            raise InputError(f"A validation set was given, but the choice is by {self.by}. Choose by 'validation'.")
+        if self.validation is None and self.by == "validation":
             raise InputError("by='validation' needs validation=(X, y).")
-        else:
-            X, y, weight = (*self.validation, None)[:3]
-            test = Rows.of(Encoded(rows.table.encoding, rows.table.encoding.matrix(X)), y, weight)
-        jobs: list[Any] = [(sweep_rows, (sweep, rows, test, scorer, True)) for sweep in sweeps]
-        whole = run_jobs(jobs, 1, clock, reserve=len(sweeps) * (len(splits) + 1) if splits else 0.5)
-        paths = [result.path for result in whole]
-        self._unproved = sum(result.unproved for result in whole if not splits)
-        if not splits:
-            scores = np.concatenate([result.scores for result in whole])
-            return paths, scores, scores * np.nan
-        sweeps = [
-            sweep._replace(values=list(dict.fromkeys(path.values.tolist())))
-            for sweep, path in zip(sweeps, paths, strict=True)
-        ]
-        jobs = [(sweep_fold, (sweep, rows, split, scorer)) for split in splits for sweep in sweeps]
-        results, table = run_jobs(jobs, self.n_jobs, clock, reserve=1), []
-        for result, full in zip(results, whole * len(splits), strict=True):
-            known = dict(zip(map(repr, result.settings), result.scores, strict=True))
-            table += [known.get(repr(setting), np.nan) for setting in full.settings]  # a fold's path may end early
-        self._unproved += sum(result.unproved for result in results)
-        weights = np.array([rows.weights[test].sum() for _, test in splits])
-        return paths, *average(np.reshape(table, (len(splits), -1)), weights)
+        if getattr(estimator, "checkpoint", None) is not None and (self.by not in CRITERIA or self.grid):
+            raise InputError("A checkpoint holds one search, but folds or a grid make many. Leave checkpoint unset.")
 
-    def _by_criterion(
-        self, rows: Rows, clock: Clock, proofs: dict[Path, CriterionCertificate]
-    ) -> tuple[list[Path], Floats, Floats]:
-        sweeps, paths = self._sweeps(), []
-        scores: list[float] = []
-        self._unproved = 0
-        for position, sweep in enumerate(sweeps):
-            estimator, own = sweep.estimator, clock.share(0.9 / (len(sweeps) - position))
-            sample = replace(estimator._sample(rows.table, rows.y, rows.weight), clock=own)
-            criterion = Criterion(self.by, sample.design, sample.problem, self.penalty)
-            if (
-                isinstance(estimator, ExactSubset)
-                and self.by != "press"
-                and sample.problem.ridge == 0
-                and _has_no_holes(estimator._path_sizes(sample, sweep.values), sample)
-            ):
-                path, proof = CriterionProof(sweep, sample, criterion).run()
-                proofs[path] = proof
-                self._unproved += not proof.proved
-            else:
-                path = fit_path(sweep, sample)
-                self._unproved += sum(map(unproved, path.solutions))
-            paths.append(path)
-            scores += map(criterion, path.solutions)
-        return paths, np.array(scores), np.full(len(scores), np.nan)
+    def _candidates(self, rows: Rows, groups: Any, scorer: Scorer, clock: Clock) -> runs.Candidates:
+        sweeps = runs.sweeps_of(self.estimator, self.grid or {})
+        if self.by in CRITERIA:
+            return runs.by_criterion(sweeps, rows, self.by, self.penalty, clock)
+        if self.validation is None:
+            splits = folds(self.cv, rows, self.estimator.classifies, groups, self.random_state)
+            return runs.by_folds(sweeps, rows, splits, scorer, self.n_jobs, clock)
+        X, *rest = self.validation
+        held_out = Rows.of(Encoded(rows.table.encoding, rows.table.encoding.matrix(X)), *rest)
+        return runs.by_validation(sweeps, rows, held_out, scorer, clock)
 
     def _choose(self, solutions: list[Solution], losses: Floats, errors: Floats) -> int:
         if np.isnan(losses).all():
@@ -185,71 +142,55 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Table, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """`groups` labels the rows, for a splitter that keeps such groups together."""
-        estimator = self.estimator
-        if not isinstance(estimator, LinearModel):
-            raise InputError(f"Tuned takes an estimator of subsetopt, not {estimator!r}. For others use GridSearchCV.")
-        check_choice("by", self.by, ("cv", "validation", *CRITERIA))
-        if self.one_se and self.by != "cv":
-            raise InputError(f"The one-standard-error rule needs cross-validation, not {self.by}.")
-        if self.validation is not None and self.by != "validation":
-            raise InputError(f"A validation set was given, but the choice is by {self.by}. Choose by 'validation'.")
-        limit: Any = getattr(estimator, "time_limit", None) if self.time_limit == "auto" else self.time_limit
-        clock, scorer = Clock(limit), Scorer.of(estimator, self.scoring)
-        rows = Rows.of(encode(X, estimator.fit_intercept, estimator.exclude), y, sample_weight)
-        estimator._labels(rows.y, rows.weight, len(rows.y))  # a bad target is named before it spoils the folds
-        held_out = self.by not in CRITERIA
-        proofs: dict[Path, CriterionCertificate] = {}
-        paths, scores, errors = (
-            self._held_out(rows, groups, scorer, clock) if held_out else self._by_criterion(rows, clock, proofs)
-        )
-        sign = scorer.sign if held_out else -1.0 if self.by == "adjusted_r2" else 1.0
-        places = [(path, position) for path in paths for position in range(len(path))]
-        self.best_index_ = self._choose([path.solutions[position] for path, position in places], sign * scores, errors)
-        self.path_, position = places[self.best_index_]
-        self.best_, self.best_params_ = self.path_[position], dict(self.path_.solutions[position].setting)
-        self.criterion_certificate_ = proofs.get(self.path_)
-        if held_out and unproved(self.path_.solutions[position]):
-            self._finish_proof(rows, clock)
-        self.score_name_, self.best_score_ = (scorer.name if held_out else self.by, float(scores[self.best_index_]))
-        self._scores, self._errors, self._paths = scores, errors, paths
-        self.n_features_in_, self.proved_ = self.best_.n_features_in_, self._unproved == 0
-        largest = (
-            self.path_.parameter == "k"
-            and position == len(self.path_) - 1
-            and self.n_features_in_ > max(self.best_.k, 50)
-        )
-        if (
-            largest
-            and self.criterion_certificate_ is None
-            and estimator.get_params()["k"] is None
-            and "k" not in (self.grid or {})
-        ):
-            warnings.warn(
-                f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k.", stacklevel=2
-            )
+        self._check()
+        limit: Any = getattr(self.estimator, "time_limit", None) if self.time_limit == "auto" else self.time_limit
+        clock = Clock(limit)
+        self.fit_rows(self.estimator.rows_of(X, y, sample_weight), clock, groups)
+        if self._stopped_at_the_largest_size():
+            message = f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k."
+            warnings.warn(message, stacklevel=2)
         if not self.proved_:
-            warnings.warn(self._caveat(), GapWarning, stacklevel=2)
+            warnings.warn(CAVEAT, GapWarning, stacklevel=2)
+        return self
+
+    def fit_rows(self, rows: Rows, clock: Clock, groups: Any = None) -> Self:
+        """`fit` to encoded rows, in this clock's time. A gap is left for the caller to report."""
+        self._check()
+        scorer, held_out = Scorer.of(self.estimator, self.scoring), self.by not in CRITERIA
+        with clock.trapping() if self.estimator.certifies else nullcontext():
+            self.paths_, self._scores, self._errors, proved = self._candidates(rows, groups, scorer, clock)
+            places = [(path, position) for path in self.paths_ for position in range(len(path))]
+            losses = self._scores * (scorer.sign if held_out else sign_of(self.by))
+            self.best_index_ = self._choose([path.solutions[at] for path, at in places], losses, self._errors)
+            self.path_, position = places[self.best_index_]
+            self.best_, self.best_params_ = self.path_[position], dict(self.path_.solutions[position].setting)
+            if held_out and self.estimator.certifies:
+                self._finish_proof(rows, clock)
+                proved = proved and self.best_.certificate_.proved
+        self.score_name_ = scorer.name if held_out else self.by
+        self.best_score_, self.proved_ = float(self._scores[self.best_index_]), proved
+        self.criterion_certificate_ = self.path_.criterion_certificate
+        self.n_features_in_ = self.best_.n_features_in_
         return self
 
     def _finish_proof(self, rows: Rows, clock: Clock) -> None:
         """Give the chosen model the time that is left."""
-        if not clock.expired:
-            sample = replace(self.best_._sample(rows.table, rows.y, rows.weight), clock=clock)
-            solution = self.best_._solve(sample)
-            if solution.certificate.objective <= self.best_.certificate_.objective * (1 + 1e-12):
-                self.best_._adopt(sample.design, sample.classes, solution)
-        self._unproved += not self.best_.certificate_.proved
+        if not self.best_.certificate_.proved and not clock.expired:
+            again = self.best_.with_params().fit_sample(self.best_.prepare(rows, clock))
+            if again.certificate_.objective <= self.best_.certificate_.objective * (1 + 1e-12):
+                self.best_ = again
 
-    def _caveat(self) -> str:
-        return (
-            "Not every exact fit behind this choice was proved optimal; the best subsets found stood in for them. "
-            "A longer time limit, a smaller k or a ridge would close the gaps."
-        )
+    def _stopped_at_the_largest_size(self) -> bool:
+        """Was the choice at the end of a default range of sizes, with larger ones left out?"""
+        if self.path_.parameter != "k" or self.estimator.k is not None or "k" in (self.grid or {}):
+            return False
+        at_the_end = self.best_.k == self.path_.values[-1] and self.criterion_certificate_ is None
+        return bool(at_the_end and self.n_features_in_ > max(self.best_.k, 50))
 
     @property
     def table_(self) -> pd.DataFrame:
         check_is_fitted(self)
-        table = pd.concat([path.to_frame() for path in self._paths], ignore_index=True)
+        table = pd.concat([path.to_frame() for path in self.paths_], ignore_index=True)
         chosen = np.arange(len(table)) == self.best_index_
         table = table.assign(
             score=self._scores, standard_error=self._errors, chosen=chosen, features=table.pop("features")
@@ -293,13 +234,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def summary(self) -> Summary:
         """The candidates around the choice, and then the chosen model."""
         table = self.table_
-        names = [*self.best_params_, "size", self.score_name_, *["standard_error"] * (self.by == "cv")]
+        names = [*self.best_params_, "size", self.score_name_, *(["standard_error"] if self.by == "cv" else [])]
         shown = table[names].assign(**{" ": np.where(table["chosen"], "<- chosen", "")})
-        if len(shown) > 60:
-            shown = shown[table["chosen"] | (shown.index % -(-len(shown) // 23) == 0)]
+        if len(shown) > MOST_SHOWN:
+            shown = shown[table["chosen"] | (shown.index % math.ceil(len(shown) / THINNED) == 0)]
         how = {"cv": "cross-validation", "validation": "a validation set"}.get(self.by, self.by)
-        title = f"{type(self.estimator).__name__} tuned by {how}{', one-standard-error rule' * self.one_se}"
-        notes = [] if self.proved_ else [self._caveat()]
+        title = f"{type(self.estimator).__name__} tuned by {how}"
+        title += ", one-standard-error rule" if self.one_se else ""
+        notes = [] if self.proved_ else [CAVEAT]
         if self.criterion_certificate_ is not None:
             notes += str(self.criterion_certificate_).splitlines()
         elif self.by in CRITERIA and hasattr(self.best_, "certificate_"):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from subsetopt.estimators.base import LinearModel
+from subsetopt.estimators.base import is_method
 from subsetopt.estimators.catalogue import method_name
 from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.threads import single_blas_thread
@@ -25,21 +25,19 @@ Data = tuple[Any, Any]
 def _fit(method: Method, true_size: int, train: Data, validation: Data) -> tuple[Any, list[Any]]:
     """The chosen model, and the solutions that it was chosen from."""
     estimator, grid, known = clone(method.estimator), dict(method.grid), method.size == "known"
-    if not isinstance(estimator, LinearModel) or (
-        estimator._along == "alpha" and estimator.alpha is not None and not grid
-    ):
+    if not is_method(estimator) or (estimator.along == "alpha" and estimator.alpha is not None and not grid):
         return estimator.fit(*train), []
-    if estimator._along == "k" and known and not grid:
-        return estimator._with(k=true_size).fit(*train), []
-    if estimator._along == "k" and (known or method.sizes):
+    if estimator.along == "k" and known and not grid:
+        return estimator.with_params(k=true_size).fit(*train), []
+    if estimator.along == "k" and (known or method.sizes):
         grid["k"] = [true_size] if known else [round(share * true_size) for share in method.sizes]
     tuned = Tuned(estimator, "validation", grid=grid, validation=validation).fit(*train)
-    places = [(path, position) for path in tuned._paths for position in range(len(path))]
+    places = [(path, position) for path in tuned.paths_ for position in range(len(path))]
     solutions = [path.solutions[position] for path, position in places]
-    if estimator._along == "k" or not known:
+    if estimator.along == "k" or not known:
         return tuned.best_, solutions
     distances = [abs(len(solution.support) - true_size) for solution in solutions]
-    path, position = places[np.lexsort(np.array([tuned._scores, distances]))[0]]
+    path, position = places[np.lexsort(np.array([tuned.table_["score"], distances]))[0]]
     return path[position], solutions
 
 
@@ -62,7 +60,7 @@ def _row(method: Method, truth: Simulation, train: Data, validation: Data, test:
         if proof.solver != "boolean_relaxation":
             row |= {
                 "subsets": len(proofs),
-                "subsets_proved": sum(p.status == "optimal" for p in proofs),
+                "subsets_proved": sum(p.proved for p in proofs),
                 "largest_gap": max(p.gap for p in proofs),
             }
     return row

@@ -8,7 +8,7 @@ from typing import Any
 
 from subsetopt.data.files import write_text
 from subsetopt.errors import InputError, listing
-from subsetopt.estimators.storage import plain
+from subsetopt.saved import plain
 from subsetopt.studies.spec import Study
 
 FORMAT, VERSION = "subsetopt study", 1

@@ -70,12 +70,24 @@ def run_study(
     Parameters
     ----------
     study : a `Study`, a preset's name, or a TOML file
+    out : path
+    report : False leaves out the figures and the page
     n_jobs : local processes; -1 is every core
     scheduler : the address of a Dask scheduler, or a Dask client, to run the cells there
 
     Returns
     -------
     DataFrame with one row for each setting, repetition and method.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from subsetopt import BestSubset
+    >>> from subsetopt.studies import Setting
+    >>> study = Study("small", [Setting(n=50, p=8, s=2, snr=4)], {"best": BestSubset()}, repetitions=2)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     run_study(study, folder, n_jobs=1, report=False)["status"].tolist()
+    ['optimal', 'optimal']
     """
     study = study if isinstance(study, Study) else load_study(study)
     folder = Folder(Path(out), study)

@@ -20,7 +20,7 @@ MAX_CELLS = 500_000_000
 class Setting:
     """One kind of simulated data.
 
-    Attributes
+    Parameters
     ----------
     n, p, s : rows, columns and true features
     snr : the variance of the signal over that of the noise
@@ -28,6 +28,12 @@ class Setting:
     beta_type : 1, 2, 3, 5 or "random"; see docs/studies.md
     design : "ar", "incoherent", or "real" for rows drawn from `X`
     task : "regression", or "classification" for the sign of the response
+    X : array, for design="real"
+
+    Examples
+    --------
+    >>> Setting(n=100, p=10, s=5, snr=2, rho=0.35).describe()["design"]
+    'ar'
     """
 
     n: int

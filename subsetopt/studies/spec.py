@@ -17,7 +17,7 @@ import pandas as pd
 
 from subsetopt.errors import InputError, check_choice, check_count, listing, suggestion
 from subsetopt.estimators.catalogue import make_method
-from subsetopt.estimators.storage import plain
+from subsetopt.saved import plain
 from subsetopt.studies.metrics import METRICS
 from subsetopt.studies.simulation import Setting
 
@@ -29,12 +29,19 @@ SETTING_KEYS = [item.name for item in fields(Setting) if item.name != "X"]
 class Method:
     """An estimator and how it is tuned on the validation set. One of another package is fitted as it is.
 
-    Attributes
+    Parameters
     ----------
+    estimator : any linear model
     size : "tuned", or "known" for the model with the true number of features
     grid : values of further parameters to tune
     sizes : for a tuned k, the multiples of the true number to try in place of every size
     labels : extra columns for this method's rows
+
+    Examples
+    --------
+    >>> from subsetopt import BestSubset
+    >>> Method(BestSubset(), grid={"ridge": [0.01, 0.1]}).size
+    'tuned'
     """
 
     estimator: Any
@@ -50,7 +57,25 @@ class Method:
 
 @dataclass(frozen=True)
 class Study:
-    """Each method is run on each repetition of each setting. `axis` and `metrics` choose the figures."""
+    """Each method is run on each repetition of each setting.
+
+    Parameters
+    ----------
+    name : str
+    settings : sequence of `Setting`
+    methods : dict from a name to a `Method` or an estimator
+    repetitions, seed : int
+    axis : {"n", "p", "s", "snr", "rho"}
+        What the figures run along.
+    metrics : names of the results that they show
+
+    Examples
+    --------
+    >>> from subsetopt import Lasso
+    >>> study = Study("small", [Setting(n=50, p=8, s=2, snr=4)], {"lasso": Lasso()})
+    >>> study.narrowed(repetitions=2).repetitions
+    2
+    """
 
     name: str
     settings: Sequence[Setting]
@@ -125,6 +150,13 @@ class Study:
 
 
 def presets() -> list[str]:
+    """The names of the studies that come with the package.
+
+    Examples
+    --------
+    >>> presets()[:2]
+    ['bpv', 'bpv-reduced']
+    """
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
 
 
@@ -174,7 +206,18 @@ def _read_numbers(path: Path) -> Any:
 
 
 def load_study(source: str | os.PathLike[str], read: Callable[[Path], Any] = _read_numbers) -> Study:
-    """A preset by its name, or a TOML file. `read` turns a design's `file` into a table of numbers."""
+    """Read a study.
+
+    Parameters
+    ----------
+    source : a preset's name, or a TOML file
+    read : a function that turns a design's `file` into a table of numbers
+
+    Examples
+    --------
+    >>> load_study("htt-low").settings[0].p
+    10
+    """
     path = PRESETS / f"{source}.toml" if source in presets() else Path(source)
     if not path.is_file():
         raise InputError(
