@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.cli.checks import check_features, check_finite
-from subsetopt.cli.missing import LEVEL, Policy, fillable, plan_fills, usable_rows
+from subsetopt.cli.files import open_file
+from subsetopt.cli.missing import LEVEL, fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
-from subsetopt.cli.table_options import TableOptions
+from subsetopt.cli.options import Policy, TableOptions
 from subsetopt.data.encoding import Encoded, Encoding, Fill, encode
 from subsetopt.data.factors import levels_of
-from subsetopt.data.libsvm import SparseTable
-from subsetopt.data.limits import check_cells
-from subsetopt.data.lookalikes import lookalike_notices
-from subsetopt.data.names import key, match, match_all, split_lists
-from subsetopt.data.table import Table
+from subsetopt.data.reader.libsvm import SparseTable
+from subsetopt.data.reader.limits import check_cells
+from subsetopt.data.reader.lookalikes import lookalike_notices
+from subsetopt.data.reader.names import key, match, match_all, split_lists
+from subsetopt.data.reader.table import Table
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError
+from subsetopt.losses.registry import make_loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,8 +198,9 @@ def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.
     return rows, None if roles.weights is None else _weights(rows[roles.weights])
 
 
-def load_data(path: str, options: TableOptions, classifies: bool) -> Data:
-    table = options.open(path, [options.target], verbatim=bool(options.factor))
+def load_data(path: str, options: TableOptions, loss: str) -> Data:
+    classifies = make_loss(loss).classifies
+    table = open_file(path, options, [options.target], verbatim=bool(options.factor))
     roles = _roles(table, options)
     frame, sparse_features = _cells(table, roles, options)
     for message in lookalike_notices(frame, options.tokens):
@@ -224,12 +227,12 @@ def load_data(path: str, options: TableOptions, classifies: bool) -> Data:
     )
 
 
-def load_validation(path: str, options: TableOptions, classifies: bool, first: Data) -> tuple[Any, Any, Any]:
+def load_validation(path: str, options: TableOptions, loss: str, first: Data) -> tuple[Any, Any, Any]:
     """X, y and the weights of a second table, whose columns are read and expanded as the first one's were."""
-    terms = first.expansion.terms_ if first.expansion else {}
+    terms, classifies = first.expansion.terms_ if first.expansion else {}, make_loss(loss).classifies
     features = [name for name in first.names if name not in terms]
     factors = [] if isinstance(first.X, Encoded) else list(first.X.select_dtypes(exclude=["number", "bool"]))
-    table = options.open(path, [options.target, *features], verbatim=bool(factors))
+    table = open_file(path, options, [options.target, *features], verbatim=bool(factors))
     own = {name: match(name, table.names, "The first table") for name in features}
     roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
     frame, sparse_features = _cells(table, roles, options)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.data.predictor import Predictor
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.report.text import Summary, join, table
 
@@ -40,14 +41,15 @@ def term_records(model: Any, expansion: QuadraticTerms) -> dict[str, Any]:
     }
 
 
-def fills_used(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]:
+def fills_used(predictor: Predictor, expansion: QuadraticTerms | None) -> dict[str, Any]:
     """What stands in for a missing value, in each column that the model needs."""
-    encoding, terms = model.encoding_, expansion.terms_ if expansion else {}
+    encoding, terms = predictor.encoding, expansion.terms_ if expansion else {}
     fills = {encoding.name(feature): fill for feature, fill in encoding.fills.items()}
-    needed = [part for name in model.selected_ for part in terms.get(name, [name])]
+    needed = [part for name in predictor.selected for part in terms.get(name, [name])]
     return {name: fills[name] for name in needed if name in fills}
 
 
 def with_fills(summary: Summary, model: Any, expansion: QuadraticTerms | None) -> Summary:
-    numbers = [(name, fill) for name, fill in fills_used(model, expansion).items() if not isinstance(fill, str)]
+    fills = fills_used(model.predictor(), expansion)
+    numbers = [(name, fill) for name, fill in fills.items() if not isinstance(fill, str)]
     return join(summary, table("In place of a missing number", ["column", "value"], numbers)) if numbers else summary

@@ -14,31 +14,17 @@ from cyclopts import App, CycloptsError, Parameter
 import subsetopt
 from subsetopt.cli import commands
 from subsetopt.cli.notices import notice
-from subsetopt.cli.predict import predict
-from subsetopt.cli.study import study
 from subsetopt.errors import InputError
 
 app = App(
     name="subsetopt", help=subsetopt.__doc__, version=subsetopt.__version__, default_parameter=Parameter(negative=())
 )
-for command in (commands.fit, commands.path, commands.tune, commands.compare, commands.certify, predict, study):
+for command in commands.ALL:
     app.command(command)
-
-# The library names its parameters; here the same advice names the options.
-OPTIONS = {
-    "declare it categorical": "name it with --factor",
-    "Exclude it,": "Leave it out with --exclude,",
-    "exclude the column": "leave the column out with --exclude",
-    "time_limit": "--time-limit",
-    "ridge=": "--ridge ",
-}
 
 
 def _say(message: object, prefix: str = "") -> None:
-    text = " ".join(str(message).split("\n"))
-    for parameter, option in OPTIONS.items():
-        text = text.replace(parameter, option)
-    notice(prefix + text)
+    notice(prefix + " ".join(str(message).split("\n")))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -63,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (InputError, CycloptsError) as error:
+    except InputError as error:
+        _say(error.at_command_line, "error: ")
+    except CycloptsError as error:
         _say(error, "error: ")
     except OSError as error:
         _say(f"{error.filename}: {error.strerror}" if error.filename else error, "error: ")
@@ -76,9 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    """The program. Nothing imported is garbage, so the collector is spared those objects, now and at exit."""
-    gc.freeze()
-    gc.set_threshold(50_000)
+    """The program. Loading SciPy, scikit-learn and Numba makes no garbage, yet the collector's passes would add a
+    fifth to that time. So it runs seldom, and not at exit.
+    """
+    gc.set_threshold(500_000)
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subsetopt.cli.notices import notice
+from subsetopt.cli.options import Policy
 from subsetopt.data.encoding import Fill, known_mean
 from subsetopt.data.factors import levels_of
 from subsetopt.errors import InputError
 
-Policy = Literal["drop", "level", "impute"]
 LEVEL = "(missing)"
 MOST_NAMED = 8  # columns in one message
 

@@ -13,17 +13,17 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.cli.checks import check_finite
-from subsetopt.cli.commands import File
 from subsetopt.cli.equation import fills_used
+from subsetopt.cli.files import check_targets, open_file
 from subsetopt.cli.notices import notice
-from subsetopt.cli.output import check_targets
-from subsetopt.cli.table_options import DEFAULT_FILE, FileOptions, Names
+from subsetopt.cli.options import FileOptions
 from subsetopt.data.encoding import Encoded
-from subsetopt.data.names import key, match, match_all, tidy
-from subsetopt.data.numbers import number
-from subsetopt.estimators.storage import plain, read_saved, reduced
+from subsetopt.data.predictor import Predictor
+from subsetopt.data.reader.names import key, match, match_all, tidy
+from subsetopt.data.reader.numbers import number
 from subsetopt.numerics.arrays import Ints
 from subsetopt.report.sheets import check_sheet_name, to_csv, write_sheet
+from subsetopt.saved import plain, read_saved
 
 TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -54,7 +54,11 @@ def _truths_as_numbers(column: pd.Series) -> pd.Series:
 
 
 def _usable(
-    rows: pd.DataFrame, factors: Mapping[str, Sequence[str]], fills: Mapping[str, Any], blanks: Ints, written: int
+    rows: pd.DataFrame,
+    factors: Mapping[str, Sequence[str]],
+    fills: Mapping[str, Any],
+    blanks: Ints | tuple[()],
+    written: int,
 ) -> pd.DataFrame:
     """The rows that the model can predict, as it spells them. The others are counted, out of all that are `written`."""
     lacking = rows.drop(columns=list(fills)).isna().to_numpy(bool).any(axis=1)
@@ -78,57 +82,35 @@ def _usable(
     return pd.DataFrame(columns, rows.index)[usable]
 
 
-def _predictions(expansion: Any, model: Any, rows: pd.DataFrame) -> pd.DataFrame:
-    table = Encoded(model.encoding_, np.empty((len(rows), len(model.coef_))))
-    if len(rows) and len(model.coef_):
+def _predictions(expansion: Any, model: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
+    table = Encoded(model.encoding, np.empty((len(rows), len(model.coefficients))))
+    if len(rows) and len(model.coefficients):
         table = expansion.transform(rows) if expansion else rows
     result = pd.DataFrame({"prediction": model.predict(table)}, rows.index, dtype=object)
-    if hasattr(model, "predict_proba"):
-        result[f"probability_{model.classes_[1]}"] = model.predict_proba(table)[:, 1]
+    if model.loss.gives_probabilities:
+        result[f"probability_{model.classes[1]}"] = model.probabilities(table)[:, 1]
     return result
 
 
-def predict(
-    model: Path,
-    file: File,
-    /,
-    *,
-    keep: Names | None = None,
-    output: Path | None = None,
-    json: bool = False,
-    options: FileOptions = DEFAULT_FILE,
-) -> None:
-    """Predict new rows with a saved model, as CSV with one row for each. Only the selected columns are needed.
-
-    Parameters
-    ----------
-    model
-        A file written by --save.
-    keep
-        Columns to copy into the output, such as an identifier.
-    output
-        Write a .csv or .xlsx file in place of standard output.
-    json
-        Print one JSON object.
-    """
+def predict(model: Path, file: str, keep: list[str], output: Path | None, json: bool, options: FileOptions) -> None:
     check_targets([model, file], [output])
     if output:
         check_sheet_name(output)
-    saved, na = read_saved(model)
-    whole = saved[-1] if hasattr(saved, "steps") else saved
-    expansion, small = reduced(saved)
+    saved = read_saved(model)
+    whole, small = saved.predictor, saved.predictor.reduced()
+    expansion = saved.expansion and saved.expansion.restricted(small.selected)
     terms, parts, factors = (expansion.terms_, expansion.centres_, expansion.levels_) if expansion else ({}, {}, {})
-    needed = list(dict.fromkeys([*(name for name in small.selected_ if name not in terms), *parts]))
-    factors = factors | {small.encoding_.name(feature): levels for feature, levels in small.encoding_.levels.items()}
-    numeric = [name for feature, name in enumerate(whole.encoding_.names) if feature not in whole.encoding_.levels]
+    needed = list(dict.fromkeys([*(name for name in small.selected if name not in terms), *parts]))
+    factors = factors | {small.encoding.name(feature): levels for feature, levels in small.encoding.levels.items()}
+    numeric = [name for feature, name in enumerate(whole.encoding.names) if feature not in whole.encoding.levels]
 
-    options = replace(options, na=na) if options.na is None else options
-    table = options.open(file, needed or list(whole.encoding_.names), verbatim=bool(keep or factors), lenient=True)
+    options = replace(options, na=saved.na) if options.na is None else options
+    table = open_file(file, options, needed or list(whole.encoding.names), verbatim=bool(keep or factors), lenient=True)
     found = {name: match(name, table.names, "The model") for name in needed}
     numeric_keys = set(map(key, numeric))
     witnesses = [name for name in table.names if key(name) in numeric_keys]
     frame = table.frame(list(found.values()), [found[name] for name in factors], witnesses)
-    kept = table.spelled(match_all(keep or [], table.names, "--keep"))
+    kept = table.spelled(match_all(keep, table.names, "--keep"))
     for message in table.notices:
         notice(message)
 

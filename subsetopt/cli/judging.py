@@ -1,0 +1,122 @@
+"""The commands that set methods against the best subset."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from subsetopt.cli.data import Data, load_data
+from subsetopt.cli.method import build, shared_parameters
+from subsetopt.cli.notices import notice
+from subsetopt.cli.options import CompareOptions, MethodOptions, Objective, OutputOptions, TableOptions
+from subsetopt.cli.output import certificate_record, check_outputs, emit
+from subsetopt.data.reader.names import match_all
+from subsetopt.errors import InputError
+from subsetopt.estimators.catalogue import make_method
+from subsetopt.report import text
+from subsetopt.report.summaries import gap_text
+from subsetopt.saved import Saved, read_saved
+from subsetopt.selection import certify as certifying
+from subsetopt.selection import compare as comparing
+from subsetopt.selection.tuned import Tuned
+
+
+def compare(
+    file: str, table: TableOptions, comparison: CompareOptions, objective: Objective, out: OutputOptions
+) -> None:
+    check_outputs(out, [file])
+    data = load_data(file, table, objective.loss)
+    shared = shared_parameters(objective, data)
+    chosen = [make_method(name.strip(), shared) for item in comparison.method or [] for name in item.split(",")]
+    options = ({} if chosen else shared) | (
+        {} if objective.time_limit is None else {"time_limit": objective.time_limit}
+    )
+    frame = comparing.compare(
+        data.features(not objective.no_intercept),
+        data.y,
+        chosen or None,
+        cv=comparison.folds,
+        scoring=comparison.scoring,
+        sample_weight=data.weight,
+        n_jobs=objective.jobs,
+        random_state=comparison.seed,
+        **options,
+    )
+    shown = (
+        frame.drop(columns=["excess", "proved", "gap", "status"])
+        .round({"seconds": 2})
+        .rename(columns={"error": frame.attrs["scoring"]})
+    )
+    shown.insert(5, "gap", [gap_text(row.status, row.gap) for row in frame.itertuples()])
+    notes = ["gap: how far the method's subset, refitted, can be from the best subset of its size"]
+    if not frame["proved"].all():
+        notes.append(f"Not every exact fit was proved optimal in: {', '.join(frame['method'][~frame['proved']])}.")
+    record = {"scoring": frame.attrs["scoring"], "methods": frame.to_dict("records")}
+    emit(out, data, text.frame_table("Held-out comparison", shown, notes), record, frame, [("plot_comparison", frame)])
+
+
+def _as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
+    """With the tokens, the degree and the handling of missing values that a saved model's table had."""
+    fills, policy = saved.predictor.encoding.fills.values(), table.missing
+    if fills and policy is None:
+        policy = "level" if all(isinstance(fill, str) for fill in fills) else "impute"
+    degree = 2 if saved.expansion else table.degree
+    return replace(table, na=saved.na if table.na is None else table.na, missing=policy, degree=degree)
+
+
+def _chosen_by(method: MethodOptions, data: Data, objective: Objective) -> list[str]:
+    """The features of a method, which is tuned if its k or alpha is not given."""
+    own = MethodOptions(method=method.method, k=method.k, alpha=method.alpha, ridge=method.ridge, set=method.set)
+    estimator = build(own, data, objective)
+    model = Tuned(estimator) if getattr(estimator, estimator.along) is None else estimator
+    return list(model.fit(*data.arguments(estimator)).selected_)
+
+
+def certify(
+    file: str,
+    table: TableOptions,
+    features: list[str] | None,
+    model: Path | None,
+    method: MethodOptions,
+    objective: Objective,
+    out: OutputOptions,
+) -> None:
+    check_outputs(out, [file, model, method.constraints], method.checkpoint)
+    if [bool(features), bool(model), method.method != "best_subset"].count(True) != 1:
+        raise InputError("Name the subset with one of --features, --model, or a --method such as lasso.")
+    saved = read_saved(model) if model else None
+    if saved:
+        table, features = _as_it_was_read(table, saved), saved.predictor.selected
+        objective = replace(objective, loss=saved.predictor.loss.name, quantile=None)
+    data = load_data(file, table, objective.loss)
+    if not saved and not features:
+        features = _chosen_by(method, data, objective)
+        method = replace(method, method="best_subset", k=None, alpha=None, set=[])
+    if method.k is not None:
+        raise InputError("The subset sets the size, so --k goes only with a --method that has one.")
+    exact = replace(objective, **certifying.inherited({"loss": objective.loss}))
+    options = build(method, data, exact).get_params(deep=False) | certifying.inherited(
+        saved.parameters if saved else {}
+    )
+    if saved and saved.parameters.get("constraints") and not options["constraints"]:
+        notice("The model was fitted under constraints, which its file does not hold. Give them again to apply them.")
+    names = match_all(features or [], data.names, "The subset")
+    X = data.features(options["fit_intercept"], options["exclude"])
+    proof = certifying.certify(X, data.y, names, sample_weight=data.weight, **options)
+    rows: list[Any] = [("given", proof.objective, proof.features)]
+    if proof.better is not None:
+        rows.append(("better", proof.better_objective, proof.better))
+    frame = pd.DataFrame(rows, columns=["subset", "objective", "features"])
+    summary = text.frame_table(
+        f"{len(proof.features)} features against the best subset of that size", frame, [str(proof).splitlines()[0]]
+    )
+    record = {
+        "selected": proof.features,
+        **certificate_record(proof),
+        "better": proof.better,
+        "better_objective": proof.better_objective,
+    }
+    emit(out, data, summary, record, frame, [("plot_history", proof)])

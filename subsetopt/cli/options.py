@@ -1,0 +1,184 @@
+"""The options that commands share. This loads nothing slow, so that help and usage errors come at once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+Names = Annotated[list[str], Parameter(show_default=False, allow_leading_hyphen=True)]
+Policy = Literal["drop", "level", "impute"]
+File = Annotated[
+    str,
+    Parameter(
+        allow_leading_hyphen=True,
+        help="Delimited text, xlsx, Parquet, Feather, Stata, SAS or libsvm, compressed or not; - is standard input.",
+    ),
+]
+Save = Annotated[Path | None, Parameter(group="Output", help="Write the model as JSON, for subsetopt predict.")]
+
+
+@Parameter(name="*", group="Table")
+@dataclass(kw_only=True)
+class FileOptions:
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """--no-header names the columns V1, V2, ...; --header accepts names that look like data."""
+    na: Names | None = None
+    """What is missing besides an empty cell, in place of NA, NULL and such. Repeat it, or list them with commas."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the file leaves it in doubt."""
+    sheet: str | None = None
+    """The sheet of a workbook, or the file in a zip archive."""
+
+    @property
+    def tokens(self) -> tuple[str, ...] | None:
+        return None if self.na is None else tuple(token.strip() for item in self.na for token in item.split(","))
+
+
+@Parameter(name="*", group="Table")
+@dataclass(kw_only=True)
+class TableOptions(FileOptions):
+    target: str
+    """The column to predict."""
+    include: Names = field(default_factory=list)
+    """Features that are always in the model. Repeat it, or list them with commas."""
+    exclude: Names = field(default_factory=list)
+    """Columns to leave out, such as an identifier."""
+    factor: Names = field(default_factory=list)
+    """Columns to treat as categories, whatever they hold."""
+    group: Names = field(default_factory=list)
+    """Features, with commas, that enter and leave together. Repeat it for each group."""
+    weights: str | None = None
+    """A column of row weights."""
+    degree: Literal[1, 2] = 1
+    """2 adds squares and interactions."""
+    missing: Policy | None = None
+    """drop leaves out incomplete rows, as is done by default for up to half of them. level makes missing a level of
+    a factor. impute also fills in numbers, with their mean."""
+
+
+@Parameter(name="*", group="Objective")
+@dataclass(kw_only=True)
+class Objective:
+    loss: str = "squared"
+    """squared, poisson, absolute, quantile or sqrt; for two classes, logistic or hinge."""
+    quantile: float | None = None
+    """For --loss quantile; 0.5 by default."""
+    no_intercept: bool = False
+    """Fit no intercept."""
+    no_standardize: bool = False
+    """Penalise the coefficients in original units."""
+    weight_kind: Literal["auto", "counts", "relative"] = "auto"
+    """Whether --weights repeat rows, or are relative as in R's lm. auto takes whole numbers for counts."""
+    time_limit: float | None = None
+    """Seconds for the exact solves: 60 by default, 120 for compare. inf is no limit."""
+    jobs: Annotated[int | None, Parameter(name=["--jobs", "--n-jobs"])] = None
+    """Threads for the search, or processes for folds; -1 is every core."""
+
+
+@Parameter(name="*", group="Method")
+@dataclass(kw_only=True)
+class MethodOptions:
+    method: str = "best_subset"
+    """Such as lasso, relaxed_lasso, elastic_net, mcp, scad, forward or penalized_subset."""
+    k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
+    """The number of features; for path and tune, the largest."""
+    alpha: float | None = None
+    """The penalty's level, which is glmnet's lambda."""
+    ridge: float | None = None
+    """Added to the diagonal of the correlation matrix."""
+    n_best: int | None = None
+    """Also list the next best subsets."""
+    solver: str | None = None
+    """native, big_m, sos1, perspective or cutting_plane."""
+    backend: str | None = None
+    """highs or scip."""
+    start: str | None = None
+    """auto, none, lasso, relaxed_lasso, forward or first_order."""
+    gap_tol: float | None = None
+    """The relative gap that counts as optimal."""
+    checkpoint: Path | None = None
+    """Save the search to this file, and resume from it."""
+    hierarchy: bool = False
+    """A square or interaction requires its parts."""
+    max_correlation: float | None = None
+    """No two selected features are more correlated than this."""
+    positive: Names = field(default_factory=list)
+    """Features whose coefficients may not be negative."""
+    negative: Names = field(default_factory=list)
+    """Features whose coefficients may not be positive."""
+    constraints: Path | None = None
+    """A TOML file of side constraints."""
+    set: Names = field(default_factory=list)
+    """Any other parameter of the method, as NAME=VALUE."""
+    verbose: bool = False
+    """Show progress even when not on a terminal."""
+
+
+@Parameter(name="*", group="Output")
+@dataclass(kw_only=True)
+class OutputOptions:
+    json: bool = False
+    """Print one JSON object in place of the table."""
+    output: Path | None = None
+    """Write the table to a .csv or .xlsx file."""
+    plot: Path | None = None
+    """Write a picture: .png, .svg or .pdf."""
+    report: Path | None = None
+    """Write one self-contained HTML page."""
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class FoldOptions:
+    scoring: str | None = None
+    """mse, mae, pinball, deviance, auc or error_rate."""
+    seed: int = 0
+    """Of the folds."""
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class TuneOptions(FoldOptions):
+    by: str = "cv"
+    """cv, aic, aicc, bic, ebic, gic, cp, fpe, adjusted_r2 or press."""
+    folds: Annotated[int, Parameter(name=["--folds", "--cv"])] = 10
+    """For cross-validation."""
+    one_se: bool = False
+    """Take the simplest model within one standard error of the best."""
+    grid: Names | None = None
+    """Values of another parameter to tune as well, such as ridge=0,0.1,1."""
+    validation: Path | None = None
+    """Choose by the error on this second table."""
+    penalty: float | None = None
+    """For --by gic, the price of one parameter."""
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class CompareOptions(FoldOptions):
+    method: Annotated[Names | None, Parameter(name=["--method", "--methods"])] = None
+    """The methods; repeat it, or list them with commas. Eight common ones by default."""
+    folds: Annotated[int, Parameter(name=["--folds", "--cv"])] = 5
+    """Outer folds. Each method is tuned inside each."""
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class StudyOptions:
+    out: Path
+    """The folder for results.csv, the figures and report.html."""
+    snr: list[float] | None = None
+    """Only this signal-to-noise ratio; repeatable."""
+    rho: list[float] | None = None
+    """Only this correlation; repeatable."""
+    beta_type: list[str] | None = None
+    """Only this type of coefficients; repeatable."""
+    repetitions: int | None = None
+    """Of each setting."""
+    jobs: Annotated[int, Parameter(name=["--jobs", "--n-jobs"])] = -1
+    """Local processes; -1 is every core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler to run on."""

@@ -1,0 +1,23 @@
+"""Values that are typed as text."""
+
+import json
+from typing import Any
+
+from subsetopt.errors import InputError
+
+PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+
+
+def parse_value(text: str) -> Any:
+    """A number, a list and such in JSON's spelling, or else the text itself."""
+    try:
+        return json.loads("0" + text if text.startswith(".") else PYTHON_WORDS.get(text, text))
+    except ValueError:
+        return text
+
+
+def assignments(items: list[str], option: str) -> dict[str, str]:
+    for item in items:
+        if "=" not in item:
+            raise InputError(f"{option} takes NAME=VALUE; got {item!r}.")
+    return {name.strip().replace("-", "_"): value for name, value in (item.split("=", 1) for item in items)}
