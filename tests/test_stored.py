@@ -1,5 +1,7 @@
 """Files written by a release must open in every later one. Add files to tests/stored; never rewrite them."""
 
+import gzip
+import json
 import shutil
 
 import numpy as np
@@ -8,7 +10,8 @@ import pytest
 from oracle import ROOT, optimum
 
 import subsetopt
-from subsetopt.estimators.storage import read_saved
+from subsetopt.saved import read_saved
+from subsetopt.search import searcher
 from subsetopt.studies import run_study, runner
 
 STORED, TABLE = ROOT / "tests" / "stored", pd.read_csv(ROOT / "examples" / "diabetes.csv")
@@ -22,10 +25,36 @@ def test_model_of_version_1():
     assert model.selected_ == ["sex", "bmi", "s5", "age:sex"] and model.certificate_.status == "optimal"
 
 
-def test_checkpoint_of_version_1(tmp_path):
-    file = shutil.copy(STORED / "checkpoint-1.gz", tmp_path)
+def first_tasks(monkeypatch):
+    """A list that gathers the included features of the nodes that the search takes up."""
+    taken, expand = [], searcher.expand
+
+    def recording(space, heuristics, clock, task):
+        taken.append(task.node.included)
+        return expand(space, heuristics, clock, task)
+
+    monkeypatch.setattr(searcher, "expand", recording)
+    return taken
+
+
+def saved_nodes(file):
+    frontiers = json.loads(gzip.decompress(file.read_bytes()))["frontiers"]
+    return {tuple(node[0]) for frontier in frontiers.values() for node in frontier["open"]}
+
+
+def test_checkpoint_of_version_1(tmp_path, monkeypatch):
+    file, taken = shutil.copy(STORED / "checkpoint-1.gz", tmp_path), first_tasks(monkeypatch)
     proof = subsetopt.BestSubset(6, start="none", checkpoint=file).fit(X, y).certificate_
     assert proof.status == "optimal" and proof.objective == pytest.approx(optimum(X.to_numpy(), y, 6))
+    assert taken[0] in saved_nodes(STORED / "checkpoint-1.gz") and () not in taken
+
+
+def test_checkpoint_of_version_2(tmp_path, monkeypatch):
+    """It is of a search by a criterion."""
+    file, taken = shutil.copy(STORED / "checkpoint-2.gz", tmp_path), first_tasks(monkeypatch)
+    tuned = subsetopt.Tuned(subsetopt.BestSubset(start="none", checkpoint=file), by="bic").fit(X, y)
+    assert tuned.proved_ and tuned.selected_ == ["sex", "bmi", "bp", "s3", "s5"]
+    assert taken[0] != () and taken[0] in saved_nodes(STORED / "checkpoint-2.gz")
 
 
 def test_study_folder_of_version_1(tmp_path, monkeypatch):
@@ -36,7 +65,7 @@ def test_study_folder_of_version_1(tmp_path, monkeypatch):
 
 def test_model_of_version_2():
     """It was fitted with --degree 2 --missing impute --na -999, with every fifth bmi and every third sex missing."""
-    pipeline, na = read_saved(STORED / "model-2.json")
+    pipeline, na = subsetopt.load(STORED / "model-2.json"), read_saved(STORED / "model-2.json").na
     sex = X["sex"].map({1: "one", 2: "two"}).mask(X.index % 3 == 0)
     gappy = X.assign(bmi=X["bmi"].mask(X.index % 5 == 0), sex=sex)
     assert np.sum((y - pipeline.predict(gappy)) ** 2) == pytest.approx(pipeline[-1].rss_)

@@ -10,7 +10,7 @@ import pytest
 from oracle import objective, simulate
 
 from subsetopt.cli.main import main
-from subsetopt.data import limits
+from subsetopt.data.reader import limits
 
 X, y = simulate(40, 3, 2, 0.3, 8)
 TABLE = pd.DataFrame(

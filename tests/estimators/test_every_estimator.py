@@ -97,7 +97,7 @@ def test_include_exclude_factors_and_paths(model, tmp_path):
         model, subsetopt.Ridge | subsetopt.RetentionLasso | subsetopt.SpikeSlabLasso
     )
     assert len(path.to_frame()) == len(path) > 1
-    assert path.predict(frame)[:, -1] == pytest.approx(path[-1]._linear(frame))
+    assert path.predict(frame)[:, -1] == pytest.approx(path[-1].predictor().linear(frame))
     fitted.save(tmp_path / "model.json")
     for copy in (subsetopt.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fitted))):
         assert np.array_equal(copy.predict(frame[list("gfedcba")]), fitted.predict(frame))

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
-from oracle import awkward, dataset, objective, reference, shared_table, simulate
+from oracle import awkward, dataset, objective, reference, simulate, with_moments
 from scipy import sparse, stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import OrthogonalMatchingPursuit, lars_path
@@ -104,10 +104,10 @@ def test_fits_are_coordinatewise_minima(name, p):
 def test_local_linear_approximation(name):
     X, y = simulate(60, 30, 4, 0.6, 3)
     _, estimator, formula = CASES[name]
-    assert_stationary(*pulls(estimator._with(alpha=0.2, method="lla").fit(X, y), X, y), formula, 0.2)
+    assert_stationary(*pulls(estimator.with_params(alpha=0.2, method="lla").fit(X, y), X, y), formula, 0.2)
     first = np.abs(so.Lasso(0.2).fit(X, y).coef_) * X.std(axis=0)
     factors = (formula(first + 1e-8, 0.2) - formula(first, 0.2)) / 2e-9
-    one_step = estimator._with(alpha=0.2, method="one_step").fit(X, y)
+    one_step = estimator.with_params(alpha=0.2, method="one_step").fit(X, y)
     assert one_step.coef_ == pytest.approx(so.Lasso(0.2, penalty_factor=factors).fit(X, y).coef_, abs=1e-5)
 
 
@@ -115,7 +115,7 @@ def test_local_linear_approximation(name):
 def test_square_root_loss_needs_no_noise_estimate(name):
     X, y = simulate(200, 400, 3, 0.2, 5)
     _, estimator, formula = CASES[name]
-    model, scaled = (estimator._with(loss="sqrt").fit(X, unit * y) for unit in (1, 1e4))
+    model, scaled = (estimator.with_params(loss="sqrt").fit(X, unit * y) for unit in (1, 1e4))
     t, pull = pulls(model, X, y)
     assert_stationary(t, pull, formula, model.alpha_ * np.sqrt(model.rss_ / 200 + model.ridge * t @ t))
     assert model.selected_ == ["x0", "x199", "x399"] and scaled.coef_ == pytest.approx(1e4 * model.coef_, rel=1e-5)
@@ -224,7 +224,9 @@ def test_relaxed_lasso_both_ways():
 
 
 def test_prostate_matches_glmnet_and_ncvreg():
-    (X, y), known = shared_table("prostate", "lpsa"), reference("penalised")["prostate"]
+    known = reference("penalised")["prostate"]
+    table = with_moments(known["means"], known["covariances"], 97)
+    X, y = table[:, :-1], table[:, -1]
     cases = {
         "lasso": so.Lasso(),
         "relaxed_lasso_halfway": so.RelaxedLasso(),
@@ -235,7 +237,7 @@ def test_prostate_matches_glmnet_and_ncvreg():
     }
     for name, estimator in cases.items():
         for model, alpha, row in zip(estimator.path(X, y, known["alpha"]), known["alpha"], known[name], strict=True):
-            for fit in (model, estimator._with(alpha=alpha).fit(X, y)):
+            for fit in (model, estimator.with_params(alpha=alpha).fit(X, y)):
                 assert [fit.intercept_, *fit.coef_] == pytest.approx(row, abs=1e-5), (name, alpha)
 
 

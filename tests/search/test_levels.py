@@ -37,7 +37,9 @@ def test_every_size_agrees_with_enumeration(ridge, fit_intercept, first_level, i
         subset: objective(X, y, [j for group in subset for j in groups[group]], weights=weights, **options)
         for subset in subsets(6, 6, include)
     }
-    path = so.BestSubset(6, groups=groups, include=list(include), start="none", **options).path(X, y, weights)
+    path = so.BestSubset(6, groups=groups, include=list(include), start="none", **options).path(
+        X, y, sample_weight=weights
+    )
     for model in path:
         best = min(value for subset, value in values.items() if len(subset) <= model.k)
         deviations = np.sqrt(np.cov(X.T, aweights=weights, ddof=0).diagonal())

@@ -40,7 +40,7 @@ def r_names(model):
 def test_hitters_matches_leaps():
     X, y = dataset("Hitters", "Salary")
     known, weights = reference("hitters"), 1 + np.arange(1, len(y) + 1) % 3
-    path, weighted = BestSubset(k=19, n_best=3).path(X, y), BestSubset(k=8).path(X, y, weights)
+    path, weighted = BestSubset(k=19, n_best=3).path(X, y), BestSubset(k=8).path(X, y, sample_weight=weights)
     triples = [model for best in path[1:7] for model in (best, *best.runners_up_)]
     for models, rows in (
         (path[1:], known["best"]),

@@ -8,7 +8,7 @@ from sklearn.linear_model import Lasso as PeerLasso
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold, cross_val_score
 
 import subsetopt as so
-from subsetopt import BestSubset, InputError, Tuned
+from subsetopt import BestSubset, InputError, Stepwise, Tuned
 from subsetopt.search import launcher
 
 X, y = simulate(60, 8, 3, 0.5, 2)
@@ -306,3 +306,16 @@ def test_compare_gives_no_gap_where_it_had_no_time_for_a_bound():
     row = so.compare(X, y, [so.Stepwise(6)], cv=2, time_limit=0).iloc[0]
     assert np.isnan(row["gap"]) and row["status"] in ("not certified", "beaten")
     assert not so.compare(X, y, [so.BooleanRelaxation(6, ridge=0.001)], cv=2).loc[0, "proved"]
+
+
+@pytest.mark.parametrize("direction", ["forward", "backward", "both"])
+def test_stepwise_steps_on_the_criterion(direction):
+    """A factor of many idle levels lowers the RSS most, but costs more than it gains."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.standard_normal((200, 4)), columns=list("abcd")).assign(g=np.resize(np.arange(60), 200))
+    X, y = X.astype({"g": "category"}), 0.4 * X["a"] + 0.4 * X["b"] + random.standard_normal(200)
+    assert Stepwise(1).fit(X, y).selected_ == ["g"]
+    tuned = Tuned(Stepwise(direction=direction), by="bic").fit(X, y)
+    residuals = np.linalg.lstsq(np.c_[np.ones(200), X[["a", "b"]]], y)[1][0]
+    assert tuned.selected_ == ["a", "b"] and tuned.criterion_certificate_ is None
+    assert tuned.best_score_ == pytest.approx(200 * np.log(2 * np.pi * residuals / 200) + 200 + 4 * np.log(200))

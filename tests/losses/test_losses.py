@@ -1,24 +1,28 @@
 """Classification and robust regression, against enumeration and CVXPY."""
 
+from dataclasses import replace
 from functools import cache
 
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import awkward, reference, shared_table, simulate, subsets
-from scipy.special import expit
+from oracle import awkward, dataset, reference, simulate, subsets
+from scipy.special import expit, xlogy
 from sklearn.linear_model import LogisticRegression
 
 import subsetopt as so
-from subsetopt.search.smooth_dive import LogisticDive
+from subsetopt.exact.solve import BySize, solve
+from subsetopt.search.smooth_dive import SmoothDive
 
+SMOOTH = ("logistic", "poisson")
 KINDS = ("correlated", "duplicate", "dummies", "scales", "offset", "dependent", "constant", "plain")
 
 
 def mean_loss(loss, y, fitted, weights):
     terms = {
         "logistic": lambda: cp.logistic(-cp.multiply(y, fitted)),
+        "poisson": lambda: cp.exp(fitted) - cp.multiply(y, fitted) + xlogy(y, y) - y,
         "hinge": lambda: cp.pos(1 - cp.multiply(y, fitted)),
         "absolute": lambda: cp.abs(y - fitted),
         "quantile": lambda: cp.maximum(0.8 * (y - fitted), -0.2 * (y - fitted)),
@@ -26,10 +30,16 @@ def mean_loss(loss, y, fitted, weights):
     return weights / weights.sum() @ terms
 
 
+def as_target(loss, signal):
+    if loss == "poisson":
+        return np.round(np.exp(np.clip(signal / 4, -3, 3)))
+    return np.sign(signal) if loss in ("logistic", "hinge") else signal
+
+
 def case(loss, seed):
     X, y = awkward(KINDS[seed % 8], seed, n=50)
     y = (y - y.mean()) / y.std() * 3 + 3 * np.random.default_rng(seed).standard_t(3, 50)
-    return X[:, :7], np.sign(y) if loss in ("logistic", "hinge") else y, 1.0 + np.arange(50) % 2 * (seed % 3)
+    return X[:, :7], as_target(loss, y), 1.0 + np.arange(50) % 2 * (seed % 3)
 
 
 def standardised(X, weights):
@@ -58,8 +68,8 @@ def best_subset(loss, **options):
 
 
 CUTS = [("cutting_plane", "highs"), ("cutting_plane", "scip")]
-ROUTES = [("logistic", "native", "auto")] + [
-    (loss, *route) for loss in ("logistic", "hinge", "absolute") for route in CUTS
+ROUTES = [(loss, "native", "auto") for loss in SMOOTH] + [
+    (loss, *route) for loss in (*SMOOTH, "hinge", "absolute") for route in CUTS
 ]
 ROUTES += [(loss, "auto", "auto") for loss in ("hinge", "absolute", "quantile")] + [
     ("quantile", "big_m", "highs"),
@@ -76,7 +86,9 @@ def test_every_loss_and_solver_agrees_with_enumeration(loss, solver, backend, ri
         model = best_subset(loss, k=k, ridge=ridge, solver=solver, backend=backend, start=start).fit(X, y, weights)
         proof, t = model.certificate_, model.coef_ * np.sqrt(np.diag(np.cov(X.T, aweights=weights, bias=True)))
         assert proof.status == "optimal" and proof.objective == pytest.approx(best, rel=3e-6)
-        assert mean_loss(loss, y, model._linear(X), weights).value + ridge / 2 * t @ t == pytest.approx(best, rel=3e-6)
+        assert mean_loss(loss, y, model.predictor().linear(X), weights).value + ridge / 2 * t @ t == pytest.approx(
+            best, rel=3e-6
+        )
         with pytest.warns(so.GapWarning):
             stopped = model.set_params(time_limit=0).fit(X, y, weights).certificate_
         assert stopped.lower_bound <= best * (1 + 1e-6) and stopped.objective >= best * (1 - 1e-6)
@@ -85,25 +97,31 @@ def test_every_loss_and_solver_agrees_with_enumeration(loss, solver, backend, ri
 @pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 @pytest.mark.parametrize("ridge", [0.0, 0.1])
 def test_logistic_bounds_hold_at_every_stop(ridge, monkeypatch):
-    monkeypatch.setattr(LogisticDive, "budget", 0)
+    monkeypatch.setattr(SmoothDive, "budget", 0)
     (X, y, weights), best = case("logistic", 0), enumerated("logistic", 0, ridge, 3)
     model = so.BestSubsetClassifier(3, ridge, start="none")
+    sample = model.prepare(model.rows_of(X, y, weights))
     proofs = [
-        model._solve_sizes(model._sample(X, y, weights), [3], max_tasks=tasks)[0].certificate
+        solve(sample, BySize([3]), replace(model.settings(sample, [3]), max_tasks=tasks)).solutions[0].certificate
         for tasks in (1, 2, 3, 5, 8, 13, 99)
     ]
     assert all(0 < proof.lower_bound <= best * (1 + 1e-7) for proof in proofs)
     assert proofs[0].status == "open" and proofs[-1].status == "optimal"
 
 
-def test_heart_matches_r():
-    X, y = shared_table("heart", "chd")
-    for model, row in zip(so.BestSubsetClassifier(9).path(X, y)[1:], reference("heart")["best"], strict=True):
-        assert model.selected_ == row["features"] and 2 * len(y) * model.loss_ == pytest.approx(
-            row["deviance"], rel=1e-10
-        )
-    known = reference("penalised")["heart"]
-    for model, row in zip(so.LassoClassifier().path(X, y, known["alpha"]), known["logistic_lasso"], strict=True):
+@pytest.mark.parametrize(
+    ("name", "table", "loss"),
+    [("pima", ("Pima.te", "type", "MASS"), "logistic"), ("articles", ("bioChemists", "art", "pscl"), "poisson")],
+)
+def test_subsets_criteria_and_the_lasso_match_r(name, table, loss):
+    (X, y), known = dataset(*table), reference(name)
+    for model, row in zip(best_subset(loss).path(X, y)[1:], known["best"], strict=True):
+        assert model.selected_ == row["features"]
+        assert 2 * len(y) * model.loss_ == pytest.approx(row["deviance"], rel=1e-10)
+    tuned = so.Tuned(best_subset(loss), by="bic").fit(X, y)
+    assert tuned.proved_ and tuned.best_score_ == pytest.approx(min(row["bic"] for row in known["best"]), rel=1e-10)
+    lasso = so.LassoClassifier() if loss == "logistic" else so.Lasso(loss=loss)
+    for model, row in zip(lasso.path(X, y, known["alpha"]), known["lasso"], strict=True):
         assert [model.intercept_, *model.coef_] == pytest.approx(row, abs=1e-5)
 
 
@@ -145,15 +163,15 @@ def test_separation_and_wrong_targets_are_explained():
     ("loss", "name"),
     [
         (loss, name)
-        for loss in ("logistic", "hinge", "absolute", "quantile")
+        for loss in (*SMOOTH, "hinge", "absolute", "quantile")
         for name in ("Lasso", "AdaptiveLasso", "ElasticNet")
-        if name != "ElasticNet" or loss in ("logistic", "hinge")
+        if name != "ElasticNet" or loss in (*SMOOTH, "hinge")
     ],
 )
 def test_convex_penalties_match_cvxpy(loss, name, p):
     X, y = simulate(60, p, 3, 0.4, 2)
     X, weights, classifies = 3 * X + 1, 1.0 + np.arange(60) % 3, loss in ("logistic", "hinge")
-    y, s = np.sign(y - 0.5) if classifies else 5 * y, np.sqrt(np.diag(np.cov(X.T, aweights=weights, bias=True)))
+    y, s = as_target(loss, y - 0.5 if classifies else 3 * y), np.sqrt(np.diag(np.cov(X.T, aweights=weights, bias=True)))
     first, b, b0 = np.linspace(0.1, 0.6, p), cp.Variable(p), cp.Variable()
     options = {"initial": first} if name == "AdaptiveLasso" else {"l1_ratio": 0.6} if name == "ElasticNet" else {}
     levels, ridge = {"Lasso": (0.04, 0), "AdaptiveLasso": (0.04 / (s * first), 0), "ElasticNet": (0.024, 0.016)}[name]

@@ -7,8 +7,9 @@ import pytest
 from oracle import objective, optimum, simulate
 
 from subsetopt import BestSubset, InputError, Lasso, QuadraticTerms
-from subsetopt.core import problem
+from subsetopt.core import squares
 from subsetopt.core.certificate import Event, Outcome, award
+from subsetopt.core.problem import Refit
 from subsetopt.data.files import replacing
 
 X, y = simulate(60, 4, 2, 0.3, 3)
@@ -81,7 +82,7 @@ def test_values_that_cannot_be_squared_are_refused(unit):
 
 
 def test_many_rows_are_compressed_in_blocks(monkeypatch):
-    monkeypatch.setattr(problem, "BLOCK", 1)
+    monkeypatch.setattr(squares, "BLOCK", 1)
     model = BestSubset(2).fit(X, y)
     assert model.certificate_.objective == pytest.approx(objective(X, y, [0, 3]), rel=1e-12)
 
@@ -103,7 +104,7 @@ def test_an_exact_fit_has_no_gap_and_no_idle_features():
     ],
 )
 def test_status_comes_from_the_gap_and_a_refuted_bound_is_dropped(bound, kept, status):
-    fit = problem.Refit((), np.zeros(0), np.zeros(0), 0.5, np.zeros(0))
+    fit = Refit((), np.zeros(0), np.zeros(0), 0.5, np.zeros(0))
     proof = award(fit, Outcome((), bound, "time_limit", history=(Event(0, 0.9, bound),)), 10.0, 1e-9, 1.0, ())
     assert (proof.objective, proof.lower_bound, proof.status) == (5.0, 10 * kept, status)
     assert proof.history[0].bound == 10 * kept

@@ -16,8 +16,8 @@ import pandas as pd
 import pytest
 
 from subsetopt import InputError, read_table
-from subsetopt.data import limits, plain
-from subsetopt.data.reading import Reading
+from subsetopt.data.reader import limits, plain
+from subsetopt.data.reader.reading import Reading
 
 TABLE = pd.DataFrame({"x": [1.125, 2.375, 3.625, 4.875, 5.125, 7.375, 8.625, 9.875], "z": [3, 1, 4, 1, 5, 9, 2, 6]})
 TABLE["y"] = 2 * TABLE["x"]
