@@ -110,10 +110,7 @@ def hard(options):
 
 def scaling(options):
     header("problem", "seconds", "allocated beyond the data")
-    for case in [
-        *(Case((n, 30, 5, 0.35, 1), 8) for n in (100_000, 1_000_000)),
-        *(Case((1000, p, 10, 0.2, 5), 10, 0.1) for p in (10_000, 100_000)),
-    ]:
+    for case in [Case((n, 30, 5, 0.35, 1), 8) for n in (100_000, 1_000_000)]:
         X, y = case.load()
         row(
             case,
