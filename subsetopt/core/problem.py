@@ -36,7 +36,7 @@ class Refit:
 
     @property
     def rank(self) -> int:
-        return int(self.independent.sum())
+        return int(np.count_nonzero(self.independent))
 
 
 class Sides(NamedTuple):

@@ -31,7 +31,11 @@ class LocalSearch:
     @cached_property
     def _gram(self) -> Floats:
         problem = self.problem
-        return problem.gram + np.diag(problem.ridges) if problem.ridge else problem.gram
+        if problem.ridge == 0:
+            return problem.gram
+        gram = problem.gram.copy()
+        gram.flat[:: len(gram) + 1] += problem.ridges
+        return gram
 
     @cached_property
     def _moves(self) -> SweepMoves:

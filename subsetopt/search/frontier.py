@@ -125,11 +125,13 @@ class Frontier:
         if size > goal.k or (goal.exact_size and size < goal.k) or support in self.fits or support in self.inherited:
             return False
         first, fit = bisect_left(goal.sizes, size), self.problem.refit(support)
-        if goal.score(fit.floor, size, fit.rank) < self.cutoffs[first] / goal.keep:
+        floor = goal.score(fit.floor, size, fit.rank)
+        if floor < self.cutoffs.item(first) / goal.keep:
             fit = self.problem.refined(fit)
-        np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
+            floor = goal.score(fit.floor, size, fit.rank)
+        np.minimum(self.doubts[first:], floor, out=self.doubts[first:])
         score = goal.score(fit.value, size, fit.rank)
-        beaten = first + np.flatnonzero(score < self.cutoffs[first:] / goal.keep * (1 - TIE))
+        beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIE)).nonzero()[0] + first
         if not len(beaten):
             return False
         self.fits[support] = fit

@@ -56,12 +56,16 @@ def _offer_starts(searcher: Searcher, frontiers: list[Frontier]) -> list[Start |
     """Each size's start, which grows out of the one before."""
     starts, support, clock = [], searcher.problem.include, searcher.clock
     for frontier in frontiers:
-        for position, k in enumerate(frontier.goal.sizes):
+        own = []
+        for k in frontier.goal.sizes:
             start = None
             with clock.interruptible():
                 support, start = first_start(searcher.space.local, k, searcher.settings.start, support, clock)
-            frontier.offer(support)
-            starts.append(start and start._replace(objective=frontier.rankings[position][0][0]))
+            own.append((support, start))
+        for offered, _ in reversed(own):  # so that each has only its own size to improve
+            frontier.offer(offered)
+        scores = frontier.scores.tolist()
+        starts += [start and start._replace(objective=score) for (_, start), score in zip(own, scores, strict=True)]
     return starts
 
 
