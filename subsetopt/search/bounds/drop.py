@@ -24,11 +24,11 @@ def _above(costs: Floats, ranks: Floats, room: float) -> tuple[int, int]:
 
 
 @inlined
-def _room(tree: Tree, judge: Judge, depth: int, picks: int, count: int, rank: int) -> float:
-    """What drops may cost in a subset with this many picks, of which `count` are known to add this rank."""
+def _limit(tree: Tree, judge: Judge, depth: int, picks: int, count: int, rank: int) -> float:
+    """The limit of a subset with this many picks, of which `count` are known to add this rank."""
     node = tree.nodes[depth]
     others = 0 if tree.facts.keep_redundant else picks - count
-    return limit(judge, node.chosen + picks, node.swept + rank + others) - node.full
+    return limit(judge, node.chosen + picks, node.swept + rank + others)
 
 
 @inlined
@@ -36,7 +36,7 @@ def _exclude_unaffordable(tree: Tree, judge: Judge, depth: int) -> bool:
     """Exclude a feature whose parameters cost more than even the full model could gain. True if there was one."""
     node, ranks = tree.nodes[depth], tree.vectors[RANK_LOSS]
     for j in range(len(ranks)):
-        if ranks[j] > 1 and _room(tree, judge, depth, node.fewest, 1, int(ranks[j])) <= node.bound - node.full:
+        if ranks[j] > 1 and _limit(tree, judge, depth, node.fewest, 1, int(ranks[j])) <= node.bound:
             exclude(tree, depth, j)
             return True
     return False
@@ -47,8 +47,9 @@ def drop_bound(tree: Tree, judge: Judge, depth: int) -> int:
     node, costs, ranks = tree.nodes[depth], tree.vectors[COST], tree.vectors[RANK_LOSS]
     costliest, count, rank = drop_costs(tree, depth), 0, 0
     while True:
-        room = _room(tree, judge, depth, max(count, node.fewest), count, rank)
-        if room <= node.bound - node.full:
+        value = _limit(tree, judge, depth, max(count, node.fewest), count, rank)
+        room = value - node.full
+        if value <= node.bound:
             return CLOSED
         if costliest <= room:
             break
@@ -64,8 +65,9 @@ def drop_bound(tree: Tree, judge: Judge, depth: int) -> int:
                 mark(tree, depth, j, FORCED)
         return CHANGED
     while node.picks > node.fewest:
-        room = _room(tree, judge, depth, node.picks, 0, 0)
-        if room > node.bound - node.full and (costliest <= room or _above(costs, ranks, room)[0] <= node.picks):
+        value = _limit(tree, judge, depth, node.picks, 0, 0)
+        room = value - node.full
+        if value > node.bound and (costliest <= room or _above(costs, ranks, room)[0] <= node.picks):
             break
         node.picks -= 1
     if node.wide and tree.facts.prices_rank and _exclude_unaffordable(tree, judge, depth):

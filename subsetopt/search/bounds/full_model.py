@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
-from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
 from subsetopt.numerics.qr import triangle
 
 RANK_TOLERANCE = 128 * EPS  # the least distance at which a refit can tell a column from the others
@@ -43,35 +43,53 @@ class Split(NamedTuple):
     basis: Ints
     spare: Ints
     shares: Floats  # a column for each spare one
-    factor: Floats  # triangular, of the basis and then y
-    exact: bool  # nothing was projected out to make the dependencies hold
+    factor: Floats  # triangular: of the remains of near dependencies, then the basis, then y
+    remains: Floats  # a row for each of those: how it is made of the columns
 
 
-def _split(factor: Floats) -> Split | None:
-    """Find the dependencies of the columns of `factor`, of which the last is y.
+class Dependencies(NamedTuple):
+    basis: Ints
+    spare: Ints
+    shares: Floats  # a column for each spare one
+    near: Bools  # for each spare one: more than rounding is left of it
 
-    A near dependency, such as shares that sum to 100 in single precision, is made exact. What is left of the spare
-    column is projected out of everything, as if it were in every model, which can only lower any subset's value.
-    """
-    pivoted, order = qr(factor[:, :-1], mode="r", pivoting=True, check_finite=False)
+
+def dependencies(factor: Floats) -> Dependencies | None:
+    """Among columns of unit length. None if all are zero."""
+    pivoted, order = qr(factor, mode="r", pivoting=True, check_finite=False)
     pivots = np.abs(pivoted.diagonal())
     gaps = (pivots < NEAR) & (pivots < NEAR_GAP * np.append(1.0, pivots[:-1]))
     rank = int(np.argmax(np.append(gaps | (pivots <= RANK_TOLERANCE), True)))
     if rank == 0:
         return None
-    basis, spare = order[:rank], order[rank:]
     root = lapack.dtrtri(pivoted[:rank, :rank])[0]
     shares = solve_triangular(pivoted[:rank, :rank], pivoted[:rank, rank:], check_finite=False)
     left = np.linalg.norm(pivoted[rank:, rank:], axis=0)
     near = left > RANK_TOLERANCE
     rounding = RANK_TOLERANCE / 4 * np.abs(shares).max(axis=0, initial=1.0)
     shares[np.abs(shares) <= np.outer(np.linalg.norm(root, axis=1), np.where(near, left, rounding))] = 0.0
-    remains = factor[:, spare[near]] - factor[:, basis] @ shares[:, near]
-    count = remains.shape[1]
-    if count + rank > len(factor):
+    return Dependencies(order[:rank], order[rank:], shares, near)
+
+
+def _split(factor: Floats) -> Split | None:
+    """Take the dependencies out of the columns of `factor`, of which the last is y.
+
+    A near dependency, such as shares that sum to 100 in single precision, is made exact. What is left of the spare
+    column joins every model, which can only lower any subset's value. Being a small difference, it is noisier.
+    """
+    if (found := dependencies(factor[:, :-1])) is None:
         return None
-    whole = triangle(np.vstack([remains.T, factor.T[basis], factor.T[-1]])).T
-    return Split(basis, spare, shares, whole[count:, count:], count == 0)
+    basis, spare, shares, near = found
+    remains = np.zeros((int(near.sum()), factor.shape[1] - 1))
+    remains[:, basis], remains[np.arange(len(remains)), spare[near]] = -shares[:, near].T, 1.0
+    if len(remains):  # several may be one and the same
+        pivoted, order = qr(factor[:, :-1] @ remains.T, mode="r", pivoting=True, check_finite=False)
+        remains = remains[order[: np.count_nonzero(np.abs(pivoted.diagonal()) > RANK_TOLERANCE)]]
+        remains /= np.linalg.norm(factor[:, :-1] @ remains.T, axis=0)[:, None]
+    if len(remains) + len(basis) > len(factor):
+        return None
+    whole = triangle(np.vstack([remains @ factor.T[:-1], factor.T[basis], factor.T[-1]])).T
+    return Split(basis, spare, shares, whole, remains)
 
 
 def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
@@ -113,7 +131,7 @@ def _with_spare(model: FullModel, split: Split, lengths: Floats) -> FullModel:
         inverse[:, tangled] -= inverse[:, tangled] @ along
         inverse[np.ix_(tangled, tangled)] += NULL_VARIANCE * along
         inverse[tangled, tangled] += 4 * EPS * count**1.5 * (largest + NULL_VARIANCE)
-    clean = model.clean and split.exact
+    clean = model.clean and not len(split.remains)
     return replace(
         model,
         coefficients=coefficients,
@@ -138,8 +156,10 @@ def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel |
         return _fit(factor, lengths, noise)
     if (split := _split(factor)) is None:
         return None
-    own = np.append(split.basis, count)
-    model = _fit(split.factor, lengths[own], noise[own])
+    own, first = np.append(split.basis, count), len(split.remains)
+    inherited = np.abs(split.remains) @ (noise * lengths)[:-1]
+    model = _fit(split.factor, np.append(np.ones(first), lengths[own]), np.append(inherited, noise[own]))
     if model is None or (len(split.spare) and not model.clean):
         return None
+    model = replace(model, coefficients=model.coefficients[first:], inverse=model.inverse[first:, first:])
     return _with_spare(model, split, lengths[:-1])
