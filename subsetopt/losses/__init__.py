@@ -1,1 +1,1 @@
-"""The losses. `base.py` has what each must provide, and a file here that subclasses `Loss` adds one."""
+"""The losses. A file here that subclasses `RowLoss`, `SmoothLoss` or `PiecewiseLoss` adds one."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from subsetopt.losses.base import Likelihood, PiecewiseLoss, Values
+from subsetopt.losses.base import Likelihood, Response, Values
+from subsetopt.losses.piecewise import PiecewiseLoss
 
 
 class Absolute(PiecewiseLoss):
@@ -13,5 +14,5 @@ class Absolute(PiecewiseLoss):
     def box(self, y: Values) -> tuple[Values, Values]:
         return np.full(y.shape, -1.0), np.full(y.shape, 1.0)
 
-    def likelihood(self, y: Values, weights: Values) -> Likelihood:
-        return Likelihood(2 + 2 * np.log(2), 2.0, fits_scale=True)
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        return Likelihood(2 + 2 * np.log(2), 2.0, logarithmic=True, extra_parameters=1)

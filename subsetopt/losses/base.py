@@ -1,44 +1,68 @@
-"""What a loss provides.
-
-Every loss is convex in the fitted value f, and so is the largest of the lines gain(y, a) - a * f over the a in a box.
-Any such a gives a lower bound, and that is what proofs rest on. The box always holds 0. Class labels are -1 and 1.
-"""
+"""What every loss provides. Each is convex in the fitted values, and never negative."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from subsetopt.errors import InputError, listing
+from subsetopt.numerics.arrays import Floats, Ints
+
 # The families. A solver or an estimator lists those that it takes.
 QUADRATIC, SMOOTH, PIECEWISE_LINEAR, SQUARE_ROOT = "quadratic", "smooth", "piecewise linear", "square root"
 
-Values = Any  # an array with an entry for each row; for a smooth loss also one number, in compiled code
+Values = Any  # an array with an entry for each row
+
+
+class Response(NamedTuple):
+    """A target in the form that its loss reads. A *cell* is one fitted value: a row's, or a row's for one class."""
+
+    y: Floats  # for each cell
+    weights: Floats  # for each cell; those of one class sum to one
+    layout: Ints  # whatever else the loss needs to know of the cells
+    parameter: float = 0.0
 
 
 class Likelihood(NamedTuple):
     """Minus twice the log likelihood, per row, as constant + slope * the mean loss, or its logarithm."""
 
     constant: float
-    slope: float
-    fits_scale: bool  # the noise's scale is fitted too, which brings in the logarithm
+    slope: float = 2.0
+    logarithmic: bool = False  # as where the noise's scale is fitted too
+    extra_parameters: int = 0  # such as that scale
+    informative: float = 1.0  # the share of the observations that a criterion's n counts
+    warp: Callable[[Any], Any] | None = None  # a rising function that is applied to the mean loss first
+
+    def at(self, loss: float) -> float:
+        loss = loss if self.warp is None else self.warp(loss)
+        return float(self.constant + self.slope * (np.log(max(loss, 1e-300)) if self.logarithmic else loss))
 
 
 @dataclass(frozen=True)
 class Loss:
-    """A loss, which is never negative. Its fields are the estimator's parameters of the same names."""
+    """A loss. Its fields are the estimator's parameters of the same names. Two classes are coded -1 and 1."""
 
     name: ClassVar[str]
     family: ClassVar[str]
+    scores: ClassVar[tuple[str, ...]]  # that suit its held-out rows, the default first
     classifies: ClassVar[bool] = False
     in_units_of_y: ClassVar[bool] = False  # it depends on y - f alone, so y may be centred and scaled
+    has_intercept: ClassVar[bool] = True
+    survival: ClassVar[bool] = False  # the target is a time and an event, and rows are compared within strata
+    ratio: ClassVar[str] = ""  # what the exponential of a coefficient is called
     extreme_rows: ClassVar[str] = "rows of one class"  # those that a coefficient can run off to infinity for
-    scores: ClassVar[tuple[str, ...]]  # that suit its held-out rows, the default first
 
     @property
     def quadratic(self) -> bool:
         return self.family in (QUADRATIC, SQUARE_ROOT)
+
+    @property
+    def smooth(self) -> bool:
+        """And not quadratic."""
+        return self.family == SMOOTH
 
     @property
     def piecewise_linear(self) -> bool:
@@ -46,81 +70,56 @@ class Loss:
 
     @property
     def gives_probabilities(self) -> bool:
-        return self.classifies and not self.piecewise_linear
+        return self.classifies and self.smooth
+
+    def target(self, y: Floats) -> Floats:
+        """The numbers to fit. Raises `InputError` for those that it cannot."""
+        if y.ndim > 1:
+            raise InputError(f"The {self.name} loss takes one target, but y has {y.shape[1]} columns.")
+        return y
+
+    def for_classes(self, classes: Any) -> Loss:
+        """The form of it that takes this many."""
+        if len(classes) > 2:
+            raise InputError(
+                f"Only binary classification is supported with the {self.name} loss, but y has {len(classes)} "
+                f"classes: {listing(classes.tolist())}."
+            )
+        return self
+
+    def encode(self, codes: Ints, count: int) -> Floats:
+        """The target for classes that are numbered from 0."""
+        return 2.0 * codes - 1
+
+    @property
+    def needs_estimates(self) -> bool:
+        """Has it a parameter that is not given, and is to be estimated once from the full model?"""
+        return False
+
+    def estimates(self, y: Floats, weights: Floats, fit: Callable[[Loss], Floats]) -> Mapping[str, Any]:
+        """Values for those of its fields. `fit` returns the full model's fitted values under a loss."""
+        return {}
+
+    def contrasts(self, y: Floats) -> Floats:
+        """Orthonormal columns, one for each coefficient of a design column, with an entry for each cell of a row."""
+        return np.ones((1, 1))
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+        """For weights that sum to one."""
+        return Response(np.array(y, dtype=float), np.array(weights), np.zeros((1, 1), dtype=np.int64))
 
     def values(self, y: Values, fitted: Values) -> Values:
+        """Row by row. A smooth loss is evaluated by compiled code instead."""
         raise NotImplementedError
 
     def box(self, y: Values) -> tuple[Values, Values]:
+        """For a piecewise linear loss: its slopes in y - f."""
         raise NotImplementedError
-
-    def gains(self, y: Values, dual: Values) -> Values:
-        raise NotImplementedError
-
-    def room(self, y: Values, dual: Values) -> Values:
-        """About how far a is from the ends of its box. For a smooth loss, the second derivative where a is attained."""
-        raise NotImplementedError
-
-    def dual_step(self, y: Values, fitted: Values, dual: Values, size: float) -> Values:
-        """A point of the box at or near the maximum of gain(a) - a * fitted - (a - dual)^2 / (2 size)."""
-        raise NotImplementedError
-
-    def stiffness(self, y: Values, weights: Values) -> float:
-        """The second derivative of the quadratic that stands in for it in heuristics."""
-        return 1.0
 
     def mean(self, fitted: Values) -> Values:
-        """The prediction that a fitted value stands for; for two classes, the second one's probability."""
+        """The prediction that a fitted value stands for; for classes, a probability."""
         return fitted
 
-    def likelihood(self, y: Values, weights: Values) -> Likelihood | None:
-        """None if it is no model's, so that criteria are undefined. The weights sum to one."""
+    def likelihood(self, response: Response, observations: float) -> Likelihood | None:
+        """None if it is no model's, so that criteria are undefined."""
         return None
-
-    def check(self, y: Values) -> None:
-        """Raise `InputError` for a target that it cannot fit."""
-
-    def sides(self, y: Values) -> Values:
-        """1 or -1 in the rows whose loss never rises as the fitted value goes that way, and 0 in the others."""
-        low, high = self.box(y)
-        return (low == 0) * 1.0 - (high == 0)
-
-
-class SmoothLoss(Loss):
-    """A loss with a second derivative. `duals`, `room`, `gains` and `box` are compiled too, so they may use
-    NumPy's elementwise functions and arithmetic, and nothing else.
-    """
-
-    family = SMOOTH
-    stiffness_is_a_bound: ClassVar[bool] = False  # on the second derivative everywhere
-
-    def duals(self, y: Values, fitted: Values) -> Values:
-        """Minus the derivative."""
-        raise NotImplementedError
-
-    def dual_step(self, y: Values, fitted: Values, dual: Values, size: float) -> Values:
-        point = fitted
-        for _ in range(3):  # Newton's steps towards the fitted value at which the answer is attained
-            own = self.duals(y, point)
-            point = point + np.clip((own - dual - size * (point - fitted)) / (size + self.room(y, own)), -2.0, 2.0)
-        return self.duals(y, point)
-
-
-class PiecewiseLoss(Loss):
-    """y - f times one end of the box or the other."""
-
-    family = PIECEWISE_LINEAR
-
-    def values(self, y: Values, fitted: Values) -> Values:
-        low, high = self.box(y)
-        return np.maximum(low * (y - fitted), high * (y - fitted))
-
-    def gains(self, y: Values, dual: Values) -> Values:
-        return dual * y
-
-    def room(self, y: Values, dual: Values) -> Values:
-        low, high = self.box(y)
-        return (dual - low) * (high - dual) / (high - low)
-
-    def dual_step(self, y: Values, fitted: Values, dual: Values, size: float) -> Values:
-        return np.clip(dual + size * (y - fitted), *self.box(y))

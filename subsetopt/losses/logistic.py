@@ -1,37 +1,33 @@
 """Logistic regression."""
 
+from typing import Any
+
 import numpy as np
 
-from subsetopt.losses.base import Likelihood, SmoothLoss, Values
+from subsetopt.losses.base import Likelihood, Loss, Response, Values
+from subsetopt.losses.multinomial import Multinomial
+from subsetopt.losses.smooth import RowLoss
 
 
-class Logistic(SmoothLoss):
-    """log(1 + exp(-y f)). The size of a is the probability that the model gives to the wrong class."""
+class Logistic(RowLoss):
+    """log(1 + exp(-y f))."""
 
-    name, scores = "logistic", ("deviance", "auc", "error_rate")
-    classifies = stiffness_is_a_bound = True
+    name, scores, ratio = "logistic", ("deviance", "auc", "error_rate"), "odds ratio"
+    classifies, most_curvature = True, 0.25
 
-    def values(self, y: Values, fitted: Values) -> Values:
-        return np.logaddexp(0.0, -y * fitted)
+    def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
+        margin = y * fitted
+        odds = self.exp(-min(abs(margin), 700.0))
+        likelier = 1 / (1 + odds)
+        wrong = odds * likelier if margin > 0 else likelier
+        rise = odds * likelier if fitted > 0 else likelier
+        return self.log1p(odds) + max(-margin, 0.0), y * wrong, odds * likelier * likelier, rise
 
-    def duals(self, y: Values, fitted: Values) -> Values:
-        return y / (1 + np.exp(np.minimum(y * fitted, 700.0)))
-
-    def box(self, y: Values) -> tuple[Values, Values]:
-        return np.minimum(y, 0.0), np.maximum(y, 0.0)
-
-    def gains(self, y: Values, dual: Values) -> Values:
-        wrong = np.abs(dual)
-        return -wrong * np.log(np.maximum(wrong, 1e-300)) - (1 - wrong) * np.log1p(-np.minimum(wrong, 1 - 1e-16))
-
-    def room(self, y: Values, dual: Values) -> Values:
-        return dual * (y - dual)
-
-    def stiffness(self, y: Values, weights: Values) -> float:
-        return 0.25
+    def for_classes(self, classes: Any) -> Loss:
+        return Multinomial() if len(classes) > 2 else Logistic()
 
     def mean(self, fitted: Values) -> Values:
         return np.exp(-np.logaddexp(0.0, -fitted))
 
-    def likelihood(self, y: Values, weights: Values) -> Likelihood:
-        return Likelihood(0.0, 2.0, fits_scale=False)
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        return Likelihood(0.0)

@@ -4,42 +4,36 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from subsetopt.errors import InputError
-from subsetopt.losses.base import Likelihood, SmoothLoss, Values
+from subsetopt.losses.base import Likelihood, Response, Values
+from subsetopt.losses.smooth import RowLoss
+from subsetopt.numerics.arrays import Floats
 
 
-class Poisson(SmoothLoss):
-    """Half the deviance of a count y whose mean is exp(f). The dual a is y less that mean."""
+class Poisson(RowLoss):
+    """Half the deviance of a count y whose mean is exp(f)."""
 
-    name, scores, extreme_rows = "poisson", ("deviance", "mse", "mae"), "rows whose counts are all 0"
+    name, scores, ratio = "poisson", ("deviance", "mse", "mae"), "rate ratio"
+    extreme_rows = "rows whose counts are all 0"
 
-    def values(self, y: Values, fitted: Values) -> Values:
-        excess = np.minimum(fitted - np.log(y + (y == 0)), 300.0)
-        return np.where(y > 0, y * (np.expm1(excess) - excess), np.exp(excess))
+    def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
+        mean = self.exp(min(max(fitted, -600.0), 300.0))
+        return self.gap(y, mean) if y > 0 else mean, y - mean, mean, 1.0
 
-    def duals(self, y: Values, fitted: Values) -> Values:
-        return y - np.exp(np.minimum(fitted, 300.0))
+    def gap(self, y: float, mean: float) -> float:
+        """mean - y - y log(mean / y), which keeps its digits where the two are close."""
+        ratio = mean / y
+        return y * (ratio - 1 - self.log(ratio))
 
-    def box(self, y: Values) -> tuple[Values, Values]:
-        return 0 * y - np.inf, y
-
-    def gains(self, y: Values, dual: Values) -> Values:
-        base = y + (y == 0)  # any positive number will do, and y keeps the digits
-        return dual * (np.log(base) - 1) - (y - dual) * np.log1p(np.maximum((y - base - dual) / base, 1e-16 - 1))
-
-    def room(self, y: Values, dual: Values) -> Values:
-        return y - dual
-
-    def stiffness(self, y: Values, weights: Values) -> float:
-        return float(weights @ y)
+    def target(self, y: Floats) -> Floats:
+        if (super().target(y) < 0).any():
+            raise InputError(f"The {self.name} loss needs counts, but y has the negative value {y.min():g}.")
+        if not y.any():
+            raise InputError(f"Every count in y is 0, so the {self.name} loss has no minimum.")
+        return y
 
     def mean(self, fitted: Values) -> Values:
         return np.exp(fitted)
 
-    def likelihood(self, y: Values, weights: Values) -> Likelihood:
-        return Likelihood(2 * float(weights @ (y - xlogy(y, y) + gammaln(y + 1))), 2.0, fits_scale=False)
-
-    def check(self, y: Values) -> None:
-        if (y < 0).any():
-            raise InputError(f"The Poisson loss needs counts, but y has {y.min():g}. Use another loss.")
-        if not y.any():
-            raise InputError("Every count in y is 0, so the Poisson loss has no minimum.")
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        y = response.y
+        return Likelihood(2 * float(response.weights @ (y - xlogy(y, y) + gammaln(y + 1))))

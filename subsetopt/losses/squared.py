@@ -2,35 +2,35 @@
 
 import numpy as np
 
-from subsetopt.losses.base import QUADRATIC, SQUARE_ROOT, Likelihood, SmoothLoss, Values
+from subsetopt.losses.base import QUADRATIC, SQUARE_ROOT, Likelihood, Loss, Response, Values
+from subsetopt.numerics.arrays import Floats
 
 
-class Squared(SmoothLoss):
-    """(y - f)^2 / 2."""
+class Squared(Loss):
+    """(y - f)^2 / 2, summed over the targets if there are several."""
 
     name, family, scores = "squared", QUADRATIC, ("mse", "mae", "pinball")
-    in_units_of_y = stiffness_is_a_bound = True
+    in_units_of_y = True
+
+    def target(self, y: Floats) -> Floats:
+        return y
+
+    def contrasts(self, y: Floats) -> Floats:
+        return np.eye(y.shape[1] if y.ndim > 1 else 1)
 
     def values(self, y: Values, fitted: Values) -> Values:
         return (y - fitted) ** 2 / 2
 
-    def duals(self, y: Values, fitted: Values) -> Values:
-        return y - fitted
-
-    def box(self, y: Values) -> tuple[Values, Values]:
-        return 0 * y - np.inf, 0 * y + np.inf
-
-    def gains(self, y: Values, dual: Values) -> Values:
-        return dual * (y - dual / 2)
-
-    def room(self, y: Values, dual: Values) -> Values:
-        return 0 * y + 1.0
-
-    def likelihood(self, y: Values, weights: Values) -> Likelihood:
-        return Likelihood(1 + np.log(4 * np.pi), 1.0, fits_scale=True)
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        """Several targets are independent, and share one variance."""
+        count = response.y.size // len(response.weights)
+        return Likelihood(count * (1 + np.log(4 * np.pi / count)), count, logarithmic=True, extra_parameters=1)
 
 
 class SquareRoot(Squared):
     """Least squares whose penalty's level is multiplied by the fit's own sqrt(RSS / n)."""
 
     name, family = "sqrt", SQUARE_ROOT
+
+    def target(self, y: Floats) -> Floats:
+        return Loss.target(self, y)

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
 from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.qr import add_multiple, dot
 
 BLOCK = 1 << 18  # numbers in a block that stays in the processor's cache
 COPY_LIMIT = 1 << 22  # above this many numbers, float32 and memory-mapped data are not copied
@@ -38,6 +39,18 @@ def _correlate_few(data: Floats, vectors: Floats, result: Floats) -> None:
                 third += data[j, i] * vectors[v, i]
                 fourth += data[j, i] * vectors[w, i]
             result[t, j], result[u, j], result[v, j], result[w, j] = first, second, third, fourth
+
+
+@kernel
+def _correlate_some(data: Floats, columns: Ints, vector: Floats, result: Floats) -> None:
+    for j in range(len(columns)):
+        result[j] = dot(data[columns[j]], vector)
+
+
+@kernel
+def _combine(data: Floats, columns: Ints, coefficients: Floats, result: Floats) -> None:
+    for j in range(len(columns)):
+        add_multiple(result, coefficients[j], data[columns[j]])
 
 
 @dataclass(frozen=True)
@@ -90,12 +103,23 @@ class Columns:
         """Each column's weighted sum of squares."""
         return np.concatenate([self.take(part) ** 2 @ weights for part in _blocks(self.count, self.rows)])
 
+    def _in_place(self, columns: Ints) -> bool:
+        """Are these columns held, and so many that copying them out would cost more than using them?"""
+        return hasattr(self, "data") and len(columns) * self.rows > BLOCK // 4
+
     def correlate_some(self, columns: Ints, vector: Floats) -> Floats:
-        return self.take(columns) @ vector
+        if not self._in_place(columns):
+            return self.take(columns) @ vector
+        result = np.empty(len(columns))
+        _correlate_some(self.data, np.ascontiguousarray(columns), np.ascontiguousarray(vector), result)
+        return result
 
     def combine(self, columns: Ints, coefficients: Floats) -> Floats:
         """X[:, columns] times a vector, or times each row of a matrix."""
         result = np.zeros((*coefficients.shape[:-1], self.rows))
+        if coefficients.ndim == 1 and self._in_place(columns):
+            _combine(self.data, np.ascontiguousarray(columns), np.ascontiguousarray(coefficients), result)
+            return result
         for part in _blocks(len(columns), self.rows):
             result += coefficients[..., part] @ self.take(columns[part])
         return result

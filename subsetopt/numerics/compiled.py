@@ -89,6 +89,11 @@ def inlined(function: F) -> F:
     return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def strict_inlined(function: F) -> F:
+    """The same, with every operation rounded exactly as it is written."""
+    return cast(F, njit(forceinline=True, **_OPTIONS | {"fastmath": False})(function))
+
+
 def merged(function: F) -> F:
     """Paste a function into its one caller before compiling.
 

@@ -23,7 +23,7 @@ NOISE = 16 * EPS  # the relative error allowed for a few operations on well-cond
 
 
 @intrinsic
-def _fused(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+def fused(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left * right + addend, rounded once."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -45,7 +45,7 @@ def _accumulate(mix: Floats, rows: Floats, result: Floats, lost: Floats) -> None
                 product = factor * row[i]
                 new = total[i] + product
                 taken = new - total[i]
-                lost[i] += _fused(factor, row[i], -product) + ((total[i] - (new - taken)) + (product - taken))
+                lost[i] += fused(factor, row[i], -product) + ((total[i] - (new - taken)) + (product - taken))
                 total[i] = new
         for i in range(len(total)):
             total[i] += lost[i]

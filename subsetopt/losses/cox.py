@@ -1,0 +1,180 @@
+"""Cox's proportional hazards, with strata and Efron's handling of ties.
+
+Rows are gone through from the latest time to the earliest, so each risk set is the one before and a *block* of rows
+with one time. For the r-th of d tied events, each of them counts 1 - r / d in the risk set. Sums over a risk set are
+carried as means under its risks, so that nothing overflows.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from subsetopt.errors import InputError, listing
+from subsetopt.losses.base import Likelihood, Response, Values
+from subsetopt.losses.smooth import DUAL, MASS, OWN, SmoothLoss
+from subsetopt.numerics.arrays import Floats, Ints
+
+# Rows of the layout. A block runs from START[b] to START[b + 1] in ORDER, events first.
+ORDER, START, EVENTS, FRESH, BLOCKS = range(5)  # FRESH: it is the first of its stratum. BLOCKS: their number
+SHARE = OWN  # of each row in the risk of its own block's risk set
+# By block: the share of the earlier blocks in that risk, and that of the events; over its events with f = r / d and
+# q = 1 / (1 - f * TIED), the mean weight times the sums of q, f q, q^2, f q^2 and f^2 q^2.
+KEPT, TIED, Q, FQ, QQ, FQQ, FFQQ = range(OWN + 1, OWN + 8)
+
+
+class Cox(SmoothLoss):
+    """Minus the log partial likelihood, less its value for a perfect ordering. y holds a time and an event's code."""
+
+    name, scores, ratio = "cox", ("deviance", "concordance"), "hazard ratio"
+    survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
+
+    def target(self, y: Floats) -> Floats:
+        """Of two codes the larger is the event, as in R. A single one is, unless it is 0."""
+        if y.ndim != 2 or y.shape[1] != 2:
+            raise InputError(
+                "The cox loss needs two columns as its target.",
+                "Give the time and the event.",
+                "Use --target TIME,EVENT.",
+            )
+        if len(codes := np.unique(y[:, 1])) > 2:
+            raise InputError(
+                f"The event, the target's second column, must have two values, but has {listing(codes.tolist())}. "
+                "Recode it as 1 for an event and 0 for a censored row."
+            )
+        if not codes.any():
+            raise InputError("There is no event: every row is censored, so the cox loss has nothing to fit.")
+        if y[:, 0].min() < 0:
+            raise InputError(f"The time in row {y[:, 0].argmin()} is negative: {y[:, 0].min():g}.")
+        return np.column_stack([y[:, 0], y[:, 1] == codes[-1]])
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+        (times, events), strata = y.T, np.zeros(len(y), dtype=np.int64) if strata is None else strata
+        order = np.lexsort((-events, -times, strata))
+        fresh = np.diff(strata[order], prepend=-1) != 0
+        starts = np.flatnonzero(fresh | (np.diff(times[order], prepend=np.inf) != 0))
+        layout, count = np.zeros((5, len(y) + 1), dtype=np.int64), len(starts)
+        layout[ORDER, :-1], layout[START, : count + 1], layout[BLOCKS] = order, np.append(starts, len(y)), count
+        layout[EVENTS, :count], layout[FRESH, :count] = np.add.reduceat(events[order], starts), fresh[starts]
+        return Response(np.array(events), np.array(weights), layout)
+
+    def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
+        layout, weights, total, top, risk = response.layout, response.weights, 0.0, -np.inf, 0.0
+        for block in range(layout[BLOCKS, 0]):
+            rows, deaths = layout[ORDER, layout[START, block] : layout[START, block + 1]], layout[EVENTS, block]
+            before, added = -np.inf if layout[FRESH, block] else top, 0.0
+            top = before
+            for i in rows:
+                top = max(top, fitted[i])
+            earlier = risk if top == before else risk * np.exp(before - top)
+            for i in rows:
+                work[SHARE, i] = weights[i] * np.exp(max(fitted[i] - top, -600.0))
+                added += work[SHARE, i]
+            whole, earlier = earlier + added, earlier if earlier >= least * added else 0.0
+            others, weight, tied, gain = earlier, 0.0, 0.0, 0.0
+            for position, i in enumerate(rows):
+                if position < deaths:
+                    weight, tied = weight + weights[i], tied + work[SHARE, i]
+                    gain += weights[i] * (fitted[i] - top)
+                elif work[SHARE, i] < least * weights[i] * whole:
+                    work[SHARE, i] = 0.0
+                else:
+                    others += work[SHARE, i]
+            risk = others + tied
+            for i in rows:
+                work[SHARE, i] /= risk
+            work[KEPT, block], work[TIED, block] = earlier / risk, tied / risk
+            total += self.ties(work, block, deaths, weight, others / risk)
+            total += weight * np.log1p(others / tied) if deaths else 0.0
+            total += weight * np.log(tied / weight) - gain if deaths > 1 else 0.0
+        self.expect(response, work)
+        return max(total, 0.0)
+
+    def ties(self, work: Floats, block: int, deaths: int, weight: float, others: float) -> float:
+        """Fill in a block's sums, and return what its ties add to the loss. `others` is 1 - TIED."""
+        total = 0.0
+        for row in range(Q, FFQQ + 1):
+            work[row, block] = 0.0
+        for rank in range(deaths):
+            each, f = weight / deaths, rank / deaths
+            q = 1 / (1 - f * work[TIED, block])
+            total += each * np.log1p(f * others / (1 - f)) if rank else 0.0
+            work[Q, block] += each * q
+            work[FQ, block] += each * f * q
+            work[QQ, block] += each * q * q
+            work[FQQ, block] += each * f * q * q
+            work[FFQQ, block] += each * f * f * q * q
+        return total
+
+    def expect(self, response: Response, work: Floats) -> None:
+        """Each row's expected events are its mass, and its martingale residual is its dual."""
+        layout, hazard = response.layout, 0.0
+        for block in range(layout[BLOCKS, 0] - 1, -1, -1):
+            hazard += work[Q, block]
+            for i in layout[ORDER, layout[START, block] : layout[START, block + 1]]:
+                work[MASS, i] = work[SHARE, i] * (hazard - response.y[i] * work[FQ, block])
+                work[DUAL, i] = response.weights[i] * response.y[i] - work[MASS, i]
+            hazard *= work[KEPT, block]
+
+    def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
+        """The first pass leaves each block's part in its first row of `result`, and that of its ties in its last."""
+        layout, mean, carried = response.layout, 0.0, 0.0
+        for block in range(layout[BLOCKS, 0]):
+            rows, tied = layout[ORDER, layout[START, block] : layout[START, block + 1]], 0.0
+            mean *= work[KEPT, block]
+            for i in rows:
+                mean += work[SHARE, i] * change[i]
+                tied += work[SHARE, i] * change[i] * response.y[i]
+            result[rows[-1]] = mean * work[FQQ, block] - tied * work[FFQQ, block]
+            result[rows[0]] = mean * work[QQ, block] - tied * work[FQQ, block]
+        for block in range(layout[BLOCKS, 0] - 1, -1, -1):
+            rows = layout[ORDER, layout[START, block] : layout[START, block + 1]]
+            carried, of_ties = carried + result[rows[0]], result[rows[-1]] if layout[EVENTS, block] > 1 else 0.0
+            for i in rows:
+                result[i] = work[MASS, i] * change[i] - work[SHARE, i] * (carried - response.y[i] * of_ties)
+            carried *= work[KEPT, block]
+
+    def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
+        """A rate is a row's chance to be one event, and its u is its change less the mean of that risk set."""
+        layout, total, lowest = response.layout, 0.0, 0.0
+        mean, square, least, origin = 0.0, 0.0, np.inf, 0.0
+        for block in range(layout[BLOCKS, 0]):
+            kept, deaths, tied, tied_square = work[KEPT, block], layout[EVENTS, block], 0.0, 0.0
+            mean, square, least = kept * mean, kept * square, least if kept > 0 else np.inf
+            for i in layout[ORDER, layout[START, block] : layout[START, block + 1]]:
+                if work[SHARE, i] > 0:
+                    origin = change[i] if least == np.inf else origin  # so that a constant change gives exactly 0
+                    own = change[i] - origin
+                    part, event, least = work[SHARE, i] * own, response.y[i], min(least, own)
+                    mean, square = mean + part, square + part * own
+                    tied, tied_square = tied + event * part, tied_square + event * part * own
+            if deaths:
+                last = (deaths - 1) / deaths
+                u = min(least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])), 0.0)
+                second = square * work[Q, block] - tied_square * work[FQ, block]
+                first = mean * (mean * work[QQ, block] - 2 * tied * work[FQQ, block]) + tied * tied * work[FFQQ, block]
+                total += (second * (1 + 1e-13) - first) * self.stretch(u)
+                lowest = min(lowest, u)
+        return total / 2, lowest
+
+    def baseline(self, response: Response, work: Floats, fitted: Floats, times: Floats) -> tuple[Any, Any]:
+        """For each stratum, its times of events and Efron's cumulative hazard there. It is not compiled."""
+        layout, count = response.layout, response.layout[BLOCKS, 0]
+        first = layout[ORDER, layout[START, :count]]
+        steps = (
+            work[Q, :count] * work[SHARE, first] / response.weights[first] * np.exp(-np.maximum(fitted[first], -600))
+        )
+        strata = np.split(np.arange(count), np.flatnonzero(layout[FRESH, :count])[1:])
+        strata = [blocks[layout[EVENTS, blocks] > 0][::-1] for blocks in strata]
+        return [times[first[blocks]] for blocks in strata], [np.cumsum(steps[blocks]) for blocks in strata]
+
+    def mean(self, fitted: Values) -> Values:
+        """The risk, relative to a row whose features are all at their means."""
+        return np.exp(fitted)
+
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        layout, count = response.layout, response.layout[BLOCKS, 0]
+        order, deaths = layout[ORDER, :-1], np.maximum(layout[EVENTS, :count], 1)
+        weights = np.add.reduceat((response.weights * response.y)[order], layout[START, :count])
+        perfect = xlogy(weights, observations * weights / deaths) + weights / deaths * gammaln(deaths + 1)
+        return Likelihood(2 * float(perfect.sum()), informative=float(weights.sum()))

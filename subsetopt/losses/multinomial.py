@@ -1,0 +1,86 @@
+"""Multinomial logistic regression, which is what the logistic loss becomes with three classes or more."""
+
+import numpy as np
+from scipy.linalg import helmert
+from scipy.special import softmax
+
+from subsetopt.losses.base import Likelihood, Loss, Response, Values
+from subsetopt.losses.smooth import DUAL, MASS, OWN, SmoothLoss
+from subsetopt.numerics.arrays import Floats, Ints
+
+CHANCE = OWN  # of each class, and 0 where it is left out
+
+
+class Multinomial(SmoothLoss):
+    """Minus the log of the softmax probability of a row's class. y has a column of 0 and 1 for each class.
+
+    A column's coefficients sum to zero over the classes, so that no penalty depends on a reference class.
+    """
+
+    name, scores, ratio = "multinomial", ("deviance", "auc", "error_rate"), "odds ratio"
+    classifies, most_curvature = True, 0.5
+
+    def for_classes(self, classes: Values) -> Loss:
+        return self
+
+    def encode(self, codes: Ints, count: int) -> Floats:
+        return np.eye(count)[codes]
+
+    def contrasts(self, y: Floats) -> Floats:
+        return np.asarray(helmert(y.shape[1]).T)
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+        """The cells go class by class, and the layout holds each row's own."""
+        own = y.argmax(axis=1) * len(y) + np.arange(len(y))
+        return Response(y.T.ravel(), np.tile(weights, y.shape[1]), own[None])
+
+    def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
+        rows, cells, total = response.layout.shape[1], len(response.y), 0.0
+        for i in range(rows):
+            own, top, others, weight = response.layout[0, i], fitted[i], 0.0, response.weights[i]
+            for cell in range(i, cells, rows):
+                top = max(top, fitted[cell])
+            mine = np.exp(max(fitted[own] - top, -700.0))
+            for cell in range(i, cells, rows):
+                odds = np.exp(max(fitted[cell] - top, -700.0))
+                work[CHANCE, cell] = odds if cell != own and odds >= least * mine else 0.0
+                others += work[CHANCE, cell]
+            work[CHANCE, own] = mine if others > 0 else 0.0
+            for cell in range(i, cells, rows):
+                work[CHANCE, cell] /= mine + others
+                work[DUAL, cell] = -weight * work[CHANCE, cell]
+                work[MASS, cell] = weight * work[CHANCE, cell] * max(1 - work[CHANCE, cell], 1e-15)
+            work[DUAL, own] = weight * others / (mine + others)
+            work[MASS, own] = work[DUAL, own] * work[CHANCE, own]
+            total += weight * np.log1p(others / mine)
+        return total
+
+    def centre(self, response: Response, work: Floats, change: Floats, row: int) -> float:
+        """A row's mean change under its probabilities, less that of its own class, which keeps the digits."""
+        own, mean = change[response.layout[0, row]], 0.0
+        for cell in range(row, len(response.y), response.layout.shape[1]):
+            mean += work[CHANCE, cell] * (change[cell] - own)
+        return mean
+
+    def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
+        rows = response.layout.shape[1]
+        for i in range(rows):
+            own, mean = change[response.layout[0, i]], self.centre(response, work, change, i)
+            for cell in range(i, len(response.y), rows):
+                result[cell] = response.weights[i] * work[CHANCE, cell] * ((change[cell] - own) - mean)
+
+    def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
+        rows, total, lowest = response.layout.shape[1], 0.0, 0.0
+        for i in range(rows):
+            own, mean = change[response.layout[0, i]], self.centre(response, work, change, i)
+            for cell in range(i, len(response.y), rows):
+                u = (change[cell] - own) - mean if work[CHANCE, cell] > 0 else 0.0
+                total += response.weights[i] * work[CHANCE, cell] * u * u * self.stretch(u)
+                lowest = min(lowest, u)
+        return total / 2, lowest
+
+    def mean(self, fitted: Values) -> Values:
+        return softmax(fitted, axis=-1)
+
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        return Likelihood(0.0)

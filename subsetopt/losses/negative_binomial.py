@@ -1,0 +1,73 @@
+"""Negative binomial regression, for counts that vary more than Poisson's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import betaln, xlogy
+
+from subsetopt.errors import check_number
+from subsetopt.losses.base import Likelihood, Loss, Response
+from subsetopt.losses.poisson import Poisson
+from subsetopt.numerics.arrays import Floats, Ints
+
+LEAST, MOST = 1e-8, 1e4  # of an estimated dispersion
+
+
+def _log_likelihoods(y: Floats, mean: Floats, dispersion: float) -> Floats:
+    size, odds = 1 / dispersion, dispersion * mean
+    return np.asarray(xlogy(y, odds) - (y + size) * np.log1p(odds) - betaln(size, y + 1) - np.log(y + size))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Half the deviance of a count y with mean m = exp(f) and variance m + dispersion * m^2."""
+
+    dispersion: float | None = None
+    estimated: bool = False
+
+    name = "negative_binomial"
+
+    def __post_init__(self) -> None:
+        if self.dispersion is not None:
+            check_number("dispersion", self.dispersion, strict=True)
+
+    def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
+        mean = self.exp(min(max(fitted, -600.0), 300.0))
+        rise = 1 / (1 + parameter * mean)
+        expected = (1 + parameter * y) * mean * rise  # of y + 1 / dispersion trials
+        own = self.gap(y, expected) if y > 0 else expected
+        excess = parameter * (y - mean) * rise
+        rest = excess - self.log1p(excess) if excess > -0.5 else self.gap(1.0, (1 + parameter * y) * rise)
+        return own + rest / parameter, (y - mean) * rise, expected * rise, rise
+
+    @property
+    def needs_estimates(self) -> bool:
+        return self.dispersion is None
+
+    def estimates(self, y: Floats, weights: Floats, fit: Callable[[Loss], Floats]) -> Mapping[str, Any]:
+        """Maximum likelihood, by turns with the coefficients."""
+        loss: Loss = Poisson()
+        logarithm = np.inf
+        for _ in range(50):
+            mean, before = np.exp(fit(loss)), logarithm
+            logarithm = minimize_scalar(
+                lambda own, mean: -weights @ _log_likelihoods(y, mean, np.exp(own)),
+                bounds=np.log([LEAST, MOST]),
+                args=(mean,),
+                options={"xatol": 1e-8},
+            ).x
+            loss = NegativeBinomial(float(np.exp(logarithm)))
+            if abs(np.exp(logarithm) - np.exp(before)) < 1e-6 * (np.exp(logarithm) + 1 / (weights @ y)):
+                break
+        return {"dispersion": float(np.exp(logarithm)), "estimated": True}
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+        assert self.dispersion is not None
+        return super().response(y, weights)._replace(parameter=float(self.dispersion))
+
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        saturated = response.weights @ _log_likelihoods(response.y, response.y, response.parameter)
+        return Likelihood(-2 * float(saturated), extra_parameters=int(self.estimated))
