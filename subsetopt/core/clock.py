@@ -16,9 +16,9 @@ from subsetopt.numerics.compiled import working_time
 class Clock:
     """The time left for one call. Compilation does not count, and Ctrl-C ends the time at once."""
 
-    def __init__(self, limit: float | None = None, parent: Clock | None = None) -> None:
+    def __init__(self, limit: float | None = None, parent: Clock | None = None, grace: float = 0.5) -> None:
         self.limit = math.inf if limit in (None, math.inf) else check_number("time_limit", limit)
-        self.began = working_time()
+        self.began, self.grace = working_time(), grace
         self._root: Clock = parent._root if parent else self
         self._interrupted = False
 
@@ -44,8 +44,8 @@ class Clock:
 
     @property
     def overdue(self) -> bool:
-        """Past even the half second of grace in which a first model may be completed."""
-        return self.interrupted or self._root.elapsed > self._root.limit + 0.5
+        """Past even the seconds of grace in which a first model may be completed."""
+        return self.interrupted or self._root.elapsed > self._root.limit + self._root.grace
 
     @property
     def reason(self) -> str:

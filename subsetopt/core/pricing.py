@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,7 @@ class Pricing:
     size_charges: Floats
     rank_factors: Floats
     rank_charges: Floats
+    warp: Callable[[Any], Any] | None = None  # rises, and is applied to the value first; only for smooth losses
 
     @staticmethod
     def free(problem: Problem) -> Pricing:
@@ -45,9 +47,26 @@ class Pricing:
 
     def score(self, value: Any, size: Any, rank: Any) -> Any:
         factor = self.size_factors[size] * self.rank_factors[rank]
-        return value * factor + self.size_charges[size] + self.rank_charges[rank]
+        return (
+            (value if self.warp is None else self.warp(value)) * factor
+            + self.size_charges[size]
+            + self.rank_charges[rank]
+        )
 
     def limit(self, score: float, size: Any, rank: Any) -> Any:
         """The value that gives this score."""
         room = score - self.size_charges[size] - self.rank_charges[rank]
-        return room / (self.size_factors[size] * self.rank_factors[rank])
+        warped = room / (self.size_factors[size] * self.rank_factors[rank])
+        return warped if self.warp is None else _unwarped(self.warp, warped)
+
+
+def _unwarped(warp: Callable[[Any], Any], warped: Any) -> Any:
+    """By Newton's method on the logarithms. A warp is never below its argument, nor far above its square."""
+    levels, places = np.unique(warped, return_inverse=True)
+    usable = (levels > 1e-100) & (levels < 1e100)
+    target = values = levels[usable]
+    for _ in range(8):
+        here = warp(values)
+        values = values * (target / here) ** (1e-6 / np.log(warp(values * np.exp(1e-6)) / here))
+    levels[usable] = values * (1 + 1e-13)
+    return levels[places].reshape(np.shape(warped))

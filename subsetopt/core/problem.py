@@ -12,9 +12,10 @@ import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.source import Source
-from subsetopt.losses.base import Loss
+from subsetopt.losses.base import Loss, Response
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
 from subsetopt.numerics.columns import Columns
+from subsetopt.numerics.stacked import stacked
 
 CLEAR_DIRECTION = 1e-9  # a singular value above this cannot be mistaken for a dependency in any subset
 
@@ -30,7 +31,7 @@ class Refit:
     coefficients: Floats
     value: float  # exactly 0 for a fit that is exact to rounding
     independent: Bools  # per column: does it add to the span of those before it?
-    intercept: float = 0.0  # least squares needs none, since its columns are centred
+    intercept: Any = 0.0  # an array if there are several outputs; least squares needs none, since it is centred
     dual: Floats | None = None  # for other losses: the optimal dual point
     floor: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
 
@@ -73,6 +74,8 @@ class Problem(ABC):
     allowed: Bools  # per feature: not excluded
     root_weights: Floats  # of unit length; the intercept's column
     source: Source
+    response: Response
+    contrasts: Floats  # see `Loss.contrasts`. With several outputs, X is stacked, and so is all that has a row's entry
     include: Support = ()
     ridge: float = 0.0
     length: float = 1.0  # of y in its own units, if the loss is in those
@@ -87,6 +90,30 @@ class Problem(ABC):
     @property
     def features(self) -> int:
         return len(self.allowed)
+
+    @property
+    def outputs(self) -> int:
+        """The coefficients that each design column has."""
+        return int(self.contrasts.shape[1])
+
+    @property
+    def intercepts(self) -> int:
+        return self.outputs if self.centred and self.loss.has_intercept else 0
+
+    @property
+    def capacity(self) -> int:
+        """The parameters of a saturated model."""
+        return len(self.root_weights) // len(self.contrasts) * self.outputs
+
+    @cached_property
+    def constants(self) -> Floats:
+        """How each intercept moves the fitted values."""
+        return stacked(np.ones((1, self.capacity // self.outputs)), self.contrasts)[: self.intercepts]
+
+    @property
+    def stiffness(self) -> float:
+        """The second derivative of the quadratic that stands in for the loss in heuristics."""
+        return 1.0
 
     @cached_property
     def ridges(self) -> Floats:
@@ -154,8 +181,8 @@ class Problem(ABC):
         return block, ridges, resolution
 
     def unweighted(self, columns: Ints) -> Floats:
-        """These columns without the row weights, after a column of ones if there is an intercept."""
-        return np.vstack([np.ones((int(self.centred), self.X.rows)), self.X.take(columns) / self.root_weights])
+        """These columns without the row weights, after those of the intercepts."""
+        return np.vstack([self.constants, self.X.take(columns) / self.root_weights])
 
     def covers_subsets(self, fit: Refit) -> bool:
         """Does this refit's floor also hold for the subsets of its support?
@@ -190,11 +217,19 @@ class Problem(ABC):
         """The vector whose correlation with a column points down the loss's gradient."""
 
     @abstractmethod
-    def dual_terms(self, residual: Floats) -> tuple[float, Floats]:
+    def dual_terms(self, source: Floats) -> tuple[float, Floats]:
         """A number d and a vector a such that every model has a value of at least d - sum (x_j'a)^2 / ridge_j."""
 
+    def dual_source(self, fit: Refit) -> Floats:
+        """The vector from which `dual_terms` makes the dual point that is optimal for this fit."""
+        return self.residual(fit)
+
+    def dual_step(self, source: Floats, fitted: Floats, size: float) -> Floats:
+        """Move a dual point's source towards that of these fitted values. Least squares has its own step."""
+        raise NotImplementedError
+
     @abstractmethod
-    def loss_at(self, columns: Ints, coefficients: Floats, intercept: float = 0.0) -> float:
+    def loss_at(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> float:
         """The value without the ridge."""
 
     def refined(self, fit: Refit) -> Refit:
@@ -205,8 +240,12 @@ class Problem(ABC):
         """The same problem on fewer rows, where there is one."""
         return self
 
+    def baseline(self, columns: Ints, coefficients: Floats) -> Any:
+        """For survival times: each stratum's times of events, and its cumulative hazards."""
+        return None
+
     def diverges(self, fit: Refit) -> bool:
-        """With no ridge, can this fit be improved without end, so that it has no finite optimum?"""
+        """Can this fit be improved without end, so that it has no finite optimum?"""
         return False
 
     def as_kind(self, kind: type[P], **changes: Any) -> P:
@@ -224,6 +263,6 @@ class Problem(ABC):
             scale=self.scale[columns],
             resolution=self.resolution[np.append(columns, -1)],
             allowed=self.allowed[features],
-            source=self.source.restricted(columns),
+            source=self.source.restricted(columns[:: self.outputs] // self.outputs),
             include=tuple(np.searchsorted(features, self.include).tolist()),
         )

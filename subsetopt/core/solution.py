@@ -18,28 +18,31 @@ class Solution:
     support: Support
     columns: Ints
     coefficients: Floats
-    intercept: float
+    intercept: Any
     loss: float  # without the ridge or any penalty, as a fraction of the problem's unit
     parameters: int  # fitted coefficients, the intercept aside
     ridge: float = 0.0  # in the problem's scale; it shrinks the effective number of parameters
     certificate: Certificate | None = None
     runners_up: tuple[Solution, ...] = ()
+    diverges: bool = False  # see `Problem.diverges`
+    baseline: Any = None  # see `Problem.baseline`
     attributes: dict[str, Any] = field(default_factory=dict)  # more fitted attributes, by name
 
     @staticmethod
     def of_refit(problem: Problem, fit: Refit, setting: dict[str, Any], **rest: Any) -> Solution:
         loss = problem.loss_at(fit.columns, fit.coefficients, fit.intercept) if problem.ridge else fit.value
+        rest |= {"baseline": problem.baseline(fit.columns, fit.coefficients), "diverges": problem.diverges(fit)}
         return Solution(
             setting, fit.support, fit.columns, fit.coefficients, fit.intercept, loss, fit.rank, problem.ridge, **rest
         )
 
     @staticmethod
     def of_coefficients(
-        problem: Problem, columns: Ints, values: Floats, setting: dict[str, Any], intercept: float = 0.0, **rest: Any
+        problem: Problem, columns: Ints, values: Floats, setting: dict[str, Any], intercept: Any = 0.0, **rest: Any
     ) -> Solution:
         """The support is the features with a nonzero coefficient, and the included ones."""
-        nonzero = np.flatnonzero(values)
+        nonzero = np.flatnonzero(values.reshape(-1, problem.outputs).any(axis=1).repeat(problem.outputs))
         columns, values = columns[nonzero], values[nonzero]
         support = tuple(sorted({*problem.owner[columns].tolist(), *problem.include}))
-        loss = problem.loss_at(columns, values, intercept)
+        loss, rest["baseline"] = problem.loss_at(columns, values, intercept), problem.baseline(columns, values)
         return Solution(setting, support, columns, values, intercept, loss, len(columns), **rest)

@@ -22,7 +22,7 @@ class Source:
     columns: Ints  # the problem's columns in the matrix
     scaling: Scaling  # of the matrix's columns
     target: Floats
-    target_centre: float
+    target_centre: Any  # an array if there are several targets
     target_length: float
 
     def restricted(self, columns: Ints) -> Source:

@@ -39,7 +39,8 @@ class Squares(Problem):
     def refined(self, fit: Refit) -> Refit:
         """The second refit is from the stored numbers."""
         used, source = fit.columns[fit.independent], self.source
-        if fit.floor >= fit.value * (1 - BLURRED) or len(source.target) * len(used) ** 2 > REFINE_LIMIT:
+        affordable = self.outputs == 1 and len(source.target) * len(used) ** 2 <= REFINE_LIMIT
+        if fit.floor >= fit.value * (1 - BLURRED) or not affordable:
             return fit
         stored, root = source.take(used, self.ridges[used], self.centred), self.root_weights
         point, basis = source.to_stored(used, fit.coefficients[fit.independent], self.centred), stored.basis(root**2)
@@ -58,8 +59,8 @@ class Squares(Problem):
     def residual(self, fit: Refit) -> Floats:
         return self.y - self.X.combine(fit.columns, fit.coefficients)
 
-    def dual_terms(self, residual: Floats) -> tuple[float, Floats]:
-        return float((2 * self.y - residual) @ residual), residual
+    def dual_terms(self, source: Floats) -> tuple[float, Floats]:
+        return float((2 * self.y - source) @ source), source
 
     def loss_at(self, columns: Ints, coefficients: Floats, intercept: float = 0.0) -> float:
         residual = self.y - self.X.combine(columns, coefficients)

@@ -1,4 +1,4 @@
-"""The best coefficients on a few columns under a loss other than least squares, with a bound on their value.
+"""The best coefficients on a few columns under a piecewise linear loss, with a bound on their value.
 
 The value is attained by the coefficients. The bound is that of a dual point, so it holds however the fit ended.
 """
@@ -6,12 +6,11 @@ The value is attained by the coefficients. The bound is that of a dual point, so
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from subsetopt.core.source import Source
-from subsetopt.losses.base import Loss
+from subsetopt.losses.piecewise import PiecewiseLoss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.interior_point import Ridge, interior_point
 from subsetopt.numerics.precise import NOISE, Basis, Stored, exact_product
@@ -42,30 +41,10 @@ class LossFit:
     dual: Floats
 
 
-def newton(loss: Any, rows: Floats, anchor: Anchor, weights: Floats, ridge: Ridge) -> tuple[Floats, Floats]:
-    """Damped steps on a smooth loss, which return the coefficients of `rows` and a dual point."""
-    point, y, fitted = np.zeros(len(rows)), anchor.target, anchor.offset
-    value = weights @ loss.values(y, fitted) + ridge.at(point)[0]
-    for _ in range(200):
-        dual = loss.duals(y, fitted)
-        descent = rows @ (weights * dual) - ridge.at(point)[1]
-        step = ridge.solver(rows, weights * loss.room(y, dual))(descent)
-        change, decrement, length = step @ rows, step @ descent, 1.0
-        while 1e-18 * value < length * decrement < np.inf:
-            trial = weights @ loss.values(y, fitted + length * change) + ridge.at(point + length * step)[0]
-            if trial <= value * (1 + 1e-15) - 1e-4 * length * decrement:
-                point, fitted, value = point + length * step, fitted + length * change, trial
-                break
-            length /= 4
-        if decrement <= 1e-14 * value or value < 1e-18 or not 1e-15 * value < length * decrement < np.inf:
-            break
-    return point, loss.duals(y, fitted)
-
-
-class LossRefit:
+class PiecewiseRefit:
     """Minimises the weighted loss and the ridge over some stored columns."""
 
-    def __init__(self, loss: Loss, source: Source, stored: Stored, weights: Floats) -> None:
+    def __init__(self, loss: PiecewiseLoss, source: Source, stored: Stored, weights: Floats) -> None:
         self.loss, self.source, self.stored, self.weights = loss, source, stored, weights
         self.low, self.high = loss.box(source.target)
 
@@ -77,7 +56,7 @@ class LossRefit:
 
     def _room(self, dual: Floats) -> Floats:
         """About each entry's distance from the ends of its box, and 0 only for an entry of 0 at an end."""
-        return self.loss.room(self.source.target, dual) + 1e-12 * np.abs(dual)
+        return (dual - self.low) * (self.high - dual) / (self.high - self.low) + 1e-12 * np.abs(dual)
 
     def _emphasis(self, dual: Floats) -> Floats:
         """How much each row matters at this dual point. One that is classified with ease does not."""
@@ -86,11 +65,8 @@ class LossRefit:
     def _descend(self, anchor: Anchor, basis: Basis) -> tuple[Floats, float, Floats]:
         """The step from the anchor, a value that it attains whatever the rounding, and a dual point."""
         ridge = Ridge(basis.penalties, anchor.penalties)
-        if self.loss.piecewise_linear:
-            box, residuals = (self.low, self.high), anchor.target - anchor.offset
-            step, dual, _ = interior_point(box, basis.rows, residuals, self.weights, ridge)
-        else:
-            step, dual = newton(self.loss, basis.rows, anchor, self.weights, ridge)
+        box, residuals = (self.low, self.high), anchor.target - anchor.offset
+        step, dual, _ = interior_point(box, basis.rows, residuals, self.weights, ridge)
         value = self.weights @ self.loss.values(anchor.target, anchor.offset + step @ basis.rows) + ridge.at(step)[0]
         blur = (self.weights * np.abs(dual)) @ (np.abs(anchor.offset) + np.abs(step) @ np.abs(basis.rows))
         return step, float(value + NOISE * blur), dual
@@ -114,7 +90,7 @@ class LossRefit:
 
     def _floor(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
         """The value of a dual point near `start` and `penalties`, or 0 if none is found."""
-        sides = self.loss.sides(self.source.target)
+        sides = (self.low == 0) * 1.0 - (self.high == 0)  # the way in which a row may run off at no cost
         for _ in range(RETREATS):
             dual, terms, doubt, terms_doubt = self._balanced(start, penalties)
             if not ((sides != 0) & (sides * dual < doubt)).any():
@@ -128,7 +104,7 @@ class LossRefit:
         limits = np.where(ends > 0, self.high, self.low)
         shrink = 1 / np.divide(ends, limits, out=np.zeros_like(ends), where=limits != 0).max(initial=1.0)
         ends = np.clip(shrink * ends, self.low, self.high)
-        gains, linear = self.loss.gains(anchor.target, ends), ends * anchor.offset
+        gains, linear = ends * anchor.target, ends * anchor.offset
         terms = shrink * np.array([terms - terms_doubt, terms + terms_doubt])
         ridge = (terms * (2 * anchor.penalties - terms)).min(axis=0)
         size = self.weights @ (np.abs(gains) + np.abs(linear)).max(axis=0) + np.abs(ridge).sum()

@@ -1,0 +1,55 @@
+"""Some features' columns, in the form that Newton's method takes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from subsetopt.core.newton.state import Directions, Fitting
+from subsetopt.numerics.arrays import EPS, Ints, Support
+from subsetopt.numerics.stacked import stacked
+
+LEAST_RATE = 1e-5  # that is not left out; a bound loses at most about as much
+SLIGHT_RIDGE = 1e-9  # a smaller one would only turn dependent columns into faint ones, so bounds do without it
+MOST_CELLS = 100_000_000
+
+
+def fits_in_block(problem: Any, columns: int) -> bool:
+    return bool(columns * (len(problem.root_weights) + (columns if problem.ridge else 0)) <= MOST_CELLS)
+
+
+class Block:
+    """The intercepts, then the features' columns from the stored numbers, each less its median.
+
+    Unlike a mean, that keeps the digits of the other rows beside a huge cell, and leaves an indicator exactly zero
+    once its rows are left out.
+    """
+
+    def __init__(self, problem: Any, features: Ints) -> None:
+        self.problem, self.features, first = problem, features, problem.intercepts
+        columns, widths, outputs = problem.columns_of(features), problem.widths[features], problem.outputs
+        self.spans = np.column_stack([first + np.cumsum(widths) - widths, widths])
+        plain, source = columns[::outputs] // outputs, problem.source
+        rows, inverse = (
+            source.take(plain, np.zeros(len(plain)), False).rows,
+            source.scaling.inverse[source.columns[plain]],
+        )
+        medians = np.partition(rows, rows.shape[1] // 2)[:, rows.shape[1] // 2] * problem.centred
+        rows -= medians[:, None]
+        rows *= inverse[:, None]
+        roots = np.sqrt(np.append(np.zeros(first), problem.ridges[columns]))
+        blur = np.append(np.zeros(first), np.repeat(EPS * np.abs(medians) * inverse, outputs))
+        rows = np.vstack([problem.constants, stacked(rows, problem.contrasts)])
+        ridged = np.flatnonzero(roots**2 > SLIGHT_RIDGE)
+        self.directions = Directions.of(rows, (np.arange(len(roots))[:, None] == ridged) * roots[ridged], blur)
+        self.anchor = problem.offset + problem.null @ problem.constants
+
+    def rows_of(self, support: Support) -> Ints:
+        """The directions of a model."""
+        spans = self.spans[np.searchsorted(self.features, support)].tolist()
+        own = (row for start, width in spans for row in range(start, start + width))
+        return np.array([*range(self.problem.intercepts), *own], dtype=np.int64)
+
+    def fitting(self, room: int) -> Fitting:
+        return Fitting.of(self.problem.loss, self.problem.response, self.directions, self.anchor, room, LEAST_RATE)

@@ -1,0 +1,170 @@
+"""Newton steps, and the bound that each gives.
+
+A step c with X'(a - H X c) = 0 makes the linear term of the inequality in `losses/smooth.py` vanish on the span of the
+directions X, so that no coefficients go below the value less D. Rounding leaves the equation slightly unmet. The
+further step that would meet it is bounded through the inverse Hessian, and allowed for in both u and D.
+"""
+
+import numpy as np
+
+from subsetopt.core.newton.losses import call_evaluate
+from subsetopt.core.newton.state import (
+    ANCHOR,
+    CHANGE,
+    DEVIATION,
+    FAINT,
+    FITTED,
+    LINKS,
+    PEAK,
+    POINT,
+    PULL,
+    SIZE,
+    STATUS,
+    STEP,
+    TRIAL,
+    Fitting,
+)
+from subsetopt.core.newton.system import assign, combine, divergence, measure, solve
+from subsetopt.losses.smooth import DUAL, MASS
+from subsetopt.numerics.arrays import EPS, Floats
+from subsetopt.numerics.compiled import index, inner, kernel, merged
+from subsetopt.numerics.qr import add_multiple, dot
+
+LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -1
+SHORT, LONGER = 0.57, 2.0  # a step that gains this share of its decrement, not a half, is tried at that length too
+MOST_STEPS = 60
+
+
+@inner
+def evaluate(fitting: Fitting, fitted: Floats) -> float:
+    work = fitting.work
+    value = call_evaluate(fitting.loss.evaluate, fitting.response, fitted, fitting.progress.least, work)
+    for cell in range(len(fitting.response.y), len(fitted)):
+        work[DUAL, cell], work[MASS, cell] = -2.0 * fitted[cell], 2.0
+        value += fitted[cell] ** 2
+    fitting.progress.work += 150.0 * len(fitted) + 3000
+    return value
+
+
+@inner
+def start(fitting: Fitting, ceiling: float) -> None:
+    """Go to POINT, or to zero if its value is above the ceiling."""
+    progress, point = fitting.progress, fitting.vectors[POINT][: fitting.progress.count]
+    for _ in range(2):
+        assign(fitting.cells[FITTED], 1.0, fitting.cells[ANCHOR])
+        combine(fitting, point, fitting.cells[FITTED])
+        progress.value, progress.floor = evaluate(fitting, fitting.cells[FITTED]), 0.0
+        if progress.value <= ceiling:
+            break
+        assign(point, 0.0, fitting.vectors[PEAK])
+
+
+@inner
+def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest: float) -> float:
+    """The value less this divergence and less all rounding, for a step that leaves `unmet` of the equation.
+
+    It is minus infinity if the step gives no dual point.
+    """
+    progress, vectors, doubt = fitting.progress, fitting.vectors, fitting.directions.doubt
+    length, repair, reach, blur = 0.0, 0.0, 0.0, 4 * EPS * (1 + progress.offset)
+    for j in range(progress.count):
+        length += vectors[SIZE, j] * abs(step[j])
+        blur += (4 * EPS * vectors[PEAK, j] + doubt[fitting.listed[j]]) * (abs(vectors[POINT, j]) + abs(step[j]))
+    for j in range(progress.count):
+        if vectors[STATUS, j] == FAINT:
+            return -np.inf
+        rounding = 8 * EPS * (vectors[PEAK, j] * progress.pressure + vectors[SIZE, j] * (length + 1))
+        repair += vectors[DEVIATION, j] * (abs(unmet[j]) + rounding + doubt[fitting.listed[j]] * progress.pressure)
+        reach += vectors[DEVIATION, j] * vectors[PEAK, j]
+    if not lowest - 2 * reach * repair > LOWEST:
+        return -np.inf
+    margin = 32 * EPS * progress.value + progress.pressure * blur + 8 * repair * (np.sqrt(abs(spent)) + repair)
+    return progress.value - spent - margin
+
+
+@inner
+def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
+    """The gradient of the quadratic model after a step, for the independent directions."""
+    count, hessian = fitting.progress.count, fitting.hessian
+    for j in range(count):
+        result[j] = fitting.vectors[PULL, j] - dot(hessian[j][: j + 1], step[: j + 1])
+        add_multiple(result[:j], -step[j], hessian[j][:j])
+
+
+@inner
+def aim(fitting: Fitting, first: int) -> float:
+    """Find the Newton step, and raise the floor by it. Returns its lowest u. `first` is as for `measure`."""
+    progress, vectors, count = fitting.progress, fitting.vectors, fitting.progress.count
+    measure(fitting, first)
+    progress.decrement, progress.pressure = solve(fitting, vectors[PULL][:count], vectors[STEP]), 0.0
+    for dual in fitting.work[DUAL]:
+        progress.pressure += abs(dual)
+    for j in range(count):
+        square = 0.0
+        for t in range(j, count):
+            square += fitting.root[t, j] ** 2
+        vectors[DEVIATION, j] = np.sqrt(square)
+    assign(fitting.cells[CHANGE], 0.0, fitting.cells[ANCHOR])
+    combine(fitting, vectors[STEP][:count], fitting.cells[CHANGE])
+    spent, lowest = divergence(fitting, fitting.cells[CHANGE])
+    unmet_by(fitting, vectors[STEP], vectors[LINKS])
+    floor = bound_of(fitting, vectors[STEP], vectors[LINKS], spent, lowest)
+    progress.measured, progress.bounded = True, floor > -np.inf
+    progress.floor = floor if floor > progress.floor else progress.floor
+    return lowest
+
+
+@inner
+def _value_at(fitting: Fitting, length: float) -> float:
+    cells = fitting.cells
+    assign(cells[TRIAL], 1.0, cells[FITTED])
+    add_multiple(cells[TRIAL], length, cells[CHANGE])
+    return evaluate(fitting, cells[TRIAL])
+
+
+@merged
+def _advance(fitting: Fitting) -> bool:
+    """Take as much of the step as lowers the value. Rates that come back in may raise it by as much as they are."""
+    progress, length = fitting.progress, 1.0
+    for tries in range(12):
+        value = _value_at(fitting, length)
+        if value <= progress.value * (1 + 1e-14) + progress.least - 1e-4 * length * progress.decrement:
+            if tries == 0 and progress.value - value > SHORT * progress.decrement > 1e-14 * value:
+                further = _value_at(fitting, LONGER)
+                length, value = (LONGER, further) if further < value else (1.0, _value_at(fitting, 1.0))
+            assign(fitting.cells[FITTED], 1.0, fitting.cells[TRIAL])
+            add_multiple(fitting.vectors[POINT][: progress.count], length, fitting.vectors[STEP])
+            progress.value = value
+            return True
+        length /= 2.0 + tries * tries
+    _value_at(fitting, 0.0)
+    return False
+
+
+@inner
+def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> None:
+    """Step until the floor reaches the cutoff, the value falls to `enough`, or a step would gain little.
+
+    Little is the tolerance, or a tenth of the distance to the cutoff if that is less.
+    """
+    progress = fitting.progress
+    for done in range(MOST_STEPS):
+        progress.measured = progress.bounded = False
+        if progress.value <= enough:
+            return
+        lowest = aim(fitting, index(0))
+        least_gain = max(min(tolerance, 0.1 * abs(cutoff - progress.value)), 1e-14 * progress.value)
+        creeping = lowest < 0.5 * LOWEST  # towards rates that will be left out, after which there may be a bound
+        for j in range(progress.count):
+            creeping &= fitting.vectors[STATUS, j] != FAINT
+        stuck = not creeping and progress.decrement <= 1e-3 * least_gain
+        if progress.floor >= cutoff or (progress.bounded and progress.decrement <= least_gain) or stuck:
+            return
+        if done == MOST_STEPS - 1 or not _advance(fitting):
+            return
+
+
+@kernel
+def fit_listed(fitting: Fitting, ceiling: float, cutoff: float, enough: float, tolerance: float) -> None:
+    start(fitting, ceiling)
+    settle(fitting, cutoff, enough, tolerance)

@@ -1,0 +1,70 @@
+"""Fitting one model to the end: on given directions, or from the stored numbers with no digits lost."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subsetopt.core.newton.fit import fit_listed
+from subsetopt.core.newton.losses import Evaluation
+from subsetopt.core.newton.state import POINT, STEP, Directions, Fitting
+from subsetopt.losses.smooth import MASS
+from subsetopt.numerics.arrays import EPS, Floats
+from subsetopt.numerics.precise import Stored, exact_product
+from subsetopt.numerics.stacked import stacked
+
+NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
+SETTLED = 1e-10  # the relative distance between value and floor at which a refit ends
+NEARLY_PERFECT = 1e-7
+# The least rate that is not left out, in each round. One is enough unless some rows dwarf the others, or are split
+# off. Leaving those out costs a floor nothing, and a fit may stall before they are truly negligible.
+LEAST_RATES = (1e-15, 1e-10, 1e-15, 1e-8, 1e-12, 1e-6, 1e-15, 1e-5)
+
+
+def fit_all(problem: Any, directions: Directions, anchor: Floats, least: float = LEAST_RATES[0]) -> Fitting:
+    count = len(directions.rows)
+    fitting = Fitting.of(problem.loss, problem.response, directions, anchor, count, least)
+    fitting.listed[:], fitting.progress["count"] = np.arange(count), count
+    fit_listed(fitting, np.inf, np.inf, NEGLIGIBLE / 100, 0.0)
+    if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED * fitting.progress["value"]:
+        fitting.vectors[POINT] += fitting.vectors[STEP]  # too short to change the value, yet it doubles the digits
+    return fitting
+
+
+class Attained(NamedTuple):
+    point: Floats  # a row for each stored column, and a column for each output
+    value: float  # whatever the rounding
+    loss: Evaluation
+    penalties: Floats  # the terms whose squares the ridge sums
+
+
+def _attained(problem: Any, stored: Stored, point: Floats) -> Attained:
+    loss = problem.evaluate((problem.contrasts @ exact_product(point.T, stored.rows)).ravel())
+    penalties, blur = (stored.roots[:, None] * point).ravel(), 4 * EPS * np.abs(loss.dual) @ np.abs(loss.fitted)
+    return Attained(point, float(loss.value + penalties @ penalties + blur), loss, penalties)
+
+
+def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
+    """The best point and a floor. Each round is on a basis that suits the rows which mattered in the one before."""
+    contrasts, outputs = problem.contrasts, problem.outputs
+    point = np.zeros((len(stored.rows), outputs))
+    point[: int(problem.centred)] = np.resize(problem.null, outputs)
+    best = now = _attained(problem, stored, point)
+    floor, emphasis = 0.0, problem.weights[: stored.rows.shape[1]]
+    for least in LEAST_RATES:
+        basis = stored.basis(emphasis)
+        directions = Directions.of(stacked(basis.rows, contrasts), np.kron(basis.penalties, np.eye(outputs)))
+        fitting = fit_all(problem, directions, np.append(now.loss.fitted, now.penalties), least)
+        before, emphasis = emphasis, fitting.work[MASS, : len(problem.offset)].reshape(len(contrasts), -1).mean(axis=0)
+        # A basis lacks the directions that move none of its rows, so its floor holds only if no other row has come in.
+        if len(basis.rows) == len(point) or (emphasis <= 1e3 * before).all():
+            floor = max(floor, float(fitting.progress["floor"]))
+        now = _attained(problem, stored, now.point + basis.mix.T @ fitting.vectors[POINT].reshape(-1, outputs))
+        best = now if now.value < best.value else best
+        if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
+            best = min(best, _attained(problem, stored, 2 * now.point), key=lambda own: own.value)
+        if best.value <= NEGLIGIBLE or floor >= best.value * (1 - SETTLED):
+            break
+        now = now if now.value < best.value * (1 + 1e-3) else best
+    return best, floor

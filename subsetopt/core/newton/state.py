@@ -1,0 +1,99 @@
+"""The arrays that one fit works in."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from subsetopt.core.newton.losses import Addresses, addresses
+from subsetopt.losses.base import Response
+from subsetopt.losses.smooth import WORK_ROWS
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.lanes import padded
+
+# Rows of `Fitting.cells`.
+ANCHOR = 0  # the fitted values where all coefficients are zero
+FITTED = 1
+CHANGE = 2  # that the Newton step makes to them
+TRIAL, SPARE = 3, 4  # scratch
+
+# Rows of `Fitting.vectors`, which has an entry for each listed direction.
+POINT = 0
+PULL = 1  # minus the gradient
+STEP = 2
+SIZE = 3  # the root of its curvature, were the Hessian its diagonal
+PEAK = 4  # its largest entry in a cell that is not left out
+DEVIATION = 5  # the root of the inverse Hessian's diagonal
+STATUS = 6  # one of the three values below
+TANGLED = 7  # positive if it takes part in a dependency
+LINKS, SHARES, MOVE = 8, 9, 10  # scratch
+
+INDEPENDENT = 0.0
+DEPENDENT = 1.0  # on those before it, to within rounding, in the cells that are not left out
+FAINT = 2.0  # neither of those is certain, so there is no bound
+
+PROGRESS = np.dtype(
+    [
+        ("count", "i8"),  # of the listed directions
+        ("least", "f8"),  # rates below this are left out
+        ("value", "f8"),
+        ("floor", "f8"),  # no coefficients on the listed directions go below this
+        ("decrement", "f8"),  # twice what the Newton step is expected to gain
+        ("pressure", "f8"),  # the sum of the duals' sizes
+        ("offset", "f8"),  # the largest size of the anchor
+        ("work", "f8"),  # roughly, in multiplications
+        ("measured", "?"),  # the system and the step are those of the current point
+        ("bounded", "?"),  # and that step gives a bound
+    ],
+    align=True,
+)
+
+
+class Directions(NamedTuple):
+    """How coefficients move the fitted values. After the loss's cells come those whose squares are the ridge."""
+
+    rows: Floats  # padded with zeros
+    blur: Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
+    doubt: Floats  # likewise, an error that must come off any bound
+
+    @staticmethod
+    def of(rows: Floats, penalties: Floats, blur: Floats | None = None, doubt: Floats | None = None) -> Directions:
+        count, cells = len(rows), rows.shape[1] + penalties.shape[1]
+        whole = np.empty((count, padded(cells)))
+        whole[:, : rows.shape[1]], whole[:, rows.shape[1] : cells], whole[:, cells:] = rows, penalties, 0.0
+        return Directions(whole, np.zeros(count) if blur is None else blur, np.zeros(count) if doubt is None else doubt)
+
+
+class Fitting(NamedTuple):
+    loss: Addresses
+    response: Response
+    directions: Directions
+    listed: Ints  # the directions in use
+    progress: Any
+    cells: Floats
+    work: Floats  # the loss's
+    curved: Floats  # the Hessian times two of the directions
+    hessian: Floats  # its lower triangle
+    root: Floats  # the inverse of its Cholesky factor, with zeros for directions that are not independent
+    vectors: Floats
+
+    @staticmethod
+    def of(loss: Any, response: Response, directions: Directions, anchor: Floats, room: int, least: float) -> Fitting:
+        """With room for this many listed directions."""
+        cells, progress = np.zeros((SPARE + 1, directions.rows.shape[1])), np.zeros(1, PROGRESS)[0]
+        cells[ANCHOR, : len(anchor)] = anchor
+        progress["least"], progress["offset"] = least, np.abs(anchor).max()
+        return Fitting(
+            loss=addresses(loss.__class__),
+            response=response,
+            directions=directions,
+            listed=np.zeros(room, dtype=np.int64),
+            progress=progress,
+            cells=cells,
+            work=np.zeros((WORK_ROWS, cells.shape[1])),
+            curved=np.zeros((2, cells.shape[1])),
+            hessian=np.empty((room, room)),
+            root=np.empty((room, room)),
+            vectors=np.zeros((MOVE + 1, room)),
+        )
