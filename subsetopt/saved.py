@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.core.certificate import Certificate, Event, Start
+from subsetopt.data.baseline import Baseline
 from subsetopt.data.encoding import Encoding
 from subsetopt.data.files import write_text
 from subsetopt.data.predictor import Predictor
@@ -19,8 +20,25 @@ from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError
 from subsetopt.losses.registry import make_loss
 
-FORMAT, VERSION = "subsetopt model", 2
-FIGURES = ("loss", "rss", "r2", "alpha", "n_parameters")  # fitted attributes, less their underscore
+FORMAT, VERSION = "subsetopt model", 3
+FIGURES = (
+    "loss",
+    "rss",
+    "r2",
+    "alpha",
+    "n_parameters",
+    "dispersion",
+    "log_likelihood",
+)  # fitted attributes, less their underscore
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the command line read the table that a model was fitted to."""
+
+    na: Sequence[str] | None = None  # the tokens for a missing value, if not the usual ones
+    offset: str | None = None  # the name of that column, as is the next
+    strata: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,7 +50,7 @@ class Saved:
     figures: dict[str, float]
     certificate: Certificate | None
     expansion: QuadraticTerms | None  # that made its columns
-    na: list[str] | None  # the tokens for a missing value that its table was read with, if not the usual ones
+    table: Origin
 
 
 def plain(value: Any) -> Any:
@@ -49,11 +67,12 @@ def plain(value: Any) -> Any:
 
 
 def save(
-    model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, na: Sequence[str] | None = None
+    model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, table: Origin | None = None
 ) -> None:
     """Write a fitted estimator, with the expansion that made its columns if there was one."""
     predictor, proof = model.predictor(), getattr(model, "certificate_", None)
     encoding, coefficients = predictor.encoding, predictor.coefficients
+    used = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -64,11 +83,13 @@ def save(
         "levels": dict(encoding.levels),
         "drop_first": bool(encoding.drop_first),
         "fills": dict(encoding.fills),
-        "na": na,
+        **asdict(table or Origin()),
         "support": np.flatnonzero(predictor.support),
-        "coefficients": {column: coefficients[column] for column in np.flatnonzero(coefficients)},
+        "coefficients": {column: coefficients[..., column] for column in used},
         "intercept": predictor.intercept,
         "classes": predictor.classes,
+        "targets": predictor.targets,
+        "baseline": predictor.baseline and predictor.baseline._asdict(),
         "figures": {name: getattr(model, f"{name}_") for name in FIGURES if hasattr(model, f"{name}_")},
         "certificate": proof and asdict(proof),
         "expansion": expansion
@@ -91,20 +112,32 @@ def _encoding(content: dict[str, Any]) -> Encoding:
     return Encoding(int(content["feature_count"]), names and tuple(names), levels, content["drop_first"], fills)
 
 
+def _baseline(times: list[Any], hazards: list[Any], strata: list[str]) -> Baseline:
+    return Baseline([np.array(own, float) for own in times], [np.array(own, float) for own in hazards], tuple(strata))
+
+
 def _predictor(content: dict[str, Any]) -> Predictor:
-    encoding, parameters = _encoding(content), content["parameters"]
-    support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros(len(encoding.feature_of))
+    encoding, parameters, intercept = _encoding(content), content["parameters"], np.array(content["intercept"], float)
+    support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros((*intercept.shape, len(encoding.feature_of)))
     support[content["support"]] = True
     for column, value in content["coefficients"].items():
-        coefficients[int(column)] = float(value)
+        coefficients[..., int(column)] = value
+    if not (np.isfinite(coefficients).all() and np.isfinite(intercept).all()):
+        raise ValueError("a coefficient is no number")
+    loss, classes = (
+        make_loss(parameters.get("loss", "squared"), parameters),
+        content["classes"] and np.array(content["classes"]),
+    )
     return Predictor(
         method=content["method"],
-        loss=make_loss(parameters.get("loss", "squared"), parameters),
+        loss=loss if classes is None else loss.for_classes(classes),
         encoding=encoding,
         support=support,
         coefficients=coefficients,
-        intercept=float(content["intercept"]),
-        classes=content["classes"] and np.array(content["classes"]),
+        intercept=intercept if intercept.ndim else float(intercept),
+        classes=classes,
+        targets=tuple(content.get("targets", ())),
+        baseline=_baseline(**content["baseline"]) if content.get("baseline") else None,
     )
 
 
@@ -126,7 +159,7 @@ def _restore(content: dict[str, Any]) -> Saved:
         figures={name: content["figures"][name] for name in FIGURES if name in content["figures"]},
         certificate=content["certificate"] and _certificate(content["certificate"]),
         expansion=content["expansion"] and _expansion(content["expansion"], predictor.encoding),
-        na=None if na is None else list(map(str, na)),
+        table=Origin(None if na is None else list(map(str, na)), content.get("offset"), content.get("strata")),
     )
 
 

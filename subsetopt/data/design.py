@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from subsetopt.core.piecewise import Piecewise
 from subsetopt.core.problem import Problem
-from subsetopt.core.rowwise import Rowwise
+from subsetopt.core.smooth import Smooth
 from subsetopt.core.source import Source
 from subsetopt.core.squares import Squares
 from subsetopt.data.encoding import Encoding, encode
 from subsetopt.data.rows import check_target, check_weights
 from subsetopt.errors import InputError, check_number, listing
-from subsetopt.losses.base import Loss
+from subsetopt.losses.base import Likelihood, Loss
 from subsetopt.losses.squared import Squared
-from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, Table, as_support, indices
+from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints, Support, Table, as_support
 from subsetopt.numerics.columns import Scaling
 from subsetopt.numerics.columns import standardize as standardized
+from subsetopt.numerics.stacked import StackedColumns
 
 SQUARED = Squared()
 
@@ -42,13 +45,18 @@ class Design:
     encoding: Encoding
     group_of: Ints
     scaling: Scaling
-    target_centre: float
+    target_centre: Any  # an array if there are several targets
     target_length: float
     observations: float  # the n of criteria: the total weight if weights are counts, and else the number of rows
     total_weight: float
     weighting: str  # "none", "counts" or "relative"
     loss: Loss
     unit: float  # the objective, in the user's terms, of a value of 1 in the problem's
+    contrasts: Floats  # see `Loss.contrasts`
+    strata: tuple[str, ...]
+    targets: tuple[str, ...]  # the names of y's columns, if it has several
+    intercepts: int
+    likelihood: Likelihood | None
 
     def mask(self, support: Support) -> Bools:
         """The table's features that a solver's support stands for."""
@@ -73,11 +81,42 @@ class Design:
     def _means(self) -> Floats:
         return self.scaling.centre + self.scaling.drift
 
-    def unscale(self, columns: Ints, coefficients: Floats, intercept: float = 0.0) -> tuple[Floats, float]:
-        """Coefficients for all design columns, and the intercept, in original units."""
-        full = np.zeros(len(self.units))
-        full[columns] = coefficients * self.units[columns]
-        return full, float(self.target_centre + intercept * self.target_length - full @ self._means)
+    def unscale(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> tuple[Floats, Any]:
+        """Coefficients for all design columns, and the intercept, in original units.
+
+        With several classes or targets, there is a row of coefficients and an intercept for each.
+        """
+        outputs, level = self.contrasts.shape[1], intercept * self.target_length
+        full = np.zeros(len(self.units) * outputs)
+        full[columns] = coefficients * self.units[columns // outputs]
+        if len(self.contrasts) == 1:
+            return full, float(self.target_centre + level - full @ self._means)
+        full = self.contrasts @ full.reshape(-1, outputs).T
+        return full, self.target_centre + self.contrasts @ np.resize(level, outputs) - full @ self._means
+
+
+class _Target(NamedTuple):
+    y: Floats  # weighted and of unit length; several targets come one after another
+    centre: Any
+    length: float
+    resolution: float
+
+
+_NO_TARGET = _Target(np.empty(0), 0.0, 1.0, 64 * EPS)
+
+
+def _standard_target(target: Floats, weights: Floats, centred: bool) -> _Target:
+    table = target.reshape(len(target), -1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns, scaling = standardized(table, weights, centred)
+    _check_range(table, scaling, lambda _: "y")
+    length, centre = math.hypot(*scaling.length) or 1.0, scaling.centre + scaling.drift
+    shares = scaling.length / length
+    y, resolution = (
+        (columns.take(slice(None)) * shares[:, None]).ravel(),
+        max(math.hypot(*scaling.resolution * shares), 64 * EPS),
+    )
+    return _Target(y, centre if target.ndim > 1 else float(centre[0]), length, resolution)
 
 
 def prepare(
@@ -93,56 +132,82 @@ def prepare(
     standardize: bool = True,
     loss: Loss = SQUARED,
     counted: bool = True,
+    offset: Floats | None = None,
+    strata: Any = None,
+    targets: tuple[str, ...] = (),
 ) -> tuple[Design, Problem]:
     """Check, encode and standardise the data. Rows of zero weight are left out. `counted`: weights repeat rows."""
     ridge = check_number("ridge", ridge)
     table = encode(X, fit_intercept, exclude)
     encoding, matrix = table.encoding, table.matrix
     target = check_target(y, matrix.shape[0])
-    weights = check_weights(sample_weight, len(target))
+    weights, offset = check_weights(sample_weight, len(target)), np.zeros(len(target)) if offset is None else offset
     if not weights.all():
         kept = np.flatnonzero(weights)
-        matrix, target, weights = matrix[kept], target[kept], weights[kept]
-    loss.check(target)
-    total = float(weights.sum())
+        matrix, target, weights, offset = matrix[kept], target[kept], weights[kept], offset[kept]
+        strata = None if strata is None else strata[kept]
+    target = target if loss.classifies else loss.target(target)
+    target = (target.T - offset).T if loss.in_units_of_y and offset.any() else target
+    total, centred, contrasts = float(weights.sum()), bool(fit_intercept or loss.survival), loss.contrasts(target)
     weighting = "none" if (weights == 1).all() else "counts" if counted else "relative"
     observations, weights = total if counted else float(len(weights)), weights / total
     with np.errstate(over="ignore", invalid="ignore"):
-        columns, scaling = standardized(matrix, weights, fit_intercept)
-        response, target_scaling = standardized(target[:, None], weights, fit_intercept)
+        columns, scaling = standardized(matrix, weights, centred)
     _check_range(matrix, scaling, lambda column: f"Column {encoding.column_name(column)!r}")
-    _check_range(target[:, None], target_scaling, lambda _: "y")
-    length, centre = 1.0, 0.0
-    if loss.in_units_of_y:
-        length, centre = (
-            float(target_scaling.length[0]) or 1.0,
-            float(target_scaling.centre[0] + target_scaling.drift[0]),
-        )
+    standard = _standard_target(target, weights, centred) if not loss.smooth else _NO_TARGET
+    length, centre = (standard.length, standard.centre) if loss.in_units_of_y else (1.0, 0.0)
     group_of = _number_groups(encoding, groups)
     included, excluded = (
         as_support(group_of[encoding.locate(*own)]) for own in ((include, "include"), (exclude, "exclude"))
     )
     allowed = np.ones(group_of.max() + 1, dtype=bool)
     allowed[list(excluded)] = False
-    scale = scaling.deviation if standardize else 1.0
-    problem = (Squares if loss.quadratic else Rowwise)(
-        loss=loss,
-        X=columns,
-        y=response.take(indices([0]))[0],
-        owner=group_of[encoding.feature_of],
-        norms=(scaling.length > 0) * 1.0,
-        scale=np.divide(scale, scaling.length, out=np.zeros(columns.count), where=scaling.length > 0),
-        resolution=np.concatenate((scaling.resolution, target_scaling.resolution)),
-        allowed=allowed,
-        root_weights=np.sqrt(weights),
-        source=Source(matrix, np.arange(columns.count), scaling, target, centre, length),
-        include=included,
-        ridge=ridge,
-        length=length,
-        centred=bool(fit_intercept),
-        observations=observations,
+    scale = np.divide(
+        scaling.deviation if standardize else 1.0, scaling.length, out=np.zeros(columns.count), where=scaling.length > 0
     )
-    design = Design(encoding, group_of, scaling, centre, length, observations, total, weighting, loss, problem.unit)
+    cells, outputs = contrasts.shape
+    labels, codes = ((), None) if strata is None else np.unique(strata, return_inverse=True)
+    arrays: dict[str, Any] = {
+        "loss": loss,
+        "X": columns if cells == 1 else StackedColumns(columns, contrasts),
+        "y": standard.y,
+        "owner": group_of[encoding.feature_of].repeat(outputs),
+        "norms": (scaling.length > 0).repeat(outputs) * 1.0,
+        "scale": scale.repeat(outputs),
+        "resolution": np.append(scaling.resolution.repeat(outputs), standard.resolution),
+        "allowed": allowed,
+        "root_weights": np.tile(np.sqrt(weights), cells),
+        "source": Source(matrix, np.arange(columns.count), scaling, target, centre, length),
+        "response": loss.response(target, weights, codes),
+        "contrasts": contrasts,
+        "include": included,
+        "ridge": ridge,
+        "length": length,
+        "centred": centred,
+        "observations": observations,
+    }
+    problem: Problem
+    if loss.smooth:
+        problem = Smooth(**arrays, offset=np.tile(offset, cells)).with_working_target()
+    else:
+        problem = Squares(**arrays) if loss.quadratic else Piecewise(**arrays)
+    design = Design(
+        encoding=encoding,
+        group_of=group_of,
+        scaling=scaling,
+        target_centre=centre,
+        target_length=length,
+        observations=observations,
+        total_weight=total,
+        weighting=weighting,
+        loss=loss,
+        unit=problem.unit,
+        contrasts=contrasts,
+        strata=tuple(map(str, labels)),
+        targets=targets,
+        intercepts=problem.intercepts,
+        likelihood=loss.likelihood(problem.response, observations),
+    )
     if both := set(included) & set(excluded):
         raise InputError(f"{listing(design.names(as_support(both)))} cannot be both included and excluded.")
     return design, problem

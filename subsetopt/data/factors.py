@@ -46,8 +46,8 @@ def levels_of(values: pd.Series, name: str, skip_missing: bool = False) -> tuple
             "Exclude it, or turn it into a number such as days since the start.",
             "Leave it out with --exclude, or turn it into a number such as days since the start.",
         )
-    words = pd.to_numeric(text, errors="coerce").isna()
-    if words.any() and text[~words].nunique() > max(1, text[words].nunique()) and words.mean() < 0.5:
+    numeric = pd.to_numeric(distinct, errors="coerce").notna()
+    if numeric.sum() > max(1, (~numeric).sum()) and 0 < (words := ~text.isin(distinct[numeric])).mean() < 0.5:
         raise InputError(
             f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}.",
             "Correct or empty that cell, exclude the column, or declare it categorical.",

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.data.baseline import Baseline
 from subsetopt.data.encoding import Encoding
+from subsetopt.data.rows import check_offset
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Bools, Floats, Table
 
@@ -18,27 +20,42 @@ class Predictor:
     loss: Loss
     encoding: Encoding
     support: Bools
-    coefficients: Floats
-    intercept: float
+    coefficients: Floats  # with several classes or targets, a row for each
+    intercept: Any
     classes: Any = None
+    targets: tuple[str, ...] = ()  # their names, if there are several
+    baseline: Baseline | None = None
+
+    @property
+    def outputs(self) -> list[Any]:
+        """What each row of the coefficients is for, if there are several."""
+        if self.coefficients.ndim == 1:
+            return []
+        return list(self.targets) if self.classes is None else self.classes.tolist()
 
     @property
     def selected(self) -> list[str]:
         return [self.encoding.name(feature) for feature in np.flatnonzero(self.support).tolist()]
 
-    def linear(self, X: Table) -> Floats:
-        matrix, used = self.encoding.matrix(X, self.method), np.flatnonzero(self.coefficients)
-        return np.asarray(matrix[:, used] @ self.coefficients[used]) + self.intercept
+    def linear(self, X: Table, offset: Any = None) -> Floats:
+        matrix, used = (
+            self.encoding.matrix(X, self.method),
+            np.flatnonzero(np.atleast_2d(self.coefficients).any(axis=0)),
+        )
+        linear = np.asarray(matrix[:, used] @ self.coefficients[..., used].T) + self.intercept
+        return linear if offset is None else (linear.T + check_offset(offset, len(linear))).T
 
-    def predict(self, X: Table) -> Any:
-        """The likelier class, or the target's mean."""
-        linear = self.linear(X)
-        return self.loss.mean(linear) if self.classes is None else self.classes[(linear > 0).astype(int)]
+    def predict(self, X: Table, offset: Any = None) -> Any:
+        """The likeliest class, the target's mean, or the relative risk."""
+        linear = self.linear(X, offset)
+        if self.classes is None:
+            return self.loss.mean(linear)
+        return self.classes[linear.argmax(axis=1) if linear.ndim > 1 else (linear > 0).astype(int)]
 
-    def probabilities(self, X: Table) -> Floats:
+    def probabilities(self, X: Table, offset: Any = None) -> Floats:
         """A column for each class."""
-        linear = self.linear(X)
-        return np.column_stack([self.loss.mean(-linear), self.loss.mean(linear)])
+        linear = self.linear(X, offset)
+        return np.asarray(self.loss.mean(linear if linear.ndim > 1 else np.column_stack([-linear, linear])))
 
     def reduced(self) -> Predictor:
         """Cut down to its selected features, so that it asks for no other columns."""
@@ -49,5 +66,5 @@ class Predictor:
             self,
             encoding=Encoding(len(kept), tuple(self.selected), levels, whole.drop_first, fills),
             support=np.ones(len(kept), dtype=bool),
-            coefficients=self.coefficients[self.support[whole.feature_of]],
+            coefficients=self.coefficients[..., self.support[whole.feature_of]],
         )

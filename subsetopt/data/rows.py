@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
@@ -22,11 +24,24 @@ class Rows:
     table: Encoded
     y: Any
     weight: Floats | None = None
+    offset: Floats | None = None
+    strata: Any = None
+    targets: tuple[str, ...] = ()  # the names of y's columns, if it has several
+    estimates: Mapping[str, Any] = field(default_factory=dict)  # of the loss's parameters, made once from all rows
 
     @staticmethod
-    def of(table: Encoded, y: Any, weight: Any = None) -> Rows:
+    def of(table: Encoded, y: Any, weight: Any = None, offset: Any = None, strata: Any = None) -> Rows:
         count = table.shape[0]
-        return Rows(table, as_vector(y, count), None if weight is None else check_weights(weight, count))
+        values = as_target(y, count)
+        names = getattr(y, "columns", [f"y{place}" for place in range(values.shape[-1])]) if values.ndim > 1 else ()
+        return Rows(
+            table=table,
+            y=values,
+            weight=None if weight is None else check_weights(weight, count),
+            offset=None if offset is None else check_offset(offset, count),
+            strata=None if strata is None else check_strata(strata, count),
+            targets=tuple(map(str, names)),
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -37,38 +52,70 @@ class Rows:
         return replace(self.table, matrix=matrix.tocsr()) if sparse.issparse(matrix) else self.table
 
     def take(self, kept: Ints) -> Rows:
-        weight = None if self.weight is None else self.weight[kept]
-        return Rows(self._by_row.rows(kept, weight), self.y[kept], weight)
+        weight, offset, strata = (None if own is None else own[kept] for own in (self.weight, self.offset, self.strata))
+        table = self._by_row.rows(kept, weight)
+        return replace(self, table=table, y=self.y[kept], weight=weight, offset=offset, strata=strata)
 
     @property
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
 
 
-def as_vector(y: Any, rows: int) -> Any:
+def _survival_columns(y: Any) -> Any:
+    """The time and the event of a structured array, as scikit-survival has them."""
+    events = [name for name in y.dtype.names if y.dtype[name].kind == "b"]
+    if len(y.dtype.names) != 2 or len(events) != 1:
+        raise InputError(f"A structured y needs a boolean field for the event and one for the time; got {y.dtype}.")
+    (time,) = set(y.dtype.names) - set(events)
+    return np.column_stack([y[time], y[events[0]]])
+
+
+def as_target(y: Any, rows: int) -> Any:
+    """A vector, or a matrix of two columns or more."""
     if y is None:
         raise InputError("This method requires y to be passed, but the target y is None.")
-    values = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(np.asarray(y), warn=True)
+    if sparse.issparse(y):
+        raise InputError("y must be dense, not a sparse matrix.")
+    values = np.asarray(y)
+    values = _survival_columns(values) if values.dtype.names else values
+    if values.ndim != 1 and not (values.ndim == 2 and values.shape[1] > 1):
+        values = column_or_1d(values, warn=True)
     if len(values) != rows:
         raise InputError(f"X has {rows} rows but y has {len(values)}: inconsistent numbers of samples.")
     return values
 
 
-def check_target(y: Any, rows: int) -> Floats:
-    values = as_vector(y, rows)
+def check_target(y: Any, rows: int, name: str = "y") -> Floats:
+    values = as_target(y, rows)
     if values.dtype.kind in "cmM":
-        raise InputError(f"y must hold real numbers, not {values.dtype}. Complex data not supported.")
+        raise InputError(f"{name} must hold real numbers, not {values.dtype}. Complex data not supported.")
     try:
         target = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"y must hold numbers: {error}. For two classes use a classifier, or --loss logistic."
-        ) from error
+        advice = "For classes use a classifier, or --loss logistic." if name == "y" and values.ndim == 1 else ""
+        raise InputError(f"{name} must hold numbers: {error}.", advice) from error
     if not np.isfinite(target).all():
-        row = int(np.isfinite(target).argmin())
-        kind = "NaN" if np.isnan(target[row]) else "infinity"
-        raise InputError(f"y has {kind} in row {row}. Drop or fill in such rows first.")
+        place = tuple(np.argwhere(~np.isfinite(target))[0])
+        kind = "NaN" if np.isnan(target[place]) else "infinity"
+        raise InputError(f"{name} has {kind} in row {place[0]}. Drop or fill in such rows first.")
     return target
+
+
+def check_offset(offset: Any, rows: int) -> Floats:
+    if np.shape(offset) != (rows,):
+        raise InputError(f"offset has shape {np.shape(offset)}, but X has {rows} rows.")
+    return check_target(offset, rows, "offset")
+
+
+def check_strata(strata: Any, rows: int) -> Any:
+    """Their labels as text."""
+    if np.shape(strata) != (rows,):
+        raise InputError(f"strata has shape {np.shape(strata)}, but needs one label for each of {rows} rows.")
+    labels = pd.Series(np.asarray(strata))
+    if labels.hasnans:
+        raise InputError(f"strata has a missing value in row {labels.isna().idxmax()}. Drop such rows first.")
+    whole = labels.dtype.kind == "f" and (labels % 1 == 0).all()
+    return (labels.astype(int) if whole else labels).to_numpy(str)
 
 
 def check_weights(sample_weight: Any, rows: int) -> Floats:
