@@ -11,12 +11,13 @@ import numpy as np
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics import moves, stepwise
+from subsetopt.heuristics import moves, newton_moves, stepwise
 from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.heuristics.tableau import climb
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices, largest
 
 GRAM_LIMIT = 2500  # columns; wider data are searched on a working set
+SMOOTH_BATCH = 40
 BATCH = 200  # features that one pass over wide data adds to the working set
 
 
@@ -26,6 +27,9 @@ class LocalSearch:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.wide = problem.X.count > GRAM_LIMIT and problem.features > 4 * BATCH
+        if problem.loss.smooth:
+            self.wide = not newton_moves.takes(problem) and problem.features > 2 * SMOOTH_BATCH
+        self.batch = SMOOTH_BATCH if problem.loss.smooth else BATCH
         self._lock = threading.Lock()  # tasks on several threads share `_moves`
 
     @cached_property
@@ -38,8 +42,11 @@ class LocalSearch:
         return gram
 
     @cached_property
-    def _moves(self) -> SweepMoves:
-        return SweepMoves(self.problem, Pricing.free(self.problem))
+    def _moves(self) -> moves.Moves:
+        problem, pricing = self.problem, Pricing.free(self.problem)
+        if problem.loss.smooth:
+            return newton_moves.NewtonMoves(problem, pricing, Clock(), thorough=False)
+        return SweepMoves(problem, pricing)
 
     def _climb(self, start: Support, k: int) -> tuple[list[int], float]:
         problem, include = self.problem, self.problem.include
@@ -56,7 +63,10 @@ class LocalSearch:
         """A local optimum of at most k features, reached from `start`, which holds the included ones."""
         problem = self.problem
         k = min(k, problem.features)
-        if not problem.loss.quadratic:
+        if newton_moves.takes(problem):
+            with self._lock:
+                return moves.climb(self._moves, start, k, clock)
+        if not problem.loss.quadratic and not (problem.loss.smooth and self.wide):
             return self._improve_loss(problem, start, k, clock)
         if problem.sides:
             return stepwise.best_of_sides(problem, start, k, lambda side, own: LocalSearch(side).improve(own, k, clock))
@@ -74,7 +84,7 @@ class LocalSearch:
         fit = problem.refit(start if len(start) <= k else problem.include)
         for _ in range(10):
             fitted = problem.X.combine(fit.columns, fit.coefficients)
-            response = fitted + problem.residual(fit) / problem.loss.stiffness(problem.target, problem.weights)
+            response = fitted + problem.residual(fit) / problem.stiffness
             squares = replace(problem.squares, y=response / (np.linalg.norm(response) or 1.0))
             trial = problem.refit(LocalSearch(squares).improve(fit.support, k, clock))
             if trial.value >= fit.value or (fit := trial).value == 0 or clock.expired:
@@ -90,8 +100,8 @@ class LocalSearch:
         """Search a working set, and renew it from the residual until the answer stays the same."""
         working = indices(support)
         for _ in range(8):
-            kept = working if len(working) < 3 * (BATCH + k) else indices(support)
-            working = np.union1d(kept, self._promising(support, BATCH + k))
+            kept = working if len(working) < 3 * (self.batch + k) else indices(support)
+            working = np.union1d(kept, self._promising(support, self.batch + k))
             inside = as_support(np.searchsorted(working, support))
             before, support = (support, as_support(working[list(self._within(working).improve(inside, k, clock))]))
             if support == before or clock.expired:

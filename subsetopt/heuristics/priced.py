@@ -7,8 +7,9 @@ import numpy as np
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.heuristics import newton_moves
 from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch
-from subsetopt.heuristics.moves import Moves, RefitMoves, climb, walk
+from subsetopt.heuristics.moves import BETTER, Moves, RefitMoves, climb, walk
 from subsetopt.heuristics.stepwise import check_backward
 from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.numerics.arrays import Support, as_support
@@ -18,11 +19,14 @@ FULL_LIMIT = 60  # columns, up to which steps that each take many refits also st
 
 
 def _sweeps(problem: Problem) -> bool:
-    return problem.loss.quadratic and not problem.sides and problem.X.count <= GRAM_LIMIT
+    """Are moves ranked on a Gram matrix, so that they are quick?"""
+    return newton_moves.takes(problem) or (
+        problem.loss.quadratic and not problem.sides and problem.X.count <= GRAM_LIMIT
+    )
 
 
 def _is_tall(problem: Problem) -> bool:
-    return int(problem.allowed[problem.owner].sum()) < len(problem.root_weights) - 1
+    return int(problem.allowed[problem.owner].sum()) < problem.capacity - 1
 
 
 def _everything(problem: Problem) -> Support:
@@ -30,7 +34,13 @@ def _everything(problem: Problem) -> Support:
 
 
 def moves_for(problem: Problem, pricing: Pricing, clock: Clock) -> Moves:
-    return SweepMoves(problem, pricing) if _sweeps(problem) else RefitMoves(problem, pricing, clock)
+    if newton_moves.takes(problem):
+        return newton_moves.NewtonMoves(problem, pricing, clock)
+    return (
+        SweepMoves(problem, pricing)
+        if problem.loss.quadratic and _sweeps(problem)
+        else RefitMoves(problem, pricing, clock)
+    )
 
 
 def _best_by_size(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> Support:
@@ -81,6 +91,24 @@ def priced_steps(problem: Problem, pricing: Pricing, direction: str, shown: int,
             met.append((moves.score, end))
     best = {len(support): support for _, support in sorted(met, reverse=True) if len(support) <= k}
     return [best[size] for size in sorted(best)]
+
+
+def steps_by_refits(problem: Problem, direction: str, k: int, clock: Clock) -> list[Support]:
+    """Stepwise selection on the value under any loss. "both" steps back whenever that beats the best smaller model."""
+    moves = moves_for(problem, Pricing.free(problem), clock)
+    if direction == "backward":
+        check_backward(problem)
+        return list(walk(moves, _everything(problem), add=False))
+    best = {len(moves.support): (moves.score, moves.support)}
+    while len(moves.support) < k and moves.step(True, False, False, moves.score):
+        size = len(moves.support)
+        best[size] = min(best.get(size, (np.inf, ())), (moves.score, moves.support))
+        if best[size][1] != moves.support:
+            moves.reset(best[size][1])
+        while direction == "both" and size - 1 in best and moves.step(False, True, False, best[size - 1][0] * BETTER):
+            size -= 1
+            best[size] = (moves.score, moves.support)
+    return [support for _, support in best.values()]
 
 
 def shaken(problem: Problem, pricing: Pricing, support: Support, k: int, seed: int, clock: Clock) -> Support:

@@ -12,6 +12,7 @@ import numpy as np
 
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.heuristics.stepwise import first_best
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
@@ -26,7 +27,6 @@ class Tableau(NamedTuple):
     starts: Ints  # where each feature's columns begin, and where the last one's end
     roles: Ints
     swept: Bools
-    prices: Floats  # the four arrays of a `Pricing`
     listed: Ints  # scratch, as is the next
     work: Floats
 
@@ -94,9 +94,9 @@ def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float
 
 
 @kernel
-def _best_move(tableau: Tableau, size: int, rank: int, add: bool, drop: bool, swap: bool) -> tuple[float, int, int]:
-    """The least score of a move, the feature that leaves and the one that enters; -1 stands for none."""
-    best, prices, roles = (np.inf, index(-1), index(-1)), tableau.prices, tableau.roles
+def _list_moves(tableau: Tableau, add: bool, drop: bool, swap: bool, moves: Ints, values: Floats) -> int:
+    """Write the feature that leaves, the one that enters and the change of rank, and the value. Returns how many."""
+    roles, found = tableau.roles, 0
     for leaving in range(-1, len(roles) if drop or swap else 0):
         if leaving >= 0 and roles[leaving] != CHOSEN:
             continue
@@ -104,55 +104,84 @@ def _best_move(tableau: Tableau, size: int, rank: int, add: bool, drop: bool, sw
         may_enter = add if leaving < 0 else swap
         for entering in range(-1 if drop and leaving >= 0 else 0, len(roles) if may_enter else 0):
             if entering < 0 or roles[entering] == OUTSIDE:
-                value, change = _trial(tableau, own, count, entering)
-                new_size, new_rank = size + (entering >= 0) - (leaving >= 0), rank + change
-                score = value * prices[0, new_size] * prices[2, new_rank] + prices[1, new_size] + prices[3, new_rank]
-                if score < best[0] * (1 - 1e-11) and (change > 0 or leaving >= 0):
-                    best = (score, leaving, entering)
-    return best
+                values[found], change = _trial(tableau, own, count, entering)
+                moves[0, found], moves[1, found], moves[2, found] = leaving, entering, change
+                found += change > 0 or leaving >= 0
+    return found
+
+
+class Listing(NamedTuple):
+    """Moves, and the subsets that they lead to. -1 stands for no feature."""
+
+    leaving: Ints
+    entering: Ints
+    values: Floats
+    sizes: Ints
+    ranks: Ints
+
+
+class Sweeps:
+    """A Gram matrix of a problem's columns in `order`, and then y, with a subset swept."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.order, size = problem, np.argsort(problem.owner, kind="stable"), problem.X.count + 1
+        self._tableau = Tableau(
+            matrix=np.empty((size, size)),
+            starts=np.append(0, np.cumsum(problem.widths)),
+            roles=np.empty(problem.features, dtype=np.int64),
+            swept=np.empty(size, dtype=bool),
+            listed=np.empty(size, dtype=np.int64),
+            work=np.empty((size, size)),
+        )
+
+    def load(self, gram: Floats, support: Support) -> None:
+        self._tableau.matrix[:], self._tableau.swept[:] = gram, False
+        self.take(support)
+
+    def take(self, support: Support) -> None:
+        tableau = self._tableau
+        tableau.roles[:] = np.where(self.problem.candidates, OUTSIDE, BARRED)
+        tableau.roles[list(support)] = CHOSEN
+        tableau.roles[list(self.problem.include)] = HELD
+        _settle(tableau)
+        self.size, self.rank, value = len(support), int(np.count_nonzero(tableau.swept)), tableau.matrix[-1, -1]
+        self.value = value if value > EXACT else 0.0
+
+    def moves(self, add: bool, drop: bool, swap: bool) -> Listing:
+        room = (self.size + 1) * (self.problem.features + 1) if swap else self.problem.features + 1
+        moves, values = np.empty((3, room), dtype=np.int64), np.empty(room)
+        count = _list_moves(self._tableau, add, drop, swap, moves, values)
+        leaving, entering, change = moves[:, :count]
+        return Listing(
+            leaving, entering, values[:count], self.size + (entering >= 0) * 1 - (leaving >= 0), self.rank + change
+        )
 
 
 class SweepMoves:
     """The `Moves` of a least-squares problem whose Gram matrix fits in memory."""
 
     def __init__(self, problem: Problem, pricing: Pricing) -> None:
-        self.problem, self.pricing = problem, pricing
-        order, size = np.argsort(problem.owner, kind="stable"), problem.X.count + 1
-        self._gram = np.empty((size, size))
+        self.problem, self.pricing, self.sweeps = problem, pricing, Sweeps(problem)
+        order, self._gram = self.sweeps.order, np.empty((problem.X.count + 1,) * 2)
         self._gram[:-1, :-1] = (problem.gram + np.diag(problem.ridges))[np.ix_(order, order)]
         self._gram[-1, :-1] = self._gram[:-1, -1] = problem.correlations[order]
         self._gram[-1, -1] = problem.y @ problem.y
-        self._tableau = Tableau(
-            matrix=np.empty((size, size)),
-            starts=np.append(0, np.cumsum(problem.widths)),
-            roles=np.empty(problem.features, dtype=np.int64),
-            swept=np.empty(size, dtype=bool),
-            prices=np.array([pricing.size_factors, pricing.size_charges, pricing.rank_factors, pricing.rank_charges]),
-            listed=np.empty(size, dtype=np.int64),
-            work=np.empty((size, size)),
-        )
         self.reset(problem.include)
 
     def reset(self, support: Support) -> None:
-        tableau = self._tableau
-        tableau.matrix[:], tableau.swept[:] = self._gram, False
-        tableau.roles[:] = np.where(self.problem.candidates, OUTSIDE, BARRED)
-        tableau.roles[list(support)] = CHOSEN
-        tableau.roles[list(self.problem.include)] = HELD
-        self._take(support)
+        self.sweeps.load(self._gram, support)
+        self._note(support)
 
-    def _take(self, support: Support) -> None:
-        _settle(self._tableau)
-        value, self._rank = self._tableau.matrix[-1, -1], int(np.count_nonzero(self._tableau.swept))
-        self.support = support
-        self.score = float(self.pricing.score(value if value > EXACT else 0.0, len(support), self._rank))
+    def _note(self, support: Support) -> None:
+        self.support, self.score = support, float(self.pricing.score(self.sweeps.value, len(support), self.sweeps.rank))
 
     def step(self, add: bool, drop: bool, swap: bool, below: float) -> bool:
-        score, leaving, entering = _best_move(self._tableau, len(self.support), self._rank, add, drop, swap)
-        if not score < below:
+        moves = self.sweeps.moves(add, drop, swap)
+        scores = self.pricing.score(moves.values, moves.sizes, moves.ranks)
+        if not scores.min(initial=np.inf) < below:
             return False
-        for feature, role in ((leaving, OUTSIDE), (entering, CHOSEN)):
-            if feature >= 0:
-                self._tableau.roles[feature] = role
-        self._take(as_support({*self.support, entering} - {leaving, -1}))
+        best = first_best(-scores)
+        support = as_support({*self.support, moves.entering[best]} - {moves.leaving[best], -1})
+        self.sweeps.take(support)
+        self._note(support)
         return True
