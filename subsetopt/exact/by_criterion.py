@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
+from subsetopt.core.clock import Clock
 from subsetopt.core.progress import Progress
 from subsetopt.core.solution import Solution
 from subsetopt.core.squares import COMPRESS_LIMIT
@@ -17,12 +18,15 @@ from subsetopt.errors import GapWarning, SeparationError
 from subsetopt.exact.certified import certified, coverage, for_search, refuse_separation
 from subsetopt.exact.criteria import Criterion
 from subsetopt.exact.solve import Answer, BySize
+from subsetopt.heuristics.moves import climb
+from subsetopt.heuristics.priced import moves_for
 from subsetopt.numerics.arrays import as_support
 from subsetopt.search.expand import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
 from subsetopt.search.settings import Settings
 
+CLIMB_GRACE = 0.4  # seconds
 ROW_EFFORT = 0.25  # of one task, for the best subset of every size: enough for tables of twenty features or so
 
 
@@ -118,6 +122,17 @@ class _CriterionProof:
         proof = self._row(outcome, 1e3 * self.settings.gap_tol).certificate
         return replace(row, certificate=replace(proof, covers=covers)) if proof and proof.proved else row
 
+    def _climb(self, rows: dict[int, Solution], size: int) -> int:
+        """Make an unproved winner a local optimum, even if the time is up. Returns its size."""
+        clock = Clock(self.sample.clock.remaining + CLIMB_GRACE, grace=0.0)
+        support = climb(moves_for(self.problem, self.pricing, clock), rows[size].support, self.largest, clock)
+        old = rows[len(support)].certificate if len(support) in rows else None
+        row = self._row(Outcome(support, old.lower_bound / self.problem.unit if old else 0.0), self.settings.gap_tol)
+        if row.loss == 0 or not self._score(row) < self._score(rows[size]):
+            return size
+        rows[len(support)] = row
+        return len(support)
+
     def run(self) -> Answer:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints
         found = self._search()
@@ -130,6 +145,8 @@ class _CriterionProof:
             row = self._row(own, self.settings.gap_tol)
             rows[size] = min(rows.get(size, row), row, key=self._score)
         size = min(rows, key=lambda k: self._score(rows[k]))
+        if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
+            size = self._climb(rows, size)
         best = self._score(rows[size])
         bound = min(bound, best)
         status = status_of(1 - bound / best if best > 0 else 0.0, self.settings.gap_tol, found.reason)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +14,10 @@ from subsetopt.core.levels import leveled
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.errors import SeparationError, listing
-from subsetopt.losses.base import SMOOTH
+from subsetopt.errors import GapWarning, SeparationError, listing
 from subsetopt.numerics.arrays import Support
+
+ADVICE = "Use a ridge, such as 0.01."
 
 
 def compressed(sample: Sample) -> Problem:
@@ -24,7 +26,7 @@ def compressed(sample: Sample) -> Problem:
 
 def for_search(sample: Sample) -> Problem:
     """The problem in the form that the native search is quickest on."""
-    problem = leveled(sample.problem) if sample.problem.loss.quadratic else None
+    problem = leveled(sample.problem) if sample.problem.loss.quadratic and sample.problem.outputs == 1 else None
     return problem or compressed(sample)
 
 
@@ -60,23 +62,49 @@ def certified(
     return solution(outcome.support, outcome.fit, outcome, others)
 
 
+def _culprits(sample: Sample, fit: Refit) -> str:
+    """The features of a diverging fit without which it would not diverge so."""
+    problem, needed = sample.problem, fit.support
+    for feature in reversed(fit.support):
+        smaller = problem.refit(tuple(other for other in needed if other != feature))
+        if problem.diverges(smaller) and (smaller.value == 0) == (fit.value == 0):
+            needed = smaller.support
+        if sample.clock.overdue:
+            break
+    return listing(sample.design.names(needed))
+
+
 def refuse_separation(sample: Sample, solution: Solution) -> None:
-    """With no ridge, a smooth loss has no minimum on features that split off rows whose loss can fall to zero."""
-    problem = sample.problem
-    if problem.loss.family != SMOOTH or problem.ridge > 0:
-        return
-    if not problem.diverges(fit := problem.refit(solution.support)):
-        return
-    needed = solution.support
-    for feature in reversed(solution.support):
-        others = tuple(other for other in needed if other != feature)
-        if problem.diverges(replace(fit, columns=problem.columns_of(others))):
-            needed = others
-    names, advice = listing(sample.design.names(needed)), "Use a ridge, such as 0.01."
-    if solution.loss == 0 and problem.loss.classifies:
+    """With no ridge, a smooth loss has no minimum on features that order all rows perfectly."""
+    loss = sample.problem.loss
+    if solution.diverges and solution.loss == 0 and (loss.classifies or loss.survival):
+        names = _culprits(sample, sample.problem.refit(solution.support))
         raise SeparationError(
-            f"Perfect separation: {names} can split the classes, so with no ridge the best model of "
-            f"{len(solution.support)} features has no finite coefficients. {advice}"
+            f"Perfect separation: {names} can {'split the classes' if loss.classifies else 'put all events in order'}, "
+            f"so with no ridge the best model of {len(solution.support)} features has no finite coefficients. {ADVICE}"
         )
-    message = f"Partial separation: {names} can split off {problem.loss.extreme_rows}"
-    warnings.warn(f"{message}, so some coefficients are unbounded. {advice}", ConvergenceWarning, stacklevel=7)
+
+
+def until_separation(sample: Sample, solutions: Iterable[Solution]) -> Iterator[Solution]:
+    """The models of rising sizes, up to the first perfect separation. The first partial one is warned of."""
+    warned = False
+    for position, solution in enumerate(solutions):
+        try:
+            refuse_separation(sample, solution)
+        except SeparationError as error:
+            if position == 0:
+                raise
+            warnings.warn(f"The path ends before k={solution.setting['k']}. {error}", GapWarning, stacklevel=7)
+            return
+        if solution.diverges and not warned:
+            warn_of_partial_separation(sample, solution)
+            warned = True
+        yield solution
+
+
+def warn_of_partial_separation(sample: Sample, solution: Solution) -> None:
+    names, rows = _culprits(sample, sample.problem.refit(solution.support)), sample.problem.loss.extreme_rows
+    message = f"Partial separation: {names} can split off {rows}, so some coefficients of the model of "
+    warnings.warn(
+        f"{message}{len(solution.support)} features are unbounded. {ADVICE}", ConvergenceWarning, stacklevel=8
+    )

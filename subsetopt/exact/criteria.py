@@ -43,15 +43,17 @@ class Criterion:
     """One criterion on one problem. All but PRESS are offset + slope * loss, or that in log(loss)."""
 
     def __init__(self, name: str, design: Design, problem: Problem, penalty: float | None = None) -> None:
-        self.name, self.design, self.problem, self.rows = name, design, problem, problem.observations
-        self.wide = int(problem.allowed[problem.owner].sum()) + problem.centred >= len(problem.root_weights)
+        self.name, self.design, self.problem = name, design, problem
+        self.wide = int(problem.allowed[problem.owner].sum()) + problem.intercepts >= problem.capacity
         # With so many columns, a model near saturation fits noise well enough to win under any price.
-        self.most_parameters = len(problem.root_weights) / 2 if self.wide else np.inf
+        self.most_parameters = problem.capacity / 2 if self.wide else np.inf
         self.sign = sign_of(name)
-        likelihood = problem.loss.likelihood(problem.target, problem.weights)
+        likelihood = design.likelihood
         if likelihood is None or not (problem.loss.quadratic or name in LIKELIHOOD):
             raise InputError(f"{name} is undefined for the {problem.loss.name} loss. Use by='cv'.")
-        self.likelihood, self.logarithmic = likelihood, name in LIKELIHOOD and likelihood.fits_scale
+        self.likelihood, self.logarithmic = likelihood, name in LIKELIHOOD and likelihood.logarithmic
+        self.rows = problem.observations * likelihood.informative  # the n of a price
+        self.cells = problem.observations * problem.outputs  # from which parameters take degrees of freedom
         if self.rows <= 2:
             raise InputError(f"{name} is undefined for n = {self.rows:g}: it needs more than 2 observations.")
         if self.wide and name not in ("ebic", "gic", "press"):
@@ -68,9 +70,10 @@ class Criterion:
         """Of the noise, from the model of all features, as a fraction of the total sum of squares."""
         problem = self.problem
         columns = np.flatnonzero(problem.allowed[problem.owner])
-        if len(columns) + problem.centred < len(problem.root_weights):
-            full = replace(problem, ridge=0.0).refit((), columns)
-            if full.value > 0 and (spare := self.rows - full.rank - problem.centred) > 0:
+        if not self.wide:
+            plain = replace(problem, ridge=0.0)
+            full = plain.refined(plain.refit((), columns))
+            if full.value > 0 and (spare := self.cells - full.rank - problem.intercepts) > 0:
                 return full.value / spare
         raise InputError(
             "cp is undefined here: the model of all features fits exactly, leaving no noise to estimate. Use by='cv'."
@@ -79,9 +82,9 @@ class Criterion:
     @cached_property
     def _log_weight(self) -> float:
         """The mean logarithm of relative weights, scaled to a mean of 1. Each row's noise is over its weight."""
-        if self.design.weighting != "relative":
+        if self.design.weighting != "relative" or not self.problem.loss.in_units_of_y:
             return 0.0
-        return float(np.log(self.rows * self.problem.root_weights**2).mean())
+        return float(np.log(self.problem.observations * self.problem.root_weights**2).mean())
 
     def _size_offset(self, size: Any) -> Any:
         """What the extended BIC adds for the number of subsets of this size."""
@@ -94,24 +97,25 @@ class Criterion:
 
     def _line(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The offset and slope at these parameter counts, without the intercept. The offset is inf where undefined."""
-        problem, rows, name = self.problem, self.rows, self.name
-        count = parameters + problem.centred
-        defined = (rows - count > (2 if name == "aicc" else 0)) & (parameters <= self.most_parameters)
-        spare = np.where(defined, rows - count, np.nan)
+        problem, rows, name, likelihood = self.problem, self.cells, self.name, self.likelihood
+        count = parameters + problem.intercepts
+        spare = rows * likelihood.informative - count if name == "aicc" else rows - count
+        defined = (spare > (2 if name == "aicc" else 0)) & (parameters <= self.most_parameters)
+        spare = np.where(defined, spare, np.nan)
         slope: Any
         if name == "cp":
             offset, slope = 2 * count - rows, 1 / self._variance
         elif name == "fpe":
             offset, slope = 0 * count, 2 * problem.unit * (rows + count) / spare
         elif name == "adjusted_r2":
-            offset, slope = 0 * count - 1, (rows - problem.centred) / spare
+            offset, slope = 0 * count - 1, (rows - problem.intercepts) / spare
         else:
-            count = count + self.logarithmic  # the scale of the noise is fitted too
-            slope, offset = self.likelihood.slope * rows, self.price * count + self.likelihood.constant * rows
+            count, slope = count + likelihood.extra_parameters, likelihood.slope * problem.observations
+            offset = self.price * count + likelihood.constant * problem.observations
             if self.logarithmic:
                 offset = offset + slope * (np.log(problem.unit) - self._log_weight)
             if name == "aicc":
-                offset = offset + 2 * count * (count + 1) / (spare - 1 - self.logarithmic)
+                offset = offset + 2 * count * (count + 1) / (spare - 1 - likelihood.extra_parameters)
         return np.where(defined, offset, np.inf), np.where(defined, slope, 1.0)
 
     def parameters(self, solution: Solution) -> float:
@@ -130,7 +134,8 @@ class Criterion:
             unit = 2 * problem.unit * self.design.total_weight
             return unit * float(((residual / left) ** 2).sum()) if left.min() > 1e-9 else np.nan
         offset, slope = self._line(np.array(self.parameters(solution), dtype=float))
-        loss = np.log(max(solution.loss, EXACT)) if self.logarithmic else solution.loss
+        loss = solution.loss if self.likelihood.warp is None else self.likelihood.warp(solution.loss)
+        loss = np.log(max(loss, EXACT)) if self.logarithmic else loss
         score = float(offset + self._size_offset(len(solution.support)) + slope * loss)
         return self.sign * score if score < np.inf else np.nan
 
@@ -152,7 +157,8 @@ class Criterion:
             size_charges, charges = TINY_CHARGE * by_size, TINY_CHARGE * by_rank
         else:
             size_factors, factors, size_charges, charges = free.size_factors, slopes * allowed, by_size, by_rank
-        return Pricing(size_factors, size_charges, np.maximum.accumulate(factors), np.where(allowed, charges, BARRED))
+        factors, charges = np.maximum.accumulate(factors), np.where(allowed, charges, BARRED)
+        return Pricing(size_factors, size_charges, factors, charges, self.likelihood.warp)
 
     def of_price(self, score: float) -> float:
         """The criterion that a score of `pricing` stands for."""

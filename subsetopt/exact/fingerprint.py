@@ -21,11 +21,15 @@ def fingerprint(sample: Sample, *settings: Any) -> str:
         step = max(1, 2**20 // matrix.shape[1])
         parts = (matrix[start : start + step] for start in range(0, matrix.shape[0], step))
         parts = (part.toarray() if sparse.issparse(part) else part for part in parts)
-    target = (
-        np.asarray(sample.rows.y).ravel() if sample.classes is None else np.asarray(sample.rows.y) == sample.classes[1]
+    rows, classes = sample.rows, sample.classes
+    target, weight = (
+        rows.y if classes is None else np.searchsorted(classes, rows.y),
+        1.0 if rows.weight is None else rows.weight,
     )
-    weight = 1.0 if sample.rows.weight is None else sample.rows.weight
-    for group in (parts, (target, weight, problem.owner, problem.allowed)):
+    per_row: list[Any] = [] if rows.offset is None else [rows.offset]
+    per_row += [problem.response.layout] if rows.strata is not None else []
+    per_row += [problem.response.parameter] if problem.response.parameter else []
+    for group in (parts, (target, weight, problem.owner, problem.allowed), per_row):
         for part in group:
             digest.update(np.ascontiguousarray(part, dtype="<f8").data)
     return digest.hexdigest()

@@ -84,8 +84,14 @@ def choose_route(problem: Problem, solver: str, backend: str, constraints: Const
     """Resolve "auto", and refuse a pair that cannot work."""
     if not isinstance(backend, str):
         raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {backend!r}.")
-    if constraints is not None and len(constraints.coefficients) and not problem.loss.quadratic:
-        raise InputError("Constraints on coefficients need the squared loss. Those on the selection take any.")
+    if (
+        constraints is not None
+        and len(constraints.coefficients)
+        and not (problem.loss.quadratic and problem.outputs == 1)
+    ):
+        raise InputError(
+            "Constraints on coefficients need the squared loss and one target. Those on the selection take any."
+        )
     if check_choice("solver", solver, ("auto", *SOLVERS)) == "auto":
         solver = _best_solver(problem, backend, constraints)
     if obstacle := _obstacle(solver, problem, backend, constraints):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -11,8 +10,7 @@ from subsetopt.core.certificate import CriterionCertificate
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.errors import GapWarning, SeparationError
-from subsetopt.exact.certified import certified, for_search, refuse_separation
+from subsetopt.exact.certified import certified, for_search, until_separation
 from subsetopt.exact.routes import run_solver
 from subsetopt.search.priced import solve_priced
 from subsetopt.search.settings import Settings
@@ -44,19 +42,9 @@ class BySize:
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
         problem, outcomes = run_solver(sample, self.sizes, settings)
-        solutions: list[Solution] = []
-        for outcome in outcomes:
-            outcome = replace(outcome, constrained=settings.constraints is not None)
-            solution = certified(sample, problem, outcome, settings.gap_tol, {"k": outcome.k})
-            try:
-                refuse_separation(sample, solution)
-            except SeparationError as error:
-                if not solutions:
-                    raise
-                warnings.warn(f"The path ends before k={outcome.k}. {error}", GapWarning, stacklevel=6)
-                break
-            solutions.append(solution)
-        return Answer(solutions)
+        outcomes = [replace(outcome, constrained=settings.constraints is not None) for outcome in outcomes]
+        solutions = (certified(sample, problem, outcome, settings.gap_tol, {"k": outcome.k}) for outcome in outcomes)
+        return Answer(list(until_separation(sample, solutions)))
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ class Cutter:
         shares = np.ones(problem.features)
         shares[self.places[used]] = z[used]
         part = replace(problem, scale=problem.scale / np.sqrt(shares[problem.owner]))
-        return self.from_residual(part.residual(part.refit(tuple(self.places[used].tolist()))))
+        return self.from_residual(part.dual_source(part.refit(tuple(self.places[used].tolist()))))
 
     def _monotone(self, support: Support, value: float) -> Cut:
         value = min(value, 2 * self.reduction.ceiling)

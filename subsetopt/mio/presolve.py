@@ -16,7 +16,7 @@ from subsetopt.heuristics.local import LocalSearch
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.numerics.columns import Columns
 from subsetopt.search.bounds import diagonal
-from subsetopt.search.bounds.relaxation import relaxation_of
+from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.subproblem import Subproblem
 
 FULL_LIMIT = 600  # columns, up to which the model of all of them is fitted

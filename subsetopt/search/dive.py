@@ -9,7 +9,8 @@ import numpy as np
 from subsetopt.core.clock import Clock
 from subsetopt.heuristics.projection import Projection
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
-from subsetopt.search.bounds.relaxation import Relaxation, relaxation_of
+from subsetopt.search.bounds.loss_relaxation import relaxation_of
+from subsetopt.search.bounds.relaxation import Relaxation
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import DENSE_LIMIT, Space
 from subsetopt.search.task import Node, Result, Task

@@ -11,10 +11,11 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.priced import shaken
 from subsetopt.heuristics.starts import lasso_starts
-from subsetopt.numerics.arrays import Support, as_support
+from subsetopt.numerics.arrays import Support, as_support, indices
 from subsetopt.search.dive import Dive, fits_dense
 from subsetopt.search.launcher import BUDGET, Launcher
-from subsetopt.search.smooth_dive import SmoothDive
+from subsetopt.search.smooth.dive import SmoothDive, is_compiled
+from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import Space
 from subsetopt.search.task import Node, Result, Task
 
@@ -28,14 +29,26 @@ def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
     return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
 
 
-def launcher_for(space: Space, node: Node) -> Launcher | None:
+def _smooth_launcher(space: Space, node: Node) -> SmoothLauncher | None:
+    """One that holds every feature serves all nodes."""
+    problem = space.problem
+    if is_compiled(problem, problem.include, space.free):
+        return space.at_root(lambda: SmoothLauncher(space, np.union1d(indices(problem.include), space.free)))
+    if is_compiled(problem, node.included, node.free):
+        return SmoothLauncher(space, np.union1d(indices(node.included), node.free))
+    return None
+
+
+def launcher_for(space: Space, node: Node) -> Launcher | SmoothLauncher | None:
     """The compiled search of a node, if it can take it."""
     sides, is_root = space.problem.sides, space.is_root(node)
     if sides and sides.feature in node.included:
         return Launcher(Space(sides.within, space.keep_redundant, sides.rank), node)
     if sides:
         return None if sides.feature in node.free else Launcher(Space(sides.without, space.keep_redundant), node)
-    if not space.problem.loss.quadratic or not fits_dense(space, node.free, first=is_root):
+    if space.problem.loss.smooth:
+        return _smooth_launcher(space, node)
+    if not fits_dense(space, node.free, first=is_root):
         return None
     return space.at_root(lambda: Launcher(space, node)) if is_root else Launcher(space, node)
 
@@ -64,7 +77,7 @@ def _search(space: Space, task: Task, clock: Clock) -> Result:
     if task.goal.pricing is not None and node.size is None and not one_tree:
         return _split_by_size(space, task)
     if launcher is not None:
-        return launcher.run(task)
+        return launcher.run(task, clock)
     return (Dive if problem.loss.quadratic else SmoothDive)(space, task, clock).run()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import BARRED
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.lanes import padded
@@ -65,6 +66,10 @@ class Launcher:
     def bounds_every_size(self) -> bool:
         """Is there a bound that prunes large subsets too? If not, the small ones had better be searched first."""
         return self.constants is not None or (self.sub.full is not None and self.sub.full.value > 0)
+
+    @property
+    def takes_several_sizes(self) -> bool:
+        return self.bounds_every_size
 
     def _next_twins(self) -> Ints:
         sub, following = self.sub, np.full(self.size, -1)
@@ -214,7 +219,7 @@ class Launcher:
         matrix = np.empty((self.size if picks > 1 else 0, self.size))
         return state.Leaves(free=np.empty(self.size, dtype=np.int64), rows=rows, matrix=matrix)
 
-    def run(self, task: Task) -> Result:
+    def run(self, task: Task, clock: Clock) -> Result:
         goal, cutoffs = task.goal, np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
         fewest, picks = self._picks(task, cutoffs)
         if fewest > picks:

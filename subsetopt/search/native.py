@@ -74,7 +74,7 @@ def _frontiers(searcher: Searcher, sizes: Sequence[int]) -> list[Frontier]:
     whole = Goal(tuple(sizes), searcher.keep)
     if len(sizes) > 1 and not searcher.clock.expired:
         launcher = launcher_for(searcher.space, searcher.space.root(whole))
-        if launcher is not None and launcher.bounds_every_size:
+        if launcher is not None and launcher.takes_several_sizes:
             return [searcher.frontier(whole)]
     return [searcher.frontier(Goal((k,), searcher.keep), len(sizes)) for k in sizes]
 

@@ -8,7 +8,8 @@ from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Support, as_support, indices, largest
-from subsetopt.search.bounds.relaxation import dual_bound, relaxation_of
+from subsetopt.search.bounds.loss_relaxation import relaxation_of
+from subsetopt.search.bounds.relaxation import dual_bound
 
 
 def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: float | None, clock: Clock) -> Outcome:
@@ -21,7 +22,7 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
     best = problem.refit(problem.include if len(free) > picks else as_support([*problem.include, *free]))
     if picks == 0 or len(free) <= picks:
         return Outcome(best.support, problem.refined(best).floor, solver="boolean_relaxation", k=k)
-    vector, bound, seen, history = problem.residual(best), 0.0, set(), []
+    vector, bound, seen, history = problem.dual_source(best), 0.0, set(), []
 
     def consider(support: Support) -> None:
         nonlocal best
@@ -41,10 +42,8 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
             pulls = problem.X.correlate_some(columns, problem.dual_terms(vector)[1])
             fitted = problem.X.combine(columns, pulls / np.maximum(problem.ridges[columns], 1e-300))
             if not problem.loss.quadratic:
-                root = problem.root_weights
                 size = problem.ridge * problem.length / (1 + len(columns) ** 0.5) / np.sqrt(1 + done)
-                stepped = problem.loss.dual_step(problem.target, fitted / root, vector / root, size)
-                vector = 2 * problem.dual_terms(root * stepped)[1]
+                vector = problem.dual_step(vector, fitted / problem.root_weights, size)
             else:  # Polyak's step, with the best rounded model standing in for the optimum
                 slope = 2 * (problem.y - vector - fitted)
                 vector = vector + (best.value - dual.bound) / max(slope @ slope, 1e-300) * slope

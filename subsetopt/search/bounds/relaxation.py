@@ -46,7 +46,7 @@ class Dual:
         return free[forced], free[~forced & (self.last_in - self.worth < room)]
 
 
-def worths(problem: Problem, residual: Floats, included: Support = ()) -> tuple[float, Floats]:
+def worths(problem: Problem, source: Floats, included: Support = ()) -> tuple[float, Floats]:
     """The constant of the bound above and each column's worth, both rounded to the safe side."""
     fixed = problem.columns_of(included)
     unpenalised = fixed[(problem.ridges[fixed] == 0) & (problem.norms[fixed] > 0)]
@@ -54,8 +54,8 @@ def worths(problem: Problem, residual: Floats, included: Support = ()) -> tuple[
         unpenalised = unpenalised[:0]
     elif len(unpenalised):  # such a column is worth nothing once the vector is orthogonal to it
         basis = np.linalg.qr(problem.X.take(unpenalised).T)[0]
-        residual = residual - basis @ (residual @ basis)
-    constant, vector = problem.dual_terms(residual)
+        source = source - basis @ (source @ basis)
+    constant, vector = problem.dual_terms(source)
     rounding = 4 * EPS * np.sqrt(problem.X.rows * (vector @ vector))
     squares = (np.abs(problem.X.correlate(vector)) + rounding) ** 2 * (problem.norms > 0)
     squares[unpenalised] = 0.0
@@ -107,11 +107,17 @@ class Relaxation:
         )
         gram = np.zeros((padded(count), padded(count)))
         gram[:old, :old] = self.gram[:old, :old]
-        gram[old:count, :count] = problem.X.gram(new, self.columns if old else new)
+        gram[old:count, :count] = self._links(new)
         gram[:old, old:count] = gram[old:count, :old].T
-        gram[np.arange(old, count), np.arange(old, count)] = np.maximum(problem.norms[new], 1e-12) + self.ridges[new]
+        gram[np.arange(old, count), np.arange(old, count)] = (
+            np.maximum(gram.diagonal()[old:count], 1e-12) + self.ridges[new]
+        )
         self.gram, self.point = gram, np.append(self.point, np.zeros(len(new)))
         self.work += 0.5 * len(new) * count * problem.X.rows
+
+    def _links(self, new: Ints) -> Floats:
+        """The Gram matrix's rows for the columns that were just added."""
+        return self.problem.X.gram(new, new if len(new) == len(self.columns) else self.columns)
 
     def sizes(self) -> Floats:
         """The penalty's root for each working feature, which ranks them."""
@@ -152,7 +158,8 @@ class Relaxation:
             bound = perspective.relax_for(*arguments, target, 4)
             yield (1 - level[state.POINT] @ (correlations + level[state.SLOPE]) + self._penalty(status, picks), bound)
 
-    def _residual(self) -> Floats:
+    def _source(self) -> Floats:
+        """Of the dual point that goes with the current point."""
         active = np.flatnonzero(self.point)
         return self.problem.y - self.problem.X.combine(self.columns[active], self.point[active])
 
@@ -187,7 +194,7 @@ class Relaxation:
             value = self._descend(included, free, picks, np.inf if thorough else target, tolerance, clock)
             if value < cutoff and not thorough:
                 return best
-            dual = dual_bound(problem, self._residual(), included, free, picks)
+            dual = dual_bound(problem, self._source(), included, free, picks)
             self.work += 4.0 * problem.X.entries
             best = dual if best is None or dual.bound > best.bound else best
             if best.bound >= cutoff or value - best.bound <= 2 * tolerance * value or clock.expired:
@@ -201,43 +208,3 @@ class Relaxation:
                 return best
             else:
                 target, thorough = np.inf, True
-
-
-class LossRelaxation(Relaxation):
-    """The same for another loss, by alternating directions: a step on the dual point, then one of least squares."""
-
-    def __init__(self, problem: Problem, features: Ints) -> None:
-        loss = problem.loss
-        self.size = 1.0 if loss.piecewise_linear else 0.8 * loss.stiffness(problem.target, problem.weights)
-        self.stiffness = 2 / self.size
-        self.dual, self.intercept = np.zeros(problem.X.rows), 0.0
-        super().__init__(problem, features)
-
-    def _steps(self, status: Floats, picks: int, target: float) -> Iterator[tuple[float, float]]:
-        problem, block = self.problem, self.problem.X.take(self.columns)
-        arguments = self._kernel_arguments(status, picks, np.zeros(len(block)))
-        start, slope = arguments[1][: len(block)], arguments[2][state.SLOPE, : len(block)]
-        ridges, own = np.maximum(problem.ridges[self.columns], 1e-300), status[self.features]
-        fitted = self.intercept + self.point @ block / problem.root_weights
-        for _ in range(400):
-            for _ in range(5):
-                before, self.dual = (self.dual, problem.loss.dual_step(problem.target, fitted, self.dual, self.size))
-                response = (fitted + (2 * self.dual - before) / self.size) * problem.root_weights
-                change = block @ response - start
-                start += change
-                slope += change
-                perspective.relax_for(*arguments, np.inf, 2)
-                self.intercept = float(response @ problem.root_weights) * problem.centred
-                fitted = self.intercept + self.point @ block / problem.root_weights
-            self.work += 50.0 * block.size + 5e6
-            constant, vector = problem.dual_terms(self._residual())
-            worth = np.add.reduceat((block @ vector) ** 2 / ridges, self.firsts)
-            value = problem.weights @ problem.loss.values(problem.target, fitted) + self._penalty(status, picks)
-            yield value, constant - worth[own < 0].sum() - np.sort(worth[own > 0])[-picks:].sum()
-
-    def _residual(self) -> Floats:
-        return self.dual * self.problem.root_weights
-
-
-def relaxation_of(problem: Problem, features: Ints) -> Relaxation:
-    return Relaxation(problem, features) if problem.loss.quadratic else LossRelaxation(problem, features)

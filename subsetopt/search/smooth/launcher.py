@@ -1,0 +1,166 @@
+"""Running the compiled search for a smooth loss on one node."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from subsetopt.core.clock import Clock
+from subsetopt.core.newton.block import Block
+from subsetopt.core.newton.state import Directions
+from subsetopt.numerics.arrays import EPS, Floats, Ints, as_support
+from subsetopt.numerics.qr import triangle
+from subsetopt.search.bounds.full_model import dependencies
+from subsetopt.search.frontier import Frontier
+from subsetopt.search.kernels.state import CLOSED, FREE, IN
+from subsetopt.search.smooth import state
+from subsetopt.search.smooth.tree import search_tree
+from subsetopt.search.space import Space
+from subsetopt.search.task import Node, Result, Task
+
+BUDGET = 1e9  # multiplications in one task: about a tenth of a second
+MOST_IN_FULL = 600  # directions, past which a fit of them all takes longer than a task
+TOLERANCE = 0.5  # of a log likelihood; a fit that is this near its end guides the branching well enough
+
+
+class SmoothLauncher:
+    """The parts of the kernel's arguments that depend on nothing but the features, which are sorted."""
+
+    takes_several_sizes = False
+
+    def __init__(self, space: Space, features: Ints) -> None:
+        self.space, self.features = space, features
+        self.problem: Any = space.problem
+        self.block = block = Block(space.problem, features)
+        self.most_in_full = MOST_IN_FULL if self.problem.ridge else min(MOST_IN_FULL, self.problem.capacity)
+        self.bounds_every_size = len(block.directions.rows) < self.most_in_full
+        self.ranks, self.extras = np.ones(len(features)), 0
+        if self.bounds_every_size and self.problem.ridge == 0 and len(block.directions.rows):
+            self._find_dependencies()
+        self.ranks[np.isin(features, self.problem.include)] = 0.0
+        sizes = np.abs(block.directions.rows[:, : len(block.anchor)])
+        self.spreads = sizes @ self.problem.weights / np.maximum(sizes.max(axis=1), 1e-300)
+        self.empty = block.problem.at_null.value
+
+    def _find_dependencies(self) -> None:
+        """Set the ranks. What is left of a near dependency becomes a direction of every full model, so that the
+        dependency is exact there. That can only lower its value.
+        """
+        (rows, blur, doubt), root = self.block.directions, self.problem.root_weights
+        weighted = rows[:, : len(root)] * root
+        lengths = np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)
+        if (found := dependencies(triangle(weighted / lengths[:, None]).T)) is None:
+            return
+        clear = np.zeros(len(rows))
+        clear[found.basis] = ~found.shares.any(axis=1)
+        ends = np.append(0, np.cumsum(clear))
+        self.ranks = np.maximum(ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]], 1.0)
+        mix = np.zeros((int(found.near.sum()), len(rows)))
+        mix[:, found.basis], mix[np.arange(len(mix)), found.spare[found.near]] = -found.shares[:, found.near].T, 1.0
+        mix /= lengths
+        mix /= np.linalg.norm(mix @ weighted, axis=1, keepdims=True)
+        self.extras, rounding = len(mix), 4 * EPS * np.abs(mix) @ np.abs(rows).max(axis=1)
+        self.block.directions = Directions(
+            np.vstack([rows, mix @ rows]), np.append(blur, 0 * rounding), np.append(doubt, rounding)
+        )
+
+    def _limits(self, task: Task, pool: Frontier, sizes: int) -> Floats:
+        pricing, cutoff = task.goal.pricing, pool.cutoffs[0]
+        if pricing is None:
+            return np.full((sizes, 1), cutoff)
+        most = self.space.least_rank(len(self.problem.include)) + len(self.block.directions.rows) + 1
+        ranks = np.arange(min(most, len(pricing.rank_charges)) if pricing.prices_rank else 1)
+        return np.ascontiguousarray(pricing.limit(cutoff, np.arange(sizes)[:, None], ranks))
+
+    def _root(self, task: Task, nodes: np.ndarray, level: Floats) -> None:
+        goal, node, held = task.goal, task.node, np.searchsorted(self.features, task.node.included)
+        picks = (goal.k if node.size is None else node.size) - len(held)
+        level[state.STATE, np.searchsorted(self.features, node.free)], level[state.STATE, held] = FREE, IN
+        level[state.RANK], root = self.ranks, nodes[0]
+        root["size"], root["free"], root["picks"] = len(held), len(node.free), min(picks, len(node.free))
+        root["fewest"] = picks if node.size is not None or goal.exact_size else 0
+        root["rank"] = self.space.least_rank(len(self.problem.include)) + self.ranks[held].sum()
+        root["own"], root["branch"] = -1.0, CLOSED
+
+    def _tree(self, task: Task, pool: Frontier) -> state.Tree:
+        block, count, node, problem = self.block, len(self.features), task.node, self.problem
+        largest = min(task.goal.k if node.size is None else node.size, len(node.included) + len(node.free))
+        depth, directions = largest - len(node.included) + 2, len(block.directions.rows)
+        widths = np.sort(block.spans[:, 1])[::-1]
+        nodes, levels = np.zeros(depth, state.NODE), np.zeros((depth, state.LEVEL_ROWS, count))
+        self._root(task, nodes, levels[0])
+        run, points = np.zeros(1, state.RUN)[0], np.zeros((depth, 2, directions))
+        run["budget"], run["empty"], run["priced"] = BUDGET * task.share, self.empty, task.goal.pricing is not None
+        run["tolerance"] = TOLERANCE * min(1.0, 10 * self.empty) * problem.outputs / problem.capacity
+        run["intercepts"], run["extras"] = problem.intercepts, self.extras
+        if isinstance(node.hint, np.ndarray) and len(node.hint) == directions:
+            points[0, state.WHOLE] = node.hint
+        return state.Tree(
+            run=run,
+            whole=block.fitting(min(directions, self.most_in_full)),
+            part=block.fitting(problem.intercepts + int(widths[:largest].sum())),
+            spans=block.spans,
+            places=np.zeros(count, dtype=np.int64),
+            limits=self._limits(task, pool, largest + 2),
+            nodes=nodes,
+            levels=levels,
+            points=points,
+            guesses=np.zeros((3, count)),
+            spreads=self.spreads,
+            small=np.empty((widths.max(initial=1),) * 2),
+            suspect=np.zeros(count, dtype=bool),
+        )
+
+    def _bound(self, task: Task, node: np.void, level: Floats, free: Ints) -> float:
+        """A subset that keeps the i features whose drops cost most, but not the next, has that one's bound."""
+        order = free[np.argsort(-level[state.WITHOUT, free])]
+        kept = np.arange(min(node["picks"], len(free)) + 1)
+        values = np.maximum(np.append(level[state.WITHOUT, order], 0.0), node["bound"])[kept]
+        if (pricing := task.goal.pricing) is None:
+            return float(values[-1])
+        sizes = np.maximum(kept, node["fewest"])
+        ranks = node["rank"] + np.append(0, np.cumsum(level[state.RANK, order])).astype(np.int64)[kept] + sizes - kept
+        return float(pricing.score(values, node["size"] + sizes, ranks).min())
+
+    def _hand_back(self, task: Task, tree: state.Tree) -> Node:
+        """The shallowest node, less the part with its branching feature if that is still being searched."""
+        depth = tree.run["floor"]
+        node, level = tree.nodes[depth], tree.levels[depth]
+        free = np.flatnonzero(level[state.STATE] == FREE)
+        if depth < tree.run["depth"]:
+            node["bound"], free = max(node["bound"], level[state.WITHOUT, node["branch"]]), free[free != node["branch"]]
+        return replace(
+            task.node,
+            included=as_support(self.features[level[state.STATE] == IN]),
+            packed=self.space.pack(self.features[free]),
+            bounds=(max(self._bound(task, node, level, free), task.node.bounds[0]),),
+            hint=tree.points[depth, state.WHOLE].astype(np.float32),
+        )
+
+    def search(self, task: Task, pool: Frontier, clock: Clock) -> tuple[list[Node], int]:
+        """Offer the better subsets to the pool. Returns the nodes that are left, and how many were visited.
+
+        Shallow nodes are handed back first, a little more work being allowed after each, so that the small subtrees at
+        the bottom finish here.
+        """
+        tree, children = self._tree(task, pool), []
+        run, extension = tree.run, tree.run["budget"] / 10
+        while run["depth"] >= run["floor"]:
+            if not clock.expired:
+                search_tree(tree)
+            if run["suspect"]:
+                run["suspect"] = False
+                run["budget"] -= 10.0 * tree.part.cells.shape[1] * (tree.part.progress["count"] + 20) ** 2
+                if pool.offer(as_support(self.features[tree.suspect])):
+                    tree.limits[:] = self._limits(task, pool, len(tree.limits))
+            elif run["depth"] >= run["floor"]:
+                children.append(self._hand_back(task, tree))
+                run["floor"], run["budget"] = run["floor"] + 1, run["budget"] + extension
+        return children, int(run["nodes"])
+
+    def run(self, task: Task, clock: Clock) -> Result:
+        pool = Frontier.within(self.problem, task)
+        children, visits = self.search(task, pool, clock)
+        return Result([support for _, support in pool.rankings[0]], children, visits, pool.doubts)

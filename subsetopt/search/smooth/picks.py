@@ -1,0 +1,53 @@
+"""Fits of a node's included features, alone and with one more: its smallest subsets, and a guide to branching."""
+
+import numpy as np
+
+from subsetopt.core.newton.fit import aim, settle, start
+from subsetopt.core.newton.state import POINT
+from subsetopt.numerics.compiled import index, inner
+from subsetopt.search.kernels.state import FREE, IN
+from subsetopt.search.smooth.drops import enlist, remember
+from subsetopt.search.smooth.state import ALONE, GAIN, PART, STATE, Tree
+
+
+@inner
+def _begin(tree: Tree, depth: int, feature: int) -> None:
+    """List the included features, and this one unless it is -1."""
+    part, point = tree.part, tree.points[depth, PART]
+    part.progress.count = 0
+    enlist(part, index(0), tree.run.intercepts, point)
+    for own in range(len(tree.spans)):
+        if tree.levels[depth, STATE, own] == IN:
+            enlist(part, tree.spans[own, 0], tree.spans[own, 1], point)
+    if feature >= 0:
+        enlist(part, tree.spans[feature, 0], tree.spans[feature, 1], point)
+    start(part, tree.run.empty)
+
+
+@inner
+def weigh_additions(tree: Tree, depth: int) -> None:
+    """Fit the included features. One Newton step from there with each free feature gives its GAIN and ALONE."""
+    part, level, progress = tree.part, tree.levels[depth], tree.part.progress
+    _begin(tree, depth, index(-1))
+    settle(part, np.inf, -1.0, 0.1 * tree.run.tolerance)
+    remember(part, tree.points[depth, PART])
+    tree.nodes[depth].own, held = progress.floor, progress.count
+    for feature in range(len(tree.spans)):
+        if level[STATE, feature] == FREE:
+            progress.count, progress.floor = held, 0.0
+            enlist(part, tree.spans[feature, 0], tree.spans[feature, 1], tree.points[depth, PART])
+            for j in range(held, progress.count):
+                part.vectors[POINT, j] = 0.0
+            aim(part, held)
+            level[GAIN, feature], level[ALONE, feature] = progress.decrement / 2, progress.floor
+
+
+@inner
+def check(tree: Tree, depth: int, feature: int, limit: float) -> None:
+    """Rule out the included features, with this one unless it is -1, or else make that subset the suspect."""
+    _begin(tree, depth, feature)
+    settle(tree.part, limit, limit, np.inf)
+    if not tree.part.progress.floor >= limit:
+        tree.run.suspect = True
+        for own in range(len(tree.spans)):
+            tree.suspect[own] = own == feature or tree.levels[depth, STATE, own] == IN
