@@ -11,7 +11,7 @@ import numpy as np
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
 from subsetopt.numerics.arrays import Floats, Ints, largest
-from subsetopt.penalized.descent import SMALL, Terms
+from subsetopt.penalized.descent import SMALL, Terms, norms
 from subsetopt.penalized.penalties import Penalty, lasso
 from subsetopt.penalized.scalar import LEVEL, RIDGE, SCALE
 from subsetopt.penalized.smooth import SmoothSet
@@ -63,13 +63,13 @@ class Engine:
         if self.recipe.l1_ratio < 1:
             rows[RIDGE] += alpha * (1 - self.recipe.l1_ratio) * rows[LEVEL] * rows[SCALE] ** 2
         rows[LEVEL] *= alpha * self.recipe.l1_ratio
-        return Terms(self.penalty, rows)
+        return Terms(self.penalty, rows, self.problem.outputs)
 
     @cached_property
     def null(self) -> tuple[Point, Floats]:
         """The model of the unpenalised columns alone, and the negative gradient there."""
-        working, count = self.working, len(self.working.columns)
-        point = working.fit(self.terms(0.0, working.columns), Point(np.zeros(count)), 1e-13, 10_000)
+        working = self.working
+        point = working.fit(self.terms(0.0, working.columns), working.origin(), 1e-13, 10_000)
         return point, self.problem.X.correlate(working.residuals([point])[0])
 
     @cached_property
@@ -77,7 +77,7 @@ class Engine:
         """The least alpha at which no penalised column enters; for a ridge or such, where little does."""
         pull, rows = self.null[1], self.rows
         penalised = np.flatnonzero((rows[LEVEL] > 0) & self.usable & (pull * rows[3] >= 0))
-        ratios = np.abs(pull[penalised]) / (rows[LEVEL] * rows[SCALE])[penalised]
+        ratios = norms(pull[penalised], self.problem.outputs) / (rows[LEVEL] * rows[SCALE])[penalised]
         if not np.abs(pull[penalised]).max(initial=0) > 1e-13 * self.working.length:
             return 1.0
         alpha = float(ratios.max()) * (1 + 1e-12) / max(self.recipe.l1_ratio, 1e-3)
@@ -106,8 +106,10 @@ class Engine:
         working = self.working
         outside = np.flatnonzero(self.usable & ~working.member)
         outside = outside[self.terms(alpha, outside).entering(pull[outside], working.curvatures[outside])]
-        strength = np.abs(pull[outside]) / (self.rows[LEVEL, outside] * self.rows[SCALE, outside])
-        return np.sort(outside[largest(strength, max(100, len(working.columns)))])
+        width = self.problem.outputs
+        strength = norms(pull[outside], width) / (self.rows[LEVEL, outside] * self.rows[SCALE, outside])
+        strongest = largest(strength[::width], max(100, len(working.columns) // width))
+        return outside.reshape(-1, width)[np.sort(strongest)].ravel()
 
     def _fit(self, alpha: float, start: Point, tolerance: float) -> Point:
         return self.working.fit(self.terms(alpha, self.working.columns), start, tolerance, self.recipe.max_sweeps)
@@ -127,6 +129,15 @@ class Engine:
             pull[working.columns] = self.problem.X.correlate_some(working.columns, residual)
         return point
 
+    def _ahead(self, fits: list[Point], alphas: Sequence[float] | Floats) -> Point | None:
+        """Under a convex penalty, the last two fits carried on to the last level. No coefficient crosses zero."""
+        if not self.penalty.convex or len(fits) < 2 or not alphas[-3] > alphas[-2] > alphas[-1]:
+            return None
+        share = min((alphas[-1] - alphas[-2]) / (alphas[-2] - alphas[-3]), 1.0)
+        before, last = self.working.padded(fits[-2]), self.working.padded(fits[-1])
+        values, intercept = last + share * (last - before), fits[-1].intercept
+        return Point(values * (values * last > 0), intercept + share * (intercept - fits[-2].intercept))
+
     def path(self, alphas: Sequence[float] | Floats, start: Point | None = None) -> list[Point]:
         """Fit each level from the solution at the one before."""
         working, tolerance = self.working, self.recipe.tol / 30
@@ -144,7 +155,10 @@ class Engine:
                 working.add(self._violators(0.92 * alphas[batch[-1]], ahead))
             trials = [point]
             for index in batch:
-                trials.append(self._fit(alphas[index], guesses.get(index, trials[-1]), tolerance))
+                guess = (
+                    guesses.get(index) or self._ahead([*points[-2:], *trials[1:]], alphas[: index + 1]) or trials[-1]
+                )
+                trials.append(self._fit(alphas[index], guess, tolerance))
             residuals = working.residuals(trials[1:])
             pulls = self.problem.X.correlate(residuals)
             missed = [() if complete else self._violators(alphas[i], p) for i, p in zip(batch, pulls, strict=True)]
@@ -182,7 +196,7 @@ class Engine:
 
     def coefficients(self, point: Point) -> tuple[Ints, Floats]:
         """The nonzero columns, in order, and their coefficients in the problem's scale."""
-        used = np.flatnonzero(point.values)
+        used = np.flatnonzero(norms(point.values, self.problem.outputs))
         used = used[np.argsort(self.working.columns[used])]
         return self.working.columns[used], point.values[used] / self.working.length
 
@@ -192,7 +206,7 @@ class Engine:
         try:
             for _ in range(steps):
                 sizes = np.zeros(self.problem.X.count)
-                sizes[working.columns] = np.abs(working.padded(point))
+                sizes[working.columns] = norms(working.padded(point), self.problem.outputs)
                 slopes = penalty.at(sizes * rows[SCALE], alpha * rows[LEVEL])[1]
                 self.penalty, self.rows = lasso(), np.array([np.minimum(slopes, 1e100), *rows[1:]])
                 before, point = point, self.path([1.0], point)[0]

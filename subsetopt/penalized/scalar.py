@@ -136,3 +136,43 @@ def sweep(
         if largest <= tolerance:
             return done + 1
     return most + 1
+
+
+@kernel
+def sweep_groups(
+    kind: int,
+    table: Floats,
+    gram: Floats,
+    terms: Floats,
+    point: Floats,
+    pull: Floats,
+    tolerance: float,
+    most: int,
+    targets: Floats,
+) -> int:
+    """The same for a penalty on the norm of each run of `len(targets)` coefficients, by majorising."""
+    width = len(targets)
+    for done in range(most):
+        largest = 0.0
+        for first in range(0, len(point), width):
+            curvature, square, scale, ridge = 1e-300, 0.0, terms[SCALE, first], terms[RIDGE, first]
+            for j in range(first, first + width):
+                links = ridge
+                for other in range(first, first + width):
+                    links += abs(gram[j, other])
+                curvature = max(curvature, links)
+            for j in range(first, first + width):
+                targets[j - first] = point[j] + (pull[j] - ridge * point[j]) / curvature
+                square += targets[j - first] ** 2
+            size, shrink = np.sqrt(square) * scale, 1.0
+            if size > 0:
+                shrink = _solve(kind, table, size, curvature / scale**2, terms[LEVEL, first]) / size
+            for j in range(first, first + width):
+                change = shrink * targets[j - first] - point[j]
+                if change != 0:
+                    add_multiple(pull, -change, gram[j])
+                    point[j] = shrink * targets[j - first]
+                    largest = max(largest, abs(change) * curvature)
+        if largest <= tolerance:
+            return done + 1
+    return most + 1

@@ -1,81 +1,93 @@
-"""A smooth loss in the engine: each step minimises a penalised quadratic model of it."""
+"""A smooth loss in the engine: each step minimises a penalised quadratic model of it.
+
+Forming the model's Hessian costs more than many steps, so under a convex penalty it is kept while they shrink quickly.
+"""
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 
-from subsetopt.core.problem import Problem
+from subsetopt.core.newton.hessian import Hessian
+from subsetopt.core.newton.losses import Evaluation
 from subsetopt.numerics.arrays import Floats
-from subsetopt.penalized.descent import Terms, minimise
+from subsetopt.penalized.descent import Terms, norms, settle, submatrix
 from subsetopt.penalized.working import Point, WorkingSet
 
 SATURATED = 1e-4  # a mean loss below this means that the rows are split off, so a bounded penalty has no minimum
 MOST_DAMPING = 1e8  # where no curvature is known to lie above the loss's everywhere
+QUICK = 0.5  # a step that is more than this share of the one before calls for a new Hessian
+FEW_CELLS = 20_000  # in the active columns, below which a Hessian is always formed afresh
 
 
 class SmoothSet(WorkingSet):
-    def __init__(self, problem: Problem) -> None:
+    problem: Any
+
+    def __init__(self, problem: Any) -> None:
         super().__init__(problem)
-        self.loss: Any = problem.loss
-        self.stiffness = problem.loss.stiffness(problem.target, problem.weights)
+        self.stiffness = problem.loss.most_curvature or problem.stiffness
+        self._hessian: Hessian | None = None
+        self._recent: deque[tuple[Point, Evaluation]] = deque(maxlen=max(1, min(16, 1_000_000 // problem.X.rows)))
 
     @property
     def curvatures(self) -> Floats:
-        return self.problem.norms * self.stiffness
+        return np.asarray(self.problem.norms * self.stiffness)
 
-    def _scores(self, points: list[Point]) -> Floats:
-        return self.fitted(points) / self.problem.root_weights + np.array([[point.intercept] for point in points])
+    def origin(self) -> Point:
+        return Point(np.zeros(len(self.columns)), self.problem.as_intercept(self.problem.null))
+
+    def _evaluate(self, point: Point) -> Evaluation:
+        for known, evaluation in self._recent:
+            if known.values is point.values:
+                return evaluation
+        used = np.flatnonzero(point.values)
+        fitted = self.problem.fitted(self.columns[used], point.values[used], point.intercept)
+        self._recent.appendleft((point, self.problem.evaluate(fitted)))
+        return self._recent[0][1]
 
     def residuals(self, points: list[Point]) -> Floats:
-        problem = self.problem
-        return problem.root_weights * self.loss.duals(problem.target, self._scores(points))
+        return np.array([self._evaluate(point).dual for point in points]) / self.problem.root_weights
 
-    def _loss(self, point: Point) -> float:
-        problem = self.problem
-        return float(problem.weights @ problem.loss.values(problem.target, self._scores([point])[0]))
-
-    def _step(self, terms: Terms, point: Point, damping: float, tolerance: float, most: int) -> Point:
-        """Minimise the quadratic model with a curvature `damping` of the way from the true one to the stiffness."""
+    def _step(
+        self, terms: Terms, point: Point, now: Evaluation, hessian: Hessian, tolerance: float, most: int
+    ) -> Point:
         problem, values = self.problem, point.values.copy()
-        dual = self.loss.duals(problem.target, self._scores([point])[0])
-        residual, own = problem.root_weights * dual, self.loss.room(problem.target, dual)
-        curvature = np.maximum(max(1 - damping, 0) * own + damping * self.stiffness, 1e-12)
-        pull = problem.X.correlate_some(self.columns, residual)
-        active = np.flatnonzero((values != 0) | terms.entering(pull, self.curvatures[self.columns]))
-        gram = problem.X.gram(columns := self.columns[active], columns, curvature)
-        mass = problem.weights @ curvature
-        links = problem.X.correlate_some(columns, problem.root_weights * curvature) * problem.centred / mass
-        excess = problem.root_weights @ residual * problem.centred
-        gram -= mass * np.outer(links, links)  # the intercept is solved for
-        part = values[active]
-        minimise(gram, pull[active] - links * excess + gram @ part, terms[active], part, tolerance, most)
-        intercept = point.intercept + excess / mass - links @ (part - values[active])
+        pull = problem.X.correlate_some(self.columns, now.dual / problem.root_weights)
+        active = np.flatnonzero((norms(values, terms.width) != 0) | terms.entering(pull, self.curvatures[self.columns]))
+        places, excess, part = hessian.add(self.columns[active]), problem.constants @ now.dual, values[active]
+        gram, links = submatrix(hessian.gram, places), hessian.links[:, places]
+        settle(gram, pull[active] - excess @ links, terms[active], part, tolerance, most)
+        shift = hessian.inverse @ excess - links @ (part - values[active])
         values[active] = part
-        return Point(values, float(intercept))
+        return Point(values, point.intercept + problem.as_intercept(shift))
 
     def fit(self, terms: Terms, start: Point, tolerance: float, most: int) -> Point:
-        point, damping = Point(self.padded(start), start.intercept), 0.0
-        loss, most_damping = self._loss(point), 1.0 if self.loss.stiffness_is_a_bound else MOST_DAMPING
-        value = loss + terms.at(point.values)[0]
+        point, damping, last = Point(self.padded(start), start.intercept), 0.0, np.inf
+        now, most_damping = self._evaluate(point), 1.0 if self.problem.loss.most_curvature else MOST_DAMPING
+        value = now.value + terms.at(point.values)[0]
+        keeps = terms.penalty.convex and np.count_nonzero(point.values) * len(now.dual) > FEW_CELLS
         for _ in range(min(most, 500)):
-            trial = self._step(terms, point, damping, tolerance / 10, min(most, 2000))
-            new_loss = self._loss(trial)
-            new = new_loss + terms.at(trial.values)[0]
-            if new > value * (1 + 1e-13) and damping < most_damping:
-                damping = min(most_damping, max(4 * damping, 1e-3))
+            hessian = self._hessian if keeps and self._hessian else Hessian(self.problem, now, self.stiffness, damping)
+            trial = self._step(terms, point, now, hessian, tolerance, min(most, 2000))
+            then, stale, self._hessian = self._evaluate(trial), hessian is self._hessian, None
+            new = then.value + terms.at(trial.values)[0]
+            if not new <= value * (1 + 1e-13) and (stale or damping < most_damping):
+                damping = damping if stale else min(most_damping, max(4 * damping, 1e-3))
                 continue
-            moved = max(np.abs(trial.values - point.values).max(initial=0), abs(trial.intercept - point.intercept))
-            point, value, loss, damping = trial, new, new_loss, damping / 8 * (damping > 1e-5)
+            moved = np.abs(np.append(trial.values - point.values, trial.intercept - point.intercept)).max()
+            self._hessian = hessian if damping == 0 and moved <= QUICK * last else None
+            point, value, now, last, damping = trial, new, then, moved, damping / 8 if damping > 1e-5 else 0.0
             if moved <= max(30 * tolerance, 1e-12):
                 return point
-            if loss < SATURATED and not terms.penalty.convex:
+            if now.value < SATURATED and not terms.penalty.convex:
                 break
         return point._replace(converged=False)
 
     def duality_gap(self, terms: Terms, point: Point, residual: Floats, pull: Floats) -> float:
-        problem, values = self.problem, self.padded(point)
+        """The loss is never negative, so a shrunken gradient's dual value is at least that share of the gradient's."""
+        values, now = self.padded(point), self._evaluate(point)
         shrink, square = self._dual_scale(terms, values, pull)
-        dual = problem.weights @ problem.loss.gains(problem.target, shrink * residual / problem.root_weights)
-        return float(self._loss(point) + terms[self.columns].at(values)[0] - dual + shrink**2 * square / 2)
+        dual = shrink * (now.value + pull[self.columns] @ values) - shrink**2 * square / 2
+        return float(now.value + terms[self.columns].at(values)[0] - dual) / max(self.problem.at_null.value, 1e-300)

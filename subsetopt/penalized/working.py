@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats, Ints, indices
-from subsetopt.penalized.descent import Terms, minimise
+from subsetopt.penalized.descent import Terms, minimise, norms
 
 GRAM_LIMIT = 4000  # working columns; more are taken in blocks
 BLOCK = 256
@@ -18,7 +18,7 @@ class Point(NamedTuple):
     """Coefficients of the first working columns, in the units of y."""
 
     values: Floats
-    intercept: float = 0.0
+    intercept: Any = 0.0
     converged: bool = True
 
 
@@ -42,6 +42,9 @@ class WorkingSet:
     def add(self, columns: Ints) -> None:
         self.columns = np.concatenate([self.columns, columns[~self.member[columns]]])
         self.member[columns] = True
+
+    def origin(self) -> Point:
+        return Point(np.zeros(len(self.columns)))
 
     def padded(self, point: Point) -> Floats:
         values = np.zeros(len(self.columns))
@@ -81,8 +84,8 @@ class WorkingSet:
         X, residual = self.problem.X, self.residuals([Point(values)])[0]
         for _ in range(most):
             largest = 0.0
-            for start in range(0, len(values), BLOCK):
-                part = np.arange(start, min(start + BLOCK, len(values)))
+            for start in range(0, len(values), BLOCK * terms.width):
+                part = np.arange(start, min(start + BLOCK * terms.width, len(values)))
                 columns, new = self.columns[part], values[part]
                 if (start, len(part)) not in self._blocks:
                     self._blocks[start, len(part)] = X.gram(columns, columns)
@@ -100,7 +103,7 @@ class WorkingSet:
         level, scale, ridge, sign = terms.rows
         slope, limit = pull.copy(), level * scale
         slope[self.columns] -= ridge[self.columns] * values
-        sizes = np.where(slope * sign < 0, 0.0, np.abs(slope))
+        sizes = np.where(slope * sign < 0, 0.0, norms(slope, terms.width))
         return 1 / (sizes[limit > 0] / limit[limit > 0]).max(initial=1.0), float(ridge[self.columns] @ values**2)
 
     def duality_gap(self, terms: Terms, point: Point, residual: Floats, pull: Floats) -> float:
