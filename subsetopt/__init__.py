@@ -15,8 +15,8 @@ _PUBLIC = {
     "errors": "GapWarning InfeasibleError InputError SeparationError",
     "estimators.best_subset": "BestSubset BestSubsetClassifier PenalizedSubset",
     "estimators.convex": "AdaptiveLasso AdaptiveLassoClassifier ElasticNet ElasticNetClassifier Lasso LassoClassifier "
-    "NonNegativeGarrote RelaxedLasso Ridge SqrtLasso",
-    "estimators.greedy": "FirstOrder LocalSwaps OrthogonalGreedy Stepwise",
+    "NonNegativeGarrote RelaxedLasso RelaxedLassoClassifier Ridge SqrtLasso",
+    "estimators.greedy": "FirstOrder LocalSwaps OrthogonalGreedy Stepwise StepwiseClassifier",
     "estimators.nonconvex": "MCP SCAD SICA Bridge CappedL1 HardRidge MCPClassifier SCADClassifier SpikeSlabLasso",
     "estimators.path": "Path",
     "estimators.relaxation": "BooleanRelaxation BooleanRelaxationClassifier",

@@ -21,12 +21,14 @@ from subsetopt.estimators.convex import Lasso as Lasso
 from subsetopt.estimators.convex import LassoClassifier as LassoClassifier
 from subsetopt.estimators.convex import NonNegativeGarrote as NonNegativeGarrote
 from subsetopt.estimators.convex import RelaxedLasso as RelaxedLasso
+from subsetopt.estimators.convex import RelaxedLassoClassifier as RelaxedLassoClassifier
 from subsetopt.estimators.convex import Ridge as Ridge
 from subsetopt.estimators.convex import SqrtLasso as SqrtLasso
 from subsetopt.estimators.greedy import FirstOrder as FirstOrder
 from subsetopt.estimators.greedy import LocalSwaps as LocalSwaps
 from subsetopt.estimators.greedy import OrthogonalGreedy as OrthogonalGreedy
 from subsetopt.estimators.greedy import Stepwise as Stepwise
+from subsetopt.estimators.greedy import StepwiseClassifier as StepwiseClassifier
 from subsetopt.estimators.nonconvex import MCP as MCP
 from subsetopt.estimators.nonconvex import SCAD as SCAD
 from subsetopt.estimators.nonconvex import SICA as SICA

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,11 +23,11 @@ from subsetopt.data.rows import Rows, are_counts, check_target
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.estimators.declaring import parameters
-from subsetopt.estimators.path import Path
+from subsetopt.estimators.path import Path, predictor_of
 from subsetopt.exact.criteria import Criterion
-from subsetopt.losses.base import QUADRATIC, Loss
+from subsetopt.losses.base import QUADRATIC, SMOOTH, Loss
 from subsetopt.losses.registry import loss_names, make_loss
-from subsetopt.numerics.arrays import Table
+from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
 from subsetopt.saved import save
@@ -37,6 +38,16 @@ Grid = Mapping[str, Any]  # values to try, by parameter
 def is_method(thing: Any) -> bool:
     """Does it have the interface of `LinearModel`, on which tuning, certifying and comparing are built?"""
     return hasattr(thing, "tuning_path")
+
+
+def _full_model(problem_under: Callable[[Loss], Any], loss: Loss) -> Floats:
+    """Its fitted values."""
+    problem = replace(problem_under(loss), ridge=0.0)
+    columns = np.flatnonzero(problem.allowed[problem.owner])
+    if 2 * len(columns) > problem.capacity:
+        cause = f"The dispersion is estimated from the full model, but its {len(columns)} columns need twice the rows."
+        raise InputError(cause, "Give dispersion.", "Give --dispersion.")
+    return np.asarray(problem.offset + problem.dual_source(problem.refit((), columns)))
 
 
 @parameters
@@ -63,12 +74,15 @@ class LinearModel(TransformerMixin, BaseEstimator):
     support_ : boolean mask over the table's features
     selected_ : list of their names
     coef_, intercept_ : in original units, one coefficient per design column
+        With three classes or more, or several targets, there is a row of coefficients and an intercept for each.
     loss_ : float
         The mean loss on the training data; for least squares, RSS / (2n).
     rss_ : float
         For least squares.
+    log_likelihood_ : float
+        For a smooth loss other than least squares; for Cox, the partial one.
     n_observations_ : float
-        The n that criteria use.
+        The n that criteria use; for Cox they use the number of events instead.
     weighting_ : {"none", "counts", "relative"}
         How the weights were taken.
     """
@@ -105,21 +119,35 @@ class LinearModel(TransformerMixin, BaseEstimator):
         """An unfitted copy with some parameters changed."""
         return type(self)(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
 
-    def rows_of(self, X: Table, y: Any, sample_weight: Any = None) -> Rows:
+    def rows_of(self, X: Table, y: Any, sample_weight: Any = None, offset: Any = None, strata: Any = None) -> Rows:
         """Encode and check the data. A call does this once, however many fits it makes."""
-        rows = Rows.of(encode(X, self.fit_intercept, self.exclude), y, sample_weight)
-        self._labels(rows)
-        return rows
+        loss = self.loss_function()
+        rows = Rows.of(encode(X, self.fit_intercept or loss.survival, self.exclude), y, sample_weight, offset, strata)
+        if strata is not None and not loss.survival:
+            raise InputError(f"Strata are for the cox loss, not for the {loss.name} loss. Use the column as a factor.")
+        if offset is not None and not (loss.smooth or loss.in_units_of_y):
+            raise InputError(f"The {loss.name} loss takes no offset.")
+        target, _, classes = self._labels(rows)
+        if offset is not None and classes is not None and len(classes) > 2:
+            raise InputError("An offset needs two classes: with more, one number for each row would change nothing.")
+        rows = rows if self.classifies else replace(rows, y=target)
+        return replace(rows, estimates=self._estimates(rows)) if loss.needs_estimates else rows
 
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         """The numeric target, the weights and the classes."""
-        target = check_target(rows.y, len(rows))
-        self.loss_function().check(target)
+        target = self.loss_function().target(check_target(rows.y, len(rows)))
+        if target.ndim > 1 and SMOOTH not in self.families:
+            raise InputError(f"{type(self).__name__} takes one target, but y has {target.shape[1]} columns.")
         return target, rows.weight, None
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
-        clock = clock or Clock(getattr(self, "time_limit", None))
+        clock, loss = clock or Clock(getattr(self, "time_limit", None)), self.loss_function()
+        if loss.needs_estimates:
+            loss = replace(loss, **rows.estimates or self._estimates(rows))
+        return self._prepare(rows, loss, clock)
+
+    def _prepare(self, rows: Rows, loss: Loss, clock: Clock) -> Sample:
         target, weight, classes = self._labels(rows)
         ridge = getattr(self, "ridge", None)
         design, problem = prepare(
@@ -132,18 +160,31 @@ class LinearModel(TransformerMixin, BaseEstimator):
             groups=self.groups,
             fit_intercept=self.fit_intercept,
             standardize=self.standardize,
-            loss=self.loss_function(),
+            loss=loss if classes is None else loss.for_classes(classes),
             counted=are_counts(rows.weights, self.weight_kind),
+            offset=rows.offset,
+            strata=rows.strata,
+            targets=rows.targets,
         )
         return Sample(rows, design, problem, clock, classes)
 
-    def _sample(self, X: Table, y: Any, sample_weight: Any) -> Sample:
-        clock = Clock(getattr(self, "time_limit", None))
-        return self.prepare(self.rows_of(X, y, sample_weight), clock)
+    def _estimates(self, rows: Rows) -> Mapping[str, Any]:
+        """Of the loss's own parameters, from the full model with no ridge."""
+        counted, loss = rows.take(np.flatnonzero(rows.weights)), self.loss_function()
+        fit = partial(_full_model, lambda own: self._prepare(counted, own, Clock()).problem)
+        return loss.estimates(counted.y, counted.weights / counted.weights.sum(), fit)
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to an array, a sparse matrix, or a pandas or polars frame. None of them is changed."""
-        sample = self._sample(X, y, sample_weight)
+    def _sample(self, X: Table, y: Any, *per_row: Any) -> Sample:
+        clock = Clock(getattr(self, "time_limit", None))
+        return self.prepare(self.rows_of(X, y, *per_row), clock)
+
+    def fit(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None) -> Self:
+        """Fit to an array, a sparse matrix, or a pandas or polars frame. None of them is changed.
+
+        `offset` is added to each row's linear predictor, such as the logarithm of an exposure. `strata` labels the rows
+        of a Cox model that have a baseline hazard of their own.
+        """
+        sample = self._sample(X, y, sample_weight, offset, strata)
         solution = self._solve(sample)
         self._warn_if_stopped([solution])
         return self._adopt(sample.design, sample.classes, solution)
@@ -152,9 +193,11 @@ class LinearModel(TransformerMixin, BaseEstimator):
         """`fit` to prepared data. A gap is left for the caller to report."""
         return self._adopt(sample.design, sample.classes, self._solve(sample))
 
-    def path(self, X: Table, y: Any, alphas: Any = None, *, sample_weight: Any = None) -> Path:
+    def path(
+        self, X: Table, y: Any, alphas: Any = None, *, sample_weight: Any = None, offset: Any = None, strata: Any = None
+    ) -> Path:
         """Fit at each of `alphas`, or on a default grid that starts from the empty model."""
-        sample = self._sample(X, y, sample_weight)
+        sample = self._sample(X, y, sample_weight, offset, strata)
         solutions = self._solve_path(sample, alphas)
         self._warn_if_stopped(solutions)
         return self._path(sample, solutions)
@@ -181,15 +224,17 @@ class LinearModel(TransformerMixin, BaseEstimator):
         )
 
     def _adopt(self, design: Design, classes: Any, solution: Solution) -> Self:
-        coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
-        support, name = design.mask(solution.support), type(self).__name__
-        self._set_model(Predictor(name, design.loss, design.encoding, support, coefficients, intercept, classes))
+        self._set_model(predictor_of(type(self).__name__, design, classes, solution))
         self.loss_ = solution.loss * design.unit
-        self.n_parameters_ = solution.parameters + bool(self.fit_intercept)
+        self.n_parameters_ = solution.parameters + design.intercepts
         self.n_observations_, self.weighting_ = design.observations, design.weighting
         if design.loss.quadratic:
             self.rss_ = 2 * design.total_weight * self.loss_
             self.r2_ = round(1 - solution.loss, 14) + 0.0
+        if (likelihood := design.likelihood) and design.loss.smooth:
+            self.log_likelihood_ = -design.observations / 2 * likelihood.at(self.loss_)
+        if hasattr(design.loss, "dispersion"):
+            self.dispersion_ = design.loss.dispersion
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
             self.runners_up_ = [self.with_params()._adopt(design, classes, other) for other in solution.runners_up]
@@ -202,7 +247,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def _set_model(self, predictor: Predictor) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
-        self._fitted_loss, self.encoding_ = predictor.loss, predictor.encoding
+        self._predictor, self.encoding_ = predictor, predictor.encoding
         self.n_features_in_, self.support_ = predictor.encoding.count, predictor.support
         self.coef_, self.intercept_ = predictor.coefficients, predictor.intercept
         if predictor.encoding.given_names:
@@ -213,12 +258,14 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def predictor(self) -> Predictor:
         """The fitted model, with nothing but what predicting takes."""
         check_is_fitted(self)
-        name, classes = type(self).__name__, getattr(self, "classes_", None)
-        return Predictor(name, self._fitted_loss, self.encoding_, self.support_, self.coef_, self.intercept_, classes)
+        return replace(self._predictor, encoding=self.encoding_, coefficients=self.coef_, intercept=self.intercept_)
 
-    def predict(self, X: Table) -> Any:
-        """The likelier class, or the target's mean. A frame's columns are matched by name, in any order."""
-        return self.predictor().predict(X)
+    def predict(self, X: Table, offset: Any = None) -> Any:
+        """The likeliest class, the target's mean, or under the cox loss the relative risk.
+
+        A frame's columns are matched by name, in any order. With no `offset`, a count is per unit of exposure.
+        """
+        return self.predictor().predict(X, offset)
 
     @property
     def selected_(self) -> list[str]:
@@ -227,7 +274,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
     @property
     def column_names_(self) -> list[str]:
         """The name of each entry of `coef_`."""
-        return [self.encoding_.column_name(column) for column in range(len(self.coef_))]
+        return [self.encoding_.column_name(column) for column in range(self.coef_.shape[-1])]
 
     def transform(self, X: Table) -> Table:
         """The selected columns of X, as the kind of table that X is."""

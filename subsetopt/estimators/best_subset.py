@@ -45,9 +45,9 @@ class BestSubset(RobustRegressor, ExactSubset):
 
 @parameters
 class BestSubsetClassifier(Classifier, ExactSubset):
-    """The best two-class model of at most k features, with a certificate.
+    """The best classifier of at most k features, with a certificate.
 
-    Minimises the mean logistic or hinge loss + (ridge / 2) * |s * b|^2.
+    Minimises the mean logistic, multinomial or hinge loss + (ridge / 2) * |s * b|^2.
 
     Examples
     --------

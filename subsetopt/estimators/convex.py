@@ -15,9 +15,10 @@ from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.penalized import PenalizedModel
 from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor, SmoothRegressor
-from subsetopt.losses.base import SQUARE_ROOT
+from subsetopt.losses.base import SMOOTH, SQUARE_ROOT
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.penalized import penalties
+from subsetopt.penalized.descent import norms
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.ridge import MOST_ROWS, wide_ridge
 
@@ -153,8 +154,8 @@ class SqrtLasso(Regressor, PenalizedModel):
 
 
 @parameters
-class RelaxedLasso(SmoothRegressor, PenalizedModel):
-    """The lasso's features, shrunk less.
+class _RelaxedLasso(PenalizedModel):
+    """A lasso, and a refit of its features.
 
     Parameters
     ----------
@@ -162,13 +163,6 @@ class RelaxedLasso(SmoothRegressor, PenalizedModel):
         1 for the lasso and 0 for its refit.
     method : {"blend", "meinshausen"}
         The coefficients are relax * lasso + (1 - relax) * refit, or a second lasso on those features at relax * alpha.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> RelaxedLasso(alpha=20).fit(X, y).selected_
-    ['bmi', 'bp', 's5']
     """
 
     relax: float = 0.5
@@ -203,17 +197,60 @@ class RelaxedLasso(SmoothRegressor, PenalizedModel):
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         return self._relaxed(sample, values, [self.relax])
 
-    def path(self, X: Table, y: Any, alphas: Any = None, *, sample_weight: Any = None, relaxes: Any = None) -> Path:
+    def path(
+        self,
+        X: Table,
+        y: Any,
+        alphas: Any = None,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        strata: Any = None,
+        relaxes: Any = None,
+    ) -> Path:
         """Fit at each alpha, and there at each of `relaxes` if they are given."""
         grid = {"alpha": alphas, "relax": [self.relax] if relaxes is None else relaxes}
-        return self.tuning_path(self._sample(X, y, sample_weight), grid)
+        return self.tuning_path(self._sample(X, y, sample_weight, offset, strata), grid)
 
     def path_grid(self, grid: Grid) -> Grid:
-        usual = RELAXES if self.relax == RelaxedLasso.relax else [self.relax]
+        usual = RELAXES if self.relax == _RelaxedLasso.relax else [self.relax]
         return {**super().path_grid(grid), "relax": grid.get("relax", usual)}
 
     def tuning_path(self, sample: Sample, grid: Grid) -> Path:
         return self._path(sample, self._relaxed(sample, grid.get("alpha"), grid["relax"]))
+
+
+@parameters
+class RelaxedLasso(SmoothRegressor, _RelaxedLasso):
+    """The lasso's features, shrunk less.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> RelaxedLasso(alpha=20).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
+
+
+@parameters
+class RelaxedLassoClassifier(Classifier, _RelaxedLasso):
+    """The features of `LassoClassifier`, shrunk less.
+
+    Parameters
+    ----------
+    loss : {"logistic"}
+        With three classes or more it is multinomial.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> RelaxedLassoClassifier(alpha=0.3).fit(X, y).selected_
+    ['worst perimeter', 'worst concave points']
+    """
+
+    families: ClassVar[tuple[str, ...]] = (SMOOTH,)
 
 
 @parameters
@@ -224,7 +261,7 @@ class _Adaptive(PenalizedModel):
     ----------
     initial : {"auto", "ols", "ridge", "lasso"} or an array of coefficients
         The first estimate. "ridge" is at 0.01 and "lasso" at its default alpha. "auto" is "lasso" with no more rows
-        than columns, and otherwise "ols", or "ridge" for classes.
+        than columns, and otherwise "ols", or "ridge" for classes, counts, gamma and Cox.
     """
 
     initial: Any = "auto"
@@ -234,15 +271,16 @@ class _Adaptive(PenalizedModel):
         problem, design = sample.problem, sample.design
         if not isinstance(self.initial, str):
             given = np.asarray(self.initial, dtype=float)
-            if given.shape != (problem.X.count,) or not np.isfinite(given).all():
-                raise InputError(f"initial needs one finite coefficient for each of {problem.X.count} columns.")
-            return given * design.scaling.length * problem.scale
+            if given.shape[-1:] != design.units.shape or not np.isfinite(given).all():
+                raise InputError(f"initial needs one finite coefficient for each of {len(design.units)} columns.")
+            sizes = given if given.ndim == 1 else np.linalg.norm(given, axis=0)
+            return np.repeat(sizes * design.scaling.length, problem.outputs) * problem.scale
         kind = check_choice("initial", self.initial, ("auto", "ols", "ridge", "lasso"))
         usable = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-        first, tall = np.zeros(problem.X.count), len(usable) + problem.centred < len(problem.root_weights)
+        first, tall = np.zeros(problem.X.count), len(usable) + problem.intercepts < problem.capacity
         if kind == "ols" and not tall:
             raise InputError("initial='ols' needs more rows than columns. Use 'ridge' or 'lasso'.")
-        if kind == "ols" or (kind == "auto" and tall and len(usable) <= 2000 and sample.classes is None):
+        if kind == "ols" or (kind == "auto" and tall and len(usable) <= 2000 and problem.loss.in_units_of_y):
             first[usable] = replace(problem, ridge=0.0).refit((), usable).coefficients
         else:
             smooth = problem.squares if problem.loss.piecewise_linear else problem
@@ -253,6 +291,7 @@ class _Adaptive(PenalizedModel):
             alpha = 0.05 * engine.largest_alpha if sparse else 0.01 / (float(problem.scale.max()) or 1.0) ** 2
             columns, values = engine.coefficients(engine.solve(np.array([alpha]))[0])
             first[columns] = values
+        first = first if problem.outputs == 1 else norms(first, problem.outputs)
         return np.where(np.abs(first) > 1e-13, first, 0.0) * problem.scale * design.target_length
 
     def _weights(self, first: Floats, exponent: float) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import ClassVar
 
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
@@ -13,12 +14,14 @@ from subsetopt.estimators.base import Grid
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.sized import SizedModel
-from subsetopt.estimators.targets import Regressor
+from subsetopt.estimators.targets import Classifier, Regressor, SmoothRegressor
+from subsetopt.exact.certified import until_separation
 from subsetopt.exact.criteria import Criterion
 from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
 from subsetopt.heuristics.local import LocalSearch
-from subsetopt.heuristics.priced import priced_steps
+from subsetopt.heuristics.priced import priced_steps, steps_by_refits
+from subsetopt.losses.base import SMOOTH
 from subsetopt.numerics.arrays import Support
 
 DIRECTIONS = ("forward", "backward", "both")
@@ -31,7 +34,7 @@ def _by_size(supports: Iterable[Support], sizes: list[int]) -> list[Support]:
 
 
 @parameters
-class Heuristic(Regressor, SizedModel):
+class Heuristic(SizedModel):
     """A subset that is found without a proof, and refitted.
 
     Parameters
@@ -50,35 +53,29 @@ class Heuristic(Regressor, SizedModel):
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = self._problem(sample)
         supports = self._supports(sample, problem, sizes)
-        return [Solution.of_refit(problem, problem.refit(s), {"k": k}) for s, k in zip(supports, sizes, strict=True)]
+        fits = zip(map(problem.refit, supports), sizes, strict=True)
+        return list(until_separation(sample, (Solution.of_refit(problem, fit, {"k": k}) for fit, k in fits)))
 
     def _notes(self) -> list[str]:
         return ["a heuristic's subset: certify() shows how far it is from the best"]
 
 
 @parameters
-class Stepwise(Heuristic):
-    """Add the feature that lowers the objective of `BestSubset` most, or remove the one that raises it least.
-
-    When `Tuned` chooses by a criterion, the steps are on that criterion, as in R's `step`.
+class _Stepwise(Heuristic):
+    """One feature at a time.
 
     Parameters
     ----------
     direction : {"forward", "backward", "both"}
         "both" is forward, with a step back whenever that beats the best smaller model so far.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> Stepwise(k=3).fit(X, y).selected_
-    ['bmi', 'bp', 's5']
     """
 
     direction: str = "forward"
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
         direction = check_choice("direction", self.direction, DIRECTIONS)
+        if problem.loss.smooth:
+            return _by_size(steps_by_refits(problem, direction, sizes[-1], sample.clock), sizes)
         if direction == "forward":
             return _by_size(islice(stepwise.forward(problem), sizes[-1] - len(problem.include) + 1), sizes)
         return _by_size(
@@ -92,11 +89,47 @@ class Stepwise(Heuristic):
         problem = self._problem(sample)
         largest = problem.features if self.k is None and "k" not in grid else sizes[-1]
         supports = priced_steps(problem, criterion.pricing, direction, sizes[-1], largest, sample.clock)
-        return self._path(sample, [Solution.of_refit(problem, problem.refit(s), {"k": len(s)}) for s in supports])
+        solutions = (Solution.of_refit(problem, problem.refit(support), {"k": len(support)}) for support in supports)
+        return self._path(sample, list(until_separation(sample, solutions)))
 
 
 @parameters
-class OrthogonalGreedy(Heuristic):
+class Stepwise(SmoothRegressor, _Stepwise):
+    """Add the feature that lowers the objective of `BestSubset` most, or remove the one that raises it least.
+
+    When `Tuned` chooses by a criterion, the steps are on that criterion, as in R's `step`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> Stepwise(k=3).fit(X, y).selected_
+    ['bmi', 'bp', 's5']
+    """
+
+
+@parameters
+class StepwiseClassifier(Classifier, _Stepwise):
+    """`Stepwise` on the objective of `BestSubsetClassifier`.
+
+    Parameters
+    ----------
+    loss : {"logistic"}
+        With three classes or more it is multinomial.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> StepwiseClassifier(k=2).fit(X, y).selected_
+    ['worst perimeter', 'worst smoothness']
+    """
+
+    families: ClassVar[tuple[str, ...]] = (SMOOTH,)
+
+
+@parameters
+class OrthogonalGreedy(Regressor, Heuristic):
     """Add the feature most correlated with the residual, and refit by least squares: orthogonal matching pursuit.
 
     Examples
@@ -113,7 +146,7 @@ class OrthogonalGreedy(Heuristic):
 
 
 @parameters
-class FirstOrder(Heuristic):
+class FirstOrder(Regressor, Heuristic):
     """Gradient steps on RSS / (2n) that keep the k largest features (Bertsimas, King and Mazumder, 2016).
 
     Parameters
@@ -139,7 +172,7 @@ class FirstOrder(Heuristic):
 
 
 @parameters
-class LocalSwaps(Heuristic):
+class LocalSwaps(Regressor, Heuristic):
     """Forward selection, then exchanges of one feature for another until none lowers the objective of `BestSubset`.
 
     Examples

@@ -74,7 +74,7 @@ class MCP(SmoothRegressor, _MCP):
 
     Parameters
     ----------
-    loss : {"squared", "sqrt", "poisson"}
+    loss : {"squared", "sqrt", "poisson", "negative_binomial", "gamma", "cox"}
         With "sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
 
     Examples
@@ -123,7 +123,7 @@ class SCAD(RobustRegressor, _SCAD):
 
     Parameters
     ----------
-    loss : {"squared", "sqrt", "poisson", "absolute", "quantile"}
+    loss : {"squared", "sqrt", "poisson", "negative_binomial", "gamma", "cox", "absolute", "quantile"}
         With "sqrt" the level is alpha times the fit's own sqrt(RSS / n), and alpha has the default of `SqrtLasso`.
 
     Examples

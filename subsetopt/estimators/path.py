@@ -13,9 +13,28 @@ from scipy import sparse
 
 from subsetopt.core.certificate import CriterionCertificate, percent
 from subsetopt.core.solution import Solution
+from subsetopt.data.baseline import Baseline
 from subsetopt.data.design import Design
+from subsetopt.data.predictor import Predictor
+from subsetopt.data.rows import check_offset
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join, table
+
+
+def predictor_of(method: str, design: Design, classes: Any, solution: Solution) -> Predictor:
+    """A solution in the user's names and units."""
+    coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
+    return Predictor(
+        method=method,
+        loss=design.loss,
+        encoding=design.encoding,
+        support=design.mask(solution.support),
+        coefficients=coefficients,
+        intercept=intercept,
+        classes=classes,
+        targets=design.targets,
+        baseline=solution.baseline and Baseline(solution.baseline[0], solution.baseline[1], design.strata),
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,20 +88,25 @@ class Path(Sequence[Any]):
         return model._adopt(self.design, self.classes, solution)
 
     def coefficients(self) -> tuple[Any, Floats]:
-        """A sparse matrix with each model's coefficients in a row, and the intercepts."""
-        models = [self.design.unscale(s.columns, s.coefficients, s.intercept) for s in self.solutions]
-        values = np.concatenate([full[s.columns] for (full, _), s in zip(models, self.solutions, strict=True)])
-        ends = np.cumsum([0, *(len(s.columns) for s in self.solutions)])
-        columns = np.concatenate([s.columns for s in self.solutions])
-        matrix = sparse.csr_array((values, columns, ends), shape=(len(self), len(self.design.scaling.length)))
-        return matrix, np.array([intercept for _, intercept in models])
+        """A sparse matrix with each model's coefficients in a row, and the intercepts.
 
-    def predict(self, X: Table) -> Floats:
-        """The linear predictor of every model at once, one column per model."""
+        With several classes or targets, each model has a row for each of them in turn.
+        """
+        models = [self.design.unscale(s.columns, s.coefficients, s.intercept) for s in self.solutions]
+        rows = [row for full, _ in models for row in np.atleast_2d(full)]
+        columns = [np.flatnonzero(row) for row in rows]
+        values = np.concatenate([row[own] for row, own in zip(rows, columns, strict=True)])
+        parts = (values, np.concatenate(columns), np.cumsum([0, *map(len, columns)]))
+        return sparse.csr_array(parts, shape=(len(rows), len(rows[0]))), np.ravel([own for _, own in models])
+
+    def predict(self, X: Table, offset: Any = None) -> Floats:
+        """The linear predictor of every model at once, one column per model. Classes or targets make a third axis."""
         coefficients, intercepts = self.coefficients()
         used = np.unique(coefficients.indices)
         matrix = self.design.encoding.matrix(X, type(self.estimator).__name__)
-        return np.asarray(matrix[:, used] @ coefficients[:, used].toarray().T) + intercepts
+        linear = np.asarray(matrix[:, used] @ coefficients[:, used].toarray().T) + intercepts
+        linear += 0.0 if offset is None else check_offset(offset, len(linear))[:, None]
+        return linear if len(intercepts) == len(self) else linear.reshape(len(linear), len(self), -1)
 
     def to_frame(self) -> pd.DataFrame:
         """One row per model: its parameters, size, fit, certificate and features."""

@@ -23,6 +23,7 @@ from subsetopt.penalized.programs import PiecewiseProgram
 from subsetopt.penalized.working import Point
 
 DEFAULT_SHARE = 0.05  # of the largest alpha, when none is given
+TOL, PATH_TOL, MANY_CELLS = 1e-8, 1e-3, 1e6  # the second is still tighter than glmnet's default
 
 
 def check_alphas(values: Any) -> Floats:
@@ -84,16 +85,16 @@ class PenalizedModel(AlphaModel):
     ridge : float
     penalty_factor : one number per feature, a dict by name, or None
         Multiplies alpha for that feature. It is not rescaled.
-    tol : float
-        The duality gap, as a share of the empty model's objective, where there is one. Otherwise
-        about the largest change of a standardised coefficient, relative to y.
+    tol : float or None
+        The duality gap, as a share of the empty model's objective, where there is one. Otherwise about the largest
+        change of a standardised coefficient, relative to y. By default 1e-8, or 1e-3 for a path on over 10^6 cells.
     max_sweeps : int
         Per alpha. A fit that runs out warns.
     """
 
     ridge: float = 0.0
     penalty_factor: Any = None
-    tol: float = 1e-8
+    tol: float | None = None
     max_sweeps: int = 20_000
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
@@ -111,12 +112,13 @@ class PenalizedModel(AlphaModel):
             raise InputError(
                 f"penalty_factor needs a number that is not negative for each of {encoding.count} features."
             )
-        return factors[encoding.feature_of]
+        return factors[encoding.feature_of].repeat(sample.problem.outputs)
 
-    def _full_recipe(self, sample: Sample) -> Recipe:
+    def _full_recipe(self, sample: Sample, levels: int = 1) -> Recipe:
         own, given = self._recipe(sample), self._factors(sample)
         own["factors"] = np.multiply(given, own.get("factors", 1.0), out=np.zeros(len(given)), where=given > 0)
-        tol = check_number("tol", self.tol, 0, 1, strict=True)
+        usual = PATH_TOL if levels > 1 and sample.problem.X.entries > MANY_CELLS else TOL
+        tol = usual if self.tol is None else check_number("tol", self.tol, 0, 1, strict=True)
         return Recipe(**own, tol=tol, max_sweeps=check_count("max_sweeps", self.max_sweeps, 1))
 
     def _points(self, engine: Engine, alphas: Floats) -> list[Point]:
@@ -126,7 +128,7 @@ class PenalizedModel(AlphaModel):
         return engine.solve(alphas)
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem, recipe = sample.problem, self._full_recipe(sample)
+        problem, recipe = sample.problem, self._full_recipe(sample, 100 if values is None else np.size(values))
         if problem.loss.piecewise_linear:
             return self._piecewise_path(sample, problem, recipe, values)
         engine = Engine(problem, recipe)

@@ -10,7 +10,7 @@ import numpy as np
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.errors import check_count
+from subsetopt.errors import InputError, check_count
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.greedy import Heuristic
 from subsetopt.estimators.penalized import PenalizedModel
@@ -26,7 +26,7 @@ def _usual_size(sample: Sample) -> int:
 
 
 @parameters
-class SureScreening(Heuristic):
+class SureScreening(Regressor, Heuristic):
     """Keep the k features most correlated with y (Fan and Lv, 2008), and refit them by least squares.
 
     Parameters
@@ -83,10 +83,19 @@ class TScreening(Classifier, SizedModel):
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = sample.problem
+        if len(sample.classes) > 2:
+            raise InputError(
+                f"Only binary classification is supported by t statistics, but y has {len(sample.classes)} classes."
+            )
         statistics = screening.t_statistics(problem, problem.target)
         fits = [problem.refit(screening.strongest(problem, statistics, problem.include, k)) for k in sizes]
         rest = {"attributes": {"statistics_": statistics}}
         return [Solution.of_refit(problem, fit, {"k": k}, **rest) for fit, k in zip(fits, sizes, strict=True)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
 
 @parameters

@@ -77,16 +77,18 @@ class ExactSubset(SizedModel, Searching):
             start, rows = clone(start), sample.rows
             if getattr(start, "along", None) == "k" and start.k is None:
                 start.k = self.k
-            weights = {} if rows.weight is None else {"sample_weight": rows.weight}
+            per_row = {"sample_weight": rows.weight, "offset": rows.offset, "strata": rows.strata}
+            weights = {name: values for name, values in per_row.items() if values is not None}
             start.fit(
                 rows.table if is_method(getattr(start, "estimator", start)) else rows.table.matrix, rows.y, **weights
             )
         if not hasattr(start, "coef_"):
             ranked = design.locate(start.get_support(), "start")
-        elif len(coefficients := np.ravel(start.coef_)) == problem.X.count:
-            ranked = ranking(problem, np.arange(problem.X.count), coefficients * design.scaling.length)
+        elif (coefficients := np.atleast_2d(start.coef_)).shape[1] == len(design.units):
+            sizes = np.linalg.norm(coefficients, axis=0) * design.scaling.length
+            ranked = ranking(problem, np.arange(0, problem.X.count, problem.outputs), sizes)
         else:
-            raise InputError(f"start has {len(coefficients)} coefficients, but X has {problem.X.count} columns.")
+            raise InputError(f"start has {coefficients.shape[1]} coefficients, but X has {len(design.units)} columns.")
         return Guess(name, ranked, working_time() - began)
 
     def settings(self, sample: Sample, sizes: list[int]) -> Settings:

@@ -5,16 +5,20 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from subsetopt.data.rows import Rows, are_counts, as_vector, check_target
+from subsetopt.data.rows import Rows, are_counts, as_target, check_target, check_weights
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.declaring import parameters
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
 from subsetopt.numerics.arrays import Floats, Table
+from subsetopt.numerics.concordance import concordance
+
+MOST_CLASSES = 50
 
 
 @parameters
@@ -28,13 +32,47 @@ class SmoothRegressor(Regressor):
 
     Parameters
     ----------
-    loss : {"squared", "poisson"}
-        With a likelihood, deviance / (2n) replaces RSS / (2n).
+    loss : {"squared", "poisson", "negative_binomial", "gamma", "cox"}
+        With a likelihood, deviance / (2n) replaces RSS / (2n). "squared" also takes several targets.
+    dispersion : float or None
+        For "negative_binomial": the variance is mean + dispersion * mean^2. By default it is estimated once, from the
+        model of all features. It ends as `dispersion_`.
     """
 
     loss: str = "squared"
+    dispersion: float | None = None
 
     families: ClassVar[tuple[str, ...]] = (QUADRATIC, SMOOTH)
+
+    @available_if(lambda self: self.loss == "cox")
+    def predict_survival(self, X: Table, times: Any = None, *, offset: Any = None, strata: Any = None) -> pd.DataFrame:
+        """The chance of no event up to each time: a row for each row of X, and a column for each time.
+
+        The times are by default those of the events that the model was fitted to.
+        """
+        predictor = self.predictor()
+        assert predictor.baseline is not None
+        if times is None:
+            times = np.unique(np.concatenate(predictor.baseline.times))
+        times = check_target(np.ravel(times), np.size(times), "times")
+        curves = predictor.baseline.survival(predictor.predict(X, offset), times, strata)
+        return pd.DataFrame(curves, X.index if hasattr(X, "iloc") else None, times)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """R2, or under the cox loss Harrell's concordance."""
+        if not self.loss_function().survival:
+            return float(super().score(X, y, sample_weight))
+        risks = self.predictor().linear(X)
+        target, weights = (
+            self.loss_function().target(check_target(y, len(risks))),
+            check_weights(sample_weight, len(risks)),
+        )
+        return concordance(target, risks, weights)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.loss == "squared"
+        return tags
 
 
 @parameters
@@ -43,8 +81,8 @@ class RobustRegressor(SmoothRegressor):
 
     Parameters
     ----------
-    loss : {"squared", "poisson", "absolute", "quantile"}
-        Its mean replaces RSS / (2n); for a likelihood that is deviance / (2n).
+    loss : {"squared", "poisson", "negative_binomial", "gamma", "cox", "absolute", "quantile"}
+        Its mean replaces RSS / (2n); for a likelihood that is deviance / (2n). "squared" also takes several targets.
     quantile : float
         For loss="quantile".
     """
@@ -56,11 +94,12 @@ class RobustRegressor(SmoothRegressor):
 
 @parameters
 class Classifier(ClassifierMixin, LinearModel):
-    """Two classes with any labels.
+    """Classes with any labels.
 
     Parameters
     ----------
     loss : {"logistic", "hinge"}
+        With three classes or more "logistic" is multinomial, and a feature enters for all. "hinge" takes two.
     class_weight : None, "balanced", or a dict with a weight for each label
     """
 
@@ -73,15 +112,11 @@ class Classifier(ClassifierMixin, LinearModel):
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         labels, weight = class_labels(rows.y, len(rows)), rows.weights
         classes, codes = np.unique(labels, return_inverse=True)
-        if len(classes) > 2:
-            raise InputError(
-                f"Only binary classification is supported, but y has {len(classes)} classes: "
-                f"{listing(classes.tolist())}."
-            )
+        loss = self.loss_function().for_classes(classes)
         totals = np.bincount(codes, weight)
         if isinstance(self.class_weight, str):
             check_choice("class_weight", self.class_weight, ["balanced"])
-            weight = weight * (totals.sum() / 2 / np.maximum(totals, 1e-300))[codes]
+            weight = weight * (totals.sum() / len(classes) / np.maximum(totals, 1e-300))[codes]
         elif self.class_weight is not None:
             factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
             if not are_counts(factors):  # they repeat no rows, so they leave the total as it is
@@ -89,28 +124,38 @@ class Classifier(ClassifierMixin, LinearModel):
             weight = weight * factors[codes]
         if len(present := classes[np.bincount(codes, weight) > 0]) < 2:
             raise InputError(f"y has only one class, {listing(present.tolist())}; a classifier needs two.")
-        return 2.0 * codes - 1, weight, classes
+        if len(present) < len(classes):
+            raise InputError(
+                f"The class {listing(np.setdiff1d(classes, present).tolist())} has no weight. Drop its rows."
+            )
+        return loss.encode(codes, len(classes)), weight, classes
 
-    def decision_function(self, X: Table) -> Floats:
-        """Positive for the second of `classes_`; with the logistic loss, its log odds."""
-        return self.predictor().linear(X)
+    def decision_function(self, X: Table, offset: Any = None) -> Floats:
+        """A column for each class. With two there is one, positive for the second: if logistic, its log odds."""
+        return self.predictor().linear(X, offset)
 
     @available_if(lambda self: self.loss_function().gives_probabilities)
-    def predict_proba(self, X: Table) -> Floats:
-        return self.predictor().probabilities(X)
+    def predict_proba(self, X: Table, offset: Any = None) -> Floats:
+        return self.predictor().probabilities(X, offset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.loss != "hinge"
         return tags
 
 
 def class_labels(y: Any, rows: int) -> Any:
-    labels = as_vector(y, rows)
+    labels = as_target(y, rows)
+    if labels.ndim > 1:
+        raise InputError(f"A classifier takes one column of labels, but y has {labels.shape[1]}.")
     if labels.dtype.kind == "f":
         check_target(labels, rows)
     elif labels.dtype.kind == "O" and (missing := [i for i, v in enumerate(labels) if v is None or v != v]):
         raise InputError(f"y has NaN (a missing value) in row {missing[0]}. Drop such rows first.")
     if labels.dtype.kind == "f" and (count := len(np.unique(labels))) > 2 and (labels % 1).any():
-        raise InputError(f"Unknown label type: y is continuous, with {count} values, but this loss needs two classes.")
+        raise InputError(f"Unknown label type: y is continuous, with {count} values, but this loss needs classes.")
+    if (count := len(np.unique(labels))) > MOST_CLASSES:
+        raise InputError(
+            f"y has {count:,} classes, past the limit of {MOST_CLASSES}. If it is a number, use another loss."
+        )
     return labels

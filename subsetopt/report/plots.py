@@ -20,6 +20,7 @@ LABELS = {
     "mae": "mean absolute error",
     "pinball": "pinball loss",
     "deviance": "mean deviance",
+    "concordance": "concordance",
     "error_rate": "error rate",
     "adjusted_r2": "adjusted R2",
     "cp": "Mallows' Cp",
@@ -119,9 +120,8 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
         )
     _name_rows(ax, shown)
     _level_axis(ax, "k", path.values)
-    notes = ["orange: not proved optimal"] * (2 in colours) + [f"the first {MOST_ROWS} of {len(names)}"] * (
-        len(names) > MOST_ROWS
-    )
+    notes = ["orange: not proved optimal"] if 2 in colours else []
+    notes += [f"the first {MOST_ROWS} of {len(names)}"] if len(names) > MOST_ROWS else []
     ax.set_title("Features in the model" + (f" ({'; '.join(notes)})" if notes else ""), loc="left")
     return ax
 
@@ -148,7 +148,9 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
         np.unique(matrix.indices),
         np.argsort(path.values if path.parameter == "k" else -path.values, kind="stable"),
     )
-    lines = matrix[:, used].toarray()[order] * path.design.scaling.deviation[used]
+    blocks = matrix[:, used].toarray().reshape(len(path), matrix.shape[0] // len(path), len(used))
+    several = blocks.shape[1] > 1
+    lines = (np.linalg.norm(blocks, axis=1) if several else blocks[:, 0])[order] * path.design.scaling.deviation[used]
     ranked = np.lexsort((-np.abs(lines).sum(axis=0), (lines != 0).argmax(axis=0)))
     ax.plot(path.values[order], lines[:, ranked[named:]], color=GREY, linewidth=0.7)
     drawn = ax.plot(path.values[order], lines[:, ranked[:named]], linewidth=1.6)
@@ -158,7 +160,7 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
             drawn, [" " + name for name in names], loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8
         )
     _level_axis(ax, path.parameter, path.values)
-    ax.set_ylabel("standardised coefficient")
+    ax.set_ylabel("norm of the standardised coefficients" if several else "standardised coefficient")
     ax.set_title(f"{type(path.estimator).__name__} path", loc="left")
     return ax
 
@@ -256,9 +258,15 @@ def plot_model(model: Any, ax: Any = None) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_model(BestSubset(k=4).fit(X, y))
     """
-    used = np.argsort(-np.abs(model.coef_), kind="stable")[: min(np.count_nonzero(model.coef_), MOST_ROWS)]
-    ax = _axes(ax, 1.6 + 0.2 * len(used))
-    ax.barh(range(len(used)), model.coef_[used], color=BLUE)
+    coefficients, outputs = np.atleast_2d(model.coef_), getattr(model, "best_", model).predictor().outputs
+    sizes = np.abs(coefficients).max(axis=0)
+    used = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), MOST_ROWS)]
+    ax, height = _axes(ax, 1.6 + (0.1 + 0.1 * len(coefficients)) * len(used)), 0.8 / len(coefficients)
+    for place, row in enumerate(coefficients):
+        positions = np.arange(len(used)) - 0.4 + (place + 0.5) * height
+        ax.barh(positions, row[used], height, color=f"C{place}" if outputs else BLUE)
+    if outputs:
+        ax.legend(ax.containers, [" " + label(name) for name in outputs], frameon=False, fontsize=8)
     _name_rows(ax, [model.encoding_.column_name(int(column)) for column in used])
     ax.set_xlabel("coefficient")
     ax.set_title(type(model).__name__, loc="left")

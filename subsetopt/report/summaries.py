@@ -16,11 +16,28 @@ WEIGHTINGS = {
 }
 
 
-def named_coefficients(model: Any) -> dict[str, float]:
-    """The coefficients of the selected features' columns."""
+def named_coefficients(model: Any) -> dict[str, Any]:
+    """The coefficients of the selected features' columns. With several classes or targets, a list for each."""
     encoding = model.encoding_
     columns = np.flatnonzero(model.support_[encoding.feature_of]).tolist()
-    return {encoding.column_name(column): float(model.coef_[column]) for column in columns}
+    return {encoding.column_name(column): model.coef_[..., column].tolist() for column in columns}
+
+
+def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
+    """The headings and the rows: each term, its coefficients, and their exponentials where those have a name."""
+    predictor = model.predictor()
+    terms, outputs, ratio = list(named_coefficients(model).items()), predictor.outputs, predictor.loss.ratio
+    header = ["term", *(map(str, outputs) if outputs else ["coefficient"])]
+    rows = [[name, *np.atleast_1d(values).tolist()] for name, values in terms]
+    if ratio:
+        header += [f"{ratio}, {other} to {outputs[0]}" for other in outputs[1:]] if outputs else [ratio]
+        for row in rows:
+            logarithms = np.subtract(row[2:], row[1]) if outputs else np.array(row[1:])
+            row += np.exp(np.minimum(logarithms, 700)).tolist()
+    if model.fit_intercept and predictor.loss.has_intercept:
+        first = ["(intercept)", *np.atleast_1d(model.intercept_).tolist()]
+        rows.insert(0, first + [np.nan] * (len(header) - len(first)))
+    return header, rows
 
 
 def gap_text(status: str, gap: float) -> str:
@@ -31,22 +48,25 @@ def gap_text(status: str, gap: float) -> str:
 
 
 def model_summary(model: Any, notes: list[str]) -> Summary:
-    coefficients = list(named_coefficients(model).items())
-    rows = ([("(intercept)", model.intercept_)] if model.fit_intercept else []) + coefficients[:MOST_ROWS]
+    header, rows = coefficient_table(model)
     title = f"{type(model).__name__}: {int(model.support_.sum())} of {model.n_features_in_} features"
     title += f" at alpha {model.alpha_:.6g}" if hasattr(model, "alpha_") else ""
-    lines = [f"... and {len(coefficients) - MOST_ROWS} more in coef_"] if len(coefficients) > MOST_ROWS else []
-    if hasattr(model, "classes_"):
+    lines = [f"... and {len(rows) - MOST_ROWS} more in coef_"] if len(rows) > MOST_ROWS else []
+    if len(getattr(model, "classes_", ())) == 2:
         lines.append(f"positive scores stand for {model.classes_.tolist()[1]!r}")
     if hasattr(model, "rss_"):
         lines.append(f"RSS {model.rss_:.8g}, R2 {model.r2_:.4f}")
     else:
-        lines.append(f"mean {model.loss} loss {model.loss_:.8g}")
+        likelihood = f", log likelihood {model.log_likelihood_:.8g}" if hasattr(model, "log_likelihood_") else ""
+        lines.append(f"mean {model.predictor().loss.name} loss {model.loss_:.8g}{likelihood}")
+    if hasattr(model, "dispersion_"):
+        origin = "estimated from the model of all features" if model.dispersion is None else "as given"
+        lines.append(f"dispersion {model.dispersion_:.6g} (R's theta {1 / model.dispersion_:.6g}), {origin}")
     if meaning := WEIGHTINGS.get(getattr(model, "weighting_", "none")):
         lines.append(f"n = {model.n_observations_:.10g}, {meaning}")
     if hasattr(model, "certificate_"):
         lines += str(model.certificate_).splitlines()
-    summary = table(title, ["term", "coefficient"], rows, lines + notes)
+    summary = table(title, header, rows[:MOST_ROWS], lines + notes)
     if not (others := getattr(model, "runners_up_", [])):
         return summary
     best = model.certificate_.objective

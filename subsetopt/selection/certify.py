@@ -20,7 +20,7 @@ from subsetopt.numerics.arrays import Support, Table, as_support
 
 INHERITED = (
     *("include", "exclude", "groups", "fit_intercept", "standardize", "weight_kind"),
-    *("loss", "quantile", "class_weight"),
+    *("loss", "quantile", "dispersion", "class_weight"),
 )
 
 
@@ -49,12 +49,12 @@ def _support(sample: Sample, model: Any) -> Support:
         return design.locate(model, "The list of features")
     if not hasattr(model, "get_support") and not hasattr(model, "coef_"):
         raise InputError(f"{type(model).__name__} has neither get_support() nor coef_. Pass its features instead.")
-    chosen = model.get_support() if hasattr(model, "get_support") else np.ravel(model.coef_) != 0
+    chosen: Any = model.get_support() if hasattr(model, "get_support") else np.atleast_2d(model.coef_).any(axis=0)
     if design.encoding.given_names and hasattr(model, "feature_names_in_"):
         return design.locate(model.feature_names_in_[chosen].tolist(), "The model")
-    if len(chosen) != sample.problem.X.count:
-        raise InputError(f"The model has {len(chosen)} coefficients, but X has {sample.problem.X.count} columns.")
-    return as_support(sample.problem.owner[chosen])
+    if len(chosen) != len(design.units):
+        raise InputError(f"The model has {len(chosen)} coefficients, but X has {len(design.units)} columns.")
+    return as_support(design.group_of[design.encoding.feature_of[chosen]])
 
 
 def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = False) -> Certificate:
@@ -81,13 +81,21 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
 
 
 def certify(
-    X: Table, y: Any, model_or_features: Any, ridge: float = 0.0, sample_weight: Any = None, **options: Any
+    X: Table,
+    y: Any,
+    model_or_features: Any,
+    ridge: float = 0.0,
+    sample_weight: Any = None,
+    *,
+    offset: Any = None,
+    strata: Any = None,
+    **options: Any,
 ) -> Certificate:
     """Set a subset, refitted, against the best subset of the same size.
 
     Parameters
     ----------
-    X, y, sample_weight : as for `fit`
+    X, y, sample_weight, offset, strata : as for `fit`
     model_or_features : a linear model or selector of any package, or names, indices or a mask
         A model of this package passes on its loss, `include`, `exclude`, `groups`, constraints and scaling.
     ridge : float
@@ -110,9 +118,10 @@ def certify(
     """
     model = model_or_features
     if hasattr(model, "fit") and not any(name.endswith("_") for name in vars(model)):
-        model = clone(model).fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+        per_row = {"sample_weight": sample_weight, "offset": offset, "strata": strata}
+        model = clone(model).fit(X, y, **{name: values for name, values in per_row.items() if values is not None})
     model = getattr(model, "best_", model)
     rival = rival_of(model, options | {"ridge": ridge})
-    proof = certify_with(rival, rival.prepare(rival.rows_of(X, y, sample_weight)), model)
+    proof = certify_with(rival, rival.prepare(rival.rows_of(X, y, sample_weight, offset, strata)), model)
     warn_if_stopped({f"k={len(proof.features)}": proof})
     return proof

@@ -48,9 +48,9 @@ def _fit(method: Any, rows: Rows, clock: Clock) -> Trial:
 
 
 def _on_fold(method: Any, rows: Rows, split: Split, scorer: Scorer, clock: Clock) -> Trial:
-    trial, test = _fit(method, rows.take(split[0]), clock), rows.take(split[1])
+    trial = _fit(method, rows.take(split[0]), clock)
     predictor = trial.model.predictor()
-    score = scorer(test, predictor.linear(test.table)[:, None], predictor.classes)[0]
+    score = scorer.on_fold(lambda *table: predictor.linear(*table)[:, None], predictor.classes, rows, split)[0]
     return trial._replace(model=None, score=float(score))
 
 
@@ -79,6 +79,12 @@ def _certified(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
 def _inner(method: Any) -> Any:
     """The method itself, if it is wrapped in `Tuned`."""
     return method.estimator if hasattr(method, "fit_rows") else method
+
+
+def _scale(method: Any) -> tuple[bool, ...]:
+    """What methods must share for one score to suit the linear predictors of all."""
+    loss = method.loss_function()
+    return loss.classifies, loss.survival, loss.in_units_of_y, bool(method.fit_intercept)
 
 
 def _named(methods: Any, inner_cv: Any, scoring: str | None, seed: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -113,6 +119,8 @@ def compare(
     inner_cv: Any = 5,
     scoring: str | None = None,
     sample_weight: Any = None,
+    offset: Any = None,
+    strata: Any = None,
     row_groups: Any = None,
     time_limit: float | None = 120.0,
     n_jobs: int | None = None,
@@ -123,7 +131,7 @@ def compare(
 
     Parameters
     ----------
-    X, y, sample_weight : as for `fit`
+    X, y, sample_weight, offset, strata : as for `fit`
     methods : list or dict of estimators, or None
         One whose k or alpha is None is tuned by `inner_cv`; one that has it set is fitted as it is.
         By default: best subset without and with a ridge, forward stepwise, lasso, relaxed lasso,
@@ -152,10 +160,13 @@ def compare(
     named = _named(methods, inner_cv, scoring, random_state, options)
     inner = {name: _inner(method) for name, method in named.items()}
     first = next(iter(inner.values()))
-    if len({(method.classifies, bool(method.fit_intercept)) for method in inner.values()}) > 1:
-        raise InputError("The methods must be all regressors or all classifiers, and agree on fit_intercept.")
-    limit, scorer, rows = Clock(time_limit).limit, Scorer.of(first, scoring), first.rows_of(X, y, sample_weight)
-    splits = folds(cv, rows, first.classifies, row_groups, random_state)
+    if len({_scale(method) for method in inner.values()}) > 1:
+        raise InputError(
+            "The methods must be all regressors or all classifiers, and agree on the link and on fit_intercept."
+        )
+    limit, rows = Clock(time_limit).limit, first.rows_of(X, y, sample_weight, offset, strata)
+    scorer = Scorer.of(first, scoring, rows)
+    splits = folds(cv, rows, scorer.loss, row_groups, random_state)
     trials: dict[str, list[Trial]] = {}
     for exact in (False, True):  # the methods that ignore the time limit go first
         clock, names = Clock(limit if exact else None), [name for name in named if inner[name].certifies == exact]

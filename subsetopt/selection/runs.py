@@ -74,14 +74,16 @@ def by_criterion(sweeps: list[Sweep], rows: Rows, name: str, penalty: float | No
 
 def by_validation(sweeps: list[Sweep], rows: Rows, held_out: Rows, scorer: Scorer, clock: Clock) -> Candidates:
     paths = run_jobs([partial(sweep.fit, rows) for sweep in sweeps], 1, clock, reserve=0.5)
-    return _without_errors(paths, np.concatenate([scorer.of_path(path, held_out) for path in paths]))
+    return _without_errors(
+        paths, np.concatenate([scorer.on_rows(path.predict, path.classes, held_out) for path in paths])
+    )
 
 
 def _on_fold(sweep: Sweep, rows: Rows, split: Split, scorer: Scorer, clock: Clock) -> tuple[dict[str, float], bool]:
     """The scores by setting. The fit is from the raw rows, so that scaling and selection are redone."""
     path = sweep.fit(rows.take(split[0]), clock)
     settings = [repr(solution.setting) for solution in path.solutions]
-    return dict(zip(settings, scorer.of_path(path, rows.take(split[1])), strict=True)), _is_proved(path)
+    return dict(zip(settings, scorer.on_fold(path.predict, path.classes, rows, split), strict=True)), _is_proved(path)
 
 
 def by_folds(

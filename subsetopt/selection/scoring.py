@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold, check_cv
 
+from subsetopt.core.newton.losses import Evaluation
 from subsetopt.data.rows import Rows, check_target
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.base import LinearModel
-from subsetopt.estimators.path import Path
 from subsetopt.losses.base import Loss
 from subsetopt.losses.logistic import Logistic
 from subsetopt.losses.quantile import Quantile
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.concordance import concordance
 
 Split = tuple[Ints, Ints]  # the rows to fit, and those held out
+Predict = Callable[[Any, Any], Floats]  # from a table and an offset
 
 
 @dataclass(frozen=True)
@@ -29,54 +33,109 @@ class Scorer:
     quantile: float = 0.5
 
     @staticmethod
-    def of(estimator: LinearModel, name: str | None) -> Scorer:
+    def of(estimator: LinearModel, name: str | None, rows: Rows) -> Scorer:
         loss = estimator.loss_function()
+        loss = replace(loss, **rows.estimates) if loss.needs_estimates else loss
         name = check_choice("scoring", name or loss.scores[0], loss.scores)
         return Scorer(name, loss, getattr(estimator, "quantile", 0.5))
 
     @property
     def sign(self) -> float:
         """Times the score, lower is better."""
-        return -1.0 if self.name == "auc" else 1.0
+        return -1.0 if self.name in ("auc", "concordance") else 1.0
+
+    def _deviances(self, rows: Rows, y: Floats, fitted: Floats, loss: Loss) -> Floats:
+        kept, weights = np.flatnonzero(rows.weights), rows.weights / rows.weights.sum()
+        response = loss.response(y[kept], weights[kept], _codes(rows.take(kept).strata) if loss.survival else None)
+        return np.array([2 * Evaluation(loss, response, own.T.ravel()).value for own in fitted[kept].swapaxes(0, 1)])
+
+    def _areas(self, rows: Rows, y: Floats, fitted: Floats) -> Floats:
+        """With more than two classes, the mean over each against the rest."""
+        if (np.ptp(y[rows.weights > 0], axis=0) == 0).any():
+            return np.full(fitted.shape[1], np.nan)
+        scores = softmax(fitted, axis=2) if fitted.ndim > 2 else fitted
+        return np.array([roc_auc_score(y, own, sample_weight=rows.weights) for own in scores.swapaxes(0, 1)])
 
     def _errors(self, y: Floats, fitted: Floats) -> Any:
+        """For each row and model, summed over any targets."""
         if self.name == "error_rate":
-            return (fitted > 0) != (y > 0)
-        if self.name == "deviance":  # a support vector machine's scores are read as log odds
-            return 2 * (Logistic() if self.loss.piecewise_linear else self.loss).values(y, fitted)
+            return fitted.argmax(axis=2) != y.argmax(axis=2) if fitted.ndim > 2 else (fitted > 0) != (y > 0)
         if self.name == "pinball":
-            return Quantile(self.quantile).values(y, fitted)
-        return np.abs(y - self.loss.mean(fitted)) ** (2 if self.name == "mse" else 1)
+            errors = Quantile(self.quantile).values(y, fitted)
+        else:
+            errors = np.abs(y - self.loss.mean(fitted)) ** (2 if self.name == "mse" else 1)
+        return errors.sum(axis=2) if fitted.ndim > 2 else errors
 
     def __call__(self, rows: Rows, fitted: Floats, classes: Any) -> Floats:
-        """The score of each column of linear predictors; NaN for the AUC of rows of one class."""
-        if classes is not None and not np.isin(rows.y, classes).all():
-            raise InputError(f"The held-out rows have a class other than {classes.tolist()}.")
-        y = check_target(rows.y, len(rows)) if classes is None else np.where(rows.y == classes[1], 1.0, -1.0)
-        if self.name != "auc":
-            return np.asarray(rows.weights @ self._errors(y[:, None], fitted) / rows.weights.sum())
-        if len(np.unique(y[rows.weights > 0])) < 2:
-            return np.full(fitted.shape[1], np.nan)
-        return np.array([roc_auc_score(y, column, sample_weight=rows.weights) for column in fitted.T])
+        """The score of each model's linear predictors, laid out as `Path.predict` does. NaN where it is undefined."""
+        loss = self.loss
+        if classes is None:
+            y = check_target(rows.y, len(rows))
+        elif not np.isin(rows.y, classes).all():
+            raise InputError(f"The held-out rows have a class other than {classes.tolist()}, which the fit had.")
+        else:  # a support vector machine's scores are read as log odds
+            loss = (Logistic() if loss.piecewise_linear else loss).for_classes(classes)
+            y = loss.encode(np.searchsorted(classes, rows.y), len(classes))
+        if self.name == "deviance":
+            return self._deviances(rows, y, fitted, loss)
+        if self.name == "auc":
+            return self._areas(rows, y, fitted)
+        if self.name == "concordance":
+            return np.array([concordance(y, own, rows.weights, _codes(rows.strata)) for own in fitted.T])
+        return np.asarray(rows.weights @ self._errors(y[:, None], fitted) / rows.weights.sum())
 
-    def of_path(self, path: Path, rows: Rows) -> Floats:
-        return self(rows, path.predict(rows.table), path.classes)
+    def on_rows(self, predict: Predict, classes: Any, rows: Rows) -> Floats:
+        return self(rows, predict(rows.table, rows.offset), classes)
+
+    def on_fold(self, predict: Predict, classes: Any, rows: Rows, split: Split) -> Floats:
+        """A few held-out rows make poor risk sets, so Cox's deviance is what they add to that of the fitted rows
+        (Verweij and van Houwelingen, 1993).
+        """
+        test = rows.take(split[1])
+        if not (self.loss.survival and self.name == "deviance"):
+            return self.on_rows(predict, classes, test)
+        both, train = (
+            own.weights.sum() * self.on_rows(predict, classes, own)
+            for own in map(rows.take, (np.append(*split), split[0]))
+        )
+        return (both - train) / test.weights.sum()
 
 
-def folds(cv: Any, rows: Rows, classifies: bool, groups: Any, seed: Any) -> list[Split]:
-    """A number means that many shuffled folds, stratified for classes. Rows of zero weight are in none."""
+def _codes(strata: Any) -> Ints | None:
+    return None if strata is None else np.unique(strata, return_inverse=True)[1]
+
+
+def _kinds(rows: Rows, loss: Loss, counted: Ints) -> tuple[Any, int]:
+    """What folds are to be stratified by, and how many there can be."""
+    if loss.survival:
+        events = rows.y[counted, 1]
+        if events.sum() < 2:
+            raise InputError("Cross-validation needs two events, but there is only one. Choose by a criterion.")
+        return events, int(events.sum())
+    if not loss.classifies:
+        return None, len(counted)
+    classes, counts = np.unique(rows.y[counted], return_counts=True)
+    if counts.min() < 2:
+        raise InputError(
+            f"Cross-validation needs two rows of each class, but the class {classes.tolist()[counts.argmin()]!r} has "
+            "1 sample in a set to be split. Merge it with another, or choose by a criterion."
+        )
+    return rows.y[counted], int(counts.min())
+
+
+def folds(cv: Any, rows: Rows, loss: Loss, groups: Any, seed: Any) -> list[Split]:
+    """A number means that many shuffled folds, stratified by class or by event. Rows of zero weight are in none."""
     counted = np.flatnonzero(rows.weights)
     if hasattr(cv, "__len__") and len(cv) == len(rows.y) and np.isscalar(next(iter(cv))):  # a fold's label for each row
         cv = PredefinedSplit(np.unique(cv, return_inverse=True)[1])
     if isinstance(cv, Integral) and groups is None:
-        most = int(np.unique(rows.y[counted], return_counts=True)[1].min()) if classifies else len(counted)
+        kinds, most = _kinds(rows, loss, counted)
         if most < 2:
-            needed = "two rows of each class" if classifies else "two rows"
-            raise InputError(f"Cross-validation needs {needed}, but a set to be split has 1 sample.")
-        splitter = (StratifiedKFold if classifies else KFold)(
-            min(check_count("cv", cv, 2), most), shuffle=True, random_state=seed
-        )
-        return [(counted[train], counted[test]) for train, test in splitter.split(counted, rows.y[counted])]
+            raise InputError("Cross-validation needs two rows, but a set to be split has 1 sample.")
+        count = min(check_count("cv", cv, 2), most)
+        stratified = kinds is not None and np.unique(kinds, return_counts=True)[1].min() >= count
+        splitter = (StratifiedKFold if stratified else KFold)(count, shuffle=True, random_state=seed)
+        return [(counted[train], counted[test]) for train, test in splitter.split(counted, kinds)]
     splitter = GroupKFold(min(int(cv), len(np.unique(groups)))) if isinstance(cv, Integral) else check_cv(cv)
     splits = splitter.split(np.empty((len(rows.y), 1)), rows.y, **({} if groups is None else {"groups": groups}))
     kept = [(np.asarray(train), np.asarray(test)) for train, test in splits if rows.weights[test].any()]
@@ -89,7 +148,9 @@ def average(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The mean over folds, which are rows, weighted by their size, and its standard error."""
     usable = ~np.isnan(scores).all(axis=1)
     if not usable.any():
-        raise InputError("The score is undefined on every fold: the AUC needs both classes in a fold.")
+        raise InputError(
+            "The score is undefined on every fold: the AUC needs every class in a fold, and concordance an event."
+        )
     scores, weights = scores[usable], weights[usable] / weights[usable].sum()
     mean = weights @ scores
     return mean, np.sqrt(weights @ (scores - mean) ** 2 / (len(scores) - 1)) if len(scores) > 1 else mean * np.nan

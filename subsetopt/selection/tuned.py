@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
 from subsetopt.data.encoding import Encoded
-from subsetopt.data.rows import Rows
+from subsetopt.data.rows import Rows, check_target
 from subsetopt.errors import GapWarning, InputError, check_choice
 from subsetopt.estimators.base import is_method
 from subsetopt.exact.criteria import CRITERIA, sign_of
@@ -45,16 +46,17 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         "adjusted_r2" or "press". For best subset with no ridge, a criterion other than PRESS is
         minimised over all subsets, with a proof.
     cv : int, scikit-learn splitter, or a fold label for each row
-        A number means shuffled folds, stratified for a classifier.
+        A number means shuffled folds, stratified by class or by event.
     one_se : bool
         Take the simplest model within one standard error of the best.
     grid : dict or None
         Values of any parameters, such as {"ridge": [0, 0.1]}; those of k or alpha replace the default
         path. A `RelaxedLasso` whose `relax` is the default has that tuned too.
-    validation : (X, y) or (X, y, sample_weight)
+    validation : (X, y), which sample_weight, offset and strata may follow
         For by="validation".
     scoring : str or None
-        "mse", "mae" or "pinball"; for classifiers "deviance", "auc" or "error_rate". By default it follows the loss.
+        "mse", "mae" or "pinball"; for classifiers "deviance", "auc" or "error_rate"; for counts and gamma
+        also "deviance"; for Cox "deviance" or "concordance". By default it follows the loss.
     penalty : float
         For by="gic": the price of one parameter.
     time_limit : float, None or "auto"
@@ -124,10 +126,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         if self.by in CRITERIA:
             return runs.by_criterion(sweeps, rows, self.by, self.penalty, clock)
         if self.validation is None:
-            splits = folds(self.cv, rows, self.estimator.classifies, groups, self.random_state)
+            splits = folds(self.cv, rows, scorer.loss, groups, self.random_state)
             return runs.by_folds(sweeps, rows, splits, scorer, self.n_jobs, clock)
         X, *rest = self.validation
         held_out = Rows.of(Encoded(rows.table.encoding, rows.table.encoding.matrix(X)), *rest)
+        if (held_out.offset is None, held_out.strata is None) != (rows.offset is None, rows.strata is None):
+            raise InputError("validation needs an offset and strata just where the fit has them.")
+        if scorer.loss.survival:
+            held_out = replace(held_out, y=scorer.loss.target(check_target(held_out.y, len(held_out))))
         return runs.by_validation(sweeps, rows, held_out, scorer, clock)
 
     def _choose(self, solutions: list[Solution], losses: Floats, errors: Floats) -> int:
@@ -140,12 +146,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         ]
         return int(min(np.flatnonzero(losses <= limit), key=lambda position: complexity[position]))
 
-    def fit(self, X: Table, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """`groups` labels the rows, for a splitter that keeps such groups together."""
+    def fit(
+        self, X: Table, y: Any, sample_weight: Any = None, groups: Any = None, *, offset: Any = None, strata: Any = None
+    ) -> Self:
+        """`groups` labels the rows, for a splitter that keeps such groups together. The rest go to the estimator."""
         self._check()
         limit: Any = getattr(self.estimator, "time_limit", None) if self.time_limit == "auto" else self.time_limit
         clock = Clock(limit)
-        self.fit_rows(self.estimator.rows_of(X, y, sample_weight), clock, groups)
+        self.fit_rows(self.estimator.rows_of(X, y, sample_weight, offset, strata), clock, groups)
         if self._stopped_at_the_largest_size():
             message = f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k."
             warnings.warn(message, stacklevel=2)
@@ -156,7 +164,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def fit_rows(self, rows: Rows, clock: Clock, groups: Any = None) -> Self:
         """`fit` to encoded rows, in this clock's time. A gap is left for the caller to report."""
         self._check()
-        scorer, held_out = Scorer.of(self.estimator, self.scoring), self.by not in CRITERIA
+        scorer, held_out = Scorer.of(self.estimator, self.scoring, rows), self.by not in CRITERIA
         with clock.trapping() if self.estimator.certifies else nullcontext():
             self.paths_, self._scores, self._errors, proved = self._candidates(rows, groups, scorer, clock)
             places = [(path, position) for path in self.paths_ for position in range(len(path))]
@@ -207,16 +215,20 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self.best_
 
-    def predict(self, X: Table) -> Any:
-        return self._best().predict(X)
+    def predict(self, X: Table, offset: Any = None) -> Any:
+        return self._best().predict(X, offset)
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Table) -> Any:
-        return self._best().predict_proba(X)
+    def predict_proba(self, X: Table, offset: Any = None) -> Any:
+        return self._best().predict_proba(X, offset)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
-    def decision_function(self, X: Table) -> Any:
-        return self._best().decision_function(X)
+    def decision_function(self, X: Table, offset: Any = None) -> Any:
+        return self._best().decision_function(X, offset)
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_survival"))
+    def predict_survival(self, X: Table, times: Any = None, *, offset: Any = None, strata: Any = None) -> Any:
+        return self._best().predict_survival(X, times, offset=offset, strata=strata)
 
     def transform(self, X: Table) -> Table:
         return self._best().transform(X)
