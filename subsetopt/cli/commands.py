@@ -20,6 +20,7 @@ from subsetopt.cli.options import (
     TableOptions,
     TuneOptions,
 )
+from subsetopt.cli.values import numbers
 
 METHOD, OBJECTIVE, OUTPUT = MethodOptions(), Objective(), OutputOptions()
 FILE, TUNING, COMPARISON = FileOptions(), TuneOptions(), CompareOptions()
@@ -120,6 +121,7 @@ def predict(
     /,
     *,
     keep: Names | None = None,
+    times: Names | None = None,
     output: Path | None = None,
     json: bool = False,
     options: FileOptions = FILE,
@@ -132,6 +134,8 @@ def predict(
         A file written by --save.
     keep
         Columns to copy into the output, such as an identifier.
+    times
+        For a Cox model, add the chance of no event up to each of these times; list them with commas.
     output
         Write a .csv or .xlsx file in place of standard output.
     json
@@ -139,7 +143,7 @@ def predict(
     """
     from subsetopt.cli import predicting
 
-    predicting.predict(model, file, keep or [], output, json, options)
+    predicting.predict(model, file, keep or [], numbers(times or [], "--times"), output, json, options)
 
 
 def study(name: str, /, *, chosen: StudyOptions, options: FileOptions = FILE) -> None:

@@ -23,8 +23,10 @@ from subsetopt.data.reader.lookalikes import lookalike_notices
 from subsetopt.data.reader.names import key, match, match_all, split_lists
 from subsetopt.data.reader.table import Table
 from subsetopt.data.terms import QuadraticTerms
-from subsetopt.errors import InputError
+from subsetopt.errors import InputError, listing
+from subsetopt.losses.base import Loss
 from subsetopt.losses.registry import make_loss
+from subsetopt.saved import Origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +34,13 @@ class Data:
     X: pd.DataFrame | Encoded  # the latter for a sparse file
     y: Any
     weight: Any
+    per_row: dict[str, Any]  # the offset and the strata, where there are any
     target: str
     dropped: int
     options: dict[str, Any]  # include and groups, by their names in X
     expansion: QuadraticTerms | None
     fills: dict[str, Fill]
-    na: tuple[str, ...] | None
+    origin: Origin
 
     @property
     def names(self) -> Any:
@@ -61,15 +64,17 @@ class Data:
 class Roles:
     """The table's columns, by what the options make of them."""
 
-    target: str
+    targets: list[str]
     weights: str | None
+    offset: str | None
+    strata: str | None
     features: list[str]
     factors: list[str]
     unwanted_terms: list[str]
 
     @property
     def fixed(self) -> list[str]:
-        return [self.target] if self.weights is None else [self.target, self.weights]
+        return [*self.targets, *filter(None, (self.weights, self.offset, self.strata))]
 
 
 def _names(X: pd.DataFrame | Encoded) -> Any:
@@ -88,24 +93,36 @@ def data_columns(table: Table | SparseTable, named: list[str]) -> list[str]:
 
 def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
     names = table.names
-    target = match(options.target, names, "--target")
-    weights = None if options.weights is None else match(options.weights, names, "--weights")
+    targets = match_all(options.target, names, "--target")
+    given = {"--weights": options.weights, "--offset": options.offset, "--strata": options.strata}
+    weights, offset, strata = (None if name is None else match(name, names, role) for role, name in given.items())
+    fixed = [*targets, *filter(None, (weights, offset, strata))]
     typed = split_lists(options.exclude, names)
     terms = [name for name in typed if options.degree == 2 and name not in names and re.search(r":|\^2$", name)]
     excluded = [match(name, names, "--exclude") for name in typed if name not in terms]
-    if target in excluded or target == weights:
-        raise InputError(f"{target!r} is the target, so it cannot also be excluded or be the weights.")
+    for name in fixed:
+        if fixed.count(name) > 1 or (name in targets and name in excluded):
+            role = "target" if name in targets else "weights or the offset"
+            raise InputError(f"{name!r} is the {role}, so it cannot also be excluded or have another role.")
     factors = match_all(options.factor, names, "--factor")
-    named = [target, weights or target, *excluded, *factors, *split_lists(options.include, names)]
-    others = {target, weights, *excluded}
+    named = [*fixed, *excluded, *factors, *split_lists(options.include, names)]
+    others = {*fixed, *excluded}
     features = [name for name in data_columns(table, named) if name not in others]
     if not features:
         raise InputError(
-            f"The table has no column besides {target!r}. Its cells must be split by commas, semicolons, tabs, bars "
-            "or spaces."
+            f"The table has no column besides {listing(fixed)}. Its cells must be split by commas, semicolons, tabs, "
+            "bars or spaces."
         )
     factors = [name for name in factors if name not in others]
-    return Roles(target=target, weights=weights, features=features, factors=factors, unwanted_terms=terms)
+    return Roles(
+        targets=targets,
+        weights=weights,
+        offset=offset,
+        strata=strata,
+        features=features,
+        factors=factors,
+        unwanted_terms=terms,
+    )
 
 
 def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
@@ -119,10 +136,31 @@ def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
     return numbers.to_numpy(float)
 
 
-def _target(column: pd.Series, classifies: bool) -> Any:
-    if not classifies:
-        return _numbers(column, "target", "To predict two classes, use --loss logistic.")
+def _events(column: pd.Series) -> Any:
+    truths = column.astype(str).str.lower().map({"true": 1.0, "false": 0.0})
+    advice = "Recode it as 1 for an event and 0 for a censored row."
+    return _numbers(column if truths.hasnans else truths, "event", advice)
+
+
+def _target(columns: pd.DataFrame, loss: Loss) -> Any:
+    if loss.survival and columns.shape[1] == 2:
+        return np.column_stack([_numbers(columns.iloc[:, 0], "time"), _events(columns.iloc[:, 1])])
+    if columns.shape[1] > 1:
+        return columns if loss.classifies else columns.apply(_numbers, role="target")
+    column = columns.iloc[:, 0]
+    if not loss.classifies:
+        return _numbers(column, "target", "To predict classes, use --loss logistic.")
     return column.to_numpy(int) if column.dtype.kind == "f" and (column % 1 == 0).all() else column.to_numpy()
+
+
+def _per_row(rows: pd.DataFrame, roles: Roles) -> dict[str, Any]:
+    offset = {"offset": _numbers(rows[roles.offset], "offset")} if roles.offset else {}
+    return offset | ({"strata": rows[roles.strata].to_numpy()} if roles.strata else {})
+
+
+def _wanted(options: TableOptions) -> list[str]:
+    """What the header must hold. A name with a comma may be one column or several, so either will do."""
+    return list(dict.fromkeys(name for item in options.target for name in (item, *item.split(","))))
 
 
 def _weights(column: pd.Series) -> Any:
@@ -199,8 +237,8 @@ def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.
 
 
 def load_data(path: str, options: TableOptions, loss: str) -> Data:
-    classifies = make_loss(loss).classifies
-    table = open_file(path, options, [options.target], verbatim=bool(options.factor))
+    chosen_loss = make_loss(loss)
+    table = open_file(path, options, _wanted(options), verbatim=bool(options.factor))
     roles = _roles(table, options)
     frame, sparse_features = _cells(table, roles, options)
     for message in lookalike_notices(frame, options.tokens):
@@ -216,26 +254,28 @@ def load_data(path: str, options: TableOptions, loss: str) -> Data:
     }
     return Data(
         X=X,
-        y=_target(rows[roles.target], classifies),
+        y=_target(rows[roles.targets], chosen_loss),
         weight=weight,
-        target=roles.target,
+        per_row=_per_row(rows, roles),
+        target=", ".join(roles.targets),
         dropped=len(frame) - len(rows),
         options={name: value for name, value in chosen.items() if value},
         expansion=expansion,
         fills=fills,
-        na=options.tokens,
+        origin=Origin(options.tokens, roles.offset, roles.strata),
     )
 
 
-def load_validation(path: str, options: TableOptions, loss: str, first: Data) -> tuple[Any, Any, Any]:
-    """X, y and the weights of a second table, whose columns are read and expanded as the first one's were."""
-    terms, classifies = first.expansion.terms_ if first.expansion else {}, make_loss(loss).classifies
+def load_validation(path: str, options: TableOptions, loss: str, first: Data) -> tuple[Any, ...]:
+    """What `Tuned` takes of a second table, whose columns are read and expanded as the first one's were."""
+    terms = first.expansion.terms_ if first.expansion else {}
     features = [name for name in first.names if name not in terms]
     factors = [] if isinstance(first.X, Encoded) else list(first.X.select_dtypes(exclude=["number", "bool"]))
-    table = open_file(path, options, [options.target, *features], verbatim=bool(factors))
+    table = open_file(path, options, [*_wanted(options), *features], verbatim=bool(factors))
     own = {name: match(name, table.names, "The first table") for name in features}
     roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
     frame, sparse_features = _cells(table, roles, options)
     rows, weight = _rows(frame, roles, options.missing)
     X = sparse_features or rows[roles.features].set_axis(features, axis=1)
-    return first.expansion.transform(X) if first.expansion else X, _target(rows[roles.target], classifies), weight
+    X, per_row = first.expansion.transform(X) if first.expansion else X, _per_row(rows, roles)
+    return X, _target(rows[roles.targets], make_loss(loss)), weight, per_row.get("offset"), per_row.get("strata")

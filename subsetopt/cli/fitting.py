@@ -41,9 +41,11 @@ def fit(
     if export:
         if not hasattr(model, "write_formulation"):
             raise InputError("--export writes the MIP of best subset, not of another method.")
+        if data.per_row:
+            raise InputError("--export takes no offset and no strata.")
         model.write_formulation(export, *arguments)
         notice(f"Wrote {export}.")
-    model.fit(*arguments)
+    model.fit(*arguments, **data.per_row)
     shown = spelled_out(model, data.expansion)
     drawings: list[Drawing] = [("plot_history", model)] if hasattr(model, "certificate_") else []
     drawings.append(("plot_model", shown))
@@ -58,7 +60,7 @@ def path(file: str, table: TableOptions, method: MethodOptions, objective: Objec
     data = load_data(file, table, objective.loss)
     estimator = build(method, data, objective)
     X, y, weight = data.arguments(estimator)
-    fitted = estimator.path(X, y, sample_weight=weight)
+    fitted = estimator.path(X, y, sample_weight=weight, **data.per_row)
     record = {"parameter": fitted.parameter, "models": [model_record(model, data.expansion) for model in fitted]}
     emit(out, data, fitted.summary(), record, fitted.to_frame(), _path_drawings(fitted))
 
@@ -93,7 +95,7 @@ def tune(
         penalty=tuning.penalty,
         n_jobs=objective.jobs,
         random_state=tuning.seed,
-    ).fit(*data.arguments(estimator))
+    ).fit(*data.arguments(estimator), **data.per_row)
     record = model_record(tuned.best_, data.expansion) | {
         "by": tuned.by,
         "chosen": tuned.best_params_,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ def compare(
         sample_weight=data.weight,
         n_jobs=objective.jobs,
         random_state=comparison.seed,
+        **data.per_row,
         **options,
     )
     shown = (
@@ -59,12 +60,13 @@ def compare(
 
 
 def _as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
-    """With the tokens, the degree and the handling of missing values that a saved model's table had."""
+    """With the tokens, offset, strata, degree and the handling of missing values that a saved model's table had."""
     fills, policy = saved.predictor.encoding.fills.values(), table.missing
     if fills and policy is None:
         policy = "level" if all(isinstance(fill, str) for fill in fills) else "impute"
     degree = 2 if saved.expansion else table.degree
-    return replace(table, na=saved.na if table.na is None else table.na, missing=policy, degree=degree)
+    given = {name: value for name, value in asdict(saved.table).items() if getattr(table, name) is None}
+    return replace(table, missing=policy, degree=degree, **given)
 
 
 def _chosen_by(method: MethodOptions, data: Data, objective: Objective) -> list[str]:
@@ -72,7 +74,7 @@ def _chosen_by(method: MethodOptions, data: Data, objective: Objective) -> list[
     own = MethodOptions(method=method.method, k=method.k, alpha=method.alpha, ridge=method.ridge, set=method.set)
     estimator = build(own, data, objective)
     model = Tuned(estimator) if getattr(estimator, estimator.along) is None else estimator
-    return list(model.fit(*data.arguments(estimator)).selected_)
+    return list(model.fit(*data.arguments(estimator), **data.per_row).selected_)
 
 
 def certify(
@@ -90,7 +92,7 @@ def certify(
     saved = read_saved(model) if model else None
     if saved:
         table, features = _as_it_was_read(table, saved), saved.predictor.selected
-        objective = replace(objective, loss=saved.predictor.loss.name, quantile=None)
+        objective = replace(objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None)
     data = load_data(file, table, objective.loss)
     if not saved and not features:
         features = _chosen_by(method, data, objective)
@@ -105,7 +107,7 @@ def certify(
         notice("The model was fitted under constraints, which its file does not hold. Give them again to apply them.")
     names = match_all(features or [], data.names, "The subset")
     X = data.features(options["fit_intercept"], options["exclude"])
-    proof = certifying.certify(X, data.y, names, sample_weight=data.weight, **options)
+    proof = certifying.certify(X, data.y, names, sample_weight=data.weight, **data.per_row, **options)
     rows: list[Any] = [("given", proof.objective, proof.features)]
     if proof.better is not None:
         rows.append(("better", proof.better_objective, proof.better))

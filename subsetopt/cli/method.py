@@ -21,13 +21,16 @@ def shared_parameters(objective: Objective, data: Data) -> dict[str, Any]:
     """Those that every method takes."""
     if objective.quantile is not None and objective.loss != "quantile":
         raise InputError("--quantile goes with --loss quantile.")
+    if objective.dispersion is not None and objective.loss != "negative_binomial":
+        raise InputError("--dispersion goes with --loss negative_binomial.")
     own: dict[str, Any] = {
         "loss": objective.loss,
         "fit_intercept": not objective.no_intercept,
         "standardize": not objective.no_standardize,
         "weight_kind": objective.weight_kind,
     }
-    return data.options | own | ({} if objective.quantile is None else {"quantile": objective.quantile})
+    of_the_loss = {"quantile": objective.quantile, "dispersion": objective.dispersion}
+    return data.options | own | {name: value for name, value in of_the_loss.items() if value is not None}
 
 
 def _read_constraints(path: Path) -> list[Any]:

@@ -40,8 +40,12 @@ class FileOptions:
 @Parameter(name="*", group="Table")
 @dataclass(kw_only=True)
 class TableOptions(FileOptions):
-    target: str
-    """The column to predict."""
+    target: Annotated[list[str], Parameter(allow_leading_hyphen=True)]
+    """The column to predict. For --loss cox, TIME,EVENT. Several columns are fitted by one subset."""
+    offset: str | None = None
+    """A column that is added to the linear predictor, such as the logarithm of an exposure."""
+    strata: str | None = None
+    """For --loss cox, a column whose levels each have their own baseline hazard."""
     include: Names = field(default_factory=list)
     """Features that are always in the model. Repeat it, or list them with commas."""
     exclude: Names = field(default_factory=list)
@@ -63,9 +67,11 @@ class TableOptions(FileOptions):
 @dataclass(kw_only=True)
 class Objective:
     loss: str = "squared"
-    """squared, poisson, absolute, quantile or sqrt; for two classes, logistic or hinge."""
+    """squared, poisson, negative_binomial, gamma, cox, absolute, quantile or sqrt; for classes, logistic or hinge."""
     quantile: float | None = None
     """For --loss quantile; 0.5 by default."""
+    dispersion: float | None = None
+    """For --loss negative_binomial, 1 / theta; by default it is estimated from the model of all features."""
     no_intercept: bool = False
     """Fit no intercept."""
     no_standardize: bool = False
@@ -76,6 +82,9 @@ class Objective:
     """Seconds for the exact solves: 60 by default, 120 for compare. inf is no limit."""
     jobs: Annotated[int | None, Parameter(name=["--jobs", "--n-jobs"])] = None
     """Threads for the search, or processes for folds; -1 is every core."""
+
+    def __post_init__(self) -> None:
+        self.loss = self.loss.replace("-", "_")
 
 
 @Parameter(name="*", group="Method")
@@ -134,7 +143,7 @@ class OutputOptions:
 @dataclass(kw_only=True)
 class FoldOptions:
     scoring: str | None = None
-    """mse, mae, pinball, deviance, auc or error_rate."""
+    """mse, mae, pinball, deviance, auc, error_rate or concordance."""
     seed: int = 0
     """Of the folds."""
 

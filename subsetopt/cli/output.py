@@ -20,7 +20,7 @@ from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import method_name
 from subsetopt.report.page import check_image_name, write_figure, write_page
 from subsetopt.report.sheets import check_sheet_name, write_sheet
-from subsetopt.report.summaries import named_coefficients
+from subsetopt.report.summaries import coefficient_table, named_coefficients
 from subsetopt.report.text import Summary, table
 from subsetopt.saved import plain, save
 
@@ -40,14 +40,16 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
     record |= {"fills": fills_used(model.predictor(), expansion)} if model.encoding_.fills else {}
     record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_, "n": model.n_observations_}
     record |= {"classes": model.classes_} if hasattr(model, "classes_") else {}
+    record |= {"targets": model.predictor().outputs} if model.coef_.ndim > 1 and "classes" not in record else {}
+    record |= {name: vars(model)[f"{name}_"] for name in ("log_likelihood", "dispersion") if f"{name}_" in vars(model)}
     record |= certificate_record(getattr(model, "certificate_", None))
     others = [model_record(other, expansion) for other in getattr(model, "runners_up_", [])]
     return record | ({"runners_up": others} if others else {})
 
 
 def coefficient_frame(model: Any) -> pd.DataFrame:
-    rows = [("(intercept)", model.intercept_), *named_coefficients(model).items()]
-    return pd.DataFrame(rows, columns=["term", "coefficient"])
+    header, rows = coefficient_table(model)
+    return pd.DataFrame(rows, columns=header)
 
 
 def _figure(drawing: Drawing) -> Any:
@@ -109,4 +111,4 @@ def _attempt_all(steps: list[Callable[[], None]]) -> None:
 
 
 def saving(model: Any, data: Data, path: Path | None) -> Callable[[], None] | None:
-    return partial(save, model, path, data.expansion, data.na) if path else None
+    return partial(save, model, path, data.expansion, data.origin) if path else None

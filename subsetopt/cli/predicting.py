@@ -21,9 +21,10 @@ from subsetopt.data.encoding import Encoded
 from subsetopt.data.predictor import Predictor
 from subsetopt.data.reader.names import key, match, match_all, tidy
 from subsetopt.data.reader.numbers import number
+from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Ints
 from subsetopt.report.sheets import check_sheet_name, to_csv, write_sheet
-from subsetopt.saved import plain, read_saved
+from subsetopt.saved import Origin, plain, read_saved
 
 TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -82,17 +83,38 @@ def _usable(
     return pd.DataFrame(columns, rows.index)[usable]
 
 
-def _predictions(expansion: Any, model: Predictor, rows: pd.DataFrame) -> pd.DataFrame:
-    table = Encoded(model.encoding, np.empty((len(rows), len(model.coefficients))))
-    if len(rows) and len(model.coefficients):
+def _survival(model: Predictor, risks: Any, strata: Any, times: list[float]) -> dict[str, Any]:
+    if model.baseline is None:
+        raise InputError("--times is for a model that was fitted with --loss cox.")
+    curves = model.baseline.survival(risks, np.array(times), strata)
+    return {f"survival_{time:g}": curve for time, curve in zip(times, curves.T, strict=True)}
+
+
+def _predictions(
+    expansion: Any, model: Predictor, rows: pd.DataFrame, origin: Origin, times: list[float]
+) -> pd.DataFrame:
+    width = model.coefficients.shape[-1]
+    table, offset = (
+        Encoded(model.encoding, np.empty((len(rows), width))),
+        rows[origin.offset] if origin.offset else None,
+    )
+    if len(rows) and width:
         table = expansion.transform(rows) if expansion else rows
-    result = pd.DataFrame({"prediction": model.predict(table)}, rows.index, dtype=object)
+    predicted = model.predict(table, offset)
+    columns = {"prediction": predicted}
+    if predicted.ndim > 1:
+        columns = {f"prediction_{name}": own for name, own in zip(model.outputs, predicted.T, strict=True)}
     if model.loss.gives_probabilities:
-        result[f"probability_{model.classes[1]}"] = model.probabilities(table)[:, 1]
-    return result
+        chances = list(zip(model.classes, model.probabilities(table, offset).T, strict=True))
+        columns |= {f"probability_{name}": own for name, own in (chances if model.outputs else chances[1:])}
+    if times:
+        columns |= _survival(model, predicted, rows[origin.strata] if origin.strata else None, times)
+    return pd.DataFrame(columns, rows.index, dtype=object)
 
 
-def predict(model: Path, file: str, keep: list[str], output: Path | None, json: bool, options: FileOptions) -> None:
+def predict(
+    model: Path, file: str, keep: list[str], times: list[float], output: Path | None, json: bool, options: FileOptions
+) -> None:
     check_targets([model, file], [output])
     if output:
         check_sheet_name(output)
@@ -104,7 +126,11 @@ def predict(model: Path, file: str, keep: list[str], output: Path | None, json: 
     factors = factors | {small.encoding.name(feature): levels for feature, levels in small.encoding.levels.items()}
     numeric = [name for feature, name in enumerate(whole.encoding.names) if feature not in whole.encoding.levels]
 
-    options = replace(options, na=saved.na) if options.na is None else options
+    origin = saved.table if times else replace(saved.table, strata=None)
+    needed += filter(None, (origin.offset, origin.strata))
+    factors |= {origin.strata: whole.baseline.strata} if origin.strata and whole.baseline else {}
+
+    options = replace(options, na=list(origin.na)) if options.na is None and origin.na is not None else options
     table = open_file(file, options, needed or list(whole.encoding.names), verbatim=bool(keep or factors), lenient=True)
     found = {name: match(name, table.names, "The model") for name in needed}
     numeric_keys = set(map(key, numeric))
@@ -118,7 +144,7 @@ def predict(model: Path, file: str, keep: list[str], output: Path | None, json: 
     check_finite(rows)
     rows = rows.reindex(rows.index.union(table.blanks)) if len(table.blanks) else rows
     usable = _usable(rows, factors, fills_used(whole, expansion), table.blanks, len(table.places))
-    predicted = _predictions(expansion, small, usable)
+    predicted = _predictions(expansion, small, usable, origin, times)
     kept = kept.rename(columns={name: f"{name}_given" for name in predicted.columns})
     result = pd.concat([kept, predicted.reindex(table.places)], axis=1)
     if json:

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from subsetopt.errors import InputError
+from subsetopt.errors import InputError, check_number
 
 PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 
@@ -21,3 +21,10 @@ def assignments(items: list[str], option: str) -> dict[str, str]:
         if "=" not in item:
             raise InputError(f"{option} takes NAME=VALUE; got {item!r}.")
     return {name.strip().replace("-", "_"): value for name, value in (item.split("=", 1) for item in items)}
+
+
+def numbers(items: list[str], option: str) -> list[float]:
+    try:
+        return [check_number(option, float(part)) for item in items for part in item.split(",")]
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers that are not negative; got {', '.join(items)}.") from error
