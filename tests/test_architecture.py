@@ -81,7 +81,7 @@ def test_nothing_asks_the_class_of_a_loss_a_problem_or_an_estimator():
         for node in ast.walk(tree):
             if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("isinstance", "issubclass"):
                 asked += [(module, name) for name in re.findall(r"\w+", ast.unparse(node.args[1])) if name in classes]
-    assert asked == [] and {"Lasso", "Rowwise", "Poisson"} <= classes
+    assert asked == [] and {"Lasso", "Piecewise", "Poisson"} <= classes
 
 
 @pytest.mark.parametrize("thing", PUBLIC, ids=lambda thing: thing.__name__)

@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from oracle import ROOT, optimum
+from oracle import ROOT, dataset, optimum
 
 import subsetopt
 from subsetopt.saved import read_saved
@@ -65,8 +65,21 @@ def test_study_folder_of_version_1(tmp_path, monkeypatch):
 
 def test_model_of_version_2():
     """It was fitted with --degree 2 --missing impute --na -999, with every fifth bmi and every third sex missing."""
-    pipeline, na = subsetopt.load(STORED / "model-2.json"), read_saved(STORED / "model-2.json").na
+    pipeline, na = subsetopt.load(STORED / "model-2.json"), read_saved(STORED / "model-2.json").table.na
     sex = X["sex"].map({1: "one", 2: "two"}).mask(X.index % 3 == 0)
     gappy = X.assign(bmi=X["bmi"].mask(X.index % 5 == 0), sex=sex)
     assert np.sum((y - pipeline.predict(gappy)) ** 2) == pytest.approx(pipeline[-1].rss_)
     assert pipeline[-1].selected_ == ["sex", "bmi", "s5", "bmi^2"] and na == ["-999"]
+
+
+def test_model_of_version_3():
+    """A Cox model of survival's veteran table, in strata of celltype."""
+    model, rows = (
+        subsetopt.load(STORED / "model-3.json"),
+        pd.DataFrame({"karno": [60, 30], "age": 60, "trt": 1, "diagtime": 5, "prior": 0}),
+    )
+    fresh = subsetopt.BestSubset(2, loss="cox")
+    X, time = dataset("veteran", "time", "survival")
+    fresh.fit(X.drop(columns=["status", "celltype"]), np.c_[time, X["status"]], strata=X["celltype"])
+    curves = [own.predict_survival(rows, [50], strata=["large", "adeno"]).to_numpy() for own in (model, fresh)]
+    assert curves[0] == pytest.approx(curves[1]) and read_saved(STORED / "model-3.json").table.strata == "celltype"

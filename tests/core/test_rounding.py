@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.datasets import load_iris
 
 import subsetopt as so
-from subsetopt.core import loss_refit, squares
+from subsetopt.core import piecewise_refit, squares
 from subsetopt.data.design import prepare
 from subsetopt.losses.registry import make_loss
 from subsetopt.search import dive, launcher
@@ -121,17 +121,17 @@ def test_a_dummy_that_splits_off_some_rows_takes_them_out(loss):
 
 
 @pytest.mark.parametrize("share", [0.0, 0.5, 0.99])
-@pytest.mark.parametrize("loss", ["logistic", "hinge", "absolute"])
+@pytest.mark.parametrize("loss", ["hinge", "absolute"])
 def test_the_floor_holds_wherever_a_fit_stops(loss, share, monkeypatch):
-    name = "newton" if loss == "logistic" else "interior_point"
-    solver, random = getattr(loss_refit, name), np.random.default_rng(0)
+    name = "interior_point"
+    solver, random = getattr(piecewise_refit, name), np.random.default_rng(0)
 
     def stopped_short(*arguments, **options):
         point, dual, *rest = solver(*arguments, **options)
         return share * point, dual * random.uniform(share, 1, len(dual)), *rest
 
-    monkeypatch.setattr(loss_refit, name, stopped_short)
-    monkeypatch.setattr(loss_refit, "ROUNDS", 1)
+    monkeypatch.setattr(piecewise_refit, name, stopped_short)
+    monkeypatch.setattr(piecewise_refit, "ROUNDS", 1)
     X, y = easy_table(loss, 2)
     floor, value = refit(loss, X, y)
     assert (share - 0.2) * value < floor < least_loss(loss, X / 100, y) < value or floor == share == 0
@@ -146,3 +146,28 @@ def test_the_hinge_loss_of_separable_classes_is_zero():
     for X, y in tables:
         model = so.BestSubsetClassifier(3, loss="hinge").fit(X, y)
         assert model.certificate_.objective == 0 and (np.where(y, 1, -1) * model.decision_function(X)).min() > 1 - 1e-9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_y_may_lean_on_what_is_left_of_a_near_dependency(seed):
+    random = np.random.default_rng(seed)
+    X, hidden = random.standard_normal((30, 7)), random.standard_normal(30)
+    X[:, 2] = X[:, 0] + X[:, 1] + 1e-11 * hidden
+    y = hidden + 1e-5 * (random.standard_normal(30) + X @ random.standard_normal(7) / 5)
+    values = exact_objectives(X, y, 7)
+    for model in so.BestSubset(7, start="none").path(X, y):
+        assert model.certificate_.lower_bound <= min(v for s, v in values.items() if len(s) <= model.k) * (1 + 1e-9)
+    full, cp = values[tuple(range(7))], so.Tuned(so.BestSubset(), by="cp").fit(X, y)
+    own = tuple(np.flatnonzero(cp.support_))
+    assert cp.best_score_ == pytest.approx(values[own] / full * 22 - 30 + 2 * (len(own) + 1), abs=1e-5)
+
+
+def test_of_exact_fits_the_one_with_fewest_parameters_wins():
+    for seed in range(40):
+        base = np.random.default_rng(seed).integers(0, 10, (16, 5)) * 1.0
+        X, y = (
+            np.c_[base[:, 1], base[:, 2], base[:, 0], base[:, 3], base[:, 1] + base[:, 2], base[:, 4]],
+            base[:, :3].sum(axis=1),
+        )
+        tuned = so.Tuned(so.BestSubset(groups=[[0, 1]], start="none"), by="bic").fit(X, y)
+        assert tuned.proved_ and tuned.selected_ == ["x2", "x4"]

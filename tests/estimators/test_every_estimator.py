@@ -26,7 +26,8 @@ def small(cls):
         model.set_params(n_alphas=5, min_ratio=0.05)
     if "k" in model.get_params():
         model.set_params(k=2)
-    return model.set_params(ridge=0.05) if cls is subsetopt.BestSubsetClassifier else model
+    unbounded = cls.__name__ in ("BestSubsetClassifier", "StepwiseClassifier", "MCPClassifier", "SCADClassifier")
+    return model.set_params(ridge=0.05) if unbounded else model  # on separable classes these have no minimum
 
 
 @pytest.fixture(params=CLASSES.values(), ids=CLASSES)

@@ -13,7 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import subsetopt as so
 from subsetopt.exact.solve import BySize, solve
-from subsetopt.search.smooth_dive import SmoothDive
+from subsetopt.search.smooth import launcher
+from subsetopt.search.smooth.dive import SmoothDive
 
 SMOOTH = ("logistic", "poisson")
 KINDS = ("correlated", "duplicate", "dummies", "scales", "offset", "dependent", "constant", "plain")
@@ -98,6 +99,7 @@ def test_every_loss_and_solver_agrees_with_enumeration(loss, solver, backend, ri
 @pytest.mark.parametrize("ridge", [0.0, 0.1])
 def test_logistic_bounds_hold_at_every_stop(ridge, monkeypatch):
     monkeypatch.setattr(SmoothDive, "budget", 0)
+    monkeypatch.setattr(launcher, "BUDGET", 1.0)
     (X, y, weights), best = case("logistic", 0), enumerated("logistic", 0, ridge, 3)
     model = so.BestSubsetClassifier(3, ridge, start="none")
     sample = model.prepare(model.rows_of(X, y, weights))
@@ -153,7 +155,7 @@ def test_separation_and_wrong_targets_are_explained():
         so.BestSubsetClassifier(1, include=[2]).fit(X, y > 0)
     for labels, message in ((np.ones(60), "only one class"), (np.arange(60) % 3, "3 classes")):
         with pytest.raises(so.InputError, match=message):
-            so.BestSubsetClassifier(1).fit(X, labels)
+            so.BestSubsetClassifier(1, loss="hinge").fit(X, labels)
     with pytest.raises(so.InputError, match="--loss logistic"):
         so.BestSubset(1).fit(X, np.where(split, "yes", "no"))
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from subsetopt import BestSubset, GapWarning, Tuned
 from subsetopt.constraints import AtLeast, Bounds
-from subsetopt.core.rowwise import Rowwise
+from subsetopt.core.piecewise import Piecewise
 from subsetopt.mio import solve
 from subsetopt.numerics.threads import single_blas_thread
 
@@ -64,8 +64,8 @@ def test_ctrl_c_during_the_start_leaves_a_model(options, monkeypatch):
 
 
 def test_tuning_that_is_out_of_time_refits_each_size_at_most_once(monkeypatch):
-    refit, supports = Rowwise.refit, []
-    monkeypatch.setattr(Rowwise, "refit", lambda self, support: supports.append(support) or refit(self, support))
+    refit, supports = Piecewise.refit, []
+    monkeypatch.setattr(Piecewise, "refit", lambda self, support: supports.append(support) or refit(self, support))
     with pytest.warns(GapWarning):
         Tuned(BestSubset(6, loss="absolute", time_limit=0), cv=3).fit(X, y)
     assert 4 <= len(supports) <= 4 * 7

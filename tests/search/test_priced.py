@@ -146,3 +146,16 @@ def test_threads_change_nothing(monkeypatch):
     monkeypatch.setattr(launcher, "BUDGET", 1.0)
     one, three = (tuned("aic", "mixed", 0, n_jobs=jobs, start="auto") for jobs in (1, 3))
     assert (one.selected_, one.criterion_certificate_.nodes) == (three.selected_, three.criterion_certificate_.nodes)
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
+@pytest.mark.parametrize(("columns", "time_limit"), [(100, 2.0), (20, 0.0)])
+def test_an_unproved_answer_is_a_local_optimum(columns, time_limit):
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        X = random.standard_normal((60, columns))
+        y = X[:, :8].sum(axis=1) + random.standard_normal(60)
+        tuned = so.Tuned(so.BestSubset(time_limit=time_limit), by="gic", penalty=8).fit(X, y)
+        own = set(np.flatnonzero(tuned.support_))
+        for other in (sorted(own ^ {feature}) for feature in range(columns)):
+            assert tuned.best_score_ <= 60 * np.log(4 * np.pi * objective(X, y, other)) + 60 + 8 * (len(other) + 2)

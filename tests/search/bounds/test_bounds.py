@@ -22,7 +22,7 @@ def at_root(monkeypatch, problem, k, rankings=((),)):
     """The kernel's arguments before it has done anything."""
     space, goal, arguments = Space(problem), Goal((k,), 1.0), []
     monkeypatch.setattr(launcher, "search_tree", lambda *given: arguments.extend(given))
-    launcher.Launcher(space, space.root(goal)).run(Task(space.root(goal), goal, rankings))
+    launcher.Launcher(space, space.root(goal)).run(Task(space.root(goal), goal, rankings), Clock())
     return arguments
 
 
