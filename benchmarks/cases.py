@@ -47,6 +47,17 @@ def simulate(n, p, s, rho, snr, seed=0):
     return columns.T, signal + random.standard_normal(n) * signal.std() / np.sqrt(snr)
 
 
+def target_for(loss, signal, spread=1.0):
+    """A draw from the loss's model, whose linear predictor is the signal with this standard deviation."""
+    random, linear = np.random.default_rng(1), spread * signal / signal.std()
+    if loss == "cox":
+        times, ends = random.exponential(np.exp(-linear)), random.exponential(3, len(linear))
+        return np.column_stack([np.minimum(times, ends), times < ends])
+    if loss == "logistic":
+        return (2 * linear + random.logistic(size=len(linear)) > 0) * 1.0
+    return random.poisson(np.exp(linear)) * 1.0 if loss == "poisson" else linear + random.normal(0, 0.5, len(linear))
+
+
 def sparse_problem(n=10_000, p=1_000_000, per_column=10):
     random = np.random.default_rng(0)
     parts = random.standard_normal(p * per_column), random.integers(0, n, p * per_column), np.arange(p + 1) * per_column

@@ -62,14 +62,16 @@ def verdict(seconds, models):
 
 
 @cache
+def has_r_package(name):
+    command = ["Rscript", "-e", f"library({name})"]
+    return bool(shutil.which("Rscript")) and not subprocess.run(command, capture_output=True).returncode
+
+
+@cache
 def command_of(peer):
     """How to start a peer, or None if it is not installed. PEER_PYTHONS lists further interpreters to look in."""
     if peer in ("leaps", "glmnet"):
-        found = (
-            shutil.which("Rscript")
-            and not subprocess.run(["Rscript", "-e", f"library({peer})"], capture_output=True).returncode
-        )
-        return ["Rscript", PEERS / f"{peer}.R"] if found else None
+        return ["Rscript", PEERS / f"{peer}.R"] if has_r_package(peer) else None
     probe = f"import importlib.util as u; assert u.find_spec('{peer}')"
     for python in filter(None, [sys.executable, *os.environ.get("PEER_PYTHONS", "").split(os.pathsep)]):
         if not subprocess.run([python, "-c", probe], capture_output=True).returncode:

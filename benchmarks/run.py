@@ -6,21 +6,20 @@ Prints Markdown tables, and exits with 1 if any answer contradicts another's pro
 import argparse
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 os.environ.update(
     dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 )
 
 import numpy as np
-from cases import Case, frame, simulate
-from measure import allocated, command_of, peak_megabytes, run_peer, solve, timed, verdict
+from cases import Case, frame, simulate, target_for
+from lasso import lasso_rows
+from measure import allocated, peak_megabytes, run_peer, solve, timed, verdict
+from tables import TABLES, estimator, table_rows
 
 import subsetopt as so
 
@@ -124,36 +123,13 @@ def scaling(options):
 
 
 def penalised(options):
+    header("loss", "subsetopt", "error", "glmnet", "error")
+    for cells in lasso_rows():
+        row(*cells)
     X, y = simulate(1000, 20_000, 50, 0.2, 6)
-    scaled, centred = (X - X.mean(axis=0)) / X.std(axis=0), y - y.mean()
-
-    def gap(coefficients, alpha):
-        """The lasso's duality gap, as a share of the empty model's objective."""
-        t = coefficients * X.std(axis=0)
-        residual = centred - scaled @ t
-        dual = residual * min(1, alpha * len(y) / np.abs(residual @ scaled).max())
-        return (residual @ residual + 2 * len(y) * alpha * np.abs(t).sum() - (2 * centred - dual) @ dual) / (
-            centred @ centred
-        )
-
-    header("100 levels, n=1,000 p=20,000", "seconds", "duality gap at the last level")
-    for tol in (1e-8, 1e-2):
-        seconds, path = timed(lambda: so.Lasso(tol=tol).path(X, y), 6)
-        row(f"Lasso, tol={tol:g}, down to 1%", f"{seconds:.2f}", f"{gap(path[-1].coef_, path.values[-1]):.0e}")
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in (("X", X.T), ("y", y), ("alphas", path.values)):
-            values.tofile(Path(folder) / name)
-        for threshold in ("1e-7", "1e-11") if command_of("glmnet") else ():
-            seconds = float(
-                subprocess.run([*command_of("glmnet"), folder, threshold], capture_output=True, check=True).stdout
-            )
-            row(
-                f"glmnet, thresh={threshold}",
-                f"{seconds:.2f}",
-                f"{gap(np.fromfile(Path(folder) / 'last'), path.values[-1]):.0e}",
-            )
+    header("100 levels, n=1,000 p=20,000", "seconds")
     for method in (so.MCP(), so.SCAD()):
-        row(f"{type(method).__name__}, down to 5%", f"{timed(lambda: method.path(X, y), 5)[0]:.2f}", "")
+        row(f"{type(method).__name__}, down to 5%", f"{timed(lambda: method.path(X, y), 5)[0]:.2f}")
     print(
         f"\nThe lasso path allocates {allocated(lambda: so.Lasso().path(X, y)) / X.nbytes * 1e6:.2f} times the "
         "size of X."
@@ -212,11 +188,24 @@ def losses(options):
         ["el0ps", "abess"],
         options,
     )
-    header("problem", "subsetopt")
+    header("problem", "subsetopt", "allocated, MB")
+    X, signal = simulate(1000, 10_000, 10, 0.2, np.inf)
+    for loss, spread in (("logistic", 1.0), ("poisson", 0.5), ("poisson", 1.0), ("poisson", 1.5)):
+        y, model = target_for(loss, signal, spread), estimator(loss, k=10, ridge=0.1, time_limit=options.peer_limit)
+        cells = verdict(*timed(lambda: [model.fit(X, y)])), allocated(lambda: model.set_params(time_limit=1).fit(X, y))
+        row(f"n=1,000 p=10,000 k=10, ridge 0.1, {loss}, predictor's deviation {spread}", cells[0], f"{cells[1]:.0f}")
     row(
         "hitters, absolute loss, k=6",
         verdict(*timed(lambda: [so.BestSubset(6, loss="absolute").fit(*frame("hitters"))])),
     )
+
+
+def tables(options):
+    header(
+        "table", "loss", "rows x features", "subsetopt", "step (no proof)", "lmSubsets", "BranchGLM", "abess (no proof)"
+    )
+    for cells in table_rows(options.limit, options.peer_limit, contradictions):
+        row(*cells)
 
 
 def workflow(options):
@@ -226,18 +215,16 @@ def workflow(options):
         "Ames as saved, 73 features of which 40 are factors, k=5",
         verdict(*timed(lambda: [so.BestSubset(5).fit(*ames)])),
     )
-    for name in ("hitters", "innsbruck"):
+    for name in ("hitters", "innsbruck", "wagepan"):
         try:
-            X, y = frame(name)
+            X, y = TABLES[name].load() if name in TABLES else frame(name)
         except FileNotFoundError:
             continue
-        row(
-            f"ten-fold cross-validation of every size, {name}",
-            f"{timed(lambda: so.Tuned(so.BestSubset()).fit(X, y))[0]:.2f} s",
-        )
+        seconds, tuned = timed(lambda: so.Tuned(so.BestSubset()).fit(X, y))
+        row(f"ten-fold cross-validation of every size, {name}", f"{seconds:.2f} s" if tuned.proved_ else "not proved")
 
 
-SUITES = {suite.__name__: suite for suite in (tall, wide, hard, scaling, penalised, solvers, losses, workflow)}
+SUITES = {suite.__name__: suite for suite in (tables, tall, wide, hard, scaling, penalised, solvers, losses, workflow)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

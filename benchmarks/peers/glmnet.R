@@ -1,9 +1,11 @@
-# Rscript glmnet.R FOLDER THRESHOLD: fits the levels in FOLDER, saves the last coefficients, prints the best of two times.
+# Rscript glmnet.R FOLDER FAMILY: the default path. Saves its levels and coefficients, and prints the best of two times.
 arguments <- commandArgs(TRUE)
 read <- function(name) readBin(file.path(arguments[1], name), "double", file.size(file.path(arguments[1], name)) / 8)
 y <- read("y")
-X <- matrix(read("X"), length(y))
-run <- function() glmnet::glmnet(X, y, lambda = read("alphas"), thresh = as.numeric(arguments[2]))
+if (arguments[2] == "cox") y <- survival::Surv(y[c(TRUE, FALSE)], y[c(FALSE, TRUE)])
+X <- matrix(read("X"), NROW(y))
+run <- function() glmnet::glmnet(X, y, family = arguments[2])
 seconds <- min(system.time(fit <- run())[["elapsed"]], system.time(run())[["elapsed"]])
-writeBin(as.numeric(fit$beta[, ncol(fit$beta)]), file.path(arguments[1], "last"))
+writeBin(fit$lambda, file.path(arguments[1], "alphas"))
+writeBin(as.numeric(as.matrix(fit$beta)), file.path(arguments[1], "coefficients"))
 cat(seconds, "\n")
