@@ -371,4 +371,4 @@ def compile_constraints(given: Any, design: Design, problem: Problem) -> Constra
         if not isinstance(item, Constraint):
             raise InputError(f"constraints must come from subsetopt.constraints, such as AtMost; got {item!r}.")
         rows[item.on_coefficients].extend(item.rows(design, problem))
-    return Constraints(stack(rows[0], np.ones(problem.features)), stack(rows[1], design.units))
+    return Constraints(stack(rows[0], np.ones(problem.features)), stack(rows[1], design.units), problem.owner)

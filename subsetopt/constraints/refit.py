@@ -134,7 +134,11 @@ def constrained_refit(problem: Problem, constraints: Constraints | None, support
 
     Where rounding leaves it open whether there are any, the value is infinite and the floor still holds.
     """
-    fit = problem.refined(problem.refit(support))
+    return within_limits(problem, constraints, problem.refined(problem.refit(support)))
+
+
+def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit) -> Refit | None:
+    """`constrained_refit`, from the refit without constraints."""
     if constraints is None or not len(rows := constraints.coefficients):
         return fit
     own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
@@ -158,6 +162,18 @@ def constrained_refit(problem: Problem, constraints: Constraints | None, support
     if vertex is not None and program.allows(vertex):
         return _with_point(best, program, vertex)
     return None if infeasible else best
+
+
+def without_unneeded(problem: Problem, constraints: Constraints, fit: Refit) -> Refit:
+    """Leave out the features that add nothing to the fit, and that no constraint needs."""
+    if fit.value > 0 and fit.independent.all() and fit.coefficients.all():
+        return fit
+    for feature in reversed(fit.support):
+        rest = tuple(other for other in fit.support if other != feature)
+        if feature not in problem.include and constraints.allows(rest):
+            smaller = constrained_refit(problem, constraints, rest)
+            fit = smaller if smaller and smaller.value <= fit.value * (1 + 1e-12) else fit
+    return fit
 
 
 def _with_point(best: Refit, program: _Program, point: Floats) -> Refit:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from subsetopt.numerics.arrays import Bools, Floats, Support
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
+
+SELECTION_TOLERANCE = 1e-12  # of the selected terms, so that costs of 0.1 and 0.2 fit a budget of 0.3
 
 
 @dataclass(frozen=True)
@@ -53,15 +56,50 @@ class Rows:
         return np.exp(lsqr(system, logs)[0][:width])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constraints:
     selection: Rows  # over the features' 0-1 variables
     coefficients: Rows  # over the standardised coefficients
+    owner: Ints  # the feature of each coefficient
 
     def allows(self, support: Support) -> bool:
         point = np.zeros(self.selection.matrix.shape[1])
         point[list(support)] = 1.0
-        return self.selection.hold(point, 1e-12)
+        return self.selection.hold(point, SELECTION_TOLERANCE)
+
+    @cached_property
+    def one_sided(self) -> tuple[Any, Floats]:
+        """matrix @ selection <= limits holds for every model, and the tolerance is part of the weights.
+
+        Beside the rows on the selection: a row that zero coefficients do not meet needs one of its features.
+        """
+        rows, above, below = self.selection, np.isfinite(self.selection.high), np.isfinite(self.selection.low)
+        wanted = self._named[np.flatnonzero(self.coefficients.exclude_zero)]
+        matrix = sparse.vstack([rows.matrix[above], -rows.matrix[below], -wanted], format="csr")
+        limits = np.concatenate([rows.high[above], -rows.low[below], -np.ones(wanted.shape[0])])
+        return sparse.csr_array(matrix - SELECTION_TOLERANCE * abs(matrix)), limits
+
+    @cached_property
+    def may_need_idle(self) -> Bools:
+        """The features that the best model may hold although the others span their columns.
+
+        This is the one switch of the search's dominance rules. Any other feature can leave such a model at no cost.
+        """
+        matrix = self.one_sided[0]
+        needed = np.full(matrix.shape[1], len(self.coefficients) > 0)
+        needed[matrix.indices[matrix.data < 0]] = True
+        return needed
+
+    @cached_property
+    def _named(self) -> Any:
+        """For each row on coefficients, 1 for each feature that it names."""
+        entries, shape = sparse.coo_array(self.coefficients.matrix), (len(self.coefficients), self.features)
+        return sparse.csr_array((np.ones(entries.nnz), (entries.row, self.owner[entries.col])), shape=shape).sign()
+
+    @property
+    def features(self) -> int:
+        return int(self.selection.matrix.shape[1])
 
     def joined(self, other: Constraints) -> Constraints:
-        return Constraints(self.selection.joined(other.selection), self.coefficients.joined(other.coefficients))
+        selection, coefficients = self.selection.joined(other.selection), self.coefficients.joined(other.coefficients)
+        return Constraints(selection, coefficients, self.owner)

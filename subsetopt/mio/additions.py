@@ -166,7 +166,9 @@ class Additions:
         if not selection and not coefficients:
             return given
         new = Constraints(
-            side.stack(selection, np.ones(problem.features)), side.stack(coefficients, np.ones(problem.X.count))
+            side.stack(selection, np.ones(problem.features)),
+            side.stack(coefficients, np.ones(problem.X.count)),
+            problem.owner,
         )
         return given.joined(new) if given else new
 

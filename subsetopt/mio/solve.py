@@ -116,7 +116,7 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
             break
         rows: list[Row] = [(dict.fromkeys(range(problem.features), 1.0), size, size)]
         rows += [(dict.fromkeys(support, 1.0), -np.inf, size - 1) for support in found]
-        others = Constraints(stack(rows, ones), stack([], np.ones(problem.X.count)))
+        others = Constraints(stack(rows, ones), stack([], np.ones(problem.X.count)), problem.owner)
         others = settings.constraints.joined(others) if settings.constraints else others
         session, free = (
             Session(problem, size, replace(settings, constraints=others), clock),

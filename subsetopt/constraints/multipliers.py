@@ -1,0 +1,183 @@
+"""A quick floor under one subset's least squares, given the constraints on its coefficients.
+
+With any multipliers m, no feasible fit is below y'y - 2 m'b - (c - A'm)' G^-1 (c - A'm), where a row's b is its upper
+limit if its multiplier is positive and else its lower one. Hildreth's coordinate ascent finds good multipliers, and
+nothing rests on its having converged.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from subsetopt.constraints.rows import Rows
+from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import EPS, Floats, Ints
+from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.qr import ARITHMETIC
+
+SWEEPS = 60
+SETTLED = 1e-14  # a sweep that gains less is the last
+LOW, HIGH = 0, 1  # the rows of `Limits.ends`
+ROW, LENGTH, MULTIPLIER = 0, 1, 2  # the rows of `Limits.notes`
+TARGET, POINT, SPREAD = 0, 1, 2  # the rows of `Limits.vectors`
+
+
+class Limits(NamedTuple):
+    """Columns go by their places: first those that may be chosen, then those of every subset, then y."""
+
+    gram: Floats
+    noise: Floats  # for each column, the share of its length that rounding may have changed
+    first_entry: Ints  # of each column in the next two
+    rows: Ints
+    weights: Floats
+    ends: Floats
+    fixed: Ints  # the places of the columns that every subset holds
+    slots: Ints  # scratch from here on: where each row is among those that the subset touches, or -1
+    columns: Ints
+    factor: Floats
+    normals: Floats  # of the touched rows: as given, and in the coordinates where the value is a squared length
+    notes: Floats
+    vectors: Floats
+
+
+def limits_of(problem: Problem, rows: Rows, free: Ints, fixed: Ints, room: int) -> Limits:
+    """For subsets of up to `room` columns, with the fixed ones. Rows past a multiple of that are passed over."""
+    columns = np.append(free, fixed) if len(rows) else free[:0]
+    block, ridges, resolution = problem.with_target(columns)
+    gram, matrix, most = block @ block.T + np.diag(ridges), sparse.csc_array(rows.matrix[:, columns]), 4 * room + 50
+    noise = ARITHMETIC * resolution / np.sqrt(np.maximum(gram.diagonal(), 1e-200))
+    return Limits(
+        gram=gram,
+        noise=noise + EPS * (room + np.sqrt(problem.X.rows)),
+        first_entry=matrix.indptr.astype(np.int64),
+        rows=matrix.indices.astype(np.int64),
+        weights=matrix.data.astype(float),
+        ends=np.array([rows.low, rows.high], dtype=float),
+        fixed=np.arange(len(free), len(free) + len(fixed)),
+        slots=np.full(len(rows), -1),
+        columns=np.empty(room, dtype=np.int64),
+        factor=np.empty((room, room)),
+        normals=np.empty((2, min(len(rows), most), room)),
+        notes=np.empty((3, most)),
+        vectors=np.empty((3, room)),
+    )
+
+
+@inlined
+def _dot(one: Floats, other: Floats, count: int) -> float:
+    total = 0.0
+    for j in range(count):
+        total += one[j] * other[j]
+    return total
+
+
+@inner
+def _whiten(factor: Floats, vector: Floats, result: Floats, count: int) -> None:
+    for j in range(count):
+        result[j] = (vector[j] - _dot(factor[j], result, j)) / factor[j, j]
+
+
+@inlined
+def _factorise(limits: Limits, count: int, margin: float) -> bool:
+    """Of the Gram matrix less a margin. False if that is not definite."""
+    for i in range(count):
+        source, row = limits.gram[limits.columns[i]], limits.factor[i]
+        for j in range(i):
+            row[j] = source[limits.columns[j]]
+        _whiten(limits.factor, row, row, i)
+        pivot = source[limits.columns[i]] * (1 - margin) - _dot(row, row, i)
+        if not pivot > 0:
+            return False
+        row[i], limits.vectors[TARGET, i] = np.sqrt(pivot), source[-1]
+    return True
+
+
+@inlined
+def _gather_rows(limits: Limits, count: int) -> int:
+    touched, notes = 0, limits.notes
+    for j in range(count):
+        column = limits.columns[j]
+        for entry in range(limits.first_entry[column], limits.first_entry[column + 1]):
+            row = limits.rows[entry]
+            if limits.slots[row] < 0 and touched < limits.normals.shape[1]:
+                limits.slots[row], notes[ROW, touched], notes[MULTIPLIER, touched] = touched, row, 0.0
+                for i in range(count):
+                    limits.normals[0, touched, i] = 0.0
+                touched += 1
+            if limits.slots[row] >= 0:
+                limits.normals[0, limits.slots[row], j] = limits.weights[entry]
+    for slot in range(touched):
+        limits.slots[int(notes[ROW, slot])] = -1
+        _whiten(limits.factor, limits.normals[0, slot], limits.normals[1, slot], count)
+        notes[LENGTH, slot] = _dot(limits.normals[1, slot], limits.normals[1, slot], count)
+    return touched
+
+
+@inlined
+def _ascend(limits: Limits, count: int, touched: int, wanted: float) -> None:
+    """Raise the floor until it is clearly above the value that is wanted, or stops rising."""
+    notes, point = limits.notes, limits.vectors[POINT]
+    _whiten(limits.factor, limits.vectors[TARGET], point, count)
+    floor = limits.gram[-1, -1] - _dot(point, point, count)
+    for _ in range(SWEEPS):
+        before = floor
+        for slot in range(touched):
+            row, length, normal = int(notes[ROW, slot]), notes[LENGTH, slot], limits.normals[1, slot]
+            unpriced = _dot(normal, point, count) + notes[MULTIPLIER, slot] * length
+            multiplier = (unpriced - min(max(unpriced, limits.ends[LOW, row]), limits.ends[HIGH, row])) / length
+            step, notes[MULTIPLIER, slot] = multiplier - notes[MULTIPLIER, slot], multiplier
+            floor += step * step * length  # at least this is gained
+            for j in range(count):
+                point[j] -= step * normal[j]
+        if floor > 1.0001 * wanted or not floor > before + SETTLED:
+            break
+
+
+@inlined
+def _checked_floor(limits: Limits, count: int, touched: int, margin: float) -> float:
+    """From the multipliers alone, less all that rounding could have added."""
+    target, point, spread = limits.vectors[TARGET], limits.vectors[POINT], limits.vectors[SPREAD]
+    floor = terms = limits.gram[-1, -1]
+    for j in range(count):
+        spread[j] = 0.0
+    for slot in range(touched):
+        multiplier = limits.notes[MULTIPLIER, slot]
+        if multiplier != 0:
+            charge = 2 * multiplier * limits.ends[HIGH if multiplier > 0 else LOW, int(limits.notes[ROW, slot])]
+            floor, terms = floor - charge, terms + abs(charge)
+            for j in range(count):
+                target[j] -= multiplier * limits.normals[0, slot, j]
+                spread[j] += abs(multiplier * limits.normals[0, slot, j])
+    _whiten(limits.factor, target, point, count)
+    for j in range(count):
+        floor -= point[j] ** 2
+        terms += point[j] ** 2 + spread[j] ** 2 / limits.gram[limits.columns[j], limits.columns[j]]
+    floor -= 2 * margin * terms
+    return floor if 0 < floor < np.inf else 0.0
+
+
+@inner
+def constrained_floor(limits: Limits | None, features: Ints, widths: Ints, wanted: float) -> float:
+    """For features that go by their first columns. It is 0 for dependent columns, and -1 if there are no rows."""
+    if limits is None:
+        return -1.0
+    if len(limits.slots) == 0:
+        return -1.0
+    count, margin = 0, 4 * limits.noise[-1]
+    for column in limits.fixed:
+        limits.columns[count] = column
+        count += 1
+    for feature in features:
+        for column in range(feature, feature + widths[feature]):
+            limits.columns[count] = column
+            count += 1
+    for column in limits.columns[:count]:
+        margin += 4 * limits.noise[column]
+    if not _factorise(limits, count, margin):
+        return 0.0
+    touched = _gather_rows(limits, count)
+    _ascend(limits, count, touched, wanted)
+    return _checked_floor(limits, count, touched, margin)
