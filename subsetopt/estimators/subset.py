@@ -114,7 +114,9 @@ class ExactSubset(SizedModel, Searching):
             raise InputError(f"checkpoint needs the native search, but the solver is {solver!r}.")
         loss = [str(getattr(self, name, None)) for name in ("loss", "quantile", "class_weight")]
         defining = (sizes, float(self.ridge), bool(self.standardize), settings.gap_tol, settings.n_best, loss)
-        return replace(settings, checkpoint=pathlib.Path(self.checkpoint), fingerprint=fingerprint(sample, *defining))
+        return replace(
+            settings, checkpoint=pathlib.Path(self.checkpoint), fingerprint=fingerprint(sample, constraints, *defining)
+        )
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         return solve(sample, BySize(sizes), self.settings(sample, sizes)).solutions

@@ -6,21 +6,19 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
+from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.progress import Progress
 from subsetopt.core.solution import Solution
-from subsetopt.core.squares import COMPRESS_LIMIT
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
 from subsetopt.exact.certified import certified, coverage, for_search, refuse_separation
 from subsetopt.exact.criteria import Criterion
+from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.exact.solve import Answer, BySize
 from subsetopt.heuristics.moves import climb
 from subsetopt.heuristics.priced import moves_for
-from subsetopt.numerics.arrays import as_support
 from subsetopt.search.expand import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
@@ -49,7 +47,11 @@ class _CriterionProof:
     """One search for the best score. The best subsets of each size are looked for afterwards, and briefly."""
 
     def __init__(self, question: ByCriterion, sample: Sample, settings: Settings) -> None:
-        self.sample, self.problem, self.criterion = sample, for_search(sample), question.criterion
+        self.sample, self.problem, self.criterion = (
+            sample,
+            for_search(sample, settings.constraints is not None),
+            question.criterion,
+        )
         criterion, self.sizes, self.unlimited = question.criterion, question.sizes, question.unlimited
         fingerprint = f"{settings.fingerprint} {criterion.name} {criterion.price:.12g} {criterion.rows:.12g}"
         self.settings = replace(settings, fingerprint=fingerprint)
@@ -69,15 +71,16 @@ class _CriterionProof:
         return certified(self.sample, self.problem, outcome, gap_tol, {"k": len(outcome.support)})
 
     def _search(self) -> Outcome:
-        """The best subset if there were no constraints. Where it separates the classes, only smaller sizes count."""
+        """The best subset. Where it separates the classes, only smaller sizes count."""
         problem, base = self.problem, len(self.problem.include)
         clock = self.sample.clock.share(0.95 if self.settings.solver == "native" else 0.3)
         while True:
             reach = base
             while reach < self.largest and not (self.unlimited and out_of_reach(problem, reach + 1, SURVEY_SCANS)):
                 reach += 1
-            progress = Progress(clock, self._describe, self.settings.verbose)
-            (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock, progress)
+            _, feasible = feasible_sizes(problem, [self.largest], self.settings, clock)
+            reach, progress = max(reach, len(feasible)), Progress(clock, self._describe, self.settings.verbose)
+            (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock, progress, feasible)
             try:
                 refuse_separation(self.sample, self._row(outcome, 0.0))
             except SeparationError as error:
@@ -87,7 +90,8 @@ class _CriterionProof:
                 warnings.warn(f"Sizes from {self.largest + 1} on are left out. {error}", GapWarning, stacklevel=5)
                 continue
             if reach < self.largest:
-                beyond = self.pricing.score(0.0, reach + 1, self.included_rank + reach + 1 - base)
+                idle = 0 if self.constraints is None else int(self.constraints.may_need_idle.sum())
+                beyond = self.pricing.score(0.0, reach + 1, self.included_rank + max(reach + 1 - base - idle, 0))
                 outcome = replace(outcome, bound=min(outcome.bound, float(beyond)))
             return outcome
 
@@ -96,26 +100,13 @@ class _CriterionProof:
         brief = replace(self.settings, max_tasks=1, effort=ROW_EFFORT, checkpoint=None, verbose=False)
         return {row.setting["k"]: row for row in BySize(sizes).answer(self.sample, brief).solutions}
 
-    def _bound_of_rows(self, rows: dict[int, Solution]) -> float:
-        """Under constraints: from each size's own bound, and the fewest parameters that a subset of it can have."""
-        problem, base, floor, idle = self.problem, len(self.problem.include), 0.0, self.largest
-        if not self.criterion.wide and problem.X.count <= COMPRESS_LIMIT:
-            full = problem.refit(as_support([*problem.include, *np.flatnonzero(problem.candidates)]))
-            floor, idle = full.floor, len(full.columns) - full.rank + int(problem.allowed.sum()) - len(full.support)
-        bound = np.inf
-        for size in range(base, self.largest + 1):
-            proof = rows[size].certificate if size in rows else None
-            value = max(floor, proof.lower_bound / problem.unit if proof else 0.0)
-            if proof or size > max(rows):  # a smaller size with no row is infeasible
-                bound = min(bound, self.pricing.score(value, size, self.included_rank + max(size - base - idle, 0)))
-        return float(bound)
-
     def _recertified(self, row: Solution, bound: float, nodes: int) -> Solution:
         """No subset of the winner's size has less loss with as few parameters, or that would have won."""
         if row.certificate is not None and row.certificate.proved:
             return row
         size = len(row.support)
-        outcome = Outcome(row.support, float(self.pricing.limit(bound, size, row.parameters)), nodes=nodes)
+        fit = constrained_refit(self.problem, self.constraints, row.support)
+        outcome = Outcome(row.support, float(self.pricing.limit(bound, size, row.parameters)), nodes=nodes, fit=fit)
         subsets = f"subsets of size {size} with at most {row.parameters} independent columns"
         covers = coverage(self.sample, subsets, self.constraints is not None)
         # The criterion's tolerance is relative to its score, of which the loss is only a part.
@@ -137,13 +128,10 @@ class _CriterionProof:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints
         found = self._search()
         size, bound, rows = len(found.support), found.bound, self._rows(len(found.support))
-        if constraints is not None:
-            bound = max(bound, self._bound_of_rows(rows))
-        if constraints is None or (constraints.allows(found.support) and not len(constraints.coefficients)):
-            old = rows[size].certificate if size in rows else None
-            own = Outcome(found.support, old.lower_bound / self.problem.unit if old else 0.0, fit=found.fit)
-            row = self._row(own, self.settings.gap_tol)
-            rows[size] = min(rows.get(size, row), row, key=self._score)
+        old = rows[size].certificate if size in rows else None
+        own = Outcome(found.support, old.lower_bound / self.problem.unit if old else 0.0, fit=found.fit)
+        row = self._row(own, self.settings.gap_tol)
+        rows[size] = min(rows.get(size, row), row, key=self._score)
         size = min(rows, key=lambda k: self._score(rows[k]))
         if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
             size = self._climb(rows, size)

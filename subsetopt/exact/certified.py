@@ -24,9 +24,10 @@ def compressed(sample: Sample) -> Problem:
     return sample.problem.compressed(sample.clock)
 
 
-def for_search(sample: Sample) -> Problem:
+def for_search(sample: Sample, constrained: bool = False) -> Problem:
     """The problem in the form that the native search is quickest on."""
-    problem = leveled(sample.problem) if sample.problem.loss.quadratic and sample.problem.outputs == 1 else None
+    plain = sample.problem.loss.quadratic and sample.problem.outputs == 1 and not constrained
+    problem = leveled(sample.problem) if plain else None
     return problem or compressed(sample)
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.data.sample import Sample
 
 
-def fingerprint(sample: Sample, *settings: Any) -> str:
+def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any) -> str:
     """A digest of the data as given, whatever its layout in memory, and of what defines the search."""
     matrix, problem = sample.rows.table.matrix, sample.problem
     digest = hashlib.sha256(repr((matrix.shape, problem.include, problem.centred, *settings)).encode())
@@ -29,6 +30,8 @@ def fingerprint(sample: Sample, *settings: Any) -> str:
     per_row: list[Any] = [] if rows.offset is None else [rows.offset]
     per_row += [problem.response.layout] if rows.strata is not None else []
     per_row += [problem.response.parameter] if problem.response.parameter else []
+    for rules in () if constraints is None else (constraints.selection, constraints.coefficients):
+        per_row += [rules.matrix.indptr, rules.matrix.indices, rules.matrix.data, rules.low, rules.high]
     for group in (parts, (target, weight, problem.owner, problem.allowed), per_row):
         for part in group:
             digest.update(np.ascontiguousarray(part, dtype="<f8").data)

@@ -13,6 +13,7 @@ from subsetopt.core.problem import Problem
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice
 from subsetopt.exact.certified import compressed, for_search
+from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
 from subsetopt.mio.trust import well_conditioned
 from subsetopt.search import native
@@ -21,12 +22,11 @@ from subsetopt.search.settings import Settings
 
 class Needs(NamedTuple):
     families: tuple[str, ...]  # of the losses that the solver takes
-    takes_constraints: bool = True
     runs_on_highs: bool = True
 
 
 SOLVERS = {
-    "native": Needs((QUADRATIC, SMOOTH), takes_constraints=False),
+    "native": Needs((QUADRATIC, SMOOTH)),
     "big_m": Needs((QUADRATIC, PIECEWISE_LINEAR)),
     "sos1": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
     "perspective": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
@@ -35,12 +35,10 @@ SOLVERS = {
 PAIRS = "big_m and cutting_plane run on 'highs' and 'scip'; sos1 and perspective run on 'scip'."
 
 
-def _obstacle(solver: str, problem: Problem, backend: str, constraints: Constraints | None) -> str | None:
+def _obstacle(solver: str, problem: Problem, backend: str) -> str | None:
     """Why this solver cannot take the problem."""
     needs, loss = SOLVERS[solver], problem.loss
     who = "The native search" if solver == "native" else solver
-    if constraints is not None and not needs.takes_constraints:
-        return f"{who} does not take side constraints. Use solver='auto' or a MIP solver: {PAIRS}"
     if backend == "highs" and not needs.runs_on_highs:
         return f"HiGHS has no SOS or cone constraints, so it cannot run {solver}. {PAIRS}"
     if loss.family not in needs.families:
@@ -64,13 +62,13 @@ def _bounded(problem: Problem) -> bool:
 def explicit_solver(problem: Problem, backend: str) -> str:
     """The formulation with coefficients that suits the problem, or cutting planes where there is none."""
     for solver in ("big_m", "sos1") if _bounded(problem) else ("sos1",):
-        if not _obstacle(solver, problem, backend, None):
+        if not _obstacle(solver, problem, backend):
             return solver
     return "cutting_plane"
 
 
 def _best_solver(problem: Problem, backend: str, constraints: Constraints | None) -> str:
-    if backend == "auto" and not _obstacle("native", problem, backend, constraints):
+    if backend == "auto" and not _obstacle("native", problem, backend):
         return "native"
     on_coefficients = constraints is not None and len(constraints.coefficients) > 0
     if not on_coefficients and (problem.ridge > 0 or problem.loss.quadratic):
@@ -94,7 +92,7 @@ def choose_route(problem: Problem, solver: str, backend: str, constraints: Const
         )
     if check_choice("solver", solver, ("auto", *SOLVERS)) == "auto":
         solver = _best_solver(problem, backend, constraints)
-    if obstacle := _obstacle(solver, problem, backend, constraints):
+    if obstacle := _obstacle(solver, problem, backend):
         raise InputError(obstacle)
     if solver == "native":
         return solver, "auto"
@@ -104,8 +102,9 @@ def choose_route(problem: Problem, solver: str, backend: str, constraints: Const
 def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tuple[Problem, list[Outcome]]:
     """The chosen solver's outcome for each size, and the form of the problem that it was given."""
     if settings.solver == "native":
-        problem = for_search(sample)
-        return problem, native.solve(problem, sizes, settings, sample.clock)
+        problem = for_search(sample, settings.constraints is not None)
+        sizes, feasible = feasible_sizes(problem, sizes, settings, sample.clock)
+        return problem, native.solve(problem, sizes, settings, sample.clock, feasible)
     from subsetopt.mio.solve import solve  # Pyomo takes a second to load
 
     problem = compressed(sample)

@@ -12,6 +12,7 @@ from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.bounds.relaxation import Relaxation
 from subsetopt.search.frontier import Frontier
+from subsetopt.search.ruled import narrowed_node
 from subsetopt.search.space import DENSE_LIMIT, Space
 from subsetopt.search.task import Node, Result, Task
 
@@ -88,16 +89,27 @@ class Dive:
     def _last_pick(self, included: Support, free: Ints) -> Ints:
         return self._refit_suspects(included, free, self._projection(included).floors()[free])
 
+    def _dominates_its_parts(self, whole: Support) -> bool:
+        """With dependent columns, a part may keep a direction that the whole lost."""
+        if self.space.constraints is not None and not self.space.constraints.allows(whole):
+            return False
+        return self.problem.ridge > 0 or bool(self.problem.refit(whole).independent.all())
+
     def visit(self, node: Node, first: bool) -> list[Node]:
         """Bound a node, and return what is left of it; the last of the list is to be visited first."""
+        self.work += 300.0 * self.problem.features + 1e6
+        if self.space.constraints is not None:
+            if (narrower := narrowed_node(self.space, self.space.constraints, node, self.size)) is None:
+                return []
+            node = narrower
+            self.pool.offer(node.included)
         included, free, bound = node.included, node.free, node.bounds[0]
         picks = self.size - len(included)
-        self.work += 300.0 * self.problem.features + 1e6
         if picks == 0 or len(free) <= picks:
             self.pool.offer(whole := as_support((*included, *free[:picks])))
-            if picks == 0 or len(free) == 0 or self.problem.ridge > 0 or self.problem.refit(whole).independent.all():
+            if picks == 0 or len(free) == 0 or self._dominates_its_parts(whole):
                 return []
-            return self._split(included, free, free[0], bound)  # a part may keep a direction that the whole lost
+            return self._split(included, free, free[0], bound)
         if picks == 1:
             rest = self._last_pick(included, free)
             return [self._node(included, rest, bound)] if len(rest) else []

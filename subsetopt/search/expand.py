@@ -7,13 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
+from subsetopt.heuristics.constrained import ConstrainedSteps
 from subsetopt.heuristics.priced import shaken
 from subsetopt.heuristics.starts import lasso_starts
 from subsetopt.numerics.arrays import Support, as_support, indices
 from subsetopt.search.dive import Dive, fits_dense
+from subsetopt.search.frontier import Frontier
 from subsetopt.search.launcher import BUDGET, Launcher
+from subsetopt.search.ruled import bounded_by_whole, narrowed_node
 from subsetopt.search.smooth.dive import SmoothDive, is_compiled
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import Space
@@ -39,7 +43,7 @@ def _smooth_launcher(space: Space, node: Node) -> SmoothLauncher | None:
     return None
 
 
-def launcher_for(space: Space, node: Node) -> Launcher | SmoothLauncher | None:
+def launcher_for(space: Space, node: Node, priced: bool = False) -> Launcher | SmoothLauncher | None:
     """The compiled search of a node, if it can take it."""
     sides, is_root = space.problem.sides, space.is_root(node)
     if sides and sides.feature in node.included:
@@ -50,7 +54,7 @@ def launcher_for(space: Space, node: Node) -> Launcher | SmoothLauncher | None:
         return _smooth_launcher(space, node)
     if not fits_dense(space, node.free, first=is_root):
         return None
-    return space.at_root(lambda: Launcher(space, node)) if is_root else Launcher(space, node)
+    return space.at_root(lambda: Launcher(space, node, priced)) if is_root else Launcher(space, node, priced)
 
 
 def _split_on(space: Space, node: Node, feature: int) -> Result:
@@ -72,13 +76,41 @@ def _search(space: Space, task: Task, clock: Clock) -> Result:
         return Result([node.included])
     if problem.sides and problem.sides.feature in node.free:  # below this its columns take no part
         return _split_on(space, node, problem.sides.feature)
-    launcher = launcher_for(space, node)
-    one_tree = launcher is not None and (launcher.bounds_every_size or not space.is_root(node))
+    launcher = launcher_for(space, node, task.goal.pricing is not None)
+    one_tree = launcher is not None and (launcher.bounds_every_size or not (space.is_root(node) or task.number == 0))
     if task.goal.pricing is not None and node.size is None and not one_tree:
         return _split_by_size(space, task)
     if launcher is not None:
         return launcher.run(task, clock)
     return (Dive if problem.loss.quadratic else SmoothDive)(space, task, clock).run()
+
+
+def _search_within(space: Space, constraints: Constraints, task: Task, clock: Clock) -> Result:
+    """A larger subset may be forbidden where a smaller one is not, so the included features alone are found too."""
+    node = narrowed_node(space, constraints, task.node, task.goal.k)
+    if node is None:
+        return Result()
+    found = [node.included]
+    if len(constraints.coefficients):
+        node, used = bounded_by_whole(space, task, node)
+        found += used
+    pool = Frontier.within(space.problem, task)
+    for support in found:
+        pool.offer(support)
+    if not pool.is_alive(node) or not len(node.free):
+        return Result(found)
+    result = _search(space, replace(task, node=node, rankings=tuple(pool.rankings)), clock)
+    return replace(result, found=found + result.found)
+
+
+def _guesses_within(space: Space, constraints: Constraints, task: Task, clock: Clock) -> list[Support]:
+    problem, goal, found = space.problem, task.goal, []
+    turn = math.isqrt(task.number)
+    if turn**2 == task.number or out_of_reach(problem, goal.k):
+        position = turn % len(goal.sizes)
+        steps = ConstrainedSteps(problem, constraints, goal.sizes[position], clock, goal.pricing)
+        found.append(steps.shaken(task.rankings[position][0][1], task.number))
+    return found
 
 
 def _guesses(space: Space, task: Task, clock: Clock) -> list[Support]:
@@ -99,7 +131,9 @@ def _guesses(space: Space, task: Task, clock: Clock) -> list[Support]:
 
 def expand(space: Space, heuristics: bool, clock: Clock, task: Task) -> Result:
     """Search the task's node for a while. With `heuristics`, also look for better subsets anywhere."""
-    result = _search(space, task, clock)
-    if heuristics and task.number >= 2 and all(task.rankings):
-        return replace(result, found=result.found + _guesses(space, task, clock))
-    return result
+    rules = space.constraints
+    result = _search(space, task, clock) if rules is None else _search_within(space, rules, task, clock)
+    if not (heuristics and task.number >= 2 and all(task.rankings)):
+        return result
+    guesses = _guesses(space, task, clock) if rules is None else _guesses_within(space, rules, task, clock)
+    return replace(result, found=result.found + guesses)

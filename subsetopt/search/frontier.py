@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from subsetopt.constraints.refit import within_limits
 from subsetopt.core.certificate import Event
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Support
@@ -120,16 +121,18 @@ class Frontier:
         return np.array([ranking[0][0] if ranking else np.inf for ranking in self.rankings])
 
     def offer(self, support: Support) -> bool:
-        """Refit a subset and keep it if it is among the best."""
+        """Refit a subset and keep it if it is allowed and among the best."""
         goal, size = self.goal, len(support)
         if size > goal.k or (goal.exact_size and size < goal.k) or support in self.fits or support in self.inherited:
             return False
-        first, fit = bisect_left(goal.sizes, size), self.problem.refit(support)
-        floor = goal.score(fit.floor, size, fit.rank)
-        if floor < self.cutoffs.item(first) / goal.keep:
-            fit = self.problem.refined(fit)
-            floor = goal.score(fit.floor, size, fit.rank)
-        np.minimum(self.doubts[first:], floor, out=self.doubts[first:])
+        if goal.constraints is not None and not goal.constraints.allows(support):
+            return False
+        first, plain = bisect_left(goal.sizes, size), self.problem.refit(support)
+        if goal.score(plain.floor, size, plain.rank) >= self.cutoffs[first:].max() / goal.keep:
+            return False
+        if (fit := within_limits(self.problem, goal.constraints, self.problem.refined(plain))) is None:
+            return False
+        np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
         score = goal.score(fit.value, size, fit.rank)
         beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIE)).nonzero()[0] + first
         if not len(beaten):

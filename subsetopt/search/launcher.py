@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.constraints.multipliers import limits_of
+from subsetopt.constraints.propagation import FREE, rules_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import BARRED
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
@@ -37,9 +39,11 @@ def _record(kind: np.dtype[Any], **values: Any) -> state.Record:
 class Launcher:
     """The parts of the kernel's arguments that do not depend on the goal or the incumbent."""
 
-    def __init__(self, space: Space, node: Node) -> None:
+    def __init__(self, space: Space, node: Node, priced: bool = False) -> None:
         self.space = space
-        self.sub = sub = Subproblem(space.problem, node.included, node.free, space.keep_redundant)
+        problem = space.problem if priced else space.with_equalities  # the added rows would count towards the rank
+        self.sub = sub = Subproblem(problem, node.included, node.free, space.may_idle)
+        self.keeps_redundant = bool(space.may_idle[sub.features].any())
         self.size, self.rank = len(sub.gram), sub.rank + space.absorbed
         self.keys = np.zeros(self.size, dtype=np.int64)
         self.keys[sub.firsts] = space.keys[sub.features]
@@ -47,7 +51,7 @@ class Launcher:
         self.shape = np.array([sub.widths, self._next_twins(), np.cumsum(entries) - entries])
         self.widest = np.cumsum(np.sort(sub.widths)[::-1])
         self.level = np.zeros((state.LEVEL_ROWS, self.size))
-        self.level[state.STATE, : sub.count] = state.FREE
+        self.level[state.STATE, : sub.count] = FREE
         self.level[[state.CORRELATION, state.SLOPE]] = sub.correlations
         self.level[state.NORM], self.level[state.VARIANCE] = sub.gram.diagonal(), 1.0
         pairs = sub.pairs.shape[1]
@@ -61,6 +65,26 @@ class Launcher:
             self.nulls[:, : sub.count] = sub.full.nulls
             self.level[state.TANGLED] = np.abs(self.nulls).max(axis=0, initial=0.0)
         self.constants = self._constants(node) if sub.count else None
+        self.idle = self._idle_columns() if self.keeps_redundant else 0
+
+    def _idle_columns(self) -> int:
+        """How many columns of a subset may add nothing to its rank, though the tree counts them."""
+        sub, full = self.sub, self.sub.full
+        suspects = self.space.may_idle[self.space.problem.owner[sub.columns]]
+        if full is None or not (full.regular or len(full.nulls)):
+            return int(suspects.sum())
+        return min(int((suspects & full.nulls.any(axis=0)).sum()), len(full.nulls))
+
+    def _rules(self, room: int) -> dict[str, Any]:
+        """The judge's fields for side constraints. They hold scratch, so each task has its own."""
+        sub, problem, constraints = self.sub, self.space.problem, self.space.constraints
+        if constraints is None:
+            return {"rules": None, "limits": None}
+        fixed = problem.columns_of(sub.included)
+        return {
+            "rules": rules_of(constraints, sub.included, sub.features, sub.firsts, self.size),
+            "limits": limits_of(problem, constraints.coefficients, sub.columns, fixed, room + len(fixed)),
+        }
 
     @property
     def bounds_every_size(self) -> bool:
@@ -138,7 +162,7 @@ class Launcher:
             can_drop=full is not None,
             can_relax=self.constants is not None,
             clean=full is not None and full.clean,
-            keep_redundant=self.space.keep_redundant,
+            keep_redundant=self.keeps_redundant,
             prices_rank=task.goal.pricing is not None and task.goal.pricing.prices_rank,
         )
         vectors = np.zeros((state.BLOCK + self.widest[0] + 1, self.size))
@@ -194,7 +218,8 @@ class Launcher:
             count=goal.count,
             fixed=sub.rank,
             key=self.space.key(sub.included),
-            skips_redundant=not (sub.grouped or self.space.keep_redundant),
+            skips_redundant=not (sub.grouped or self.keeps_redundant),
+            idle=self.idle,
         )
         return state.Judge(
             ledger=ledger,
@@ -211,6 +236,7 @@ class Launcher:
             columns=np.empty(room, dtype=np.int64),
             work=np.empty((room, sub.rows + room)),
             notes=np.empty((3, room)),
+            **self._rules(room),
         )
 
     def _leaves(self, picks: int) -> state.Leaves:
@@ -256,8 +282,8 @@ class Launcher:
         kept = np.arange(min(node["picks"], len(costs)) + 1)
         sizes = np.maximum(kept, node["fewest"])
         added = np.append(0, np.cumsum(ranks[order])).astype(np.int64)[kept]
-        added += 0 if self.space.keep_redundant else sizes - kept
-        return goal.pricing.score(values[kept], held + sizes, self.rank + node["swept"] + added).min(keepdims=True)
+        added = np.maximum(node["swept"] + added + sizes - kept - self.idle, 0)
+        return goal.pricing.score(values[kept], held + sizes, self.rank + added).min(keepdims=True)
 
     def _children(self, task: Task, tree: state.Tree, exports: state.Exports) -> list[Node]:
         sub, usage, children = self.sub, None, []

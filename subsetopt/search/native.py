@@ -10,12 +10,16 @@ from itertools import pairwise
 
 import numpy as np
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.errors import GapWarning
+from subsetopt.heuristics.constrained import ConstrainedSteps
 from subsetopt.heuristics.starts import first_start
 from subsetopt.heuristics.stepwise import resize
+from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.qr import BLURRED
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.checkpoint import Checkpoint
@@ -69,6 +73,32 @@ def _offer_starts(searcher: Searcher, frontiers: list[Frontier]) -> list[Start |
     return starts
 
 
+def _offer_starts_within(
+    searcher: Searcher, constraints: Constraints, frontiers: list[Frontier], feasible: Support
+) -> list[Start | None]:
+    """The same under side constraints. `feasible` meets them, and fits every size."""
+    problem, clock, given = searcher.problem, searcher.clock, searcher.settings.start
+    sizes = [(frontier, k) for frontier in frontiers for k in frontier.goal.sizes]
+    steps, plain, best = ConstrainedSteps(problem, constraints, sizes[0][1], clock), problem.include, feasible
+    starts: list[Start | None] = []
+    for frontier, k in sizes:
+        frontier.offer(best)
+        start, began, steps = None, working_time(), steps.up_to(k)
+        with clock.interruptible():
+            plain, start = first_start(searcher.space.local, k, given, plain, clock)
+            binds = start is not None and steps.score(plain) > problem.refit(plain).value * (1 + 1e-9)
+            if start and binds and given == "auto":
+                best = min(best, plain, steps.grow(best if starts else problem.include), key=steps.score)
+                best = steps.improve(best) if len(sizes) == 1 else best
+                start = Start("greedy within the constraints", steps.score(best), working_time() - began)
+            elif start:
+                best = min(best, plain, key=steps.score)
+                start = start._replace(objective=steps.score(plain), accepted=steps.score(plain) < np.inf)
+        frontier.offer(best)
+        starts.append(start)
+    return starts
+
+
 def _frontiers(searcher: Searcher, sizes: Sequence[int]) -> list[Frontier]:
     """One for all sizes if the compiled search has a bound that serves them all, and else one for each."""
     whole = Goal(tuple(sizes), searcher.keep)
@@ -98,6 +128,8 @@ def _search(searcher: Searcher, frontiers: list[Frontier], checkpoint: Checkpoin
 def _filled(searcher: Searcher, fit: Refit, k: int) -> Refit:
     """Spend the picks that are left on features whose gain is real, though too slight to beat the cutoff."""
     problem = searcher.problem
+    if searcher.space.constraints is not None:
+        return fit
     if len(fit.support) == k or fit.value == 0 or not problem.loss.quadratic or searcher.clock.expired:
         return fit
     larger = problem.refined(problem.refit(resize(problem, fit.support, k, searcher.clock)))
@@ -124,13 +156,21 @@ def _outcomes(searcher: Searcher, frontiers: list[Frontier], starts: list[Start 
     return outcomes
 
 
-def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
-    """The best subset of at most k features for each k of `sizes`, which rise."""
+def solve(
+    problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock, feasible: Support = ()
+) -> list[Outcome]:
+    """The best subset of at most k features for each k of `sizes`, which rise.
+
+    Under side constraints, `feasible` is a model of the first size that meets them.
+    """
     checkpoint = Checkpoint(settings.checkpoint, settings.fingerprint) if settings.checkpoint else None
     with single_blas_thread():
         searcher = Searcher(problem, settings, clock)
         frontiers = _frontiers(searcher, sizes)
-        starts = _offer_starts(searcher, frontiers)
+        if settings.constraints is None:
+            starts = _offer_starts(searcher, frontiers)
+        else:
+            starts = _offer_starts_within(searcher, settings.constraints, frontiers, feasible)
         for frontier in frontiers:
             if checkpoint:
                 checkpoint.restore(frontier)
@@ -154,7 +194,7 @@ def _with_runners_up(
     for outcome in outcomes:
         size = len(outcome.support)
         if size not in frontiers:
-            count = min(settings.n_best, math.comb(int(problem.candidates.sum()), size - len(problem.include)) + 1)
+            count = min(settings.n_best, math.comb(len(searcher.space.free), size - len(problem.include)) + 1)
             frontiers[size] = searcher.frontier(Goal((size,), searcher.keep, count, exact_size=True), len(outcomes))
             if checkpoint:
                 checkpoint.restore(frontiers[size])

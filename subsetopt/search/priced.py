@@ -9,7 +9,9 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.progress import Progress
+from subsetopt.heuristics.constrained import ConstrainedSteps
 from subsetopt.heuristics.priced import priced_starts
+from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.native import warn_if_blurred
@@ -25,8 +27,12 @@ def solve_priced(
     settings: Settings,
     clock: Clock,
     progress: Progress | None = None,
+    feasible: Support | None = None,
 ) -> list[Outcome]:
-    """For each pricing, the best subset of at most k features. Bounds and histories are scores."""
+    """For each pricing, the best subset of at most k features. Bounds and histories are scores.
+
+    Under side constraints, `feasible` is a model that meets them.
+    """
     checkpoint = Checkpoint(settings.checkpoint, settings.fingerprint) if settings.checkpoint else None
     with single_blas_thread():
         searcher, frontiers, starts = Searcher(problem, settings, clock), [], [problem.include]
@@ -35,7 +41,11 @@ def solve_priced(
             with clock.interruptible():
                 if settings.start != "none":
                     starts = [*starts[-1:], *priced_starts(problem, pricing, k, clock)]
-            for support in (problem.include, *starts):
+                if settings.start != "none" and settings.constraints is not None:
+                    steps = ConstrainedSteps(problem, settings.constraints, k, clock, pricing)
+                    grown = steps.grow(problem.include)
+                    starts.append(steps.improve(min(*starts, grown, feasible or grown, key=steps.score)))
+            for support in (feasible or problem.include, *starts):
                 frontier.offer(support)
             if checkpoint:
                 checkpoint.restore(frontier)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from subsetopt.constraints.refit import without_unneeded
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
@@ -35,7 +36,7 @@ def keep_fraction(gap_tol: float) -> float:
 class Searcher:
     def __init__(self, problem: Problem, settings: Settings, clock: Clock, keep_redundant: bool = False) -> None:
         self.problem, self.settings, self.clock = problem, settings, clock
-        self.space, self.keep = Space(problem, keep_redundant), keep_fraction(settings.gap_tol)
+        self.space, self.keep = Space(problem, keep_redundant, 0, settings.constraints), keep_fraction(settings.gap_tol)
         self.heuristics = settings.start == "auto" and not keep_redundant
 
     def capacity(self, sharing: int) -> int:
@@ -43,7 +44,9 @@ class Searcher:
         return max(min(MOST_WAITING, MOST_WAITING_BYTES // (self.problem.features // 8 + 1)) // sharing, 200)
 
     def frontier(self, goal: Goal, sharing: int = 1) -> Frontier:
-        goal = replace(goal, first_share=min(1.0, 8 / sharing) * self.settings.effort)
+        goal = replace(
+            goal, first_share=min(1.0, 8 / sharing) * self.settings.effort, constraints=self.space.constraints
+        )
         frontier = Frontier(self.problem, goal, [self.space.root(goal)], self.capacity(sharing))
         frontier.max_tasks = self.settings.max_tasks or np.inf
         return frontier
@@ -100,6 +103,8 @@ class Searcher:
 
     def tidy(self, frontier: Frontier, support: Support) -> Refit:
         """One of a frontier's subsets, without idle features and with the first of any copies."""
+        if self.space.constraints is not None:
+            return without_unneeded(self.problem, self.space.constraints, frontier.fits[support])
         fit = without_idle(self.problem, frontier.fits[support])
         if self.space.may_have_copies and (first := self.space.twins.prefer_first(fit.support)) != fit.support:
             fit = self.problem.refit(first)

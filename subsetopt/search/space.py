@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from subsetopt.constraints.equalities import with_equalities
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
 from subsetopt.heuristics.local import LocalSearch
@@ -24,16 +26,31 @@ T = TypeVar("T")
 class Space:
     """A problem, and what can be worked out from it once. It pickles as its arguments.
 
-    With `keep_redundant`, copies of a feature count as distinct. `absorbed` is the rank of columns that every subset
-    holds, and that have been taken out of the problem.
+    With `keep_redundant` or side constraints, copies of a feature count as distinct. `absorbed` is the rank of columns
+    that every subset holds, and that have been taken out of the problem.
+
+    Attributes
+    ----------
+    may_idle
+        The features that a subset of interest may hold even where they add nothing to its fit.
     """
 
-    def __init__(self, problem: Problem, keep_redundant: bool = False, absorbed: int = 0) -> None:
+    def __init__(
+        self, problem: Problem, keep_redundant: bool = False, absorbed: int = 0, constraints: Constraints | None = None
+    ) -> None:
         self.problem, self.keep_redundant, self.absorbed = problem, keep_redundant, absorbed
+        self.constraints = constraints
+        needed = np.zeros(problem.features, dtype=bool) if constraints is None else constraints.may_need_idle
+        choosable = problem.candidates | (problem.allowed & (needed | (keep_redundant and constraints is not None)))
+        choosable[list(problem.include)] = False
+        self.may_idle = choosable & (needed | keep_redundant)
         self.twins, self.original = Twins(problem), np.arange(problem.features)
         self.local, self.may_have_copies = LocalSearch(problem), True
-        free = np.flatnonzero(problem.candidates)
-        if not keep_redundant and problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7:
+        free, small = (
+            np.flatnonzero(choosable),
+            problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7,
+        )
+        if small and not keep_redundant and constraints is None:
             self.original[free] = self.twins.first(free)
             self.may_have_copies = bool((self.original[free] != free).any())
             if problem.ridge == 0:  # a second copy then adds nothing
@@ -44,7 +61,7 @@ class Space:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (self.problem, self.keep_redundant, self.absorbed)
+        return Space, (self.problem, self.keep_redundant, self.absorbed, self.constraints)
 
     def pack(self, free: Ints) -> bytes:
         mask = np.zeros(self.problem.features, dtype=bool)
@@ -68,8 +85,12 @@ class Space:
         return self.problem.refit(self.problem.include).rank
 
     def least_rank(self, size: int) -> int:
-        """Of a subset of this size in which every chosen feature adds something."""
-        return self._included_rank + size - len(self.problem.include)
+        """Of a subset of this size that is of interest."""
+        return self._included_rank + max(size - len(self.problem.include) - int(self.may_idle.sum()), 0)
+
+    @cached_property
+    def with_equalities(self) -> Problem:
+        return with_equalities(self.problem, self.constraints)
 
     @cached_property
     def keys(self) -> Ints:

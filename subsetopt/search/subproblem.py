@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from subsetopt.core.problem import Problem
 from subsetopt.core.squares import COMPRESS_LIMIT
-from subsetopt.numerics.arrays import Floats, Ints, Support, indices
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
 from subsetopt.numerics.lanes import padded
 from subsetopt.numerics.qr import ARITHMETIC
 from subsetopt.search.bounds import diagonal
@@ -32,14 +32,14 @@ class Subproblem:
     Attributes
     ----------
     features, firsts, widths
-        The free features that can still add something, and where their columns are.
+        The free features that can still add something or `may_idle`, and where their columns are.
     scale
         The value of the included features alone; values here are fractions of it.
     noise
         How far rounding may have moved each column, and last y, as a share of what is left of it.
     """
 
-    def __init__(self, problem: Problem, included: Support, free: Ints, keep_redundant: bool = False) -> None:
+    def __init__(self, problem: Problem, included: Support, free: Ints, may_idle: Bools | None = None) -> None:
         self.included, self.rows = included, problem.X.rows
         fixed = problem.refit(included)
         self.rank, self.fixed_columns = fixed.rank, fixed.columns[fixed.independent]
@@ -52,11 +52,11 @@ class Subproblem:
         alive = lengths[:-1] > rounding[:-1]
         if not alive.all():
             residuals[:-1][~alive], lengths[:-1][~alive] = 0.0, 1.0
-            if not keep_redundant:
-                rows, kept = np.append(alive, np.ones(self.rank + 1, dtype=bool)), np.append(alive, True)
-                block, ridges, resolution = block[rows], ridges[rows], resolution[rows]
-                columns, residuals, lengths = columns[alive], residuals[kept], lengths[kept]
-                rounding = rounding[kept]
+            alive |= False if may_idle is None else may_idle[problem.owner[columns]]
+            rows, kept = np.append(alive, np.ones(self.rank + 1, dtype=bool)), np.append(alive, True)
+            block, ridges, resolution = block[rows], ridges[rows], resolution[rows]
+            columns, residuals, lengths = columns[alive], residuals[kept], lengths[kept]
+            rounding = rounding[kept]
         self.columns, self.count = columns, len(columns)
         self.data, self.traits = block, np.array([ridges, resolution])
         self.residuals, self.lengths = residuals, np.maximum(lengths, 1e-100)

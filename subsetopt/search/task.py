@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.pricing import Pricing
 from subsetopt.numerics.arrays import Floats, Ints, Support
 
@@ -41,6 +42,7 @@ class Goal:
     exact_size: bool = False
     pricing: Pricing | None = None  # without one, the score is the value
     first_share: float = 1.0  # of the usual work, for the first task: on a long path every size soon needs a bound
+    constraints: Constraints | None = None
 
     @property
     def k(self) -> int:

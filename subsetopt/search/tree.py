@@ -1,12 +1,14 @@
 """Depth-first branch-and-bound within one subproblem, for a budget of work."""
 
+from subsetopt.constraints.propagation import parent_first
 from subsetopt.numerics.compiled import index, kernel, merged
 from subsetopt.search.bounds.drop import drop_bound
 from subsetopt.search.bounds.leaves import leaf_scan, single_picks, take_all
 from subsetopt.search.bounds.relaxed import pays, perspective_bound
+from subsetopt.search.bounds.rules import follow_rules
 from subsetopt.search.branching import most_important
 from subsetopt.search.kernels.moves import descend, exclude, export, include, include_forced, limit_with
-from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED, Exports, Judge, Leaves, Tree
+from subsetopt.search.kernels.state import CHANGED, CLOSED, STATE, UNDECIDED, Exports, Judge, Leaves, Tree
 
 
 @merged
@@ -17,7 +19,9 @@ def _examine(tree: Tree, judge: Judge, leaves: Leaves, depth: int, exports: Expo
     tree.effort.work += 400 + 10 * tree.levels.shape[2]
     if node.fewest > min(node.picks, node.free) or node.bound >= limit_with(tree, judge, depth, node.fewest):
         return CLOSED
-    verdict = take_all(tree, judge, depth)
+    verdict = follow_rules(judge.rules, tree, depth)
+    if verdict == UNDECIDED:
+        verdict = take_all(tree, judge, depth)
     if verdict == UNDECIDED:
         verdict = single_picks(tree, judge, depth, exports)
     if verdict == UNDECIDED and tree.facts.can_drop:
@@ -28,7 +32,9 @@ def _examine(tree: Tree, judge: Judge, leaves: Leaves, depth: int, exports: Expo
         return CHANGED if include_forced(tree, judge, depth, exports) else CLOSED
     if verdict == UNDECIDED:
         verdict = leaf_scan(tree, judge, leaves, depth)
-    return most_important(tree, depth, relaxed) if verdict == UNDECIDED else verdict
+    if verdict == UNDECIDED:
+        verdict = most_important(tree, depth, relaxed)
+    return parent_first(judge.rules, tree.levels[depth, STATE], verdict) if verdict >= 0 else verdict
 
 
 @kernel

@@ -4,12 +4,13 @@ The features that must stay raise the size and the rank of every subset below, s
 least the rank that the full model would lose with it. That lowers the limit, which may keep more of them in turn.
 """
 
+from subsetopt.constraints.propagation import FORCED
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import inlined, merged
 from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, total
 from subsetopt.search.kernels.judge import limit
 from subsetopt.search.kernels.moves import drop_costs, exclude, mark
-from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, FORCED, RANK_LOSS, UNDECIDED, Judge, Tree
+from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, RANK_LOSS, UNDECIDED, Judge, Tree
 
 
 @inlined
@@ -27,8 +28,7 @@ def _above(costs: Floats, ranks: Floats, room: float) -> tuple[int, int]:
 def _limit(tree: Tree, judge: Judge, depth: int, picks: int, count: int, rank: int) -> float:
     """The limit of a subset with this many picks, of which `count` are known to add this rank."""
     node = tree.nodes[depth]
-    others = 0 if tree.facts.keep_redundant else picks - count
-    return limit(judge, node.chosen + picks, node.swept + rank + others)
+    return limit(judge, node.chosen + picks, node.swept + rank + picks - count)
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Settling a node's smallest subsets, or all of them, by looking at each."""
 
+from subsetopt.constraints.propagation import allows
 from subsetopt.numerics.compiled import merged
 from subsetopt.search.bounds.scan import FINISHED, GAVE_UP, IMPROVED, scan
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
@@ -23,7 +24,7 @@ PEEL = 2  # where more picks have lower limits, subsets of up to this many are s
 
 @merged
 def take_all(tree: Tree, judge: Judge, depth: int) -> int:
-    """If all free features fit in and cost nothing extra, no part of them does better than the whole."""
+    """If all free features fit in, are allowed and cost nothing extra, no part of them beats the whole."""
     node, state = tree.nodes[depth], tree.levels[depth, STATE]
     if node.free > node.picks or (tree.facts.prices_rank and node.free > 1):
         return UNDECIDED
@@ -35,6 +36,8 @@ def take_all(tree: Tree, judge: Judge, depth: int) -> int:
         if tree.shape[WIDTH_OF, j] > 0 and state[j] > 0:
             tree.chosen[count] = j
             count += 1
+    if not allows(judge.rules, tree.chosen[:count]):
+        return UNDECIDED
     offer(judge, tree.chosen[:count])
     whole_suffices = tree.facts.clean or node.fewest == node.free or not judge.ledger.deficient
     return CLOSED if whole_suffices else UNDECIDED  # a part might keep a direction that the whole lost

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FREE, IN
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, indices, largest
@@ -168,7 +169,7 @@ class Relaxation:
     ) -> float:
         """Work until the bound reaches the target, plainly cannot, or is near the value, which is returned."""
         status = np.zeros(self.problem.features)
-        status[free], status[list(included)] = state.FREE, state.IN
+        status[free], status[list(included)] = FREE, IN
         for value, bound in self._steps(status, picks, target):
             hopeless = value < target < np.inf and value - bound < target - value
             if bound >= target or hopeless or value - bound <= tolerance * value or clock.expired:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FORCED, OUT
 from subsetopt.numerics.compiled import inlined, merged
 from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, store
 from subsetopt.search.bounds.perspective import INVERSE_D, ROOT_D, relax
@@ -9,8 +10,6 @@ from subsetopt.search.kernels.moves import limit_with, mark, same_limit_until
 from subsetopt.search.kernels.state import (
     CHANGED,
     CLOSED,
-    FORCED,
-    OUT,
     POINT,
     STATE,
     TARGET,

@@ -1,5 +1,7 @@
 """Checking a subset on the data. The bounds only ever rule subsets out; this alone lets one in."""
 
+from subsetopt.constraints.multipliers import constrained_floor
+from subsetopt.constraints.propagation import allows
 from subsetopt.numerics.arrays import Ints
 from subsetopt.numerics.compiled import inlined, inner
 from subsetopt.numerics.qr import BLURRED, least_squares
@@ -7,12 +9,13 @@ from subsetopt.search.kernels.state import Judge
 
 REJECTED, ACCEPTED, REDUNDANT = 0, 1, 2  # what became of a subset
 CLOSE_CALLS = 256  # entries for subsets that may beat the cutoff, but whose refit is too blurred to tell
+PATIENCE = 16  # subsets that wait for a refit under constraints on coefficients use up a task's budget
 
 
 @inlined
 def limit(judge: Judge, size: int, rank: int) -> float:
     """The value that a subset of this size, and of at least this rank, must be below to be of interest."""
-    by_size, by_rank = judge.by_size[size], judge.by_rank[rank]
+    by_size, by_rank = judge.by_size[size], judge.by_rank[max(rank - judge.ledger.idle, 0)]
     return (by_size.cutoff - by_size.charge - by_rank.charge) / (by_size.factor * by_rank.factor * judge.ledger.scale)
 
 
@@ -149,6 +152,9 @@ def offer(judge: Judge, features: Ints) -> int:
     """Refit a subset, and keep it if it beats the worst one kept."""
     ledger, size = judge.ledger, len(features)
     by_size, key, ledger.deficient = judge.by_size[size], ledger.key, True
+    if not allows(judge.rules, features):
+        judge.effort.work += 300.0
+        return REJECTED
     for feature in features:
         key ^= judge.keys[feature]
     worst = _worst_entry(judge, by_size.ranking * ledger.count, ledger.count, key)
@@ -157,10 +163,21 @@ def offer(judge: Judge, features: Ints) -> int:
     count = _gather(judge, features)
     if ledger.skips_redundant and size > 0 and _known_dependent(judge, count):
         return REDUNDANT
+    wanted = limit(judge, size, count - ledger.fixed) * ledger.scale
+    constrained = constrained_floor(judge.limits, features, judge.widths, wanted)
+    if constrained > max(wanted, 0.0):
+        judge.effort.work += 5.0 * (count + 2) ** 3
+        ledger.deficient = False
+        return REJECTED
     value, error, rank = _solve(judge, count)
     ledger.deficient = rank < count
     score = _score(judge, value + error, size, rank - ledger.fixed)
-    floor = _score(judge, max(value - error, 0.0), size, rank - ledger.fixed)
+    floor = _score(judge, max(value - error, constrained, 0.0), size, rank - ledger.fixed)
+    if constrained >= 0:  # only a refit outside the kernel can let this subset in
+        if floor < by_size.cutoff:
+            judge.effort.work += judge.effort.budget / PATIENCE
+            _defer(judge, features, key, floor)
+        return REJECTED
     if floor < by_size.cutoff and error > BLURRED * value:
         _defer(judge, features, key, floor)
     else:

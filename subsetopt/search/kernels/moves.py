@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FORCED, IN, OUT
 from subsetopt.numerics.compiled import index, inlined, inner
 from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, peak, spread, store
 from subsetopt.search.kernels.cholesky import UNRESOLVED, block_gain, column_gains, eliminate, largest_of, update_blocks
@@ -14,13 +15,10 @@ from subsetopt.search.kernels.state import (
     CORRELATION,
     COST,
     DROP,
-    FORCED,
     GAIN,
     GUIDE,
-    IN,
     NEXT_TWIN,
     NORM,
-    OUT,
     POINT,
     RANK_LOSS,
     SIGN,
@@ -96,14 +94,14 @@ def drop_costs(tree: Tree, depth: int) -> float:
     Only columns outside every dependency count towards a cost and a loss of rank, so both err downwards.
     """
     level, costs, guides, ranks = tree.levels[depth], tree.vectors[COST], tree.vectors[GUIDE], tree.vectors[RANK_LOSS]
-    least, top = 0.0 if tree.facts.keep_redundant else 1.0, spread(-1.0)
+    top = spread(-1.0)
     for start in range(0, len(costs), WIDTH):
         coefficient, variance = load(level[COEFFICIENT], start), load(level[VARIANCE], start)
         guide = if_above(variance, 0.0, coefficient * coefficient / variance, 0.0)
         cost = if_above(load(level[STATE], start), 0.0, if_above(load(level[TANGLED], start), 0.0, 0.0, guide), -1.0)
         store(guides, start, guide)
         store(costs, start, cost)
-        store(ranks, start, spread(least))
+        store(ranks, start, spread(1.0))
         top = higher(top, cost)
     if tree.nodes[depth].wide == 0:
         return peak(top)
@@ -116,7 +114,7 @@ def drop_costs(tree: Tree, depth: int) -> float:
             for column in range(j, j + width):
                 tangled += guides[column] - costs[column]
                 costs[column] = -1.0
-            costs[j], guides[j], ranks[j] = cost, cost + tangled, max(rank, least)
+            costs[j], guides[j], ranks[j] = cost, cost + tangled, max(rank, 1)
             tree.effort.work += width * width * (width + 100) / 6
     return largest_of(costs)
 
@@ -236,7 +234,7 @@ def include_forced(tree: Tree, judge: Judge, depth: int, exports: Exports) -> bo
 def limit_with(tree: Tree, judge: Judge, depth: int, picks: int) -> float:
     """The value that a subset with this many more features must be below."""
     node = tree.nodes[depth]
-    return limit(judge, node.chosen + picks, node.swept + (0 if tree.facts.keep_redundant else picks))
+    return limit(judge, node.chosen + picks, node.swept + picks)
 
 
 @inlined

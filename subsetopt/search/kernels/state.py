@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from subsetopt.constraints.multipliers import Limits
+from subsetopt.constraints.propagation import Rules
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 
 Record = Any  # one element of a structured array, which kernels change in place
 Records = NDArray[Any]
 
 # Rows of `Tree.levels[depth]`.
-STATE = 0  # one of the four values below
+STATE = 0  # IN, OUT, FREE or FORCED
 CORRELATION = 1  # with y, once the included features are swept out
 NORM = 2  # the diagonal of the Gram matrix, likewise
 COEFFICIENT = 3  # in the model of all features that are not dropped
@@ -27,8 +29,6 @@ TANGLED = 5  # positive if the column takes part in a dependency of that model
 POINT = 6  # the point g of the perspective bound
 SLOPE = 7  # c - (G - D) g
 LEVEL_ROWS = 8
-
-IN, OUT, FREE, FORCED = -1.0, 0.0, 1.0, 2.0
 
 # Rows of `Tree.vectors`. The first two are constant, and the rest are scratch.
 TARGET = 0  # each column's correlation with y at the root
@@ -112,6 +112,7 @@ LEDGER = np.dtype(
         ("count", "i8"),  # subsets kept in each ranking
         ("fixed", "i8"),  # rows of `Judge.data` that every subset holds
         ("key", "i8"),  # of their features
+        ("idle", "i8"),  # by how much the rank that the tree counts may be above a subset's true one
         ("improvements", "i8"),
         ("circuits", "i8"),  # dependent sets found
         ("skips_redundant", "?"),  # a subset whose last column is dependent needs no score
@@ -151,6 +152,8 @@ class Judge(NamedTuple):
     columns: Ints  # scratch, as are the next two
     work: Floats
     notes: Floats
+    rules: Rules | None  # without side constraints these two are None, and the kernels are compiled without them
+    limits: Limits | None
 
 
 class Leaves(NamedTuple):

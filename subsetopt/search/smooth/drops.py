@@ -6,6 +6,7 @@ feature alone. That does no harm to a model without it, whose bound even gains t
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FREE, IN, OUT
 from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start, unmet_by
 from subsetopt.core.newton.state import (
     CHANGE,
@@ -27,7 +28,6 @@ from subsetopt.core.newton.system import assign, combine, divergence, solve
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import flag, inner, merged
 from subsetopt.numerics.qr import add_multiple, dot
-from subsetopt.search.kernels.state import FREE, IN, OUT
 from subsetopt.search.smooth.state import COST, GUIDE, RANK, STATE, TRIED, WHOLE, WITHOUT, Tree
 
 HOPELESS = 0.5  # a full model this far below the limit of a fixed size is not worth fitting to the end

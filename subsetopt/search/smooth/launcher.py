@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FREE, IN, Rules, rules_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.newton.block import Block
 from subsetopt.core.newton.state import Directions
@@ -14,7 +15,7 @@ from subsetopt.numerics.arrays import EPS, Floats, Ints, as_support
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.bounds.full_model import dependencies
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.kernels.state import CLOSED, FREE, IN
+from subsetopt.search.kernels.state import CLOSED
 from subsetopt.search.smooth import state
 from subsetopt.search.smooth.tree import search_tree
 from subsetopt.search.space import Space
@@ -36,9 +37,11 @@ class SmoothLauncher:
         self.block = block = Block(space.problem, features)
         self.most_in_full = MOST_IN_FULL if self.problem.ridge else min(MOST_IN_FULL, self.problem.capacity)
         self.bounds_every_size = len(block.directions.rows) < self.most_in_full
-        self.ranks, self.extras = np.ones(len(features)), 0
+        self.ranks, self.extras = np.zeros(len(features)), 0
         if self.bounds_every_size and self.problem.ridge == 0 and len(block.directions.rows):
             self._find_dependencies()
+        self.idle = int((space.may_idle[features] & (self.ranks == 0)).sum())  # features that may add no rank
+        self.ranks = np.maximum(self.ranks, 1.0)
         self.ranks[np.isin(features, self.problem.include)] = 0.0
         sizes = np.abs(block.directions.rows[:, : len(block.anchor)])
         self.spreads = sizes @ self.problem.weights / np.maximum(sizes.max(axis=1), 1e-300)
@@ -56,7 +59,7 @@ class SmoothLauncher:
         clear = np.zeros(len(rows))
         clear[found.basis] = ~found.shares.any(axis=1)
         ends = np.append(0, np.cumsum(clear))
-        self.ranks = np.maximum(ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]], 1.0)
+        self.ranks = ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]]
         mix = np.zeros((int(found.near.sum()), len(rows)))
         mix[:, found.basis], mix[np.arange(len(mix)), found.spare[found.near]] = -found.shares[:, found.near].T, 1.0
         mix /= lengths
@@ -72,7 +75,13 @@ class SmoothLauncher:
             return np.full((sizes, 1), cutoff)
         most = self.space.least_rank(len(self.problem.include)) + len(self.block.directions.rows) + 1
         ranks = np.arange(min(most, len(pricing.rank_charges)) if pricing.prices_rank else 1)
-        return np.ascontiguousarray(pricing.limit(cutoff, np.arange(sizes)[:, None], ranks))
+        return np.ascontiguousarray(pricing.limit(cutoff, np.arange(sizes)[:, None], (ranks - self.idle).clip(0)))
+
+    def _rules(self) -> Rules | None:
+        """Features outside the block are in no subset."""
+        if self.space.constraints is None:
+            return None
+        return rules_of(self.space.constraints, (), self.features, np.arange(len(self.features)), len(self.features))
 
     def _root(self, task: Task, nodes: np.ndarray, level: Floats) -> None:
         goal, node, held = task.goal, task.node, np.searchsorted(self.features, task.node.included)
@@ -111,6 +120,7 @@ class SmoothLauncher:
             spreads=self.spreads,
             small=np.empty((widths.max(initial=1),) * 2),
             suspect=np.zeros(count, dtype=bool),
+            rules=self._rules(),
         )
 
     def _bound(self, task: Task, node: np.void, level: Floats, free: Ints) -> float:
@@ -122,7 +132,7 @@ class SmoothLauncher:
             return float(values[-1])
         sizes = np.maximum(kept, node["fewest"])
         ranks = node["rank"] + np.append(0, np.cumsum(level[state.RANK, order])).astype(np.int64)[kept] + sizes - kept
-        return float(pricing.score(values, node["size"] + sizes, ranks).min())
+        return float(pricing.score(values, node["size"] + sizes, (ranks - self.idle).clip(0)).min())
 
     def _hand_back(self, task: Task, tree: state.Tree) -> Node:
         """The shallowest node, less the part with its branching feature if that is still being searched."""

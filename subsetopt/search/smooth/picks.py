@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FREE, IN
 from subsetopt.core.newton.fit import aim, settle, start
 from subsetopt.core.newton.state import POINT
 from subsetopt.numerics.compiled import index, inner
-from subsetopt.search.kernels.state import FREE, IN
 from subsetopt.search.smooth.drops import enlist, remember
 from subsetopt.search.smooth.state import ALONE, GAIN, PART, STATE, Tree
 

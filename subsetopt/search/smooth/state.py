@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subsetopt.constraints.propagation import IN, OUT, Rules
 from subsetopt.core.newton.state import Fitting
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.compiled import inner
-from subsetopt.search.kernels.state import IN, OUT, Record, Records
+from subsetopt.search.kernels.state import Record, Records
 
 # Rows of `Tree.levels[depth]`.
 STATE = 0  # IN, OUT or FREE
@@ -71,6 +72,7 @@ class Tree(NamedTuple):
     spreads: Floats  # of each direction: the share of the rows that it moves
     small: Floats  # scratch for one feature's block
     suspect: Bools  # a subset that no bound rules out
+    rules: Rules | None
 
 
 @inner

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from subsetopt.constraints.propagation import FORCED, FREE, OUT, Rules, parent_first, propagate
 from subsetopt.core.newton.system import assign
 from subsetopt.numerics.compiled import index, inner, kernel, merged
-from subsetopt.search.kernels.state import CHANGED, CLOSED, FREE
+from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED
 from subsetopt.search.smooth.drops import fit_whole, must_stay, start_without, try_drop
 from subsetopt.search.smooth.picks import check, weigh_additions
 from subsetopt.search.smooth.state import (
@@ -68,6 +69,22 @@ def _last_picks(tree: Tree, depth: int) -> None:
             break
 
 
+@inner
+def _follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
+    """Fix the features on which all allowed subsets below agree."""
+    if rules is None:
+        return UNDECIDED
+    node, states, before = tree.nodes[depth], tree.levels[depth, STATE], tree.nodes[depth].free
+    if not propagate(rules, states, node.picks):
+        return CLOSED
+    for feature in range(len(states)):
+        if states[feature] == FREE and rules.states[feature] == OUT:
+            exclude(tree, depth, feature)
+        elif states[feature] == FREE and rules.states[feature] == FORCED:
+            include(tree, depth, feature)
+    return CHANGED if node.free < before else UNDECIDED
+
+
 @merged
 def _examine(tree: Tree, depth: int) -> int:
     """Try the bounds, cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
@@ -76,6 +93,9 @@ def _examine(tree: Tree, depth: int) -> int:
     tree.part.progress.work += 30.0 * len(tree.spans)
     if node.fewest > min(node.picks, node.free) or node.bound >= limit_with(tree, depth, node.fewest, node.fewest):
         return CLOSED
+    verdict = _follow_rules(tree.rules, tree, depth)
+    if verdict != UNDECIDED:
+        return verdict
     limit, is_leaf = limit_with(tree, depth, node.fewest, node.fewest), min(node.picks, node.free) == 0
     if not run.fresh and not is_leaf:
         fit_whole(tree, depth, limit)
@@ -95,7 +115,7 @@ def _examine(tree: Tree, depth: int) -> int:
     if node.picks == 1:
         _last_picks(tree, depth)
         return CHANGED
-    return _most_important(tree, depth)
+    return parent_first(tree.rules, tree.levels[depth, STATE], _most_important(tree, depth))
 
 
 @merged

@@ -1,0 +1,44 @@
+"""A first model that meets the side constraints, so that the native search always has one to return."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from subsetopt.core.clock import Clock
+from subsetopt.core.problem import Problem
+from subsetopt.errors import InfeasibleError
+from subsetopt.heuristics.constrained import ConstrainedSteps
+from subsetopt.numerics.arrays import Support
+from subsetopt.search.settings import Settings
+
+
+def _model_within(problem: Problem, k: int, settings: Settings, clock: Clock) -> Support:
+    """Where greedy steps find none, a MIP solver looks for one. It is also quicker to prove that there is none."""
+    if settings.constraints is None:
+        return problem.include
+    steps = ConstrainedSteps(problem, settings.constraints, k, clock)
+    if steps.score(problem.include) < np.inf:
+        return problem.include
+    if steps.score(grown := steps.grow(problem.include, until_allowed=True)) < np.inf:
+        return grown
+    from subsetopt.mio.session import Session  # Pyomo takes a second to load
+    from subsetopt.mio.solve import candidates, first_model
+
+    session = Session(problem, k, Settings(constraints=settings.constraints), clock)
+    first_model(session, candidates(problem, settings.constraints), clock)
+    assert session.best is not None
+    return session.best.support
+
+
+def feasible_sizes(
+    problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock
+) -> tuple[Sequence[int], Support]:
+    """These rising sizes from the first that has a model, and one such model. `InfeasibleError` is a proof."""
+    for position, k in enumerate(sizes[:-1]):
+        try:
+            return sizes[position:], _model_within(problem, k, settings, clock)
+        except InfeasibleError:
+            continue
+    return sizes[-1:], _model_within(problem, sizes[-1], settings, clock)
