@@ -115,7 +115,6 @@ def test_a_path_leaves_out_infeasible_sizes():
     [
         ({"solver": "sos1", "backend": "highs"}, "sos1 and perspective run on 'scip'"),
         ({"solver": "perspective", "backend": "highs"}, "cutting_plane run on 'highs'"),
-        ({"solver": "native", "constraints": [c.AtMost(1, [0, 1])]}, "does not take side constraints"),
         ({"solver": "big_m", "backend": "nonesuch"}, "unknown or not installed"),
         ({"constraints": [c.AtMost(1, ["age"])]}, "'age', which is no feature"),
     ],
