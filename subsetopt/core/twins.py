@@ -7,6 +7,8 @@ import numpy as np
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices
 
+CLOSE = 1 / 16  # of their resolution: copies this near are covered by every bound's margin for arithmetic
+
 
 class Twins:
     """Finds identical features by a fingerprint, and confirms them on the data."""
@@ -20,13 +22,13 @@ class Twins:
         probe = np.sin(np.arange(1.0, self.problem.X.rows + 1) ** 2)
         return self.problem.per_feature(np.abs(self.problem.X.correlate(probe / np.linalg.norm(probe))))
 
-    def _same(self, ones: Ints, others: Ints) -> Bools:
+    def _same(self, ones: Ints, others: Ints, share: float = 1.0) -> Bools:
         problem = self.problem
         same = problem.widths[ones] == problem.widths[others]
         left, right = problem.columns_of(ones[same]), problem.columns_of(others[same])
         a, b = problem.X.take(left), problem.X.take(right)
         a -= b * np.sign(np.einsum("ij,ij->i", a, b))[:, None]
-        differ = np.einsum("ij,ij->i", a, a) > (problem.resolution[left] + problem.resolution[right]) ** 2
+        differ = np.einsum("ij,ij->i", a, a) > (share * (problem.resolution[left] + problem.resolution[right])) ** 2
         differ |= np.abs(problem.ridges[left] - problem.ridges[right]) > 1e-14 * problem.ridges[left]
         pair = np.repeat(np.flatnonzero(same), problem.widths[ones[same]])
         same[pair[differ]] = False
@@ -46,6 +48,17 @@ class Twins:
             first[waiting[same]] = among[leaders[same]]
             waiting = waiting[~same]
         return first
+
+    def are_safe(self, among: Ints, first: Ints) -> bool:
+        """Can each of these features stand for its copies in every subset?
+
+        Copies differ by rounding. Beside a third column that is nearly the same, that little is magnified.
+        """
+        problem, copies = self.problem, among != first
+        if self._same(among[copies], first[copies], CLOSE).all():
+            return True
+        squares = problem.squares
+        return squares.covers_subsets(squares.refit(as_support([*problem.include, *among])))
 
     def prefer_first(self, support: Support) -> Support:
         """The same model with each feature replaced by its earliest copy that is not yet in it."""

@@ -78,10 +78,12 @@ def well_conditioned(problem: Problem, k: int) -> bool:
     if len(columns) > MOST_COLUMNS or len(columns) * problem.X.rows * min(len(columns), problem.X.rows) > MOST_SVD_WORK:
         return False
     directions, sizes, _ = np.linalg.svd(problem.X.take(columns), full_matrices=len(columns) > problem.X.rows)
-    rounding = 10 * float(problem.resolution[columns].max())
+    rounding = 2 * float(problem.resolution[columns].max())
     rank = int((sizes > rounding).sum())
     if _has_faint(sizes, rounding):
         return False
+    if rank < min(len(columns), problem.X.rows) and problem.squares.refit((), columns).rank > rank:
+        return False  # a refit sees a direction that passed for rounding here
     tangled = np.linalg.norm(directions[:, rank:], axis=1) > rounding  # only these can hide a faint direction
     return not tangled.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[tangled]]), k, rounding)
 

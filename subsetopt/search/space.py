@@ -34,7 +34,8 @@ class Space:
         self.local, self.may_have_copies = LocalSearch(problem), True
         free = np.flatnonzero(problem.candidates)
         if not keep_redundant and problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7:
-            self.original[free] = self.twins.first(free)
+            first = self.twins.first(free)
+            self.original[free] = first if (first == free).all() or self.twins.are_safe(free, first) else free
             self.may_have_copies = bool((self.original[free] != free).any())
             if problem.ridge == 0:  # a second copy then adds nothing
                 free = free[self.original[free] == free]
