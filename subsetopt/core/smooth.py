@@ -38,7 +38,8 @@ class Smooth(Problem):
     def _best_constants(self, fitted: Floats) -> Floats:
         """The intercepts to add to these fitted values."""
         directions = Directions.of(self.constants, np.empty((len(self.constants), 0)))
-        return np.asarray(fit_all(self, directions, self.offset + fitted).vectors[POINT])
+        guess = np.full(len(self.constants), self.loss.level(self.response, self.offset + fitted))
+        return guess + fit_all(self, directions, self.offset + fitted + guess @ self.constants).vectors[POINT]
 
     @cached_property
     def null(self) -> Floats:

@@ -102,6 +102,8 @@ def check_target(y: Any, rows: int, name: str = "y") -> Floats:
 
 
 def check_offset(offset: Any, rows: int) -> Floats:
+    if isinstance(offset, str):
+        raise InputError(f"offset takes the values of a column, such as frame[{offset!r}], and not its name.")
     if np.shape(offset) != (rows,):
         raise InputError(f"offset has shape {np.shape(offset)}, but X has {rows} rows.")
     return check_target(offset, rows, "offset")

@@ -32,6 +32,8 @@ from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
 from subsetopt.saved import save
 
+WIDEST_OFFSET = 100.0  # no two real exposures differ by a factor of exp(100)
+
 Grid = Mapping[str, Any]  # values to try, by parameter
 
 
@@ -127,6 +129,11 @@ class LinearModel(TransformerMixin, BaseEstimator):
             raise InputError(f"Strata are for the cox loss, not for the {loss.name} loss. Use the column as a factor.")
         if offset is not None and not (loss.smooth or loss.in_units_of_y):
             raise InputError(f"The {loss.name} loss takes no offset.")
+        if rows.offset is not None and loss.smooth and not loss.classifies and np.ptp(rows.offset) > WIDEST_OFFSET:
+            raise InputError(
+                f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, and is added to the logarithm "
+                "of the prediction. For an exposure, give its logarithm."
+            )
         target, _, classes = self._labels(rows)
         if offset is not None and classes is not None and len(classes) > 2:
             raise InputError("An offset needs two classes: with more, one number for each row would change nothing.")

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from subsetopt.data.rows import Rows, are_counts, as_target, check_target, check_weights
+from subsetopt.data.rows import Rows, are_counts, as_target, check_strata, check_target, check_weights
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.declaring import parameters
@@ -58,16 +59,17 @@ class SmoothRegressor(Regressor):
         curves = predictor.baseline.survival(predictor.predict(X, offset), times, strata)
         return pd.DataFrame(curves, X.index if hasattr(X, "iloc") else None, times)
 
-    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        """R2, or under the cox loss Harrell's concordance."""
+    def score(self, X: Table, y: Any, sample_weight: Any = None, *, offset: Any = None, strata: Any = None) -> float:
+        """R2, or under the cox loss Harrell's concordance within the strata."""
         if not self.loss_function().survival:
-            return float(super().score(X, y, sample_weight))
-        risks = self.predictor().linear(X)
+            return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+        risks = self.predictor().linear(X, offset)
+        codes = None if strata is None else np.unique(check_strata(strata, len(risks)), return_inverse=True)[1]
         target, weights = (
             self.loss_function().target(check_target(y, len(risks))),
             check_weights(sample_weight, len(risks)),
         )
-        return concordance(target, risks, weights)
+        return concordance(target, risks, weights, codes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

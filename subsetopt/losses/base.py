@@ -116,6 +116,10 @@ class Loss:
         """For a piecewise linear loss: its slopes in y - f."""
         raise NotImplementedError
 
+    def level(self, response: Response, fitted: Floats) -> float:
+        """About the best intercept to add to these fitted values, from which Newton's method starts."""
+        return 0.0
+
     def mean(self, fitted: Values) -> Values:
         """The prediction that a fitted value stands for; for classes, a probability."""
         return fitted

@@ -38,9 +38,10 @@ class Cox(SmoothLoss):
                 "Use --target TIME,EVENT.",
             )
         if len(codes := np.unique(y[:, 1])) > 2:
+            swapped = len(np.unique(y[:, 0])) <= 2
             raise InputError(
                 f"The event, the target's second column, must have two values, but has {listing(codes.tolist())}. "
-                "Recode it as 1 for an event and 0 for a censored row."
+                + ("Are the time and the event swapped?" if swapped else "Recode it as 1 for an event and 0 otherwise.")
             )
         if not codes.any():
             raise InputError("There is no event: every row is censored, so the cox loss has nothing to fit.")
@@ -86,7 +87,7 @@ class Cox(SmoothLoss):
             work[KEPT, block], work[TIED, block] = earlier / risk, tied / risk
             total += self.ties(work, block, deaths, weight, others / risk)
             total += weight * np.log1p(others / tied) if deaths else 0.0
-            total += weight * np.log(tied / weight) - gain if deaths > 1 else 0.0
+            total += weight * np.log(tied / weight) - gain if deaths > 1 else max(-600.0 * weight - gain, 0.0)
         self.expect(response, work)
         return max(total, 0.0)
 

@@ -1,7 +1,7 @@
 """Gamma regression with a log link, for positive amounts whose spread grows with their size."""
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaln, logsumexp
 
 from subsetopt.errors import InputError
 from subsetopt.losses.base import Likelihood, Response, Values
@@ -23,7 +23,11 @@ class Gamma(RowLoss):
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
         ratio = y * self.exp(min(max(-fitted, -350.0), 350.0))
-        return ratio - 1 - self.log(ratio), ratio - 1, ratio, 0.0
+        beyond = max(fitted - 350.0, 0.0)  # past the range of exp, the loss goes on as a line
+        return ratio - 1 - self.log(ratio) + beyond, ratio - 1, ratio, 0.0
+
+    def level(self, response: Response, fitted: Floats) -> float:
+        return float(logsumexp(np.log(response.y) - fitted, b=response.weights))
 
     def target(self, y: Floats) -> Floats:
         if (super().target(y) <= 0).any():

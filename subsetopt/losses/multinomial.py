@@ -52,7 +52,7 @@ class Multinomial(SmoothLoss):
                 work[MASS, cell] = weight * work[CHANCE, cell] * max(1 - work[CHANCE, cell], 1e-15)
             work[DUAL, own] = weight * others / (mine + others)
             work[MASS, own] = work[DUAL, own] * work[CHANCE, own]
-            total += weight * np.log1p(others / mine)
+            total += weight * (np.log1p(others / mine) + max(top - fitted[own] - 700.0, 0.0))
         return total
 
     def centre(self, response: Response, work: Floats, change: Floats, row: int) -> float:

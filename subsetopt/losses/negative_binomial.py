@@ -35,13 +35,15 @@ class NegativeBinomial(Poisson):
             check_number("dispersion", self.dispersion, strict=True)
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
-        mean = self.exp(min(max(fitted, -600.0), 300.0))
+        within = min(max(fitted, -600.0), 300.0)  # past the range of exp, the loss goes on as a line
+        mean = self.exp(within)
         rise = 1 / (1 + parameter * mean)
         expected = (1 + parameter * y) * mean * rise  # of y + 1 / dispersion trials
         own = self.gap(y, expected) if y > 0 else expected
         excess = parameter * (y - mean) * rise
         rest = excess - self.log1p(excess) if excess > -0.5 else self.gap(1.0, (1 + parameter * y) * rise)
-        return own + rest / parameter, (y - mean) * rise, expected * rise, rise
+        dual = (y - mean) * rise
+        return own + rest / parameter + dual * (within - fitted), dual, expected * rise, rise
 
     @property
     def needs_estimates(self) -> bool:

@@ -1,7 +1,7 @@
 """Poisson regression, for counts."""
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, logsumexp, xlogy
 
 from subsetopt.errors import InputError
 from subsetopt.losses.base import Likelihood, Response, Values
@@ -17,7 +17,11 @@ class Poisson(RowLoss):
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
         mean = self.exp(min(max(fitted, -600.0), 300.0))
-        return self.gap(y, mean) if y > 0 else mean, y - mean, mean, 1.0
+        beyond = y * max(-600.0 - fitted, 0.0)  # past the range of exp, the loss goes on as a line
+        return (self.gap(y, mean) if y > 0 else mean) + beyond, y - mean, mean, 1.0
+
+    def level(self, response: Response, fitted: Floats) -> float:
+        return float(np.log(response.weights @ response.y) - logsumexp(fitted, b=response.weights))
 
     def gap(self, y: float, mean: float) -> float:
         """mean - y - y log(mean / y), which keeps its digits where the two are close."""
@@ -26,7 +30,9 @@ class Poisson(RowLoss):
 
     def target(self, y: Floats) -> Floats:
         if (super().target(y) < 0).any():
-            raise InputError(f"The {self.name} loss needs counts, but y has the negative value {y.min():g}.")
+            raise InputError(
+                f"The {self.name} loss needs counts, but row {y.argmin()} has the negative value {y.min():g}."
+            )
         if not y.any():
             raise InputError(f"Every count in y is 0, so the {self.name} loss has no minimum.")
         return y

@@ -34,11 +34,15 @@ TOO_COLLINEAR = (
     "Some subsets are so nearly collinear that rounding blurs their fit, which leaves a gap. "
     "Centre the columns before forming powers or products, or use a small ridge."
 )
+NEAR_SEPARATION = (
+    "Some subsets are so near to separation or to collinearity that rounding blurs their fit, which leaves a gap. "
+    "Use a small ridge."
+)
 
 
 def warn_if_blurred(frontiers: list[Frontier]) -> None:
     if any((frontier.proved < frontier.bounds * (1 - 4 * BLURRED)).any() for frontier in frontiers):
-        warnings.warn(TOO_COLLINEAR, GapWarning, stacklevel=3)
+        warnings.warn(NEAR_SEPARATION if frontiers[0].problem.loss.smooth else TOO_COLLINEAR, GapWarning, stacklevel=3)
 
 
 def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:

@@ -236,8 +236,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         return self._best().get_feature_names_out(input_features)
 
-    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
-        return float(self._best().score(X, y, sample_weight))
+    def score(self, X: Table, y: Any, sample_weight: Any = None, **per_row: Any) -> float:
+        return float(self._best().score(X, y, sample_weight, **per_row))
 
     def save(self, path: Any) -> None:
         """Write the chosen model as plain JSON."""

@@ -202,3 +202,46 @@ def test_a_coefficient_that_runs_off_is_warned_of(loss):
     X, y, _ = table(loss, "split off", 0)
     with pytest.warns(UserWarning, match="Partial separation: 'x3' can split off"):
         assert method("BestSubset", loss, k=2, include=[3]).fit(X, y).certificate_.proved
+
+
+def test_an_exposure_given_for_its_logarithm_is_refused():
+    with pytest.raises(so.InputError, match="give its logarithm"):
+        so.BestSubset(1, loss="poisson").fit([[0], [1], [2], [3]], [1, 2, 3, 0], offset=[10, 500, 20, 40])
+
+
+def test_scores_take_an_offset_and_strata():
+    X, y = dataset("veteran", "time", "survival")
+    strata, target, X = X["celltype"], np.c_[y, X["status"]], X[["karno", "age"]]
+    model = so.Tuned(so.BestSubset(loss="cox"), by="aic").fit(X, target, strata=strata)
+    codes, risks = pd.factorize(strata)[0], model.predict(X)
+    assert model.score(X, target, strata=strata) == pytest.approx(concordance(target * 1.0, risks, np.ones(137), codes))
+    offset = np.log(y.to_numpy()) + 3
+    assert so.BestSubset(1, loss="poisson").fit(X, y, offset=offset).score(X, y, offset=offset) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_loss_follows_its_gradient_however_far_out(name, sign):
+    loss, response = response_of(name, np.random.default_rng(0))[:2]
+    for cell in range(len(response.y)):
+        near, far = (
+            Evaluation(loss, response, sign * size * (np.arange(len(response.y)) == cell)) for size in (250.0, 2000.0)
+        )
+        if near.value < 1e6:  # else it grows exponentially
+            assert far.value == pytest.approx(near.value - sign * 1750 * near.dual[cell], rel=1e-9)
+
+
+def test_a_code_for_a_missing_value_is_charged_in_full():
+    random = np.random.default_rng(0)
+    x = random.normal(size=6000)
+    y, X = random.poisson(np.exp(1 + x)), np.c_[x, x + 0.25 * random.normal(size=6000)]
+    X[0, 0], y[0] = -999, 1
+    model = so.BestSubset(1, loss="poisson").fit(X, y)
+    assert model.selected_ == ["x1"] and model.certificate_.proved
+    assert model.certificate_.objective == pytest.approx(0.672339, rel=1e-6)  # by statsmodels
+
+
+def test_large_counts_with_a_small_dispersion_match_r():
+    model = so.Tuned(so.BestSubset(loss="negative_binomial"), by="bic").fit(*dataset("Seatbelts", "kms", "datasets"))
+    assert model.selected_ == ["front", "rear", "VanKilled", "law"] and model.proved_
+    assert (model.dispersion_, model.best_score_) == pytest.approx((0.01338, 3438.0), rel=1e-4)  # glm.nb and step

@@ -32,6 +32,7 @@ from subsetopt.numerics.qr import add_multiple, dot
 
 LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -1
 SHORT, LONGER = 0.57, 2.0  # a step that gains this share of its decrement, not a half, is tried at that length too
+FAR = 20.0  # where the loss is a line, Newton's step is endless; a late try moves no fitted value by more than this
 MOST_STEPS = 60
 
 
@@ -137,6 +138,8 @@ def _advance(fitting: Fitting) -> bool:
             progress.value = value
             return True
         length /= 2.0 + tries * tries
+        for change in fitting.cells[CHANGE][: len(fitting.response.y) if tries == 8 else 0]:
+            length = min(length, FAR / abs(change))
     _value_at(fitting, 0.0)
     return False
 

@@ -28,7 +28,7 @@ def constants(gram: Floats, diagonal: Floats, widths: Ints) -> Floats:
     """Everything that depends on D alone. Padding columns get harmless values."""
     size = len(diagonal)
     rows = np.ones((7, len(gram)))
-    whole = gram.diagonal()[:size]
+    whole = np.maximum(gram.diagonal()[:size], diagonal)  # a saturated loss may leave a column no curvature
     rest = np.maximum(whole - diagonal, 1e-12 * whole)
     rows[:, :size] = (diagonal, np.sqrt(diagonal), 1 / diagonal, whole - diagonal, 1 / rest, 1 / whole, diagonal / rest)
     if (firsts := np.flatnonzero(widths)).size < size:

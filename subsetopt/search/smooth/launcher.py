@@ -139,13 +139,21 @@ class SmoothLauncher:
             hint=tree.points[depth, state.WHOLE].astype(np.float32),
         )
 
+    def _bound_by_refit(self, tree: state.Tree) -> None:
+        """Near separation the kernel may find no dual point for the full model, where a careful refit does."""
+        if self.bounds_every_size and tree.nodes["bound"][tree.run["floor"]] <= 0:
+            fit = self.problem.refit(as_support(self.features))
+            if self.problem.covers_subsets(fit):
+                np.maximum(tree.nodes["bound"], fit.floor, out=tree.nodes["bound"])
+
     def search(self, task: Task, pool: Frontier, clock: Clock) -> tuple[list[Node], int]:
         """Offer the better subsets to the pool. Returns the nodes that are left, and how many were visited.
 
         Shallow nodes are handed back first, a little more work being allowed after each, so that the small subtrees at
         the bottom finish here.
         """
-        tree, children = self._tree(task, pool), []
+        tree = self._tree(task, pool)
+        children: list[Node] = []
         run, extension = tree.run, tree.run["budget"] / 10
         while run["depth"] >= run["floor"]:
             if not clock.expired:
@@ -156,6 +164,8 @@ class SmoothLauncher:
                 if pool.offer(as_support(self.features[tree.suspect])):
                     tree.limits[:] = self._limits(task, pool, len(tree.limits))
             elif run["depth"] >= run["floor"]:
+                if task.number == 0 and not children and not clock.expired:
+                    self._bound_by_refit(tree)
                 children.append(self._hand_back(task, tree))
                 run["floor"], run["budget"] = run["floor"] + 1, run["budget"] + extension
         return children, int(run["nodes"])
