@@ -104,3 +104,14 @@ def test_pbc_matches_r_at_every_size():
     path = so.BestSubset(loss="cox").path(X, y)[1:]
     assert [-2 * model.log_likelihood_ for model in path] == pytest.approx(known["minus_two_log_likelihood"], rel=1e-10)
     assert [model.selected_ for model in path] == known["best"] and all(model.certificate_.proved for model in path)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", range(40))
+def test_a_light_row_far_on_its_wrong_side_still_counts(seed):
+    """The classes are separable, so no bound may be above 0, however uneven the weights."""
+    random = np.random.default_rng(seed)
+    X, weights = random.standard_normal((10, 3)), 10 ** random.uniform(-7, 7, 10)
+    y = X.sum(axis=1) > np.median(X.sum(axis=1))
+    problem = so.BestSubsetClassifier(3).prepare(so.BestSubsetClassifier(3).rows_of(X, y, weights)).problem
+    assert problem.refit((0, 1, 2)).floor <= 1e-13

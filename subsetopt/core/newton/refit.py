@@ -9,14 +9,16 @@ import numpy as np
 from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.state import POINT, STEP, Directions, Fitting
-from subsetopt.losses.smooth import MASS
-from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.precise import Stored, exact_product
+from subsetopt.losses.smooth import DUAL, MASS
+from subsetopt.numerics.arrays import EPS, Bools, Floats
+from subsetopt.numerics.precise import Basis, Stored, exact_product
 from subsetopt.numerics.stacked import stacked
 
 NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
 SETTLED = 1e-10  # the relative distance between value and floor at which a refit ends
 NEARLY_PERFECT = 1e-7
+# A light row can end so far on its wrong side that Newton's method no longer sees it. The fit is then drawn back.
+STRANDED, NEAR = 1e12, 10.0
 # The least rate that is not left out, in each round. One is enough unless some rows dwarf the others, or are split
 # off. Leaving those out costs a floor nothing, and a fit may stall before they are truly negligible.
 LEAST_RATES = (1e-15, 1e-10, 1e-15, 1e-8, 1e-12, 1e-6, 1e-15, 1e-5)
@@ -45,20 +47,29 @@ def _attained(problem: Any, stored: Stored, point: Floats) -> Attained:
     return Attained(point, float(loss.value + penalties @ penalties + blur), loss, penalties)
 
 
+def _spans(stored: Stored, basis: Basis, counted: Bools) -> bool:
+    """Does a basis that lacks some directions move these rows in every way that the columns can?"""
+    own = (
+        Stored(basis.rows, np.zeros(len(basis.rows)), centred=False).basis(counted * 1.0) if len(basis.rows) else basis
+    )
+    return len(own.rows) >= len(stored.basis(counted * 1.0).rows)
+
+
 def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
     """The best point and a floor. Each round is on a basis that suits the rows which mattered in the one before."""
     contrasts, outputs = problem.contrasts, problem.outputs
     point = np.zeros((len(stored.rows), outputs))
     point[: int(problem.centred)] = np.resize(problem.null, outputs)
-    best = now = _attained(problem, stored, point)
+    best = now = empty = _attained(problem, stored, point)
     floor, emphasis = 0.0, problem.weights[: stored.rows.shape[1]]
     for least in LEAST_RATES:
         basis = stored.basis(emphasis)
         directions = Directions.of(stacked(basis.rows, contrasts), np.kron(basis.penalties, np.eye(outputs)))
         fitting = fit_all(problem, directions, np.append(now.loss.fitted, now.penalties), least)
-        before, emphasis = emphasis, fitting.work[MASS, : len(problem.offset)].reshape(len(contrasts), -1).mean(axis=0)
-        # A basis lacks the directions that move none of its rows, so its floor holds only if no other row has come in.
-        if len(basis.rows) == len(point) or (emphasis <= 1e3 * before).all():
+        # A row far out on its wrong side has no curvature, yet it counts.
+        pressure = np.maximum(fitting.work[MASS], np.abs(fitting.work[DUAL]))[: len(problem.offset)]
+        emphasis = pressure.reshape(len(contrasts), -1).mean(axis=0)
+        if len(basis.rows) == len(point) or _spans(stored, basis, emphasis > 0):
             floor = max(floor, float(fitting.progress["floor"]))
         now = _attained(problem, stored, now.point + basis.mix.T @ fitting.vectors[POINT].reshape(-1, outputs))
         best = now if now.value < best.value else best
@@ -67,4 +78,7 @@ def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
         if best.value <= NEGLIGIBLE or floor >= best.value * (1 - SETTLED):
             break
         now = now if now.value < best.value * (1 + 1e-3) else best
+        if (stranded := np.abs(now.loss.dual) > STRANDED * now.loss.mass).any() and floor < best.value / 2:
+            share = NEAR / np.abs(now.loss.fitted - empty.loss.fitted)[stranded].max(initial=NEAR)
+            now = _attained(problem, stored, point + share * (now.point - point))
     return best, floor
