@@ -46,12 +46,11 @@ class Space:
         self.may_idle = choosable & (needed | keep_redundant)
         self.twins, self.original = Twins(problem), np.arange(problem.features)
         self.local, self.may_have_copies = LocalSearch(problem), True
-        free, small = (
-            np.flatnonzero(choosable),
-            problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7,
-        )
+        free = np.flatnonzero(choosable)
+        small = problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7
         if small and not keep_redundant and constraints is None:
-            self.original[free] = self.twins.first(free)
+            first = self.twins.first(free)
+            self.original[free] = first if (first == free).all() or self.twins.are_safe(free, first) else free
             self.may_have_copies = bool((self.original[free] != free).any())
             if problem.ridge == 0:  # a second copy then adds nothing
                 free = free[self.original[free] == free]
