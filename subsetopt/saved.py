@@ -66,6 +66,22 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else repr(value)
 
 
+def _parameters(model: Any) -> dict[str, Any]:
+    parameters = dict(model.get_params(deep=False))
+    if parameters.get("constraints") and not holds_text(parameters["constraints"]):
+        from subsetopt.constraints.stored import as_data  # predicting needs no solver loaded
+
+        parameters["constraints"] = as_data(parameters["constraints"])
+    return parameters
+
+
+def holds_text(constraints: Any) -> bool:
+    """Formats 1 and 2 kept only a description of each constraint."""
+    return isinstance(constraints, str) or (
+        isinstance(constraints, list) and any(isinstance(own, str) for own in constraints)
+    )
+
+
 def save(
     model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, table: Origin | None = None
 ) -> None:
@@ -77,7 +93,7 @@ def save(
         "format": FORMAT,
         "version": VERSION,
         "method": next(kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("subsetopt.")),
-        "parameters": model.get_params(deep=False),
+        "parameters": _parameters(model),
         "feature_count": encoding.count,
         "features": encoding.given_names,
         "levels": dict(encoding.levels),
@@ -153,6 +169,10 @@ def _restore(content: dict[str, Any]) -> Saved:
     if isinstance(weights := parameters.get("class_weight"), dict):  # JSON turned its labels into text
         labels = [label for label in content["classes"] if str(label) in weights]
         parameters["class_weight"] = {label: weights[str(label)] for label in labels}
+    if parameters.get("constraints") and not holds_text(parameters["constraints"]):
+        from subsetopt.constraints.stored import from_data
+
+        parameters["constraints"] = from_data(parameters["constraints"])
     return Saved(
         predictor=predictor,
         parameters=parameters,

@@ -18,7 +18,7 @@ from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import make_method
 from subsetopt.report import text
 from subsetopt.report.summaries import gap_text
-from subsetopt.saved import Saved, read_saved
+from subsetopt.saved import Saved, holds_text, read_saved
 from subsetopt.selection import certify as certifying
 from subsetopt.selection import compare as comparing
 from subsetopt.selection.tuned import Tuned
@@ -103,8 +103,11 @@ def certify(
     options = build(method, data, exact).get_params(deep=False) | certifying.inherited(
         saved.parameters if saved else {}
     )
-    if saved and saved.parameters.get("constraints") and not options["constraints"]:
-        notice("The model was fitted under constraints, which its file does not hold. Give them again to apply them.")
+    if saved and (stored := saved.parameters.get("constraints")) and not options["constraints"]:
+        if holds_text(stored):
+            notice("The model's file is from 0.1.0, which did not keep constraints. Give them again to apply them.")
+        else:
+            options["constraints"] = stored
     names = match_all(features or [], data.names, "The subset")
     X = data.features(options["fit_intercept"], options["exclude"])
     proof = certifying.certify(X, data.y, names, sample_weight=data.weight, **data.per_row, **options)

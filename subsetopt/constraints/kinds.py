@@ -362,13 +362,21 @@ def stack(rows: list[Row], units: Any) -> Rows:
     return Rows(matrix, np.array([row[1] for row in rows]) / peaks, np.array([row[2] for row in rows]) / peaks)
 
 
-def compile_constraints(given: Any, design: Design, problem: Problem) -> Constraints | None:
-    items = [] if given is None else [given] if isinstance(given, Constraint | str | Mapping) else list(given)
-    if not items:
-        return None
-    rows: tuple[list[Row], list[Row]] = ([], [])
+def listed(given: Any) -> list[Constraint]:
+    """The parameter `constraints` as a list."""
+    items: list[Any] = (
+        [] if given is None else [given] if isinstance(given, Constraint | str | Mapping) else list(given)
+    )
     for item in items:
         if not isinstance(item, Constraint):
             raise InputError(f"constraints must come from subsetopt.constraints, such as AtMost; got {item!r}.")
+    return items
+
+
+def compile_constraints(given: Any, design: Design, problem: Problem) -> Constraints | None:
+    if not (items := listed(given)):
+        return None
+    rows: tuple[list[Row], list[Row]] = ([], [])
+    for item in items:
         rows[item.on_coefficients].extend(item.rows(design, problem))
     return Constraints(stack(rows[0], np.ones(problem.features)), stack(rows[1], design.units), problem.owner)
