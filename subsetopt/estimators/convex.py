@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
@@ -121,7 +122,7 @@ class Ridge(Regressor, PenalizedModel):
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         problem, alphas = sample.problem, self._levels(sample, values, 1.0)
         wide = problem.X.rows <= min(problem.X.count, MOST_ROWS)
-        if not wide or self.penalty_factor is not None or not (alphas + problem.ridge).all():
+        if not wide or self.penalty_factor is not None or self.constraints or not (alphas + problem.ridge).all():
             return super()._solve_path(sample, alphas)
         every, fits = np.arange(problem.X.count), wide_ridge(problem, alphas + problem.ridge)
         return [
@@ -153,6 +154,17 @@ class SqrtLasso(Regressor, PenalizedModel):
     families: ClassVar[tuple[str, ...]] = (SQUARE_ROOT,)
 
 
+def _within_signs(problem: Problem, recipe: Recipe, fit: Refit) -> Refit:
+    """The fit of the same columns with no penalty, under the recipe's signs."""
+    factors = np.full(problem.X.count, np.inf)
+    factors[fit.columns] = 1.0
+    engine, values = Engine(problem, replace(recipe, factors=factors)), np.zeros(problem.X.count)
+    point = engine.solve(np.zeros(1))[0]
+    columns, nonzero = engine.coefficients(point)
+    values[columns] = nonzero
+    return replace(fit, coefficients=values[fit.columns], intercept=point.intercept)
+
+
 @parameters
 class _RelaxedLasso(PenalizedModel):
     """A lasso, and a refit of its features.
@@ -178,6 +190,8 @@ class _RelaxedLasso(PenalizedModel):
         for lasso in super()._solve_path(sample, values):
             if fit is None or not np.array_equal(fit.columns, lasso.columns):
                 fit = unpenalised.refit(lasso.support, lasso.columns)
+                if recipe.signs is not None and (fit.coefficients * recipe.signs[fit.columns] < 0).any():
+                    fit = _within_signs(problem, recipe, fit)
             for relax in relaxes:
                 columns, mixed = lasso.columns, relax * lasso.coefficients + (1 - relax) * fit.coefficients
                 intercept = relax * lasso.intercept + (1 - relax) * fit.intercept
@@ -356,5 +370,6 @@ class NonNegativeGarrote(Regressor, _Adaptive):
     """
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
-        first = self._initial(sample)
-        return {"penalty": penalties.lasso(), "factors": self._weights(first, 1.0), "signs": np.sign(first)}
+        first, problem = self._initial(sample), sample.problem
+        signs = np.sign(first) * problem.candidates[problem.owner]
+        return {"penalty": penalties.lasso(), "factors": self._weights(first, 1.0), "signs": signs}

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from subsetopt.constraints.signs import signs_of
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
@@ -85,6 +86,7 @@ class PenalizedModel(AlphaModel):
     ridge : float
     penalty_factor : one number per feature, a dict by name, or None
         Multiplies alpha for that feature. It is not rescaled.
+    constraints : list of `subsetopt.constraints.Sign`
     tol : float or None
         The duality gap, as a share of the empty model's objective, where there is one. Otherwise about the largest
         change of a standardised coefficient, relative to y. By default 1e-8, or 1e-3 for a path on over 10^6 cells.
@@ -94,6 +96,7 @@ class PenalizedModel(AlphaModel):
 
     ridge: float = 0.0
     penalty_factor: Any = None
+    constraints: Any = None
     tol: float | None = None
     max_sweeps: int = 20_000
 
@@ -117,6 +120,9 @@ class PenalizedModel(AlphaModel):
     def _full_recipe(self, sample: Sample, levels: int = 1) -> Recipe:
         own, given = self._recipe(sample), self._factors(sample)
         own["factors"] = np.multiply(given, own.get("factors", 1.0), out=np.zeros(len(given)), where=given > 0)
+        if (signs := signs_of(self.constraints, sample.design, sample.problem)) is not None:
+            own["factors"][signs * own.get("signs", 0.0) < 0] = np.inf  # the method itself asks for the other sign
+            own["signs"] = np.where(signs == 0, own.get("signs", 0.0), signs)
         usual = PATH_TOL if levels > 1 and sample.problem.X.entries > MANY_CELLS else TOL
         tol = usual if self.tol is None else check_number("tol", self.tol, 0, 1, strict=True)
         return Recipe(**own, tol=tol, max_sweeps=check_count("max_sweeps", self.max_sweeps, 1))
@@ -183,7 +189,7 @@ class PenalizedModel(AlphaModel):
     def _piecewise_path(self, sample: Sample, problem: Problem, recipe: Recipe, values: Any) -> list[Solution]:
         """A linear or quadratic program per level. A nonconvex penalty is reached by reweighting it."""
         assert recipe.factors is not None
-        program, factors, solutions = PiecewiseProgram(problem), recipe.factors, []
+        program, factors, solutions = PiecewiseProgram(problem, recipe.signs), recipe.factors, []
         largest = program.largest_level(factors) / max(recipe.l1_ratio, 1e-3)
         for alpha in self._levels(sample, values, largest, (1e-3, 0.05)).tolist():
             whole = np.multiply(alpha, factors, out=np.full(len(factors), np.inf), where=np.isfinite(factors))

@@ -42,11 +42,13 @@ class ProgramModel(Regressor, AlphaModel):
 
 @parameters
 class GroupLasso(ProgramModel):
-    """Minimises RSS / (2n) + alpha * the sum over factors and `groups` of sqrt(their columns) * |s * b|_2.
+    """Minimises RSS / (2n) + alpha * the sum over factors and `groups` of weight * |s * b|_2.
 
     Parameters
     ----------
     ridge : float
+    group_weights : dict or None
+        Positive weights, each by the name or index of a feature in its group. The others are sqrt(their columns).
 
     Examples
     --------
@@ -57,9 +59,18 @@ class GroupLasso(ProgramModel):
     """
 
     ridge: float = 0.0
+    group_weights: Any = None
 
     def _program(self, sample: Sample) -> GroupProgram:
-        return GroupProgram(sample.problem)
+        if not (self.group_weights is None or hasattr(self.group_weights, "items")):
+            raise InputError(f"group_weights must be a dict by feature; got {self.group_weights!r}.")
+        weights: dict[int, float] = {}
+        for name, given in () if self.group_weights is None else self.group_weights.items():
+            weight = check_number(f"The group weight of {name!r}", given, strict=True)
+            for group in sample.design.locate(name, "group_weights"):
+                if weights.setdefault(group, weight) != weight:
+                    raise InputError(f"group_weights gives the group of {name!r} two different weights.")
+        return GroupProgram(sample.problem, weights)
 
 
 @parameters

@@ -26,7 +26,7 @@ class Recipe:
 
     penalty: Penalty
     factors: Floats | None = None  # per column, on alpha; infinity keeps a column out
-    signs: Floats | None = None
+    signs: Floats | None = None  # per column: 1, -1, or 0 for a free one
     l1_ratio: float = 1.0  # the rest of alpha is a ridge
     tol: float = 1e-8
     max_sweeps: int = 100_000
@@ -42,11 +42,12 @@ class Engine:
         factors = np.ones(count) if recipe.factors is None else recipe.factors
         scale = np.where(problem.candidates[problem.owner], problem.scale, 0.0)
         self.usable = problem.allowed[problem.owner] & (problem.norms > 0) & (np.isfinite(factors) | (scale == 0))
-        signs = np.zeros(count) if recipe.signs is None else recipe.signs * (scale > 0)
+        signs = np.zeros(count) if recipe.signs is None else recipe.signs
         self.rows = np.array(
             [np.where(self.usable & (scale > 0), factors, 0.0), scale, problem.ridge * scale**2, signs]
         )
-        if problem.ridge == 0 and recipe.l1_ratio == 1 and self.penalty.sparse and not problem.grouped:
+        plain = problem.ridge == 0 and recipe.l1_ratio == 1 and not signs.any()  # a copy may have the other sign
+        if plain and self.penalty.sparse and not problem.grouped:
             self._leave_out_copies()
         self.working.add(np.flatnonzero(self.usable & (self.rows[LEVEL] == 0)))
 

@@ -7,7 +7,7 @@ y and returns, per level, a coefficient for every column and an intercept.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -98,17 +98,22 @@ class Program:
 
 
 class GroupProgram(Program):
-    """alpha * sum over features of sqrt(columns) * |s * b|, the norm being taken over the feature's columns."""
+    """alpha * sum over features of weight * |s * b|, the norm being taken over the feature's columns.
 
-    def __init__(self, problem: Problem) -> None:
+    A weight that is not given is the root of their number.
+    """
+
+    def __init__(self, problem: Problem, weights: Mapping[int, float]) -> None:
         super().__init__(problem)
         owners = np.resize(problem.owner[self.columns], len(self.scale)) if len(self.columns) else np.zeros(1, int)
-        _, self.group, counts = np.unique(owners, return_inverse=True, return_counts=True)
-        self.roots = np.sqrt(counts)
+        features, self.group, self.widths = np.unique(owners, return_inverse=True, return_counts=True)
+        self.weights = np.array(
+            [weights.get(own, root) for own, root in zip(features, np.sqrt(self.widths), strict=True)]
+        )
 
     def _strengths(self, pull: Floats) -> Floats:
         scaled = np.divide(pull, self.scale, out=np.zeros(len(pull)), where=self.scale > 0)
-        return np.sqrt(np.bincount(self.group, scaled**2)) / self.roots
+        return np.sqrt(np.bincount(self.group, scaled**2)) / self.weights
 
     def largest_alpha(self) -> float:
         return float(self._strengths(self.null_pull()).max()) * self.length * (1 + 1e-3)
@@ -116,9 +121,10 @@ class GroupProgram(Program):
     def path(self, alphas: Floats) -> Iterator[Fit]:
         cp, (loss, rows), order = self.cp, self.least_squares(), np.argsort(self.group, kind="stable")
         penalty: Any = 0
-        for root in np.unique(self.roots):  # groups of one width form one cone constraint
-            members = order[self.roots[self.group[order]] == root].reshape(-1, round(root**2))
-            penalty += root * cp.sum(cp.norm(cp.reshape(self.sizes[members.ravel()], members.shape, "C"), axis=1))
+        for width in np.unique(self.widths):  # groups of one width form one cone constraint
+            members = order[self.widths[self.group[order]] == width].reshape(-1, width)
+            sizes = cp.norm(cp.reshape(self.sizes[members.ravel()], members.shape, "C"), axis=1)
+            penalty += self.weights[self.widths == width] @ sizes
         for alpha in alphas:
             level = alpha / self.length
             values = self.solve(cp.Problem(cp.Minimize(loss + level * penalty), rows), alpha)
@@ -144,6 +150,11 @@ class DantzigProgram(Program):
 class PiecewiseProgram(Program):
     """The hinge, absolute or pinball loss with a weighted l1 penalty and a ridge."""
 
+    def __init__(self, problem: Problem, signs: Floats | None = None) -> None:
+        super().__init__(problem)
+        self.signs = np.zeros(len(self.scale))
+        self.signs[: len(self.columns)] = 0.0 if signs is None else signs[self.columns]
+
     def largest_level(self, factors: Floats) -> float:
         limits = self.scale * np.resize(np.append(factors[self.columns], 0), len(self.scale))
         return float((np.abs(self.null_pull()[limits > 0]) / limits[limits > 0]).max(initial=0)) * (1 + 1e-3)
@@ -159,6 +170,7 @@ class PiecewiseProgram(Program):
         objective = (problem.weights * high) @ above - (problem.weights * low) @ below + levels @ cp.abs(self.sizes)
         ridge = self.length / 2 * cp.sum_squares(cp.multiply(roots, self.sizes))
         rows = [above - below == problem.target - fitted, cp.multiply(barred, self.b) == 0]
+        rows += [cp.multiply(self.signs, self.b) >= 0] * bool(self.signs.any())
         rows += [intercept == 0] * (not problem.centred)
         programs = [cp.Problem(cp.Minimize(total), rows) for total in (objective, objective + ridge)]
         return programs, intercept, levels, roots, barred
@@ -171,4 +183,5 @@ class PiecewiseProgram(Program):
         for parameter, value in zip(parameters, values, strict=True):
             parameter.value = value
         linear = not ridges.any()
-        return self.spread(self.solve(programs[not linear], alpha, linear), float(intercept.value))
+        solved = self.solve(programs[not linear], alpha, linear)
+        return self.spread(np.where(solved * self.signs < 0, 0.0, solved), float(intercept.value))
