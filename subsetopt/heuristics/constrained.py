@@ -7,9 +7,9 @@ from copy import copy
 
 import numpy as np
 
-from subsetopt.constraints.equalities import with_equalities
 from subsetopt.constraints.propagation import FREE, IN, OUT, propagate, rules_of
 from subsetopt.constraints.refit import constrained_refit
+from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing

@@ -17,7 +17,7 @@ from subsetopt.numerics.arrays import Support, as_support, indices
 from subsetopt.search.dive import Dive, fits_dense
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.launcher import BUDGET, Launcher
-from subsetopt.search.ruled import bounded_by_whole, narrowed_node
+from subsetopt.search.ruled import bounded_by, narrowed_node, tighter_problem, used_by, whole_fit
 from subsetopt.search.smooth.dive import SmoothDive, is_compiled
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import Space
@@ -70,13 +70,14 @@ def _split_by_size(space: Space, task: Task) -> Result:
     return Result(children=children[::-1])  # of equal bounds, the last is taken first
 
 
-def _search(space: Space, task: Task, clock: Clock) -> Result:
+def _search(space: Space, task: Task, clock: Clock, aimed: Problem | None = None) -> Result:
     node, problem = task.node, space.problem
     if len(node.included) >= (task.goal.k if node.size is None else node.size):
         return Result([node.included])
     if problem.sides and problem.sides.feature in node.free:  # below this its columns take no part
         return _split_on(space, node, problem.sides.feature)
-    launcher = launcher_for(space, node, task.goal.pricing is not None)
+    priced = task.goal.pricing is not None
+    launcher = launcher_for(space, node, priced) if aimed is None else Launcher(space, node, priced, aimed)
     one_tree = launcher is not None and (launcher.bounds_every_size or not (space.is_root(node) or task.number == 0))
     if task.goal.pricing is not None and node.size is None and not one_tree:
         return _split_by_size(space, task)
@@ -90,16 +91,18 @@ def _search_within(space: Space, constraints: Constraints, task: Task, clock: Cl
     node = narrowed_node(space, constraints, task.node, task.goal.k)
     if node is None:
         return Result()
-    found = [node.included]
-    if len(constraints.coefficients):
-        node, used = bounded_by_whole(space, task, node)
-        found += used
+    found, whole = [node.included], whole_fit(space, task, node)
+    if whole is not None:
+        node = bounded_by(space, task.goal, node, whole)
+        found.append(used_by(space, node, whole))
     pool = Frontier.within(space.problem, task)
     for support in found:
         pool.offer(support)
     if not pool.is_alive(node) or not len(node.free):
         return Result(found)
-    result = _search(space, replace(task, node=node, rankings=tuple(pool.rankings)), clock)
+    task = replace(task, node=node, rankings=tuple(pool.rankings))
+    aimed = tighter_problem(space, task, node, whole, clock) if whole is not None and all(task.rankings) else None
+    result = _search(space, task, clock, aimed)
     return replace(result, found=found + result.found)
 
 

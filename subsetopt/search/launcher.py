@@ -8,8 +8,10 @@ import numpy as np
 
 from subsetopt.constraints.multipliers import limits_of
 from subsetopt.constraints.propagation import FREE, rules_of
+from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import BARRED
+from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.lanes import padded
 from subsetopt.search.bounds import diagonal, perspective
@@ -39,9 +41,11 @@ def _record(kind: np.dtype[Any], **values: Any) -> state.Record:
 class Launcher:
     """The parts of the kernel's arguments that do not depend on the goal or the incumbent."""
 
-    def __init__(self, space: Space, node: Node, priced: bool = False) -> None:
-        self.space = space
-        problem = space.problem if priced else space.with_equalities  # the added rows would count towards the rank
+    def __init__(self, space: Space, node: Node, priced: bool = False, aimed: Problem | None = None) -> None:
+        """Under constraints on coefficients, `aimed` may stand in for the problem in all bounds."""
+        self.space, problem = space, aimed or space.problem
+        if not priced:  # the added rows would count towards the rank
+            problem = with_equalities(problem, space.constraints)
         self.sub = sub = Subproblem(problem, node.included, node.free, space.may_idle)
         self.keeps_redundant = bool(space.may_idle[sub.features].any())
         self.size, self.rank = len(sub.gram), sub.rank + space.absorbed

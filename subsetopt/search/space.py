@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from subsetopt.constraints.equalities import with_equalities
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.problem import Problem
 from subsetopt.core.twins import Twins
@@ -86,10 +85,6 @@ class Space:
     def least_rank(self, size: int) -> int:
         """Of a subset of this size that is of interest."""
         return self._included_rank + max(size - len(self.problem.include) - int(self.may_idle.sum()), 0)
-
-    @cached_property
-    def with_equalities(self) -> Problem:
-        return with_equalities(self.problem, self.constraints)
 
     @cached_property
     def keys(self) -> Ints:
