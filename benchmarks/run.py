@@ -17,6 +17,7 @@ os.environ.update(
 
 import numpy as np
 from cases import Case, frame, simulate, target_for
+from constrained import constrained_cases
 from lasso import lasso_rows
 from measure import allocated, peak_megabytes, run_peer, solve, timed, verdict
 from tables import TABLES, estimator, table_rows
@@ -200,6 +201,17 @@ def losses(options):
     )
 
 
+def constraints(options):
+    header("problem", "native", "MIP route on SCIP")
+    for name, (X, y), parameters in constrained_cases():
+        native = timed(lambda: [so.BestSubset(**parameters, time_limit=options.limit).fit(X, y)])
+        mip = timed(lambda: [so.BestSubset(**parameters, backend="scip", time_limit=options.peer_limit).fit(X, y)], 1)
+        proofs = [models[0].certificate_ for _, models in (native, mip)]
+        refuted = max(own.lower_bound for own in proofs) > min(own.objective for own in proofs) * (1 + 1e-7)
+        contradictions.extend([f"the routes disagree on {name}"] if refuted else [])
+        row(name, verdict(*native), verdict(*mip))
+
+
 def tables(options):
     header(
         "table", "loss", "rows x features", "subsetopt", "step (no proof)", "lmSubsets", "BranchGLM", "abess (no proof)"
@@ -224,7 +236,10 @@ def workflow(options):
         row(f"ten-fold cross-validation of every size, {name}", f"{seconds:.2f} s" if tuned.proved_ else "not proved")
 
 
-SUITES = {suite.__name__: suite for suite in (tables, tall, wide, hard, scaling, penalised, solvers, losses, workflow)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (tables, tall, wide, hard, scaling, penalised, solvers, constraints, losses, workflow)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
