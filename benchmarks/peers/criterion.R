@@ -26,6 +26,6 @@ by_subsets <- function() {
   intersect(variable.names(found), features)
 }
 run <- list(step = by_steps, BranchGLM = by_branches, lmSubsets = by_subsets)[[arguments[1]]]
-if (arguments[1] != "step") invisible(loadNamespace(arguments[1]))
+if (arguments[1] != "step") suppressMessages(library(arguments[1], character.only = TRUE))
 seconds <- system.time(chosen <- suppressWarnings(run()))[["elapsed"]]
 cat(seconds, BIC(suppressWarnings(eval(call_for(chosen)))), "\n")
