@@ -19,7 +19,7 @@ from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.exact.solve import Answer, BySize
 from subsetopt.heuristics.moves import climb
 from subsetopt.heuristics.priced import moves_for
-from subsetopt.search.expand import out_of_reach
+from subsetopt.search.guesses import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
 from subsetopt.search.settings import Settings

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,27 +9,16 @@ import numpy as np
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics.constrained import ConstrainedSteps
-from subsetopt.heuristics.priced import shaken
-from subsetopt.heuristics.starts import lasso_starts
-from subsetopt.numerics.arrays import Support, as_support, indices
+from subsetopt.numerics.arrays import as_support, indices
 from subsetopt.search.dive import Dive, fits_dense
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.launcher import BUDGET, Launcher
+from subsetopt.search.guesses import guesses
+from subsetopt.search.launcher import Launcher
 from subsetopt.search.ruled import bounded_by, narrowed_node, tighter_problem, used_by, whole_fit
 from subsetopt.search.smooth.dive import SmoothDive, is_compiled
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import Space
 from subsetopt.search.task import Node, Result, Task
-
-LASSO_TASK = 60  # the lasso starts are tried once a goal has taken this many tasks: about a second
-
-
-def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
-    """With no ridge and p >= n, only the leaf scan prunes. Would it take more than some minutes?"""
-    count, picks = int(problem.candidates.sum()), k - len(problem.include)
-    rows = len(problem.root_weights)
-    return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
 
 
 def _smooth_launcher(space: Space, node: Node) -> SmoothLauncher | None:
@@ -106,37 +94,10 @@ def _search_within(space: Space, constraints: Constraints, task: Task, clock: Cl
     return replace(result, found=found + result.found)
 
 
-def _guesses_within(space: Space, constraints: Constraints, task: Task, clock: Clock) -> list[Support]:
-    problem, goal, found = space.problem, task.goal, []
-    turn = math.isqrt(task.number)
-    if turn**2 == task.number or out_of_reach(problem, goal.k):
-        position = turn % len(goal.sizes)
-        steps = ConstrainedSteps(problem, constraints, goal.sizes[position], clock, goal.pricing)
-        found.append(steps.shaken(task.rankings[position][0][1], task.number))
-    return found
-
-
-def _guesses(space: Space, task: Task, clock: Clock) -> list[Support]:
-    """Heuristics get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
-    problem, goal, number, found = space.problem, task.goal, task.number, []
-    is_turn = math.isqrt(number) ** 2 == number
-    if goal.pricing is not None:
-        return [shaken(problem, goal.pricing, task.rankings[0][0][1], goal.k, number, clock)] if is_turn else []
-    for k, ranking in zip(goal.sizes, task.rankings, strict=True):
-        if number == LASSO_TASK:
-            found += [space.local.improve(start, k, clock) for start in lasso_starts(problem, k, clock).values()]
-        hopeless = out_of_reach(problem, k)
-        if hopeless or is_turn:
-            work = BUDGET * (1.0 if hopeless else min(1.0, number / 200)) / np.sqrt(len(goal.sizes))
-            found.append(space.local.explore(ranking[0][1], k, number, work, clock))
-    return found
-
-
 def expand(space: Space, heuristics: bool, clock: Clock, task: Task) -> Result:
     """Search the task's node for a while. With `heuristics`, also look for better subsets anywhere."""
     rules = space.constraints
     result = _search(space, task, clock) if rules is None else _search_within(space, rules, task, clock)
     if not (heuristics and task.number >= 2 and all(task.rankings)):
         return result
-    guesses = _guesses(space, task, clock) if rules is None else _guesses_within(space, rules, task, clock)
-    return replace(result, found=result.found + guesses)
+    return replace(result, found=result.found + guesses(space, task, clock))

@@ -10,24 +10,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.errors import GapWarning
-from subsetopt.heuristics.constrained import ConstrainedSteps
-from subsetopt.heuristics.starts import first_start
 from subsetopt.heuristics.stepwise import resize
 from subsetopt.numerics.arrays import Support
-from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.qr import BLURRED
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.checkpoint import Checkpoint
-from subsetopt.search.expand import launcher_for, out_of_reach
+from subsetopt.search.expand import launcher_for
 from subsetopt.search.frontier import Frontier
+from subsetopt.search.guesses import out_of_reach
 from subsetopt.search.launcher import BUDGET
 from subsetopt.search.searcher import Searcher
 from subsetopt.search.settings import Settings
+from subsetopt.search.starts import offer_starts, offer_starts_within
 from subsetopt.search.task import Goal
 
 SURVEY_SCANS = 3e6
@@ -58,49 +56,6 @@ def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:
             GapWarning,
             stacklevel=2,
         )
-
-
-def _offer_starts(searcher: Searcher, frontiers: list[Frontier]) -> list[Start | None]:
-    """Each size's start, which grows out of the one before."""
-    starts, support, clock = [], searcher.problem.include, searcher.clock
-    for frontier in frontiers:
-        own = []
-        for k in frontier.goal.sizes:
-            start = None
-            with clock.interruptible():
-                support, start = first_start(searcher.space.local, k, searcher.settings.start, support, clock)
-            own.append((support, start))
-        for offered, _ in reversed(own):  # so that each has only its own size to improve
-            frontier.offer(offered)
-        scores = frontier.scores.tolist()
-        starts += [start and start._replace(objective=score) for (_, start), score in zip(own, scores, strict=True)]
-    return starts
-
-
-def _offer_starts_within(
-    searcher: Searcher, constraints: Constraints, frontiers: list[Frontier], feasible: Support
-) -> list[Start | None]:
-    """The same under side constraints. `feasible` meets them, and fits every size."""
-    problem, clock, given = searcher.problem, searcher.clock, searcher.settings.start
-    sizes = [(frontier, k) for frontier in frontiers for k in frontier.goal.sizes]
-    steps, plain, best = ConstrainedSteps(problem, constraints, sizes[0][1], clock), problem.include, feasible
-    starts: list[Start | None] = []
-    for frontier, k in sizes:
-        frontier.offer(best)
-        start, began, steps = None, working_time(), steps.up_to(k)
-        with clock.interruptible():
-            plain, start = first_start(searcher.space.local, k, given, plain, clock)
-            binds = start is not None and steps.score(plain) > problem.refit(plain).value * (1 + 1e-9)
-            if start and binds and given == "auto":
-                best = min(best, plain, steps.grow(best if starts else problem.include), key=steps.score)
-                best = steps.improve(best) if len(sizes) == 1 else best
-                start = Start("greedy within the constraints", steps.score(best), working_time() - began)
-            elif start:
-                best = min(best, plain, key=steps.score)
-                start = start._replace(objective=steps.score(plain), accepted=steps.score(plain) < np.inf)
-        frontier.offer(best)
-        starts.append(start)
-    return starts
 
 
 def _frontiers(searcher: Searcher, sizes: Sequence[int]) -> list[Frontier]:
@@ -172,9 +127,9 @@ def solve(
         searcher = Searcher(problem, settings, clock)
         frontiers = _frontiers(searcher, sizes)
         if settings.constraints is None:
-            starts = _offer_starts(searcher, frontiers)
+            starts = offer_starts(searcher, frontiers)
         else:
-            starts = _offer_starts_within(searcher, settings.constraints, frontiers, feasible)
+            starts = offer_starts_within(searcher, settings.constraints, frontiers, feasible)
         for frontier in frontiers:
             if checkpoint:
                 checkpoint.restore(frontier)
