@@ -5,14 +5,16 @@ None of this branches. The MIP solver's search is its own.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics.local import LocalSearch
+from subsetopt.mio import semidefinite
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.numerics.columns import Columns
 from subsetopt.search.bounds import diagonal
@@ -21,6 +23,9 @@ from subsetopt.search.subproblem import Subproblem
 
 FULL_LIMIT = 600  # columns, up to which the model of all of them is fitted
 PROBE_LIMIT = 200  # free features, up to which each is tried in the model
+MANY_SUBSETS = 1e4  # fewer are searched in less time than the best diagonal takes to find
+TUNING_SECONDS = 1.0  # that it takes at the least, with loading CVXPY
+TUNED_SHARE = 0.9  # of the diagonal that is best at the root; the even rest serves deeper in the tree
 LEAST_TYPICAL = 1e-4  # a model is never scaled up by more than this allows
 SPREAD = 10.0  # the most that a constrained incumbent may be above the value that sets the model's scale
 
@@ -47,6 +52,8 @@ class Reduction:
     floor: float = 0.0  # no model is below this
     lifted: Lifted | None = None
     seeds: tuple[Floats, ...] = ()  # residuals of `lifted` at which the relaxation was solved
+    relaxed: float = 0.0  # the floor as it stood before any feature was fixed
+    fixed: int = 0  # features that were fixed in or out
 
     @property
     def features(self) -> Support:
@@ -55,6 +62,13 @@ class Reduction:
     @property
     def picks(self) -> int:
         return self.k - len(self.included)
+
+    def with_floor(self, floor: float) -> Reduction:
+        floor = max(self.floor, floor)
+        return replace(self, floor=floor, relaxed=self.relaxed if self.fixed else floor)
+
+    def narrowed(self, included: Support, free: Ints) -> Reduction:
+        return replace(self, included=included, free=free, fixed=self.fixed + len(self.free) - len(free))
 
 
 def whole_model(problem: Problem, features: Support) -> Subproblem | None:
@@ -75,26 +89,51 @@ def lift(problem: Problem, whole: Subproblem | None) -> Lifted | None:
     taken = diagonal.from_inverse(gram, whole.full.inverse, whole.rows)
     if taken is None or taken.min() < 1e-7 or (taken * lengths**2).mean() < 1.5 * problem.ridges[whole.columns].mean():
         return plain
-    taken = 0.98 * taken
-    root = cholesky((gram - np.diag(taken)) * np.outer(lengths, lengths), lower=True)
+    return _with_diagonal(problem, whole, taken) or plain
+
+
+def _with_diagonal(problem: Problem, whole: Subproblem, taken: Floats) -> Lifted | None:
+    """The ridge problem whose ridge is nearly this diagonal of the Gram matrix. None if that is more than it has."""
+    count, lengths, taken = whole.count, whole.lengths[:-1], 0.98 * taken
+    try:
+        root = cholesky((whole.gram[:count, :count] - np.diag(taken)) * np.outer(lengths, lengths), lower=True)
+    except LinAlgError:
+        return None
     target = solve_triangular(root, problem.correlations[whole.columns], lower=True)
     factor, data, scale = float(target @ target), np.zeros((problem.X.count, count)), np.ones(problem.X.count)
     if factor < 1e-12:
-        return plain
+        return None
     data[whole.columns], scale[whole.columns] = root, np.sqrt(taken) * lengths
     changes = {"X": Columns(data), "y": target / np.sqrt(factor), "norms": (data**2).sum(axis=1), "scale": scale}
     return Lifted(replace(problem, **changes, ridge=1.0), 1 - factor - 1e-14 * factor / taken.min(), factor)
 
 
-def _by_dropping(reduction: Reduction, whole: Subproblem | None, fix: bool) -> Reduction:
+def _tuned_lift(reduction: Reduction, clock: Clock) -> Lifted | None:
+    """The lift by the optimal perspective diagonal of the features that are left, where that pays."""
+    problem, free, picks = reduction.problem, len(reduction.free), reduction.picks
+    if problem.outputs > 1 or len(problem.columns_of(reduction.features)) > semidefinite.MOST_COLUMNS:
+        return None
+    if picks <= 0 or math.comb(free, picks) < MANY_SUBSETS or clock.remaining < TUNING_SECONDS:
+        return None
+    whole = whole_model(problem, reduction.features)
+    if whole is None or whole.full is None or not whole.full.regular:
+        return None
+    quadratic = semidefinite.Quadratic.of(whole, reduction.included, reduction.k)
+    even = diagonal.from_inverse(quadratic.gram, whole.full.inverse, whole.rows)
+    if even is None or (best := semidefinite.best_diagonal(quadratic, clock)) is None:
+        return None
+    taken = TUNED_SHARE * best + (1 - TUNED_SHARE) * even
+    return _with_diagonal(problem, whole, taken) if taken.min() >= 1e-7 else None
+
+
+def _by_dropping(reduction: Reduction, whole: Subproblem | None) -> Reduction:
+    """Fix the features without which even the model of all others is above the ceiling."""
     if whole is None or whole.full is None:
         return reduction
     full = whole.full
     costs = np.maximum.reduceat(full.costs, whole.firsts)
-    needed = whole.features[((full.value + costs) * whole.scale > reduction.ceiling) & fix]
-    included = as_support([*reduction.included, *needed])
-    floor = max(full.value * whole.scale, 0.0)
-    return replace(reduction, included=included, free=np.setdiff1d(reduction.free, needed), floor=floor)
+    needed = whole.features[(full.value + costs) * whole.scale > reduction.ceiling]
+    return reduction.narrowed(as_support([*reduction.included, *needed]), np.setdiff1d(reduction.free, needed))
 
 
 def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) -> Reduction:
@@ -104,7 +143,7 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
         return reduction
     cutoff = (reduction.ceiling - lifted.offset) / lifted.factor
     relaxation, seeds = relaxation_of(lifted.problem, indices(start)), []
-    included, free, floor = reduction.included, reduction.free, reduction.floor
+    included, free = reduction.included, reduction.free
 
     def reaches(held: Support, rest: Ints) -> bool:
         picks = reduction.k - len(held)
@@ -117,7 +156,8 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
         dual = relaxation.solve(included, free, picks, clock, tolerance=1e-4)
         assert dual is not None
         seeds.append(dual.vector)
-        floor, before = (max(floor, min(lifted.offset + lifted.factor * dual.bound, reduction.ceiling)), len(free))
+        reduction = reduction.with_floor(min(lifted.offset + lifted.factor * dual.bound, reduction.ceiling))
+        before = len(free)
         if not fix or dual.bound >= cutoff:
             break
         forced, free = dual.fix(free, cutoff)
@@ -130,9 +170,18 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
             rest, held = free[free != feature], as_support([*included, feature])
             if reaches(included if feature in start else held, rest):
                 included, free = held if feature in start else included, rest
+        reduction = reduction.narrowed(included, free)
         if len(free) == before or clock.expired:
             break
-    return replace(reduction, included=included, free=free, floor=floor, seeds=tuple(seeds))
+    return replace(reduction, seeds=tuple(seeds))
+
+
+def _bounded(reduction: Reduction, whole: Subproblem | None, start: Support, fix: bool, clock: Clock) -> Reduction:
+    if whole and whole.full:
+        reduction = reduction.with_floor(whole.full.value * whole.scale)
+    if fix and (dropped := _by_dropping(reduction, whole)).fixed:
+        reduction = _by_relaxing(reduction, start, False, clock).narrowed(dropped.included, dropped.free)
+    return _by_relaxing(reduction, start, fix, clock)
 
 
 def reduce(
@@ -144,15 +193,28 @@ def reduce(
     fix: bool,
     clock: Clock,
     constrained: float = 0.0,
+    *,
+    bound: bool = True,
+    tune: bool = False,
 ) -> Reduction:
     """Bound the problem, and with `fix` also fix features. A start whose value is within the ceiling survives.
 
     `constrained` is the incumbent's value where there are constraints, which may hold the optimum up near it.
+    Without `bound`, nothing is bounded or fixed: there is only the scale and the diagonal that a model is stated with.
+    With `tune`, a hard problem gets the optimal perspective diagonal.
     """
     guess = LocalSearch(problem).improve(start or problem.include, k, clock)
     typical = max(min(ceiling, problem.refit(guess).value), constrained / SPREAD, LEAST_TYPICAL)
     reduction = Reduction(problem, k, problem.include, candidates, ceiling * (1 + 1e-8), typical)
     whole = whole_model(problem, reduction.features)
-    reduction = _by_dropping(replace(reduction, lifted=lift(problem, whole)), whole, fix)
-    reduction = _by_relaxing(reduction, start, fix, clock)
-    return replace(reduction, free=reduction.free[:0]) if reduction.picks <= 0 and fix else reduction
+    reduction = replace(reduction, lifted=lift(problem, whole))
+    if bound:
+        reduction = _bounded(reduction, whole, start, fix, clock)
+    is_open = reduction.floor < ceiling * (1 - 1e-6)
+    if tune and is_open and (tuned := _tuned_lift(reduction, clock)):
+        reduction = replace(reduction, lifted=tuned, seeds=())
+        if bound:
+            reduction = _by_relaxing(reduction, start, fix, clock)
+    if reduction.picks <= 0 and fix and bound:
+        return reduction.narrowed(reduction.included, reduction.free[:0])
+    return reduction
