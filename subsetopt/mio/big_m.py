@@ -1,4 +1,4 @@
-"""Bounds on the coefficients of every model whose value is within a ceiling. Each is proved from the data."""
+"""Bounds on the coefficients of every model whose value is within a ceiling. Each is proved, never guessed."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from subsetopt.mio.presolve import Reduction, whole_model
 from subsetopt.numerics.arrays import Floats, Ints
 
 USABLE = 1e4  # with a larger M, a z within the solver's tolerance of 0 still lets the coefficient through
+MODEST = 100.0  # a coefficient that moves the fit by this many times the length of y
+ROUNDING = 1e-9  # of a row's terms, and above what a refit may miss the row by
+PASSES = 10  # over the rows, each of which may pass a bound on to the next
 
 
 def least_eigenvalue(problem: Problem, columns: Ints, most: int) -> float:
@@ -44,6 +47,51 @@ def _by_linear_programs(problem: Problem, columns: Ints, ceiling: float, clock: 
     return limits
 
 
+def _sums_of_others(terms: Floats) -> Floats:
+    """For each term, a little less than the sum of the others. The terms are finite or -inf."""
+    endless = np.isinf(terms)
+    known = np.where(endless, 0.0, terms)
+    return np.where(endless.sum() > endless, -np.inf, known.sum() - known - ROUNDING * np.abs(known).sum())
+
+
+def _propagate(limits: Floats, columns: Ints, weights: Floats, high: float) -> None:
+    """From weights'b <= high: no term is above what the least values of the others leave for it."""
+    least = np.minimum(weights * limits[0, columns], weights * limits[1, columns])
+    ends = np.maximum(high + ROUNDING * abs(high) - _sums_of_others(least), 0.0) / weights
+    up, down = columns[weights > 0], columns[weights < 0]
+    limits[1, up] = np.minimum(limits[1, up], ends[weights > 0])
+    limits[0, down] = np.maximum(limits[0, down], ends[weights < 0])
+
+
+def implied_limits(problem: Problem, constraints: Constraints) -> Floats:
+    """Lower and upper bounds for every column from the constraints alone. Signs with a sum of one give 0 and 1."""
+    rows, matrix = constraints.coefficients, sparse.csr_array(constraints.coefficients.matrix, copy=True)
+    matrix.eliminate_zeros()
+    limits = np.where(problem.allowed[problem.owner], [[-np.inf], [np.inf]], 0.0)
+    lengths = np.diff(matrix.indptr)
+    single = np.flatnonzero(lengths == 1)
+    entries = matrix.indptr[single]
+    ends = np.array([rows.low[single], rows.high[single]]) / matrix.data[entries]
+    np.maximum.at(limits[0], matrix.indices[entries], ends.min(axis=0))
+    np.minimum.at(limits[1], matrix.indices[entries], ends.max(axis=0))
+    for _ in range(PASSES):
+        before = limits.copy()
+        for row in np.flatnonzero(lengths > 1):
+            part = slice(*matrix.indptr[row : row + 2])
+            _propagate(limits, matrix.indices[part], matrix.data[part], rows.high[row])
+            _propagate(limits, matrix.indices[part], -matrix.data[part], -rows.low[row])
+        if np.array_equal(before, limits):
+            break
+    return limits
+
+
+def bounded_by(problem: Problem, constraints: Constraints | None) -> bool:
+    """Do the constraints keep every coefficient so small that no faint direction of the columns can matter?"""
+    if constraints is None or not len(constraints.coefficients):
+        return False
+    return bool((np.abs(implied_limits(problem, constraints)[:, problem.norms > 0]) <= MODEST).all())
+
+
 def coefficient_bounds(reduction: Reduction, constraints: Constraints | None, clock: Clock) -> Floats:
     """Lower and upper bounds for every column; infinite where none that a solver can use is proved."""
     problem, ceiling = reduction.problem, reduction.ceiling
@@ -69,11 +117,7 @@ def coefficient_bounds(reduction: Reduction, constraints: Constraints | None, cl
         radius = (1 + np.sqrt(ceiling)) / np.sqrt(max(least_eigenvalue(problem, columns, most), 1e-16))
         tighten(columns, -radius, radius)
     if constraints is not None:
-        rows = constraints.coefficients
-        for row in np.flatnonzero(np.diff(rows.matrix.indptr) == 1):
-            entry = rows.matrix.indptr[row]
-            ends = np.array([rows.low[row], rows.high[row]]) / rows.matrix.data[entry]
-            tighten(rows.matrix.indices[entry : entry + 1], ends.min(), ends.max())
+        tighten(np.arange(problem.X.count), *implied_limits(problem, constraints))
     usable = USABLE * np.sqrt(max(reduction.typical, 1.0))
     return np.array(
         [np.where(limits[0] < -usable, -np.inf, limits[0]), np.where(limits[1] > usable, np.inf, limits[1])]
