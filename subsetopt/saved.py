@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.certificate import Certificate, Event, Start
+from subsetopt.core.certificate import Certificate, Event, Sources, Start
 from subsetopt.data.baseline import Baseline
 from subsetopt.data.encoding import Encoding
 from subsetopt.data.files import write_text
@@ -102,6 +102,7 @@ def _certificate(stored: dict[str, Any]) -> Certificate:
     history = tuple(Event(*(np.inf if value is None else value for value in event)) for event in stored["history"])
     lists = {name: None if stored[name] is None else tuple(stored[name]) for name in ("features", "better")}
     stored.update(lists, history=history, start=stored["start"] and Start(*stored["start"]))
+    stored["sources"] = stored.get("sources") and Sources(**stored["sources"])
     return Certificate(**stored)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,10 @@ Drawing = tuple[str, Any]  # the name of a function in `report.plots`, and what 
 
 def certificate_record(proof: Certificate | None) -> dict[str, Any]:
     names = ("objective", "lower_bound", "gap", "status", "seconds", "nodes", "solver", "covers")
-    return {name: getattr(proof, name, "uncertified" if name == "status" else None) for name in names}
+    record = {name: getattr(proof, name, "uncertified" if name == "status" else None) for name in names}
+    if proof and proof.sources:
+        record |= {"sources": asdict(proof.sources), "start": proof.start and proof.start._asdict()}
+    return record
 
 
 def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]:

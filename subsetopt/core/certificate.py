@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from subsetopt.errors import GapWarning
@@ -16,6 +16,7 @@ REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong
 VERDICTS = {
     "optimal": "proved optimal",
     "time_limit": "stopped at the time limit",
+    "node_limit": "stopped at the node limit",
     "interrupted": "interrupted",
     "open": "not proved optimal",
 }
@@ -35,7 +36,71 @@ class Start(NamedTuple):
     name: str
     objective: float
     seconds: float
-    accepted: bool = True  # did the solver take it as its incumbent?
+    accepted: bool | None = True  # did the solver take it as its incumbent? None if that is not known
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Who proved what on a MIP route. Each bound is None if there was none, and `lower_bound` is the largest.
+
+    Attributes
+    ----------
+    solver : float or None
+        The MIP solver's own bound, on the model that it was given. None also if it was distrusted.
+    root : float or None
+        The best that the solver reached before it branched. None also if the backend does not tell.
+    relaxation : float or None
+        The convex relaxation's, with no feature fixed.
+    presolve : float or None
+        The bound after features were fixed, or where there was only one selection.
+    nodes, solves : int
+        The solver's nodes, and how often it was run.
+    fixed : int
+        The features that presolve fixed in or out.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from subsetopt import BestSubset
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> sources = BestSubset(k=2, solver="big_m", raw=True).fit(X, y).certificate_.sources
+    >>> round(sources.solver, 1), sources.relaxation, sources.fixed
+    (1602.6, None, 0)
+    """
+
+    solver: float | None = None
+    root: float | None = None
+    relaxation: float | None = None
+    presolve: float | None = None
+    nodes: int = 0
+    solves: int = 0
+    fixed: int = 0
+
+    def scaled(self, unit: float, most: float) -> Sources:
+        """In the user's units, with no bound above `most`."""
+
+        def convert(bound: float | None) -> float | None:
+            return None if bound is None else float(min(max(bound, 0.0), most) * unit)
+
+        return replace(
+            self,
+            solver=convert(self.solver),
+            root=convert(self.root),
+            relaxation=convert(self.relaxation),
+            presolve=convert(self.presolve),
+        )
+
+    def __str__(self) -> str:
+        bounds = {
+            "solver": self.solver,
+            "its root": self.root,
+            "relaxation": self.relaxation,
+            "presolve": self.presolve,
+        }
+        parts = [f"{name} {bound:.8g}" for name, bound in bounds.items() if bound is not None]
+        if self.solver is None:
+            parts.insert(0, "none from the solver" if self.solves else "the solver did not run")
+        return f"bounds: {', '.join(parts)}" + (f" (features fixed: {self.fixed:,})" if self.fixed else "")
 
 
 @dataclass(frozen=True)
@@ -53,6 +118,7 @@ class Outcome:
     k: int = 0
     fit: Refit | None = None  # the support's QR refit if it is at hand, or its refit under side constraints
     constrained: bool = False  # does the bound hold only under side constraints?
+    sources: Sources | None = None
 
 
 @dataclass(frozen=True)
@@ -67,14 +133,16 @@ class Certificate:
         No feasible subset has a lower objective.
     gap : float
         (objective - lower_bound) / objective, and 0 for an exact fit.
-    status : {"optimal", "time_limit", "interrupted", "open"}
+    status : {"optimal", "time_limit", "node_limit", "interrupted", "open"}
         "optimal" if and only if the gap is within `gap_tol`.
     seconds, nodes
         The effort spent, compilation excluded.
     history : tuple of Event
         Seconds, best objective and bound, as the solve went on.
     start : Start or None
-        The warm start's name, objective and seconds.
+        The warm start's name, objective and seconds, and `accepted`: whether the solver took it, or None if unknown.
+    sources : Sources or None
+        On a MIP route, the solver's own bounds apart from presolve's and the relaxation's.
     solver : str
     features : tuple of str
         The features that the certificate is about.
@@ -106,6 +174,7 @@ class Certificate:
     better: tuple[str, ...] | None = None
     better_objective: float | None = None
     covers: str = ""
+    sources: Sources | None = field(default=None, repr=False)
 
     @property
     def proved(self) -> bool:
@@ -119,6 +188,8 @@ class Certificate:
         )
         if self.covers:
             text += f"\nthe bound covers {self.covers}"
+        if self.sources:
+            text += f"\n{self.sources}"
         if self.better is not None:
             text += f"\nbetter subset, objective {self.better_objective:.8g}: {', '.join(self.better)}"
         return text
@@ -197,7 +268,9 @@ def award(
     A bound that the model itself refutes, or that is not a number, is discarded.
     """
     value, bound, history = float(fit.value), float(outcome.bound), outcome.history
+    sources = outcome.sources
     if not bound <= value * (1 + REFUTED):
+        sources = sources and Sources(nodes=sources.nodes, solves=sources.solves, fixed=sources.fixed)
         bound, history = 0.0, tuple(event._replace(bound=0.0) for event in history)
     bound = min(max(bound, 0.0), value)
     gap = (value - bound) / value if value > 0 else 0.0
@@ -214,19 +287,21 @@ def award(
         solver=outcome.solver,
         features=features,
         covers=covers,
+        sources=sources and sources.scaled(unit, bound),
     )
 
 
 def warn_if_stopped(certificates: dict[str, Certificate]) -> None:
-    """Warn once about the sizes that the time limit or Ctrl-C left unproved."""
-    stopped = {k: c for k, c in certificates.items() if c.status in ("time_limit", "interrupted")}
+    """Warn once about the sizes that a limit or Ctrl-C left unproved."""
+    stopped = {k: c for k, c in certificates.items() if c.status in ("time_limit", "node_limit", "interrupted")}
     if stopped:
         worst = max(stopped.values(), key=lambda certificate: certificate.gap)
-        cause = "Interrupted" if worst.status == "interrupted" else "Stopped at the time limit"
+        cause = VERDICTS[worst.status].capitalize()
+        more = "higher node" if worst.status == "node_limit" else "longer time"
         gap = percent(worst.gap) if len(stopped) == 1 else f"up to {percent(worst.gap)}"
         warnings.warn(
             f"{cause} with a gap of {gap} at {', '.join(stopped)}: the model is the best found, not proved optimal. "
-            "A longer time limit, a smaller k or a ridge narrows the gap.",
+            f"A {more} limit, a smaller k or a ridge narrows the gap.",
             GapWarning,
             stacklevel=4,
         )

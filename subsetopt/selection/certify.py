@@ -77,7 +77,7 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
     certificate = award(fit, outcome, problem.unit, settings.gap_tol, seconds, names, best.covers)
     if best.features != certificate.features and best.objective < certificate.objective * (1 - 1e-10):
         certificate = replace(certificate, better=best.features, better_objective=best.objective)
-    return replace(certificate, history=best.history)
+    return replace(certificate, history=best.history, sources=best.sources)
 
 
 def certify(
