@@ -13,6 +13,18 @@ from subsetopt.errors import check_number
 from subsetopt.numerics.compiled import working_time
 
 
+class _Trap:
+    """The handler of Ctrl-C that ends a clock's time."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+
+    def __call__(self, *_: object) -> None:
+        if self.clock.interrupted:
+            raise KeyboardInterrupt
+        self.clock.interrupt()
+
+
 class Clock:
     """The time left for one call. Compilation does not count, and Ctrl-C ends the time at once."""
 
@@ -70,17 +82,23 @@ class Clock:
     @contextmanager
     def trapping(self) -> Iterator[None]:
         """The same without an exception, so that no step is left half done. A second Ctrl-C raises as usual."""
-
-        def on_signal(*_: object) -> None:
-            if self.interrupted:
-                raise KeyboardInterrupt
-            self.interrupt()
-
         usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if trapped := usual and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGINT, on_signal)
+            signal.signal(signal.SIGINT, _Trap(self))
         try:
             yield
         finally:
             if trapped:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    @contextmanager
+    def releasing(self) -> Iterator[None]:
+        """Inside `trapping`, give Ctrl-C back to Python's own handler."""
+        handler = signal.getsignal(signal.SIGINT)
+        if released := isinstance(handler, _Trap) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            yield
+        finally:
+            if released:
+                signal.signal(signal.SIGINT, handler)

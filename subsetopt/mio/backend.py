@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,8 +15,11 @@ from pyomo.repn import generate_standard_repn
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, OutOfTime
+from subsetopt.mio.parameters import family, own_parameters, without_heuristics
 
 PATIENCE = 0.5  # seconds that a solver is given to stop, once the time is up
+WITH_BOUND = ("convergenceCriteriaSatisfied", "maxTimeLimit", "iterationLimit", "interrupted")  # endings in Pyomo
+NODE_COUNTS = ("NNodes", "NodeCount")  # as SCIP and Gurobi report theirs
 SCIP_SETTINGS = {
     "limits/absgap": 1e-6,
     "numerics/feastol": 1e-7,
@@ -45,8 +48,9 @@ class Answer:
     bound: float = -np.inf
     solutions: list[list[float]] = field(default_factory=list)  # values of `Backend.variables`, best first
     nodes: int = 0
-    finished: bool = False
-    start_accepted: bool = False
+    finished: bool = False  # by itself, or because `Options.enough` said so
+    start_accepted: bool | None = None  # None if the solver does not tell
+    root: float = -np.inf  # the bound before any branching
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Options:
     log: bool = False
     cold: bool = False  # no primal heuristics, for studies of warm starts
     on_progress: Callable[[float, float], None] = lambda best, bound: None
+    enough: Callable[[float], bool] = lambda best: False  # may the solver stop, now that it has this objective?
+    seed: int | None = None
+    threads: int = 1
+    own: Mapping[str, Any] = field(default_factory=dict)  # the user's, under the solver's names
 
 
 class Backend:
@@ -65,6 +73,8 @@ class Backend:
     def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
         self.formulation, self.options, self.clock = formulation, options, clock
         self.abandoned = False  # still running, so that it must be left alone and its reports ignored
+        self.node_limit: int | None = None  # for the next solve
+        self.satisfied = False  # was the last solve told to stop because it had done enough?
         self.latest: list[list[float]] = []  # the last solution that it reported while running
         self.variables = list(formulation.model.component_data_objects(pyo.Var))
         self.position = {id(variable): position for position, variable in enumerate(self.variables)}
@@ -127,27 +137,35 @@ class PyomoBackend(Backend):
 
     def __init__(self, formulation: Formulation, options: Options, clock: Clock, name: str) -> None:
         super().__init__(formulation, options, clock)
-        self.solver = find_solver(name)
-        self.own_options = SCIP_SETTINGS if name.startswith("scip") else {}
+        self.name, self.solver = name, find_solver(name)
+        self.own_options = dict(SCIP_SETTINGS) if family(name) == "scip" else {}
+        if options.cold:
+            self.own_options |= without_heuristics(name)
 
     def solve(self, warm: bool) -> Answer:
-        config = {"rel_gap": self.options.gap, "abs_gap": 0.0, "warmstart_discrete_vars": warm}
-        results = self.solver.solve(
-            self.formulation.model,
-            load_solutions=False,
-            raise_exception_on_nonoptimal_result=False,
-            time_limit=min(self.clock.remaining, 1e9),
-            tee=self.options.log,
-            solver_options=self.own_options,
-            **{name: value for name, value in config.items() if name in self.solver.config},
-        )
+        options = self.options
+        config = {"rel_gap": options.gap, "abs_gap": 0.0, "warmstart_discrete_vars": warm, "threads": options.threads}
+        limits = own_parameters(self.name, options.seed, self.node_limit)
+        with self.clock.releasing():  # a solver may watch for Ctrl-C only while Python's own handler is in place
+            results = self.solver.solve(
+                self.formulation.model,
+                load_solutions=False,
+                raise_exception_on_nonoptimal_result=False,
+                time_limit=min(self.clock.remaining, 1e9),
+                tee=options.log,
+                solver_options={**self.own_options, **limits, **options.own},
+                **{name: value for name, value in config.items() if name in self.solver.config},
+            )
         ending = results.termination_condition.name
         if ending == "interrupted":  # the solver caught Ctrl-C itself
             self.clock.interrupt()
         answer = Answer(finished=ending in ("convergenceCriteriaSatisfied", "provenInfeasible"))
+        answer.nodes = int(sum(results.extra_info[name] for name in NODE_COUNTS if name in results.extra_info))
+        if "warmstart_discrete_vars" not in self.solver.config:
+            answer.start_accepted = False
         if ending == "provenInfeasible":
             answer.bound = np.inf
-        elif ending in ("convergenceCriteriaSatisfied", "maxTimeLimit") and results.objective_bound is not None:
+        elif ending in WITH_BOUND and results.objective_bound is not None:
             answer.bound = results.objective_bound
         if results.solution_status.name in ("feasible", "optimal"):
             results.solution_loader.load_vars()

@@ -35,7 +35,7 @@ def check_writable(built: Formulation, path: Path) -> None:
             "A model with an SOSConstraint is not written, since SCIP at its default settings proves wrong optima "
             "of such models. State it in linear constraints on binary variables."
         )
-    if not np.isfinite(built.limits).all() or not well_conditioned(built.problem, built.reduction.k):
+    if not np.isfinite(built.limits).all() or not well_conditioned(built.problem, built.reduction.k, built.constraints):
         raise InputError(
             "Some subsets are too collinear, or some cells too far out, for a solver's tolerances, so no file is "
             "written. Use solver='big_m' with a ridge, such as 0.001."

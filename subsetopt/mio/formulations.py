@@ -45,7 +45,7 @@ class Formulation:
     """The selection: at most k features, the included ones fixed, and the side constraints on them."""
 
     def __init__(self, reduction: Reduction, constraints: Constraints | None, clock: Clock) -> None:
-        self.reduction, self.problem, self.clock = reduction, reduction.problem, clock
+        self.reduction, self.problem, self.constraints, self.clock = reduction, reduction.problem, constraints, clock
         self.features, self.scale = indices(reduction.features), 100 / reduction.typical
         self.model = model = pyo.ConcreteModel(name="subsetopt")
         model.z = pyo.Var(self.features.tolist(), domain=pyo.Binary)
@@ -153,10 +153,12 @@ class Master(Formulation):
         self.cutter, model = cutter, self.model
         model.value_bound = pyo.Var(bounds=(reduction.floor * self.scale, 3 * reduction.ceiling * self.scale))
         model.objective = pyo.Objective(expr=model.value_bound)
+        self.cuts: list[Cut] = []
         for residual in reduction.seeds:
             self.add(self.cutter.from_residual(residual))
 
     def add(self, cut: Cut) -> Any:
+        self.cuts.append(cut)
         body = linear(np.append(cut.slopes * self.scale, 1.0), [*self.z, self.model.value_bound])
         return self.model.cuts.add(body >= cut.constant * self.scale)
 
@@ -191,7 +193,8 @@ class Regression(Formulation):
                 raise OutOfTime
             raise InputError(
                 "No big-M can be proved for these data: with no ridge, the columns must be fewer than the rows "
-                "and not collinear. Use solver='sos1' on 'scip', solver='cutting_plane', or a ridge."
+                "and not collinear, or constraints must bound every coefficient. Use "
+                "solver='sos1' on 'scip', solver='cutting_plane', or a ridge."
             )
         if link == "perspective" and reduction.lifted is None:
             raise InputError(

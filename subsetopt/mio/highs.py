@@ -12,9 +12,11 @@ from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError
 from subsetopt.mio.backend import Answer, Backend, Options
 from subsetopt.mio.formulations import Formulation
+from subsetopt.mio.parameters import own_parameters
 
 DROPPED = 1e-12  # HiGHS ignores smaller coefficients
 STATUS = highspy.HighsModelStatus
+WITH_BOUND = (STATUS.kOptimal, STATUS.kTimeLimit, STATUS.kInterrupt, STATUS.kSolutionLimit)
 
 
 def _check(status: Any, action: str) -> None:
@@ -41,7 +43,7 @@ class Highs(Backend):
                 f"mip_heuristic_run_{name}": False for name in ("feasibility_jump", "rins", "rens", "root_reduced_cost")
             },
         }
-        for name, value in settings.items():
+        for name, value in {**settings, **options.own}.items():
             _check(highs.setOptionValue(name, value), f"set {name}")
         count, every = len(self.variables), np.arange(len(self.variables), dtype=np.int32)
         self.limits = np.array([self.box(variable) for variable in self.variables]).T
@@ -53,6 +55,7 @@ class Highs(Backend):
         highs.changeColsCost(count, every, costs)
         highs.changeObjectiveOffset(float(objective.constant))
         self.add(self.constraints())
+        self.root = -np.inf
         highs.cbMipInterrupt.subscribe(self._poll)
         highs.cbMipImprovingSolution.subscribe(self._note)
 
@@ -60,9 +63,13 @@ class Highs(Backend):
         self.latest = [list(event.data_out.mip_solution)]
 
     def _poll(self, event: Any) -> None:
+        state = event.data_out
         if not self.abandoned:
-            self.options.on_progress(event.data_out.mip_primal_bound, event.data_out.mip_dual_bound)
-        event.data_in.user_interrupt = self.clock.expired
+            self.options.on_progress(state.mip_primal_bound, state.mip_dual_bound)
+            self.satisfied = self.options.enough(state.mip_primal_bound)
+            if state.mip_node_count == 0:
+                self.root = state.mip_dual_bound
+        event.data_in.user_interrupt = self.clock.expired or self.satisfied
 
     def add(self, constraints: Any) -> None:
         for constraint in constraints:
@@ -77,22 +84,30 @@ class Highs(Backend):
         highs, answer = self.highs, Answer()
         highs.clearSolver()
         highs.setOptionValue("time_limit", self.clock.remaining)
+        self.root, self.satisfied = -np.inf, False
+        for name, value in own_parameters("highs", self.options.seed, self.node_limit).items():
+            _check(highs.setOptionValue(name, value), f"set {name}")
         if warm:  # after the last new row, which would discard it
             start = highspy.HighsSolution()
             start.col_value = self.start()
             highs.setSolution(start)
         _check(self.run(highs.run), "solve the model")
         if self.abandoned:
-            return Answer(solutions=self.latest)
+            return Answer(solutions=self.latest, root=self.root)
         status, info = highs.getModelStatus(), highs.getInfo()
-        answer.finished, answer.nodes = (status in (STATUS.kOptimal, STATUS.kInfeasible), max(info.mip_node_count, 0))
+        answer.finished = status in (STATUS.kOptimal, STATUS.kInfeasible) or self.satisfied
+        answer.nodes = max(info.mip_node_count, 0)
         if status == STATUS.kInfeasible:
             answer.bound = np.inf
-        elif status in (STATUS.kOptimal, STATUS.kTimeLimit, STATUS.kInterrupt) and info.mip_node_count >= 0:
+        elif status in WITH_BOUND and info.mip_node_count >= 0:
             answer.bound = info.mip_dual_bound
+        answer.root = answer.bound if answer.nodes <= 1 else min(self.root, answer.bound)
         saved = [list(solution.col_value) for solution in highs.getSavedMipSolutions()]
         if info.primal_solution_status == highspy.kSolutionStatusFeasible:
             answer.solutions = [list(highs.getSolution().col_value), *saved[-2::-1][:5]]
         first = [*saved, *answer.solutions][:1]
-        answer.start_accepted = warm and any(np.allclose(values, self.start(), atol=1e-5) for values in first)
+        if warm and any(np.allclose(values, self.start(), atol=1e-5) for values in first):
+            answer.start_accepted = True
+        elif answer.finished and not answer.solutions:
+            answer.start_accepted = False
         return answer

@@ -13,12 +13,15 @@ from pyscipopt import SCIP_EVENTTYPE, SCIP_RESULT
 from subsetopt.core.clock import Clock
 from subsetopt.mio.backend import SCIP_SETTINGS, Answer, Backend, Options
 from subsetopt.mio.cuts import Cut
-from subsetopt.mio.formulations import Formulation, Master
+from subsetopt.mio.formulations import Formulation, Master, Regression
+from subsetopt.mio.parameters import own_parameters
 from subsetopt.numerics.arrays import Support
 
-TRUSTED = ("optimal", "gaplimit", "infeasible", "timelimit", "userinterrupt")
+TRUSTED = ("optimal", "gaplimit", "infeasible", "timelimit", "userinterrupt", "totalnodelimit", "nodelimit")
 SETTINGS = {"misc/catchctrlc": False, **SCIP_SETTINGS}
 LAZY_SETTINGS = {"misc/allowweakdualreds": False, "separating/maxrounds": 3, "branching/pscost/priority": 100_000}
+# The cones' tangents never settle, so rounds of them and strong branching cost more than the nodes that they save.
+CONE_SETTINGS = {"separating/maxrounds": 1, "separating/maxroundsroot": 20, "branching/pscost/priority": 100_000}
 
 
 class _Watcher(scip.Eventhdlr):
@@ -48,7 +51,8 @@ class _Watcher(scip.Eventhdlr):
             if not backend.abandoned:
                 best = model.getSolObjVal(model.getBestSol()) if model.getNSols() else np.inf
                 backend.options.on_progress(best, min(model.getDualbound(), backend.cap()))
-            if backend.clock.expired:
+                backend.satisfied |= backend.options.enough(best)
+            if backend.clock.expired or backend.satisfied:
                 model.interruptSolve()
 
 
@@ -163,6 +167,9 @@ class Scip(Backend):
         model.setSeparating(scip.SCIP_PARAMSETTING.OFF if lazy else scip.SCIP_PARAMSETTING.FAST)
         # After the two presets above, which reset some of these.
         model.setParams({"limits/gap": options.gap, **SETTINGS, **(LAZY_SETTINGS if lazy else {})})
+        if isinstance(formulation, Regression) and formulation.link == "perspective":
+            model.setParams(CONE_SETTINGS)
+        model.setParams(dict(options.own))
         self.own = []
         for variable in self.variables:
             low, high = (end if np.isfinite(end) else None for end in self.box(variable))
@@ -222,7 +229,10 @@ class Scip(Backend):
             start, squares = model.createSol(), [w * a.value * b.value for w, a, b in self.products]
             for variable, value in zip([*self.own, *self.above], [*self.start(), *squares], strict=True):
                 model.setSolVal(start, variable, value)
-            answer.start_accepted = model.checkSol(start, printreason=False, original=True) and model.addSol(start)
+            feasible = model.checkSol(start, printreason=False, original=True)
+            answer.start_accepted = bool(feasible and model.addSol(start))
+        self.satisfied = False
+        model.setParams(own_parameters("scip", self.options.seed, self.node_limit))
         model.setParam("limits/time", min(self.clock.remaining, 1e9))
         if self.lazy:  # its callbacks refit and record, which must end with the solve
             model.optimize()
@@ -233,10 +243,12 @@ class Scip(Backend):
         if self.lazy and self.lazy.failure:
             raise self.lazy.failure
         status = model.getStatus()
-        answer.finished, answer.nodes = status in TRUSTED[:3], model.getNTotalNodes()
+        answer.finished, answer.nodes = status in TRUSTED[:3] or self.satisfied, model.getNTotalNodes()
         if status in TRUSTED:
             bound = model.getDualbound()
             answer.bound = np.inf if status == "infeasible" else bound if abs(bound) < 1e19 else -np.inf
         answer.bound = min(answer.bound, self.cap())
+        root = model.getDualboundRoot() if answer.nodes > 1 else answer.bound
+        answer.root = min(root, answer.bound)
         answer.solutions = [self.values(solution) for solution in model.getSols()[:5]]
         return answer

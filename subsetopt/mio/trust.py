@@ -12,9 +12,11 @@ from itertools import combinations
 
 import numpy as np
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.core.problem import Problem
-from subsetopt.errors import GapWarning
-from subsetopt.mio.big_m import least_eigenvalue
+from subsetopt.errors import GapWarning, listing
+from subsetopt.mio.big_m import bounded_by, least_eigenvalue
+from subsetopt.mio.parameters import doubtful
 from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.settings import Settings
@@ -64,10 +66,10 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
     return False
 
 
-def well_conditioned(problem: Problem, k: int) -> bool:
-    """Is it proved that every subset of k features is either clearly independent or exactly dependent?"""
+def well_conditioned(problem: Problem, k: int, constraints: Constraints | None = None) -> bool:
+    """Is it proved that every subset of k features is clearly independent, exactly dependent, or held in bounds?"""
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-    if k == 0 or not len(columns):
+    if k == 0 or not len(columns) or bounded_by(problem, constraints):
         return True
     if _hides_detail(problem, columns):
         return False
@@ -88,7 +90,13 @@ def well_conditioned(problem: Problem, k: int) -> bool:
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:
     """The master of the cutting planes never sees the columns, and each of its cuts is checked as it is made."""
-    if settings.solver == "cutting_plane" or well_conditioned(problem, k):
+    if names := doubtful(settings):
+        message = (
+            f"The solver's bound is not used, since it is not known to hold under solver_options {listing(names)}."
+        )
+        warnings.warn(message, GapWarning, stacklevel=2)
+        return False
+    if settings.solver == "cutting_plane" or well_conditioned(problem, k, settings.constraints):
         return True
     warnings.warn(
         "Some subsets may be too collinear, or some cells too far out, for a MIP solver's tolerances, so its bound is "

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from subsetopt.constraints.rows import Constraints
 from subsetopt.heuristics.starts import Guess
@@ -26,3 +28,7 @@ class Settings:
     cold: bool = False  # switch off the MIP solver's own primal heuristics
     solver: str = "native"
     constraints: Constraints | None = None
+    raw: bool = False  # give the MIP solver its formulation and nothing else
+    seed: int | None = None  # of the MIP solver
+    node_limit: int | None = None  # for the MIP solver, per size
+    solver_options: Mapping[str, Any] = field(default_factory=dict)
