@@ -62,6 +62,9 @@ def _constraints(method: MethodOptions, data: Data) -> list[Any]:
 def build(method: MethodOptions, data: Data, objective: Objective, threads: bool = True) -> LinearModel:
     names = ("k", "alpha", "ridge", "n_best", "solver", "backend", "start", "gap_tol", "checkpoint")
     options = {name: getattr(method, name) for name in names} | {"constraints": _constraints(method, data) or None}
+    own = {name: parse_value(value) for name, value in assignments(method.solver_option, "--solver-option").items()}
+    options |= {"raw": method.raw or None, "solver_options": own or None}
+    options |= {"solver_seed": method.solver_seed, "node_limit": method.node_limit}
     options = {name: value for name, value in options.items() if value is not None} | shared_parameters(objective, data)
     options |= {name: parse_value(value) for name, value in assignments(method.set, "--set").items()}
     model = make_method(method.method, options)

@@ -106,6 +106,14 @@ class MethodOptions:
     """highs or scip."""
     start: str | None = None
     """auto, none, lasso, relaxed_lasso, forward or first_order."""
+    raw: bool = False
+    """Give the MIP solver its formulation alone, with no presolve and no help from the relaxation."""
+    solver_option: Names = field(default_factory=list)
+    """A parameter of the MIP solver itself, as NAME=VALUE; repeatable."""
+    solver_seed: int | None = None
+    """The MIP solver's random seed."""
+    node_limit: int | None = None
+    """The most nodes of the MIP solver for one size."""
     gap_tol: float | None = None
     """The relative gap that counts as optimal."""
     checkpoint: Path | None = None

@@ -14,11 +14,10 @@ from subsetopt.errors import InputError
 from subsetopt.exact.certified import certified, compressed
 from subsetopt.mio import export
 from subsetopt.mio.additions import Additions, Original
-from subsetopt.mio.backend import find_solver
 from subsetopt.mio.formulations import Formulation, Regression
-from subsetopt.mio.presolve import LEAST_TYPICAL, reduce
+from subsetopt.mio.presolve import LEAST_TYPICAL
 from subsetopt.mio.session import Session
-from subsetopt.mio.solve import candidates, first_model, prove
+from subsetopt.mio.solve import candidates, check_backend, first_model, prove
 from subsetopt.mio.trust import check_trust
 from subsetopt.numerics.threads import single_blas_thread
 
@@ -66,10 +65,7 @@ class SubsetModel:
         """A formulation that holds the session's model, and every one that beats the empty model."""
         ceiling = max(self._problem.refit(()).value, session.value, LEAST_TYPICAL)
         session.clock = Clock()
-        reduction = reduce(
-            self._problem, self._k, self._free, ceiling, (), False, session.clock, session.constrained_value
-        )
-        return session.formulate(reduction)
+        return session.formulate(session.reduce(self._free, ceiling, (), session.clock))
 
     def selected(self, feature: Any) -> Any:
         """The binary variable of a feature, by name or index."""
@@ -92,8 +88,7 @@ class SubsetModel:
     def solve(self) -> Any:
         """Solve the model as it now stands, and return a fitted estimator with its `certificate_`."""
         additions = Additions(self._original, self._settings.constraints)
-        if self._settings.backend not in ("highs", "scip"):
-            find_solver(self._settings.backend)
+        check_backend(self._settings)
         with single_blas_thread():
             session = self._session(additions)
             prove(session, self._free, check_trust(self._problem, self._k, self._settings))

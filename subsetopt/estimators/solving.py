@@ -28,7 +28,8 @@ class Searching(Certifying):
     Parameters
     ----------
     n_jobs : int or None
-        Threads for the native search; -1 is every core. The answer does not depend on it.
+        Threads for the native search, whose answer does not depend on them, or for a solver that is reached through
+        Pyomo; -1 is every core.
     verbose : bool, int or None
         None shows progress on a terminal only; 2 adds a MIP solver's log.
     """

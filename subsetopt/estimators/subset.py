@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
+from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import Any
 
@@ -48,6 +49,14 @@ class ExactSubset(SizedModel, Searching):
         For the MIP solvers: fix features by bounds before the model is built.
     solver_heuristics : bool
         False switches off a MIP solver's own primal heuristics, so that start="none" is really cold.
+    raw : bool
+        Give a MIP solver the formulation and the start alone: no presolve, and no bound or cut from the relaxation.
+    solver_options : dict or None
+        A MIP solver's own parameters. Its bound is used only if each is known to be harmless; see docs/solvers.md.
+    solver_seed : int or None
+        A MIP solver's random seed.
+    node_limit : int or None
+        The most nodes of a MIP solver for one size, over all its solves.
     gap_tol : float or None
         The relative gap that counts as optimal. By default 1e-9 for the native search and 1e-6 for MIP solvers.
     checkpoint : path or None
@@ -62,6 +71,10 @@ class ExactSubset(SizedModel, Searching):
     constraints: Any = None
     presolve: bool = True
     solver_heuristics: bool = True
+    raw: bool = False
+    solver_options: Mapping[str, Any] | None = None
+    solver_seed: int | None = None
+    node_limit: int | None = None
     gap_tol: float | None = None
     checkpoint: str | os.PathLike[str] | None = None
 
@@ -91,6 +104,23 @@ class ExactSubset(SizedModel, Searching):
             raise InputError(f"start has {coefficients.shape[1]} coefficients, but X has {len(design.units)} columns.")
         return Guess(name, ranked, working_time() - began)
 
+    def _with_mip_controls(self, settings: Settings) -> Settings:
+        options, seed, nodes = self.solver_options, self.solver_seed, self.node_limit
+        if options is not None and not (isinstance(options, Mapping) and all(isinstance(n, str) for n in options)):
+            raise InputError(f"solver_options must be a dict from the solver's names to values; got {options!r}.")
+        given = {"raw": self.raw or None, "solver_options": options or None, "solver_seed": seed, "node_limit": nodes}
+        for name, value in given.items():
+            if value is not None and settings.solver == "native":
+                raise InputError(f"{name} is for the MIP solvers. Choose one, such as solver='cutting_plane'.")
+        return replace(
+            settings,
+            raw=bool(self.raw),
+            presolve=settings.presolve and not self.raw,
+            solver_options=dict(options or {}),
+            seed=None if seed is None else check_count("solver_seed", seed),
+            node_limit=None if nodes is None else check_count("node_limit", nodes, 1),
+        )
+
     def settings(self, sample: Sample, sizes: list[int]) -> Settings:
         """Its parameters as the exact solve takes them, with the solver chosen."""
         constraints = compile_constraints(self.constraints, sample.design, sample.problem)
@@ -108,6 +138,7 @@ class ExactSubset(SizedModel, Searching):
             solver=solver,
             constraints=constraints,
         )
+        settings = self._with_mip_controls(settings)
         if self.checkpoint is None:
             return settings
         if solver != "native":

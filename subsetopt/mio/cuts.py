@@ -25,6 +25,9 @@ class Cut(NamedTuple):
     constant: float
     slopes: Floats  # over the reduction's features
 
+    def at(self, z: Floats) -> float:
+        return float(self.constant - self.slopes @ z)
+
 
 class Cutter:
     """Makes the cuts of one reduced problem. `floor` bounds the values of a support and its subsets from below,

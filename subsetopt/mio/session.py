@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.constraints.refit import constrained_refit
-from subsetopt.core.certificate import Event, Outcome, Start
+from subsetopt.core.certificate import Event, Outcome, Sources, Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
@@ -24,11 +24,13 @@ from subsetopt.mio.additions import TOLERANCE, Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
-from subsetopt.mio.presolve import Reduction
-from subsetopt.numerics.arrays import Support
+from subsetopt.mio.harvest import harvest
+from subsetopt.mio.presolve import Reduction, reduce
+from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.search.settings import Settings
 
 SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
+DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which only looks for a better model
 
 
 def _less_slack(bound: float) -> float:
@@ -45,7 +47,11 @@ class Session:
         self.start: Start | None = None
         self.floor = 0.0  # proved here, without the solver
         self.claimed = 0.0  # proved by the solver
-        self.nodes = 0
+        self.root = 0.0  # the same, before it branched
+        self.relaxed = 0.0  # the part of `floor` that needed no feature fixed
+        self.nodes, self.solves, self.fixed = 0, 0, 0
+        self.node_limit = settings.node_limit
+        self.start_support: Support | None = None
         self.history: list[Event] = []
         self.fits: dict[Support, Refit | None] = {}
         self.progress = Progress(clock, objective_line(self.problem.unit), self.settings.verbose)
@@ -60,9 +66,18 @@ class Session:
         return self.value if self.settings.constraints or self.additions else 0.0
 
     @property
+    def refuted(self) -> bool:
+        """Is the solver's claim above a model in hand?"""
+        return self.claimed > self.value * (1 + 1e-6)
+
+    @property
+    def out_of_nodes(self) -> bool:
+        return self.node_limit is not None and self.nodes >= self.node_limit
+
+    @property
     def bound(self) -> float:
         """The solver's claim counts unless a model in hand refutes it."""
-        claimed = self.claimed if self.claimed <= self.value * (1 + 1e-6) else 0.0
+        claimed = 0.0 if self.refuted else self.claimed
         return min(max(self.floor, claimed), self.value)
 
     @property
@@ -139,6 +154,28 @@ class Session:
         self.fits[fit.support] = self._checked(fit)
         self.offer(fit.support)
 
+    def reduce(self, free: Ints, ceiling: float, start: Support, clock: Clock) -> Reduction:
+        """Presolve as far as the settings allow. Only a model that uses a diagonal, or presolve, needs the best."""
+        settings = self.settings
+        tune = settings.solver in ("perspective", "cutting_plane") or settings.presolve
+        return reduce(
+            self.problem,
+            self.k,
+            free,
+            ceiling,
+            start,
+            settings.presolve,
+            clock,
+            self.constrained_value,
+            bound=not settings.raw,
+            tune=tune,
+        )
+
+    def credit(self, reduction: Reduction) -> None:
+        """Take what presolve has proved."""
+        self.floor, self.relaxed = max(self.floor, reduction.floor), max(self.relaxed, reduction.relaxed)
+        self.fixed = max(self.fixed, reduction.fixed)
+
     def formulate(self, reduction: Reduction) -> Formulation:
         settings = self.settings
 
@@ -167,7 +204,19 @@ class Session:
                 claim(bound)
             self.record(best / scale * (1 + 1e-5) if exact and abs(best) < 1e19 else np.inf)
 
-        options = Options(settings.gap_tol / 3, int(settings.verbose or 0) >= 2, settings.cold, on_progress)
+        def enough(best: float) -> bool:
+            return self.closed or self.refuted or best / scale * (1 - settings.gap_tol / 3) <= self.bound
+
+        options = Options(
+            gap=settings.gap_tol / 3,
+            log=int(settings.verbose or 0) >= 2,
+            cold=settings.cold,
+            on_progress=on_progress,
+            enough=enough,
+            seed=settings.seed,
+            threads=settings.threads,
+            own=settings.solver_options,
+        )
         if settings.backend == "highs":
             from subsetopt.mio.highs import Highs
 
@@ -199,6 +248,30 @@ class Session:
             backend.add(rows)
         return progress
 
+    def _harvest(self, formulation: Formulation, backend: Backend) -> None:
+        """SCIP adds its cuts inside one tree. Any other solver pays for each round of them with a whole solve."""
+        settings = self.settings
+        if isinstance(formulation, Master) and settings.backend != "scip" and not (settings.raw or settings.cold):
+            cuts = list(harvest(formulation.cutter, formulation.cuts, self.permits, self.clock.share(0.2)))
+            backend.add([formulation.add(cut) for cut in cuts])
+
+    def _solve(self, formulation: Formulation, backend: Backend, warm: bool) -> Answer:
+        """One run of the solver. The first settles whether it took the start."""
+        if self.best and warm:
+            formulation.load(self.best)
+            if self.additions:
+                self.additions.restore()
+        handed_start = self.solves == 0 and warm and self.best is not None and self.best.support == self.start_support
+        if self.start and handed_start:
+            self.start = self.start._replace(accepted=None)  # as it stays if the solver fails
+        backend.node_limit = None if self.node_limit is None else self.node_limit - self.nodes
+        self.solves += 1
+        answer = backend.solve(warm)
+        if self.start and handed_start:
+            self.start = self.start._replace(accepted=answer.start_accepted)
+        self.nodes += answer.nodes
+        return answer
+
     def _iterate(self, formulation: Formulation, trusted: bool) -> None:
         """Solve, refit what comes back, tighten the model there, and solve again."""
         ceiling, scale, forbidden = formulation.reduction.ceiling, formulation.scale, np.inf
@@ -215,21 +288,17 @@ class Session:
             formulation.refine(self.best.support, self.best)
             refined.add(self.best.support)
         backend, first = self._backend(formulation, claim), True
-        while not self.clock.expired:
-            warm = (self.start is not None or not first) and self.value <= ceiling
-            if self.best and warm:
-                formulation.load(self.best)
-                if self.additions:
-                    self.additions.restore()
-            answer = backend.solve(warm)
-            if first and self.start:
-                self.start = self.start._replace(accepted=answer.start_accepted)
-            self.nodes, first = self.nodes + answer.nodes, False
+        while not (self.clock.expired or self.out_of_nodes):
+            self._harvest(formulation, backend)
+            answer = self._solve(formulation, backend, (self.start is not None or not first) and self.value <= ceiling)
+            first = False
             tightened = self._take(formulation, backend, answer, refined)
             claim(answer.bound)
+            self.root = max(self.root, min(_less_slack(answer.root) / scale, self.claimed))
             self.record()
             at_its_limit = answer.bound >= min(ceiling * scale, _less_slack(_less_slack(self.value * scale)))
-            if self.closed or at_its_limit or not (answer.finished and answer.solutions and (trusted or tightened)):
+            can_go_on = answer.finished and answer.solutions and (trusted or tightened)
+            if self.closed or self.refuted or at_its_limit or not can_go_on:
                 break
             if not tightened and not self.clock.expired:
                 # Only tolerances let this selection through, so rule it out and remember its floor.
@@ -239,6 +308,8 @@ class Session:
 
     def run(self, formulation: Callable[[], Formulation], trusted: bool = True) -> None:
         """Build and solve. A failure of the solver leaves the incumbent, and the bound proved without it."""
+        if not trusted and self.node_limit is None and not self.settings.solver_options:
+            self.node_limit = DISTRUSTED_NODES
         try:
             with self.clock.trapping():
                 self._iterate(formulation(), trusted)
@@ -264,23 +335,35 @@ class Session:
             rival = LocalSearch(self.problem).improve(self.best.support, self.k, Clock(0.3))
             if (fit := self.refit(rival)) and fit.value * (1 + 1e-6) < self.claimed:
                 self.offer(rival)
-        if self.claimed > self.value * (1 + 1e-6):
+        if self.refuted:
             message = f"The {self.settings.backend} solver's bound is above a feasible model, so it is not used."
             warnings.warn(message, GapWarning, stacklevel=2)
             self.history = [event._replace(bound=min(event.bound, self.floor)) for event in self.history]
 
+    def _sources(self) -> Sources:
+        stands = self.claimed > 0 and not self.refuted
+        return Sources(
+            solver=self.claimed if stands else None,
+            root=self.root if stands and self.root > 0 else None,
+            relaxation=self.relaxed or None,
+            presolve=self.floor if self.fixed or self.floor > self.relaxed else None,
+            nodes=self.nodes,
+            solves=self.solves,
+            fixed=self.fixed,
+        )
+
     def outcome(self) -> Outcome:
         assert self.best is not None
-        name, history = f"{self.settings.solver}/{self.settings.backend}", tuple(self.history)
+        at_node_limit = self.settings.node_limit is not None and self.out_of_nodes and not self.clock.expired
         return Outcome(
-            self.best.support,
-            self.bound,
-            self.clock.reason,
-            self.nodes,
-            history,
-            self.start,
-            (),
-            name,
-            self.k,
-            self.best,
+            support=self.best.support,
+            bound=self.bound,
+            reason="node_limit" if at_node_limit else self.clock.reason,
+            nodes=self.nodes,
+            history=tuple(self.history),
+            start=self.start,
+            solver=f"{self.settings.solver}/{self.settings.backend}",
+            k=self.k,
+            fit=self.best,
+            sources=self._sources(),
         )

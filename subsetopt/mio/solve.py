@@ -11,16 +11,17 @@ import numpy as np
 
 from subsetopt.constraints.kinds import Row, stack
 from subsetopt.constraints.rows import Constraints
-from subsetopt.core.certificate import Outcome
+from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.twins import Twins, without_idle
-from subsetopt.errors import GapWarning, InfeasibleError
+from subsetopt.errors import GapWarning, InfeasibleError, InputError
 from subsetopt.heuristics.local import LocalSearch
-from subsetopt.heuristics.starts import first_start, lasso_starts
+from subsetopt.heuristics.starts import Guess, first_start, lasso_starts
 from subsetopt.mio.backend import find_solver
 from subsetopt.mio.feasible import UndecidedError, find_model, improve_within, nearest_allowed
-from subsetopt.mio.presolve import LEAST_TYPICAL, reduce
+from subsetopt.mio.parameters import check_parameters
+from subsetopt.mio.presolve import LEAST_TYPICAL
 from subsetopt.mio.session import Session
 from subsetopt.mio.trust import check_trust
 from subsetopt.numerics.arrays import Ints, Support
@@ -44,6 +45,10 @@ def _begin(session: Session) -> None:
         ordered.sort(key=lambda name: float(f"{problem.refit(guesses[name]).value:.10e}"))
     support = guesses[ordered[0]] if ordered else support
     session.offer(support)
+    broken = session.floor_of(support) == np.inf
+    if broken and isinstance(settings.start, Guess):
+        message = f"The start breaks a constraint at k={k}, so the solver begins from another model."
+        warnings.warn(message, UserWarning, stacklevel=2)
     if constraints := settings.constraints:
         if session.best is None:
             for trial in (nearest_allowed(problem, constraints, k, support), problem.include):
@@ -53,7 +58,9 @@ def _begin(session: Session) -> None:
             session.offer(improve_within(problem, constraints, k, session.best, clock.share(0.05, 1.0)).support)
     if start and session.best:
         seconds = max(working_time() - began, start.seconds)
-        session.start = start._replace(name=ordered[0], objective=session.value, seconds=seconds)
+        name = f"{ordered[0]}+repair" if broken else ordered[0]
+        session.start = Start(name, session.value, seconds, accepted=False)  # until a solver is handed it
+        session.start_support = session.best.support
 
 
 def candidates(problem: Problem, constraints: Constraints | None, everything: bool = False) -> Ints:
@@ -75,24 +82,42 @@ def first_model(session: Session, free: Ints, clock: Clock, known: Sequence[Refi
         find_model(session, free, clock)
 
 
+def _may_improve(session: Session) -> bool:
+    """Is a solver worth running for its models alone? It seldom beats the usual start where nothing constrains that."""
+    settings = session.settings
+    on_request = settings.raw or settings.solver_options or settings.start != "auto"
+    return bool(on_request or settings.constraints or session.additions or not session.problem.loss.quadratic)
+
+
+def check_backend(settings: Settings) -> None:
+    """Refuse a solver that is not there, or settings that would not reach it."""
+    if settings.backend not in ("highs", "scip"):
+        solver = find_solver(settings.backend)
+        if settings.threads > 1 and "threads" not in solver.config:
+            raise InputError(f"n_jobs cannot be passed to {settings.backend!r}. Use solver_options.")
+    check_parameters(settings)
+
+
 def prove(session: Session, free: Ints, trusted: bool) -> None:
     """Presolve and solve. A model that was scaled for a far worse incumbent than it found is built again."""
-    problem, settings, clock = session.problem, session.settings, session.clock
+    settings, clock = session.settings, session.clock
     with clock.interruptible():
         while session.best and session.value > 0 and not clock.expired:
-            start, own = session.best.support, clock.share(0.4)
-            reduction = reduce(
-                problem, session.k, free, session.value, start, settings.presolve, own, session.constrained_value
-            )
-            session.floor = max(session.floor, reduction.floor)
+            reduction = session.reduce(free, session.value, session.best.support, clock.share(0.4))
+            session.credit(reduction)
             if (reduction.picks <= 0 or not len(reduction.free)) and not session.additions:  # one selection at most
                 session.offer(reduction.included)
                 session.floor = max(session.floor, min(session.floor_of(reduction.included), reduction.ceiling))
                 break
-            if not (session.closed and settings.presolve):
+            if not (session.closed and settings.presolve) and (trusted or _may_improve(session)):
                 session.record()
                 session.run(partial(session.formulate, reduction), trusted)
-            if session.closed or max(session.value, LEAST_TYPICAL) > reduction.typical / 2:
+            if (
+                session.closed
+                or session.refuted
+                or session.out_of_nodes
+                or max(session.value, LEAST_TYPICAL) > reduction.typical / 2
+            ):
                 break
         session.challenge()
 
@@ -110,6 +135,8 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
     """Solve again and again for subsets of the winner's size, ruling out those already found."""
     found, size, ones = [first], len(first), np.ones(problem.features)
     fits, proved = [], True
+    if isinstance(settings.start, Guess):  # it was for the winner
+        settings = replace(settings, start="auto")
     while len(found) < settings.n_best:
         if clock.expired:
             proved = False
@@ -163,8 +190,7 @@ def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: C
 
 def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
     """The best subset for each size. On a path, sizes that the constraints make infeasible are left out."""
-    if settings.backend not in ("highs", "scip"):
-        find_solver(settings.backend)
+    check_backend(settings)
     free, trusted = candidates(problem, settings.constraints), False
     outcomes: list[Outcome] = []
     smaller: list[Refit] = []  # the model of the size before, which is feasible for this one too
