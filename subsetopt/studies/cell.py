@@ -5,24 +5,26 @@ from __future__ import annotations
 import importlib
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from subsetopt.errors import InputError
 from subsetopt.estimators.base import is_method
 from subsetopt.estimators.catalogue import method_name
+from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.selection.tuned import Tuned
-from subsetopt.studies import metrics
+from subsetopt.studies import metrics, observed
 from subsetopt.studies.simulation import Setting, Simulation
 from subsetopt.studies.spec import Method
 
 Data = tuple[Any, Any]
 
 
-def _fit(method: Method, true_size: int, train: Data, validation: Data) -> tuple[Any, list[Any]]:
+def _fit(method: Method, true_size: int, train: Data, validation: Data | None) -> tuple[Any, list[Any]]:
     """The chosen model, and the solutions that it was chosen from."""
     estimator, grid, known = clone(method.estimator), dict(method.grid), method.size == "known"
     if not is_method(estimator) or (estimator.along == "alpha" and estimator.alpha is not None and not grid):
@@ -31,6 +33,8 @@ def _fit(method: Method, true_size: int, train: Data, validation: Data) -> tuple
         return estimator.with_params(k=true_size).fit(*train), []
     if estimator.along == "k" and (known or method.sizes):
         grid["k"] = [true_size] if known else [round(share * true_size) for share in method.sizes]
+    if validation is None:
+        raise InputError("No rows are left to tune on. Lower n, or give the method size='known' and no grid.")
     tuned = Tuned(estimator, "validation", grid=grid, validation=validation).fit(*train)
     places = [(path, position) for path in tuned.paths_ for position in range(len(path))]
     solutions = [path.solutions[position] for path, position in places]
@@ -41,19 +45,41 @@ def _fit(method: Method, true_size: int, train: Data, validation: Data) -> tuple
     return path[position], solutions
 
 
-def _row(method: Method, truth: Simulation, train: Data, validation: Data, test: Data | None) -> dict[str, Any]:
+class _Draw(NamedTuple):
+    """The data of one repetition."""
+
+    setting: Setting
+    truth: Simulation | None  # None for a real response
+    train: Data
+    validation: Data | None
+    test: Data | None
+
+
+def _draw(setting: Setting, repetition: int, seed: int) -> _Draw:
+    if setting.design == "observed":
+        return _Draw(setting, None, *observed.split(setting, repetition, seed))
+    truth = Simulation(setting, repetition, seed)
+    train, validation = truth.sample(), truth.sample()
+    return _Draw(setting, truth, train, validation, truth.sample() if setting.task == "classification" else None)
+
+
+def _quality(draw: _Draw, coefficients: Floats, intercept: float) -> dict[str, float]:
+    if draw.truth is None:
+        return observed.held_out_metrics(draw.setting.task, coefficients, intercept, draw.test)
+    row = metrics.selection_metrics(draw.truth, coefficients)
+    if draw.test is None:
+        return row | metrics.regression_metrics(draw.truth, coefficients, intercept)
+    return row | metrics.classification_metrics(draw.test[0] @ coefficients + intercept, draw.test[1])
+
+
+def _row(method: Method, draw: _Draw) -> dict[str, Any]:
     began = working_time()
-    model, solutions = _fit(method, truth.setting.s, train, validation)
+    model, solutions = _fit(method, draw.setting.s, draw.train, draw.validation)
     row: dict[str, Any] = {"seconds": working_time() - began, "status": "ok"}
     model = getattr(model, "best_estimator_", model)
-    coefficients, intercept = np.ravel(model.coef_), float(np.ravel(model.intercept_)[0])
-    row |= metrics.selection_metrics(truth, coefficients)
-    if test is None:
-        row |= metrics.regression_metrics(truth, coefficients, intercept)
-    else:
-        row |= metrics.classification_metrics(test[0] @ coefficients + intercept, test[1])
-    if solutions and method.size == "tuned":
-        row |= metrics.path_metrics(truth, [solution.support for solution in solutions])
+    row |= _quality(draw, np.ravel(model.coef_), float(np.ravel(model.intercept_)[0]))
+    if draw.truth and solutions and method.size == "tuned":
+        row |= metrics.path_metrics(draw.truth, [solution.support for solution in solutions])
     if proof := getattr(model, "certificate_", None):
         row |= metrics.solve_metrics(proof)
         proofs = [solution.certificate for solution in solutions] or [proof]
@@ -73,14 +99,14 @@ def run_cell(setting: Setting, repetition: int, seed: int, methods: Mapping[str,
     if any(getattr(method.estimator, "solver", "auto") not in ("auto", "native") for method in methods.values()):
         for module in ("solve", "highs", "scip"):  # so that the first method is not charged for the imports
             importlib.import_module(f"subsetopt.mio.{module}")
+        importlib.import_module("cvxpy")
     rows = {}
     with single_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        truth = Simulation(setting, repetition, seed)
-        train, validation, test = truth.sample(), truth.sample(), truth.sample() if classifies else None
+        draw = _draw(setting, repetition, seed)
         for name, method in methods.items():
             try:
-                rows[name] = _row(method, truth, train, validation, test)
+                rows[name] = _row(method, draw)
             except Exception as error:
                 rows[name] = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
             if rows[name]["status"] == "interrupted":

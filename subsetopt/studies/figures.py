@@ -106,7 +106,8 @@ def _profiles(study: Study, results: pd.DataFrame) -> Iterator[tuple[str, Figure
     ):
         figure, axes = _panels(len(solvers), f"{study.name}: performance profiles of the {text}")
         for ax, (solver, rows) in zip(axes, solvers, strict=True):
-            times = rows.pivot(index=[*SETTING_KEYS, "repetition"], columns="start", values=metric).astype(float)
+            keys = [key for key in SETTING_KEYS if rows[key].notna().all()]
+            times = rows.pivot(index=[*keys, "repetition"], columns="start", values=metric).astype(float)
             ratios = times.div(times.min(axis=1), axis=0)
             end = max(2.0, 1.2 * np.nan_to_num(ratios.max().max()))
             for start in ratios:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,20 @@ from subsetopt.saved import plain
 from subsetopt.studies.spec import Study
 
 FORMAT, VERSION = "subsetopt study", 1
+
+
+def as_begun(path: Path, study: Study) -> Study:
+    """The study, or its assisted form if that is what the folder holds. Raw and assisted cells are never mixed."""
+    try:
+        stored = json.loads((path / "study.json").read_bytes())["study"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return study
+    assisted = study.assisted()
+    if stored == study.identity() or stored != assisted.identity():
+        return study
+    message = f"{path} holds this study with raw = false, and so it goes on. For raw runs, choose another folder."
+    warnings.warn(message, UserWarning, stacklevel=3)
+    return assisted
 
 
 class Folder:

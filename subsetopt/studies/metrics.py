@@ -12,6 +12,7 @@ from subsetopt.numerics.arrays import Floats
 from subsetopt.studies.simulation import Simulation
 
 FALSE_BUDGETS = (0, 1, 2, 5, 10, 20, 50)
+OBSERVABLE = ("test_error", "variance_explained", "auc", "nonzeros", "seconds", "relative_time")  # with no truth
 METRICS = {
     "relative_risk": "relative risk",
     "relative_test_error": "relative test error",
@@ -67,6 +68,9 @@ def solve_metrics(proof: Certificate) -> dict[str, Any]:
     reached = next(event.seconds for event in proof.history if event.best <= proof.objective * (1 + 1e-9))
     row = {"status": proof.status, "gap": proof.gap, "objective": proof.objective, "nodes": proof.nodes}
     row |= {"seconds_to_best": reached, "seconds_to_proof": proof.seconds if proof.status == "optimal" else None}
-    return row | (
-        {"start_objective": proof.start.objective, "start_seconds": proof.start.seconds} if proof.start else {}
-    )
+    if sources := proof.sources:
+        row |= {"solver_bound": sources.solver, "root_bound": sources.root}
+        row |= {"relaxation_bound": sources.relaxation, "presolve_bound": sources.presolve}
+    if start := proof.start:
+        row |= {"start_objective": start.objective, "start_seconds": start.seconds, "start_accepted": start.accepted}
+    return row

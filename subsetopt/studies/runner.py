@@ -17,7 +17,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from subsetopt.errors import InputError
 from subsetopt.report.sheets import write_sheet
 from subsetopt.studies.cell import run_cell
-from subsetopt.studies.folder import Folder
+from subsetopt.studies.folder import Folder, as_begun
 from subsetopt.studies.spec import Study, load_study
 
 Finished = tuple[str, list[dict[str, Any]]]
@@ -89,7 +89,7 @@ def run_study(
     ...     run_study(study, folder, n_jobs=1, report=False)["status"].tolist()
     ['optimal', 'optimal']
     """
-    study = study if isinstance(study, Study) else load_study(study)
+    study = as_begun(Path(out), study if isinstance(study, Study) else load_study(study))
     folder = Folder(Path(out), study)
     cells = {
         f"{setting.digest()}-{repetition}": (setting, repetition, study.seed, study.methods)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 from subsetopt.errors import InputError, check_choice, check_count, check_number
@@ -18,7 +19,7 @@ MAX_CELLS = 500_000_000
 
 @dataclass(frozen=True)
 class Setting:
-    """One kind of simulated data.
+    """One kind of simulated data, or a table with its real response.
 
     Parameters
     ----------
@@ -29,6 +30,9 @@ class Setting:
     design : "ar", "incoherent", or "real" for rows drawn from `X`
     task : "regression", or "classification" for the sign of the response
     X : array, for design="real"
+    y : array
+        The real response of `X`, which makes the design "observed". Each repetition trains on n random rows, s is the
+        size for methods whose size is "known", and there is no snr.
 
     Examples
     --------
@@ -39,19 +43,24 @@ class Setting:
     n: int
     p: int
     s: int
-    snr: float
+    snr: float | None = None
     rho: float = 0.0
     beta_type: int | str = 2
     design: str = "ar"
     task: str = "regression"
     X: Any = field(default=None, repr=False, compare=False)
+    y: Any = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name in ("n", "p", "s"):
             object.__setattr__(self, name, check_count(name, getattr(self, name), 2 if name == "n" else 1))
-        object.__setattr__(self, "snr", check_number("snr", self.snr, strict=True))
+        if self.y is not None or self.design == "observed":
+            self._check_observed()
+            object.__setattr__(self, "design", "observed")
+        else:
+            object.__setattr__(self, "snr", check_number("snr", self.snr, strict=True))
         object.__setattr__(self, "rho", check_number("rho", self.rho, -0.9999, 0.9999))
-        check_choice("design", self.design, ("ar", "incoherent", "real"))
+        check_choice("design", self.design, ("ar", "incoherent", "real", "observed"))
         check_choice("task", self.task, ("regression", "classification"))
         if self.beta_type not in BETA_TYPES:
             raise InputError(f"beta_type must be one of {BETA_TYPES}; got {self.beta_type!r}.")
@@ -64,6 +73,27 @@ class Setting:
                 f"design='real' needs a table of {self.p} columns and 3 n = {3 * self.n} rows: to train, validate "
                 "and test."
             )
+
+    def _check_observed(self) -> None:
+        if self.snr is not None or self.rho != 0 or self.beta_type != 2 or self.design == "incoherent":
+            raise InputError(
+                "With a real response nothing is simulated, so snr, rho, beta_type and design do not apply."
+            )
+        if np.ndim(self.y) != 1 or np.shape(self.X) != (len(self.y), self.p) or len(self.y) < self.n:
+            raise InputError(
+                f"A real response needs a table X of p={self.p} columns and at least n={self.n} rows, and a y for each."
+            )
+        classifies = self.task == "classification"
+        try:
+            finite = all(
+                np.isfinite(np.asarray(a, dtype=float)).all() for a in ([self.X] if classifies else [self.X, self.y])
+            )
+        except (TypeError, ValueError):
+            finite = False
+        if not finite or pd.isna(np.asarray(self.y)).any():
+            raise InputError("X, and y unless task='classification', must hold numbers, and none may be missing.")
+        if classifies and len(np.unique(self.y)) != 2:
+            raise InputError(f"task='classification' needs a response of two classes; got {len(np.unique(self.y))}.")
 
     def describe(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("design", "task", "n", "p", "s", "rho", "beta_type", "snr")}
@@ -84,6 +114,7 @@ class Simulation:
             self.unused = self.random.permutation(len(table))
         self.coefficients, self.support = self._truth()
         self.signal = self.variance(self.coefficients)
+        assert setting.snr is not None  # only a real response has none
         self.noise = self.signal / setting.snr
 
     @property

@@ -18,11 +18,15 @@ import pandas as pd
 from subsetopt.errors import InputError, check_choice, check_count, listing, suggestion
 from subsetopt.estimators.catalogue import make_method
 from subsetopt.saved import plain
-from subsetopt.studies.metrics import METRICS
+from subsetopt.studies.metrics import METRICS, OBSERVABLE
 from subsetopt.studies.simulation import Setting
 
 PRESETS = Path(__file__).parent / "presets"
-SETTING_KEYS = [item.name for item in fields(Setting) if item.name != "X"]
+SETTING_KEYS = [item.name for item in fields(Setting) if item.name not in ("X", "y")]
+DEFAULT_METRICS = ("relative_test_error", "nonzeros")
+
+Reader = Callable[[Path], Any]
+TargetReader = Callable[[Path, str], tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,29 @@ class Method:
         _check_keys(self.grid, self.estimator.get_params(), "A method's grid")
 
 
+def _tables(setting: Setting) -> dict[str, str | None]:
+    """Digests of the real data that a setting holds."""
+
+    def digest(values: Any) -> str:
+        return hashlib.sha256(np.ascontiguousarray(values, dtype="<f8").data).hexdigest()
+
+    digests = {"table": None if setting.X is None else digest(setting.X)}
+    if setting.y is not None:
+        classifies = setting.task == "classification"
+        digests["response"] = digest(np.unique(setting.y, return_inverse=True)[1] if classifies else setting.y)
+    return digests
+
+
+def _distinct(settings: Sequence[Setting]) -> tuple[Setting, ...]:
+    """Each setting once. Cells are named by a setting's numbers, so two real responses may not share those."""
+    kept: dict[Setting, Setting] = {}
+    for setting in settings:
+        first = kept.setdefault(setting, setting)
+        if first is not setting and setting.y is not None and _tables(first) != _tables(setting):
+            raise InputError("Two settings differ only in their table or response. Give each a study of its own.")
+    return tuple(kept)
+
+
 @dataclass(frozen=True)
 class Study:
     """Each method is run on each repetition of each setting.
@@ -66,7 +93,7 @@ class Study:
     methods : dict from a name to a `Method` or an estimator
     repetitions, seed : int
     axis : {"n", "p", "s", "snr", "rho"}
-        What the figures run along.
+        What the figures run along. With a real response, "s" takes the place of "snr".
     metrics : names of the results that they show
 
     Examples
@@ -83,14 +110,16 @@ class Study:
     repetitions: int = 10
     seed: int = 0
     axis: str = "snr"
-    metrics: Sequence[str] = ("relative_test_error", "nonzeros")
+    metrics: Sequence[str] = DEFAULT_METRICS
 
     def __post_init__(self) -> None:
         methods = {
             name: method if isinstance(method, Method) else Method(method) for name, method in self.methods.items()
         }
         object.__setattr__(self, "methods", methods)
-        object.__setattr__(self, "settings", tuple(dict.fromkeys(self.settings)))
+        object.__setattr__(self, "settings", _distinct(self.settings))
+        if any(setting.design == "observed" for setting in self.settings):
+            self._suit_real_response()
         check_count("repetitions", self.repetitions, 1)
         check_count("seed", self.seed)
         check_choice("axis", self.axis, ("n", "p", "s", "snr", "rho"))
@@ -98,6 +127,24 @@ class Study:
             check_choice("Each of metrics", metric, METRICS)
         if not self.settings or not self.methods:
             raise InputError("A study needs at least one design and one method.")
+
+    def _suit_real_response(self) -> None:
+        if any(setting.design != "observed" for setting in self.settings):
+            raise InputError("A study has real responses or simulated ones, not both. Make it two studies.")
+        if self.axis == "snr":
+            object.__setattr__(self, "axis", "s")
+        if tuple(self.metrics) == DEFAULT_METRICS:
+            object.__setattr__(self, "metrics", ("test_error", "nonzeros"))
+        for metric in self.metrics:
+            check_choice("With a real response, each of metrics", metric, OBSERVABLE)
+
+    def assisted(self) -> Study:
+        """The study with no MIP solver of its comparison of warm starts in raw mode."""
+        methods = dict(self.methods)
+        for name, method in methods.items():
+            if "start" in method.labels and getattr(method.estimator, "raw", False):
+                methods[name] = replace(method, estimator=method.estimator.with_params(raw=False))
+        return replace(self, methods=methods)
 
     def narrowed(self, repetitions: int | None = None, **chosen: Sequence[Any]) -> Study:
         """The study at these values of snr, rho or beta_type. A setting keeps its seeds.
@@ -107,6 +154,8 @@ class Study:
         """
         settings = list(self.settings)
         for name, values in chosen.items():
+            if values and settings[0].design == "observed":
+                raise InputError(f"A study of a real response has no {name} to choose by.")
             kept = []
             for value in values:
                 own = [getattr(setting, name) for setting in settings]
@@ -126,9 +175,6 @@ class Study:
     def identity(self) -> dict[str, Any]:
         """All that the results depend on. Parameters at their defaults are left out, so new ones change nothing."""
 
-        def table(X: Any) -> str | None:
-            return None if X is None else hashlib.sha256(np.ascontiguousarray(X, dtype="<f8").data).hexdigest()
-
         def described(value: Any) -> Any:
             if not hasattr(value, "get_params"):
                 return getattr(value, "__qualname__", value)
@@ -143,7 +189,7 @@ class Study:
         methods = {
             name: [described(m.estimator), m.size, dict(m.grid), list(m.sizes)] for name, m in self.methods.items()
         }
-        settings = sorted((setting.describe() | {"table": table(setting.X)} for setting in self.settings), key=repr)
+        settings = sorted((setting.describe() | _tables(setting) for setting in self.settings), key=repr)
         return dict(
             plain({"settings": settings, "methods": methods, "repetitions": self.repetitions, "seed": self.seed})
         )
@@ -168,14 +214,24 @@ def _check_keys(given: Any, known: Collection[str], where: str) -> None:
             raise InputError(f"{where} has the unknown key {key!r}. {suggestion(key, known)}")
 
 
-def _settings(design: dict[str, Any], folder: Path, read: Callable[[Path], Any]) -> list[Setting]:
+def _settings(design: dict[str, Any], folder: Path, read: Reader, read_with_target: TargetReader) -> list[Setting]:
     """Every combination of the values that are given as lists."""
-    _check_keys(design, [*SETTING_KEYS, "file"], "[design]")
-    choices = {key: value if isinstance(value, list) else [value] for key, value in design.items() if key != "file"}
-    if "file" in design:
+    _check_keys(design, [*SETTING_KEYS, "file", "target"], "[design]")
+    choices = {
+        key: value if isinstance(value, list) else [value] for key, value in design.items() if key in SETTING_KEYS
+    }
+    if "target" in design:
+        if "file" not in design or not isinstance(design["target"], str):
+            raise InputError("[design] takes as its target the name of one column of its file.")
+        X, y = read_with_target(folder / design["file"], design["target"])
+        choices = (
+            {"n": [len(y)]} | choices | {"X": [np.asarray(X, dtype=float)], "y": [np.asarray(y)], "p": [X.shape[1]]}
+        )
+    elif "file" in design:
         X = np.asarray(read(folder / design["file"]), dtype=float)
         choices |= {"X": [X], "p": [X.shape[1]], "design": ["real"]}
-    if missing := [key for key in ("n", "p", "s", "snr") if key not in choices]:
+    needed = ("s",) if "target" in design else ("n", "p", "s", "snr")
+    if missing := [key for key in needed if key not in choices]:
         raise InputError(f"[design] lacks {listing(missing)}.")
     return [Setting(**dict(zip(choices, values, strict=True))) for values in product(*choices.values())]
 
@@ -189,14 +245,16 @@ def _method(name: str, table: Any, shared: dict[str, Any], labels: dict[str, str
 
 
 def _warm_starts(table: dict[str, Any], shared: dict[str, Any]) -> dict[str, Method]:
-    """Every start against every solver, with presolve and the solvers' own heuristics off."""
-    _check_keys(table, ("starts", "solvers", "ridge", "time_limit"), "[warm_starts]")
+    """Every start against every solver, with presolve and the solvers' own heuristics off, and by default raw."""
+    _check_keys(table, ("starts", "solvers", "ridge", "time_limit", "raw"), "[warm_starts]")
     fixed = {"method": "best_subset", "size": "known", "presolve": False, "solver_heuristics": False, "gap_tol": 1e-6}
     fixed |= {key: table[key] for key in ("ridge", "time_limit") if key in table}
     methods = {}
     for route, start in product(table.get("solvers", []), table.get("starts", [])):
         solver, _, backend = route.partition("/")
         own = fixed | {"solver": solver, "backend": backend or "auto", "start": start}
+        if solver not in ("native", "auto") or backend:
+            own["raw"] = table.get("raw", True)
         methods[f"{route}+{start}"] = _method("", own, shared, {"solver": route, "start": start})
     return methods
 
@@ -205,13 +263,26 @@ def _read_numbers(path: Path) -> Any:
     return pd.read_csv(path).select_dtypes("number").dropna()
 
 
-def load_study(source: str | os.PathLike[str], read: Callable[[Path], Any] = _read_numbers) -> Study:
+def _read_numbers_and_target(path: Path, target: str) -> tuple[Any, Any]:
+    table = pd.read_csv(path)
+    if target not in table:
+        raise InputError(f"{path.name} has no column {target!r}. {suggestion(target, list(table))}")
+    rows = table.drop(columns=target).select_dtypes("number").join(table[target]).dropna()
+    return rows.drop(columns=target), rows[target]
+
+
+def load_study(
+    source: str | os.PathLike[str],
+    read: Reader = _read_numbers,
+    read_with_target: TargetReader = _read_numbers_and_target,
+) -> Study:
     """Read a study.
 
     Parameters
     ----------
     source : a preset's name, or a TOML file
     read : a function that turns a design's `file` into a table of numbers
+    read_with_target : one that turns its `file` and `target` into such a table and a response
 
     Examples
     --------
@@ -231,7 +302,7 @@ def load_study(source: str | os.PathLike[str], read: Callable[[Path], Any] = _re
         settings = [
             s
             for design in (designs if isinstance(designs, list) else [designs])
-            for s in _settings(design, path.parent, read)
+            for s in _settings(design, path.parent, read, read_with_target)
         ]
         methods = {name: _method(name, table, shared, {}) for name, table in dict(content.get("methods", {})).items()}
         methods |= _warm_starts(content.get("warm_starts", {}), shared)
