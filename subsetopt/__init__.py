@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # The public names by module. Each is loaded on first use, so that the command line starts at once.
 _PUBLIC = {
-    "core.certificate": "Certificate CriterionCertificate",
+    "core.certificate": "Certificate CriterionCertificate Sources",
     "core.problem": "Problem",
     "data.design": "Design",
     "data.reader.opening": "read_table",
@@ -25,6 +25,7 @@ _PUBLIC = {
     "estimators.structured": "DantzigSelector FusedLasso GroupLasso Lars",
     "selection.certify": "certify",
     "selection.compare": "compare",
+    "selection.relaxations": "relaxations",
     "selection.tuned": "Tuned",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}

@@ -2,6 +2,7 @@
 from subsetopt import constraints as constraints
 from subsetopt.core.certificate import Certificate as Certificate
 from subsetopt.core.certificate import CriterionCertificate as CriterionCertificate
+from subsetopt.core.certificate import Sources as Sources
 from subsetopt.core.problem import Problem as Problem
 from subsetopt.data.design import Design as Design
 from subsetopt.data.reader.opening import read_table as read_table
@@ -51,6 +52,7 @@ from subsetopt.estimators.structured import GroupLasso as GroupLasso
 from subsetopt.estimators.structured import Lars as Lars
 from subsetopt.selection.certify import certify as certify
 from subsetopt.selection.compare import compare as compare
+from subsetopt.selection.relaxations import relaxations as relaxations
 from subsetopt.selection.tuned import Tuned as Tuned
 
 __version__: str
