@@ -16,6 +16,7 @@ from subsetopt.search.bounds.loss_relaxation import relaxation_of
 
 MOST_CELLS = 2e6  # of the dense quadratic program behind the big-M bound
 TOLERANCE = 1e-6  # of the conic solver, on a Gram matrix with a diagonal of 1
+MANY_PAIRS, ROUGH_TOLERANCE = 500, 1e-4  # with so many, a finer solve takes far longer and gains little
 
 
 class Bound(NamedTuple):
@@ -80,7 +81,8 @@ def _by_blocks(reduction: Reduction, with_pairs: bool, clock: Clock) -> Bound:
         return Bound(np.nan, "the columns are dependent; use a ridge")
     quadratic = semidefinite.Quadratic.of(whole, (), reduction.k)
     pairs = semidefinite.every_pair(whole.count if with_pairs else 0)
-    if not (proposed := semidefinite.propose(quadratic, pairs, TOLERANCE, clock)):
+    tolerance = ROUGH_TOLERANCE if len(pairs) > MANY_PAIRS else TOLERANCE
+    if not (proposed := semidefinite.propose(quadratic, pairs, tolerance, clock)):
         return Bound(np.nan, "the conic solver gave no answer")
     return Bound((semidefinite.repaired_bound(quadratic, proposed) - whole.slack(whole.count)) * whole.scale)
 
