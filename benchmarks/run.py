@@ -144,42 +144,52 @@ def penalised(options):
     row("FusedLasso, n=300 p=5,000", f"{timed(lambda: so.FusedLasso(0.1).fit(*fused))[0]:.2f}")
 
 
-def _on_route(case, X, y, route, limit):
+def _on_route(case, X, y, route, limit, raw, exact):
+    """The time or the gap, and who gave the bound if the solver did not."""
     solver, backend = route.split("/")
+    model = so.BestSubset(case.k, case.ridge, solver=solver, backend=backend, time_limit=limit, raw=raw)
     try:
-        seconds, models = timed(
-            lambda: [so.BestSubset(case.k, case.ridge, solver=solver, backend=backend, time_limit=limit).fit(X, y)], 0.5
-        )
+        seconds, models = timed(lambda: [model.fit(X, y)], 0.5)
     except so.InputError:
-        return np.inf, "refused"
-    exact = so.BestSubset(case.k, case.ridge).fit(X, y).certificate_.objective
-    contradictions.extend([f"{route} on {case}"] * (models[0].certificate_.lower_bound > exact * (1 + 1e-9)))
-    return seconds, verdict(seconds, models)
+        return "refused"
+    proof = model.certificate_
+    contradictions.extend([f"{route} on {case}"] * (proof.lower_bound > exact * (1 + 1e-9)))
+    if proof.lower_bound == 0 or proof.sources.solver == proof.lower_bound:
+        return f"{verdict(seconds, models)}, {proof.nodes:,} nodes"
+    return f"{verdict(seconds, models)}, by {'presolve' if proof.sources.presolve else 'the relaxation'}"
 
 
 def solvers(options):
-    header("problem", "native", *ROUTES)
-    X, y = Case("hitters", 1).load()
-    slowest = [max(_on_route(Case("hitters", k), X, y, route, 30) for k in range(1, 20))[1] for route in ROUTES]
-    row(
-        "hitters, the slowest k",
-        verdict(*max((solve(Case("hitters", k), X, y) for k in range(1, 20)), key=lambda r: r[0])),
-        *slowest,
-    )
-    cases = [Case("diabetes64", 4, ridge) for ridge in (1, 0.01, 0)]
-    for case in [
-        *cases,
+    header("problem", "run", "native", *ROUTES)
+    also_raw = [Case("hitters", 9), Case("diabetes64", 4, 1), Case("diabetes64", 4, 0.01)]
+    others = [
+        Case("diabetes64", 4),
         Case((500, 1000, 10, 0.35, 6), 10, 0.1),
         Case((1000, 10_000, 10, 0.2, 5), 10, 1),
         Case((100, 200, 10, 0.35, 1), 6, 0.1),
-    ]:
+    ]
+    so.relaxations(*also_raw[0].load(), 2, which="big_m")  # so that no route is charged for loading CVXPY
+    for case in [*also_raw, *others]:
         X, y = case.load()
-        row(
-            case,
-            verdict(*solve(case, X, y)),
-            *(_on_route(case, X, y, route, options.peer_limit)[1] for route in ROUTES),
-        )
+        seconds, models = solve(case, X, y)
+        exact = models[-1].certificate_.objective
+        for raw in (False, True) if case in also_raw else (False,):
+            cells = (_on_route(case, X, y, route, options.peer_limit, raw, exact) for route in ROUTES)
+            row(case, "raw" if raw else "assisted", "" if raw else verdict(seconds, models), *cells)
     print(f"\nPeak memory of the process: {peak_megabytes():,.0f} MB.")
+
+
+def relaxations(options):
+    header("problem", "big-M", "perspective", "optimal perspective", "rank-one")
+    for case in (Case("hitters", 9), Case("diabetes64", 4, 0.01), Case((200, 100, 10, 0.7, 1), 8, 0.01)):
+        X, y = case.load()
+        table = so.relaxations(X, y, case.k, case.ridge, time_limit=options.limit)
+        exact = so.BestSubset(case.k, case.ridge).fit(X, y).certificate_.objective
+        contradictions.extend(f"{name} on {case}" for name in table["relaxation"][table["bound"] > exact])
+        cells = (
+            f"{1 - r.bound / exact:.2%} in {r.seconds:.2f} s" if r.bound >= 0 else r.note for r in table.itertuples()
+        )
+        row(case, *cells)
 
 
 def losses(options):
@@ -224,7 +234,10 @@ def workflow(options):
         row(f"ten-fold cross-validation of every size, {name}", f"{seconds:.2f} s" if tuned.proved_ else "not proved")
 
 
-SUITES = {suite.__name__: suite for suite in (tables, tall, wide, hard, scaling, penalised, solvers, losses, workflow)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (tables, tall, wide, hard, scaling, penalised, solvers, relaxations, losses, workflow)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -27,3 +27,10 @@ def test_formulation_script_finds_the_optimum(name, ridge, capsys):
     runpy.run_path(str(ROOT / "models" / f"{name}.py"))
     printed = re.search(r"proved optimal: objective ([\d.]+)", capsys.readouterr().out)[1]
     assert float(printed) == pytest.approx(optimum(*load_diabetes(return_X_y=True), 4, ridge))
+
+
+@pytest.mark.parametrize("name", ["optimal_perspective", "rank_one"])
+def test_relaxation_script_shows_a_stronger_bound(name, capsys):
+    runpy.run_path(str(ROOT / "models" / f"{name}.py"))
+    weaker, stronger = (float(line.split()[1]) for line in capsys.readouterr().out.splitlines()[1:3])
+    assert weaker < stronger < optimum(*load_diabetes(return_X_y=True), 3, 0.01)
