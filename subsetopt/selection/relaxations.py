@@ -34,8 +34,9 @@ def relaxations(
 
     Parameters
     ----------
-    X, y, k, ridge, sample_weight
-        As for `BestSubset`, with the squared loss.
+    X, y, sample_weight : as for `BestSubset.fit`, with one target
+    k : int
+    ridge : float
     which : names, or None for all
         Of "big_m", "perspective", "optimal_perspective" and "rank_one".
     time_limit : float or None
