@@ -173,7 +173,8 @@ class ExactSubset(SizedModel, Searching):
         sample = self._sample(X, y, sample_weight)
         if self.solver == "native":
             raise InputError("The native search has no Pyomo model. Choose a MIP solver, or leave solver='auto'.")
-        solver = explicit_solver(sample.problem, self.backend) if self.solver == "auto" else self.solver
+        constraints = compile_constraints(self.constraints, sample.design, sample.problem)
+        solver = explicit_solver(sample.problem, self.backend, constraints) if self.solver == "auto" else self.solver
         return SubsetModel(self.with_params(solver=solver), sample, self._limit(sample, DEFAULT_K))
 
     def write_formulation(self, path: str | os.PathLike[str], X: Table, y: Any, sample_weight: Any = None) -> float:

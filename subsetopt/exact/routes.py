@@ -15,6 +15,7 @@ from subsetopt.errors import InputError, check_choice
 from subsetopt.exact.certified import compressed, for_search
 from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
+from subsetopt.mio.big_m import bounded_by
 from subsetopt.mio.trust import well_conditioned
 from subsetopt.search import native
 from subsetopt.search.settings import Settings
@@ -59,9 +60,9 @@ def _bounded(problem: Problem) -> bool:
     return bool(np.linalg.eigvalsh(problem.X.gram(columns, columns)).min(initial=1) > 1e-6)
 
 
-def explicit_solver(problem: Problem, backend: str) -> str:
+def explicit_solver(problem: Problem, backend: str, constraints: Constraints | None) -> str:
     """The formulation with coefficients that suits the problem, or cutting planes where there is none."""
-    for solver in ("big_m", "sos1") if _bounded(problem) else ("sos1",):
+    for solver in ("big_m", "sos1") if _bounded(problem) or bounded_by(problem, constraints) else ("sos1",):
         if not _obstacle(solver, problem, backend):
             return solver
     return "cutting_plane"
@@ -73,8 +74,8 @@ def _best_solver(problem: Problem, backend: str, constraints: Constraints | None
     on_coefficients = constraints is not None and len(constraints.coefficients) > 0
     if not on_coefficients and (problem.ridge > 0 or problem.loss.quadratic):
         return "cutting_plane"
-    solver = explicit_solver(problem, backend)
-    proves_nothing = solver == "sos1" and not well_conditioned(problem, problem.features)
+    solver = explicit_solver(problem, backend, constraints)
+    proves_nothing = solver == "sos1" and not well_conditioned(problem, problem.features, constraints)
     return "cutting_plane" if proves_nothing else solver
 
 

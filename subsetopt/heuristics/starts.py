@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,6 +70,14 @@ def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
         if len(support) >= min(2 * k + 5, problem.features) or clock.expired:
             break
     return {"lasso": plain, "relaxed_lasso": relaxed.support}
+
+
+def repaired(name: str, start: str | Guess, k: int) -> str:
+    """The name of the model that replaces a start which breaks a constraint. A user's own start is warned of."""
+    if isinstance(start, Guess):
+        message = f"The start breaks a constraint at k={k}, so the solver begins from another model."
+        warnings.warn(message, UserWarning, stacklevel=2)
+    return f"{name}+repair"
 
 
 def first_start(

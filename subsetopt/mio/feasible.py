@@ -1,4 +1,4 @@
-"""Starts that respect side constraints, and the proof that there is none."""
+"""A first model that meets side constraints, and the proof that there is none."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ import numpy as np
 import pyomo.environ as pyo
 from scipy import sparse
 
-from subsetopt.constraints.refit import constrained_refit
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.clock import Clock
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Problem
 from subsetopt.errors import InfeasibleError, InputError
 from subsetopt.mio.backend import Options
 from subsetopt.mio.formulations import Formulation, OutOfTime, linear
@@ -17,7 +16,7 @@ from subsetopt.mio.linear_program import good_selection
 from subsetopt.mio.presolve import Reduction
 from subsetopt.mio.scip import Scip
 from subsetopt.mio.session import Session
-from subsetopt.numerics.arrays import Ints, Support, as_support, largest
+from subsetopt.numerics.arrays import Ints, Support, as_support
 
 GRACE = 0.5  # seconds past the time limit, or after Ctrl-C, in which a first model may still be found
 
@@ -36,32 +35,6 @@ def nearest_allowed(problem: Problem, constraints: Constraints, k: int, wanted: 
     size = Rows(sparse.csr_array(np.ones((1, problem.features))), np.zeros(1), np.full(1, float(k)))
     chosen = good_selection(selection.joined(size), least, problem.allowed * 1.0, priority, GRACE)
     return None if chosen is None else as_support(np.flatnonzero(chosen > 0.5))
-
-
-def improve_within(problem: Problem, constraints: Constraints, k: int, fit: Refit, clock: Clock) -> Refit:
-    """Additions and swaps among the features most correlated with the residual, as far as they are allowed."""
-    while not clock.expired:
-        scores = problem.per_feature(problem.X.correlate(problem.residual(fit)) ** 2) * problem.candidates
-        bases = [tuple(f for f in fit.support if f != out) for out in fit.support if out not in problem.include]
-        trials = (as_support([*base, new]) for base in [fit.support, *bases] for new in largest(scores, 25))
-        for trial in trials:
-            if (
-                len(trial) <= k
-                and problem.allowed[list(trial)].all()
-                and constraints.allows(trial)
-                and not clock.expired
-            ):
-                promising = problem.refit(trial).value < fit.value * (1 - 1e-9)
-                if (
-                    promising
-                    and (new := constrained_refit(problem, constraints, trial))
-                    and new.value < fit.value * (1 - 1e-9)
-                ):
-                    fit = new
-                    break
-        else:
-            break
-    return fit
 
 
 class _Rules(Formulation):

@@ -16,10 +16,11 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.twins import Twins, without_idle
 from subsetopt.errors import GapWarning, InfeasibleError, InputError
+from subsetopt.heuristics.constrained import ConstrainedSteps
 from subsetopt.heuristics.local import LocalSearch
-from subsetopt.heuristics.starts import Guess, first_start, lasso_starts
+from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
 from subsetopt.mio.backend import find_solver
-from subsetopt.mio.feasible import UndecidedError, find_model, improve_within, nearest_allowed
+from subsetopt.mio.feasible import UndecidedError, find_model, nearest_allowed
 from subsetopt.mio.parameters import check_parameters
 from subsetopt.mio.presolve import LEAST_TYPICAL
 from subsetopt.mio.session import Session
@@ -46,19 +47,17 @@ def _begin(session: Session) -> None:
     support = guesses[ordered[0]] if ordered else support
     session.offer(support)
     broken = session.floor_of(support) == np.inf
-    if broken and isinstance(settings.start, Guess):
-        message = f"The start breaks a constraint at k={k}, so the solver begins from another model."
-        warnings.warn(message, UserWarning, stacklevel=2)
     if constraints := settings.constraints:
         if session.best is None:
             for trial in (nearest_allowed(problem, constraints, k, support), problem.include):
                 if trial is not None:
                     session.offer(trial)
         if session.best and settings.start == "auto":
-            session.offer(improve_within(problem, constraints, k, session.best, clock.share(0.05, 1.0)).support)
+            steps = ConstrainedSteps(problem, constraints, k, clock.share(0.05, 1.0))
+            session.offer(steps.improve(min(session.best.support, steps.grow(problem.include), key=steps.score)))
     if start and session.best:
         seconds = max(working_time() - began, start.seconds)
-        name = f"{ordered[0]}+repair" if broken else ordered[0]
+        name = repaired(ordered[0], settings.start, k) if broken else ordered[0]
         session.start = Start(name, session.value, seconds, accepted=False)  # until a solver is handed it
         session.start_support = session.best.support
 

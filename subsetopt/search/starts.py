@@ -7,7 +7,7 @@ import numpy as np
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Start
 from subsetopt.heuristics.constrained import ConstrainedSteps
-from subsetopt.heuristics.starts import first_start
+from subsetopt.heuristics.starts import first_start, repaired
 from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.compiled import working_time
 from subsetopt.search.frontier import Frontier
@@ -49,9 +49,12 @@ def offer_starts_within(
                 best = min(best, plain, steps.grow(best if starts else problem.include), key=steps.score)
                 best = steps.improve(best) if len(sizes) == 1 else best
                 start = Start("greedy within the constraints", steps.score(best), working_time() - began)
+            elif start and steps.score(plain) == np.inf:
+                best = min(best, steps.grow(problem.include), key=steps.score)
+                start = Start(repaired(start.name, given, k), steps.score(best), working_time() - began)
             elif start:
                 best = min(best, plain, key=steps.score)
-                start = start._replace(objective=steps.score(plain), accepted=steps.score(plain) < np.inf)
+                start = start._replace(objective=steps.score(plain))
         frontier.offer(best)
         starts.append(start)
     return starts

@@ -209,3 +209,10 @@ def test_a_checkpoint_is_tied_to_its_constraints(tmp_path):
     for other in (None, [c.AtMost(1, [0, 2])]):
         with pytest.raises(InputError, match="other data or settings"):
             BestSubset(2, constraints=other, checkpoint=tmp_path / "state").fit(frame, y)
+
+
+def test_a_start_that_breaks_a_constraint_is_not_replaced_in_silence():
+    frame, *_, y = table("twins", 0)
+    with pytest.warns(UserWarning, match="start breaks a constraint"):
+        model = BestSubset(2, constraints=[c.AtMost(1, [0, 1])], start=[0, 1]).fit(frame, y)
+    assert model.certificate_.start.name == "given+repair" and model.certificate_.proved
