@@ -13,7 +13,7 @@ from scipy import sparse
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.problem import Problem
 from subsetopt.data.design import Design
-from subsetopt.errors import InputError, check_count, check_number
+from subsetopt.errors import InfeasibleError, InputError, check_count, check_number
 
 Row = tuple[dict[int, float], float, float]
 MAX_PAIRS = 500_000
@@ -37,10 +37,11 @@ def _weights(given: Any, design: Design, role: str) -> Iterator[tuple[Any, float
 
 
 def _limits(low: float | None, high: float | None) -> tuple[float, float]:
-    return (
-        -math.inf if low in (None, -math.inf) else check_number("low", low, -math.inf),
-        math.inf if high in (None, math.inf) else check_number("high", high, -math.inf),
-    )
+    least = -math.inf if low in (None, -math.inf) else check_number("low", low, -math.inf)
+    most = math.inf if high in (None, math.inf) else check_number("high", high, -math.inf)
+    if least > most:
+        raise InfeasibleError(f"A constraint is infeasible: its low, {least:g}, is above its high, {most:g}.")
+    return least, most
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,9 @@ class Rules(NamedTuple):
 
 
 def _links(sources: Ints, targets: Ints, length: int) -> tuple[Ints, Ints]:
-    starts = np.append(0, np.cumsum(np.bincount(sources, minlength=length)))
-    return starts, targets[np.argsort(sources, kind="stable")]
+    """Each link once, however many rows state it: a missing parent costs one pick."""
+    sources, targets = np.divmod(np.unique(sources * length + targets), max(length, 1))
+    return np.append(0, np.cumsum(np.bincount(sources, minlength=length))), targets
 
 
 def rules_of(constraints: Constraints, included: Support, features: Ints, places: Ints, length: int) -> Rules:

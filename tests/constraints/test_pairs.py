@@ -81,17 +81,17 @@ def outcome(y, loss):
 
 
 @cache
-def plain_value(design, seed, loss, columns):
+def plain_value(design, seed, loss, columns, ridge):
     _, X, _, y = table(design, seed)
     if loss == "logistic":
         return minus_two_log_likelihood(loss, X[:, list(columns)], outcome(y, loss) * 1)[0] / (2 * ROWS)
     if loss == "absolute":
         return least_loss(loss, X[:, list(columns)], y)
-    return objective(X, y, columns)
+    return objective(X, y, columns, ridge)
 
 
 @cache
-def case(pair, design, seed, loss="squared", k=K):
+def case(pair, design, seed, loss="squared", k=K, ridge=0.0):
     """The constraints, and the objective and columns of every subset that they allow."""
     _, X, groups, y = table(design, seed)
     random = np.random.default_rng([seed, *map(KINDS.index, pair)])
@@ -99,20 +99,21 @@ def case(pair, design, seed, loss="squared", k=K):
     b, off = cp.Variable(X.shape[1]), cp.Parameter(X.shape[1])
     rows = [row for *_, own in drawn for row in own(b)]
     squares = cp.sum_squares(y - y.mean() - (X - X.mean(axis=0)) @ b) / (2 * ROWS)
+    squares += ridge / 2 * cp.sum_squares(cp.multiply(X.std(axis=0), b)) if ridge else 0
     program, values = cp.Problem(cp.Minimize(squares), [cp.multiply(off, b) == 0, *rows]), {}
     for subset in subsets(7, k):
         if all(allows(set(subset)) for _, allows, _ in drawn):
             columns = tuple(j for feature in subset for j in groups[feature])
             off.value = 1.0 * ~np.isin(range(X.shape[1]), columns)
-            value = program.solve(solver="CLARABEL") if rows else plain_value(design, seed, loss, columns)
+            value = program.solve(solver="CLARABEL") if rows else plain_value(design, seed, loss, columns, ridge)
             values |= {subset: (value, columns)} if value < np.inf else {}
     return [constraint for constraint, *_ in drawn], values
 
 
-def check(pair, design, seed, loss="squared", **options):
-    (frame, *_, y), (constraints, values) = table(design, seed), case(pair, design, seed, loss)
+def check(pair, design, seed, loss="squared", ridge=0.0, **options):
+    (frame, *_, y), (constraints, values) = table(design, seed), case(pair, design, seed, loss, K, ridge)
     kind = BestSubsetClassifier if loss == "logistic" else BestSubset
-    model = kind(K, loss=loss, constraints=constraints, **options)
+    model = kind(K, ridge, loss=loss, constraints=constraints, **options)
     if not values:
         with pytest.raises(InfeasibleError):
             model.fit(frame, outcome(y, loss))
@@ -141,11 +142,9 @@ def test_the_native_search_under_the_logistic_loss(pair):
 def test_the_mip_routes_in_turn(pair):
     turn = PAIRS.index(pair)
     solver, backend = MIPS[turn // 3 % len(MIPS)]
-    try:
-        check(pair, DESIGNS[turn % 3], 0, solver=solver, backend=backend)
-    except InputError as refusal:
-        assert "ridge" in str(refusal) and solver in ("big_m", "perspective")
-        check(pair, DESIGNS[turn % 3], 0, solver="cutting_plane", backend=backend)
+    ridge = 0.05 if solver in ("big_m", "perspective") else 0.0  # these need one on dependent columns
+    proof = check(pair, DESIGNS[turn % 3], 0, ridge=ridge, solver=solver, backend=backend)
+    assert proof is None or proof.proved
 
 
 @pytest.mark.parametrize("pair", PAIRS[::4], ids="+".join)
@@ -216,3 +215,13 @@ def test_a_start_that_breaks_a_constraint_is_not_replaced_in_silence():
     with pytest.warns(UserWarning, match="start breaks a constraint"):
         model = BestSubset(2, constraints=[c.AtMost(1, [0, 1])], start=[0, 1]).fit(frame, y)
     assert model.certificate_.start.name == "given+repair" and model.certificate_.proved
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("again", [c.Requires(0, 4), c.LinearSelection({0: 2, 4: -3}, high=0)])
+def test_a_parent_that_is_required_twice_costs_one_pick(again, loss):
+    random = np.random.default_rng(0)
+    X = random.standard_normal((80, 5))
+    y = random.poisson(np.exp(X[:, 0] + 0.3 * X[:, 1] + 0.3 * X[:, 2]))
+    model = BestSubset(2, loss=loss, constraints=[c.Requires(0, 4), again]).fit(X, y)
+    assert model.selected_ == ["x0", "x4"] and model.certificate_.proved

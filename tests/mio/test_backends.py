@@ -145,7 +145,7 @@ def test_boolean_relaxation_matches_cvxpy(shape, ridge):
     b, z = cp.Variable(shape[1]), cp.Variable(shape[1])
     loss = cp.sum_squares(y - y.mean() - (X - X.mean(axis=0)) / X.std(axis=0) @ b) / (2 * len(y))
     relaxed = loss + ridge / 2 * sum(cp.quad_over_lin(b[j], z[j]) for j in range(shape[1]))
-    value = cp.Problem(cp.Minimize(relaxed), [z <= 1, cp.sum(z) <= 3]).solve(solver="CLARABEL")
+    value = cp.Problem(cp.Minimize(relaxed), [z <= 1, cp.sum(z) <= 3]).solve(solver="CLARABEL", use_quad_obj=False)
     model, rough = BooleanRelaxation(3, ridge=ridge).fit(X, y), BooleanRelaxation(3, ridge=ridge, tol=None).fit(X, y)
     assert model.certificate_.lower_bound == pytest.approx(value, rel=1e-5)
     assert 0 <= rough.certificate_.lower_bound <= value * (1 + 1e-6)
@@ -170,7 +170,7 @@ def test_cutting_planes_check_their_refits_among_thousands_of_columns():
     t = np.arange(41.0) + 1980
     powers, y = t[:, None] ** np.arange(1, 11), np.sin(t / 3) + 0.1 * np.random.default_rng(1980).standard_normal(41)
     X = np.hstack([powers, np.random.default_rng(0).standard_normal((41, 3000))])
-    model = BestSubset(6, include=range(5, 10), constraints=AtMost(0, range(10, 3010)), start="none")
+    model = BestSubset(6, include=range(5, 10), constraints=AtMost(0, range(10, 3010)), start="none", backend="scip")
     proof = model.fit(X, y).certificate_
     assert proof.solver == "cutting_plane/scip" and proof.status == "open"
     assert proof.lower_bound <= min(exact_objectives(powers[:, 4:], y, 6).values())

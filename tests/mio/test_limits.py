@@ -52,7 +52,7 @@ def test_with_no_time_there_is_still_a_model(options):
     assert "constraints" not in options or (model.coef_[[4, 5]] >= 1 - 1e-12).all()
 
 
-@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"constraints": AtLeast(2, [4, 5])}])
+@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"constraints": AtLeast(2, [4, 5]), "backend": "scip"}])
 def test_ctrl_c_during_the_start_leaves_a_model(options, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
