@@ -120,7 +120,8 @@ class Subproblem:
     def full(self) -> FullModel | None:
         """None where the full model is exact or nearly so, and not cheap enough to try anyway."""
         count, rows, ridges = self.count, self.residuals.shape[1], self.traits[0, : self.count]
-        if count == 0 or rows == 0 or (count > rows and count * rows * (count if ridges.any() else rows) > 1e7):
+        depth = count if ridges.any() else max(rows, count / 4)  # the second is for the square arrays of all columns
+        if count == 0 or rows == 0 or (count > rows and count * rows * depth > 1e7):
             return None
         if count > (600 if ridges.any() else COMPRESS_LIMIT):
             return None

@@ -24,7 +24,7 @@ def test_no_allowed_subset_is_ruled_out(seed):
         constraints = Constraints(selection, Rows(sparse.csr_array((0, 6)), np.empty(0), np.empty(0)), np.arange(6))
         states, picks = random.choice(["in", "out", "free"], 6, p=[0.15, 0.1, 0.75]), int(random.integers(4))
         included, free = np.flatnonzero(states == "in"), np.flatnonzero(states == "free")
-        allowed = SELECTIONS[(SELECTIONS @ matrix.T <= high).all(axis=1)]
+        allowed = SELECTIONS[(high >= SELECTIONS @ matrix.T).all(axis=1)]
         allowed = allowed[allowed[:, included].all(axis=1) & ~allowed[:, states == "out"].any(axis=1)]
         allowed = allowed[allowed[:, free].sum(axis=1) <= picks]
         if (found := narrowed(constraints, tuple(included), free, picks)) is None:
