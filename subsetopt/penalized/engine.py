@@ -169,7 +169,7 @@ class Engine:
                     if self.penalty.convex or index == len(points):
                         guesses[index] = trial
                     continue
-                if last is not None and alphas[index] != last:
+                if last is not None and alphas[index] != last and self.penalty.convex:  # any other path jumps
                     drift = (new - pull) / (alphas[index] - last)
                 point, pull, last = self._close_gap(alphas[index], trial, residual, new), new, alphas[index]
                 points.append(point)
