@@ -30,6 +30,7 @@ from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.search.settings import Settings
 
 SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
+LEAST_CLAIM = 1e-7  # rows hold values up to 1, and beside those a solver cannot tell a smaller one from 0
 DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which only looks for a better model
 
 
@@ -279,8 +280,9 @@ class Session:
 
         def claim(bound: float) -> None:
             # Models above the ceiling, and those ruled out one by one, are not in the solver's model.
-            if trusted:
-                self.claimed = max(self.claimed, min(_less_slack(bound) / scale, ceiling, forbidden))
+            value = min(_less_slack(bound) / scale, ceiling, forbidden)
+            if trusted and value >= LEAST_CLAIM:
+                self.claimed = max(self.claimed, value)
 
         if formulation.contradictory:
             return claim(np.inf)

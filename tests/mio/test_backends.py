@@ -199,3 +199,10 @@ def test_huge_cells_hide_no_model_from_the_hinge_loss(seed):
     for solver, status in (("auto", "optimal"), ("sos1", "open")):
         proof = BestSubsetClassifier(2, loss="hinge", solver=solver, start="none").fit(X, signs).certificate_
         assert proof.lower_bound <= attained * (1 + 1e-9) < 0.5 and proof.status == status
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
+def test_a_bound_too_small_for_the_solver_to_resolve_is_not_used():
+    labels = X[:, 0] + X[:, 1] > 0
+    model = BestSubsetClassifier(2, 1e-13, loss="hinge", solver="cutting_plane", start="none").fit(X, labels)
+    assert model.certificate_.objective < 1e-7 and not model.certificate_.sources.solver
