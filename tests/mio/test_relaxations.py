@@ -51,7 +51,7 @@ def test_the_big_m_and_perspective_bounds_match_cvxpy():
     links = [b >= cp.multiply(np.minimum(low, 0), z), b <= cp.multiply(np.maximum(high, 0), z)]
     linked = cp.Problem(cp.Minimize(loss + 0.05 * cp.sum_squares(b)), size + links)
     cones = cp.Problem(cp.Minimize(loss + 0.05 * sum(cp.quad_over_lin(b[j], z[j]) for j in range(6))), size)
-    expected = [program.solve(solver="CLARABEL") * problem.unit for program in (linked, cones)]
+    expected = [program.solve(solver="CLARABEL", use_quad_obj=False) * problem.unit for program in (linked, cones)]
     assert bounds(X, y, 1, 0.05, which=["big_m", "perspective"]).tolist() == pytest.approx(expected, rel=1e-5)
 
 
