@@ -39,7 +39,8 @@ def _finished(cells: dict[str, tuple[Any, ...]], n_jobs: int, scheduler: Any) ->
     with connected(scheduler) as client:
         from dask.distributed import as_completed
 
-        for future in as_completed([client.submit(_named_cell, *cell, pure=False) for cell in cells.items()]):
+        futures = [client.submit(_named_cell, *cell, pure=False) for cell in cells.items()]
+        for future in as_completed(futures, loop=client.loop):  # without a loop it takes the default client's
             yield future.result()
 
 
