@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The public names by module. Each is loaded on first use, so that the command line starts at once.
 _PUBLIC = {
