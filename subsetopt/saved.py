@@ -24,7 +24,7 @@ from subsetopt.errors import InputError, check_choice
 from subsetopt.losses.registry import make_loss
 from subsetopt.numerics.arrays import Bools, indices
 
-FORMAT, VERSION = "subsetopt model", 4
+FORMAT, VERSION = "subsetopt model", 5
 FIGURES = (
     "loss",
     "rss",
@@ -161,7 +161,7 @@ def _encoding(content: dict[str, Any]) -> Encoding:
             raise ValueError("a fill does not suit its column")
         return encoding
     try:
-        return terms_from_data(content["formula"], encoding)
+        return terms_from_data(content["formula"], encoding, content["version"])
     except InputError as error:  # the file is at fault, and not a formula that the user typed
         raise ValueError(str(error)) from error
 

@@ -59,7 +59,7 @@ def _check(encoding: TermEncoding, columns: list[str]) -> None:
         raise ValueError("the terms have too many columns")
 
 
-def terms_from_data(stored: dict[str, Any], common: Encoding) -> TermEncoding:
+def terms_from_data(stored: dict[str, Any], common: Encoding, version: int) -> TermEncoding:
     """`common` holds what the file has for any model: names, levels and fills."""
     formula = Formula(
         text=str(stored["text"]),
