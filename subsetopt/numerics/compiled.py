@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,6 +14,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 from numba.core import event
+
+from subsetopt.numerics.kernel_cache import KernelCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,10 +66,10 @@ def _cached(function: F, options: dict[str, Any]) -> F:
     function, so the name carries a digest of every source that the kernel can reach.
     """
     function.__qualname__ += "_" + source_digest(function.__module__)
-    try:
-        return cast(F, njit(cache=True, **options)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(F, njit(**options)(function))
+    dispatcher = njit(**options)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
 
 
 def kernel(function: F) -> F:

@@ -21,7 +21,8 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
     core = tmp_path / "subsetopt" / "numerics"
     core.mkdir(parents=True)
     (core.parent / "__init__.py").touch()
-    shutil.copy(Path(subsetopt.numerics.compiled.__file__), core)
+    for name in ("compiled.py", "kernel_cache.py"):
+        shutil.copy(Path(subsetopt.numerics.compiled.__file__).with_name(name), core)
     (core / "caller.py").write_text(CALLER)
 
     def answer_and_cache_hits(answer):
