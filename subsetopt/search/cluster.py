@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -22,6 +23,8 @@ AT_HOME = 4  # tasks that are done before the data are sent, so that an easy sea
 DOUBLING, FIRST_GROWTH, TASKS_PER_GROWTH, MOST_GROWTH = 8, 10.0, 50, 200.0
 MOST_UNDER_WAY = 4096
 POLL_SECONDS = 0.05  # between looks at the clock
+PATIENCE_SECONDS = 10.0  # for the cluster's answer; several times what the largest task takes
+CLEAN_UP_SECONDS = 1.0  # for the workers to confirm that they have dropped the problem
 
 
 def cluster_window(done: int) -> int:
@@ -60,63 +63,154 @@ def connected(scheduler: Any) -> Iterator[Any]:
         raise InputError(f"scheduler must be the address of a Dask scheduler, or a client of one; got {scheduler!r}.")
 
 
+def address_of(scheduler: Any) -> Any:
+    """Return a client's address, which can be pickled and saved. A closed client has none. Other values stay."""
+    if not hasattr(scheduler, "submit"):
+        return scheduler
+    return getattr(scheduler.scheduler, "address", None)
+
+
+def _failed(error: Exception) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_exception(error)
+    return future
+
+
+def _has_result(future: Future[Any]) -> bool:
+    return future.done() and not future.cancelled() and future.exception() is None and future.result() is not None
+
+
 class _Cluster:
-    """Dask itself runs a lost worker's tasks again. One that it gives up on is done here."""
+    """Runs tasks on the workers, and on the client whenever the cluster fails or is late.
+
+    A task has the same result wherever it runs, so neither changes the nodes that are visited. Many of Dask's calls
+    wait for every worker, even a paused one, so they run on the client's event loop and are never waited for long.
+    """
 
     def __init__(self, client: Any, expand: Expand, clock: Clock) -> None:
-        self.client, self.expand, self.clock = client, expand, clock
-        self.name, self.started, self.sent, self.failing = f"subsetopt-{uuid.uuid4().hex}", 0, False, False
-        self.pool = client.get_executor(pure=False)  # its futures fetch their results at once, and are safe to poll
+        self.client = client
+        self.expand = expand
+        self.clock = clock
+        self.name = f"subsetopt-{uuid.uuid4().hex}"
+        self.started = 0
+        self.sending: Future[None] | None = None
+        self.has_warned = False
+        self.is_late = False  # the client finished the last task that both ran, so it does not wait for the next
+        self.remote = client.get_executor(pure=False)  # its futures fetch their results at once, and are safe to poll
+        self.local = ThreadPoolExecutor(1, thread_name_prefix="subsetopt")
 
-    def _send(self) -> None:
+    @property
+    def _is_connected(self) -> bool:
+        return bool(self.client.status == "running")
+
+    def _warn(self, problem: str) -> None:
+        if not self.has_warned:
+            warnings.warn(f"The Dask cluster has {problem}, so what it leaves undone is done here.", stacklevel=2)
+        self.has_warned = True
+
+    def _on_loop(self, coroutine: Any) -> Future[Any]:
+        try:
+            return asyncio.run_coroutine_threadsafe(coroutine, self.client.loop.asyncio_loop)
+        except RuntimeError as error:  # the loop has been closed
+            coroutine.close()
+            return _failed(error)
+
+    def _await(self, future: Future[Any], seconds: float) -> None:
+        """Wait until the future is done, the scheduler is lost, or these seconds or the search's time have passed."""
+        clock = self.clock.share(1.0, seconds)
+        while not (future.done() or clock.expired) and self._is_connected:
+            wait([future], POLL_SECONDS)
+
+    async def _count_workers(self) -> int:
+        return len(await self.client.nthreads())
+
+    async def _register(self, plugin: Any) -> None:
+        await self.client.register_plugin(plugin, name=self.name)
+
+    def _send_problem(self) -> None:
         from subsetopt.search.worker import Resident
 
-        self.sent = True
-        self.client.register_plugin(Resident(self.expand), name=self.name)
-        if not self.client.nthreads():
-            warnings.warn("The Dask cluster has no worker yet. The search waits for one.", stacklevel=2)
+        workers = self._on_loop(self._count_workers())
+        self.sending = self._on_loop(self._register(Resident(self.expand)))
+        self._await(workers, PATIENCE_SECONDS)
+        self._await(self.sending, PATIENCE_SECONDS)
+        if self.sending.done() and not self.sending.cancelled() and self.sending.exception():
+            self._warn(f"failed to take the problem ({self.sending.exception()!r})")
+        elif _has_result(workers) and workers.result() == 0:
+            self._warn("no worker yet")
 
-    def _fall_back(self, error: BaseException) -> None:
-        if not self.failing:
-            warnings.warn(f"The Dask cluster has failed ({error!r}), so its work is done here.", stacklevel=2)
-        self.failing = True
-
-    def _at_home(self, task: Task) -> Result:
-        """Here a large task would keep the time limit and Ctrl-C waiting."""
-        return self.expand(self.clock, replace(task, growth=min(task.growth, FIRST_GROWTH)))
-
-    def _wait(self, future: Future[Result], task: Task) -> Result | None:
-        from dask.distributed import KilledWorker
-
-        while not self.clock.expired:
-            if self.client.status != "running":
-                self._fall_back(ConnectionError("its scheduler is gone"))
-                return self._at_home(task)
-            try:
-                return future.result(POLL_SECONDS)
-            except TimeoutError:
-                continue
-            except (KilledWorker, CancelledError, OSError) as error:
-                self._fall_back(error)
-                return self._at_home(task)
-        return None
-
-    def start(self, task: Task) -> Wait:
+    def _submit(self, task: Task) -> Future[Result | None]:
+        """Hand a task to the cluster. If the scheduler is lost, the future has failed already."""
         from subsetopt.search.worker import run
 
-        task, self.started = replace(task, growth=growth(task.number)), self.started + 1
-        if self.started <= AT_HOME or self.client.status != "running":
-            return partial(self._at_home, task)
-        if not self.sent:
-            self._send()
-        key, job = f"{self.name}-{self.started}", partial(run, self.name, self.clock.remaining, task)
-        return partial(self._wait, self.pool.submit(job, key=key, priority=-self.started), task)
+        job = partial(run, self.name, self.clock.remaining, task)
+        try:
+            if self._is_connected:
+                return self.remote.submit(job, key=f"{self.name}-{self.started}", priority=-self.started)
+        except Exception:  # the class with which a closed client refuses depends on Dask's version
+            if self._is_connected:
+                raise
+        return _failed(ConnectionError("its scheduler is gone"))
+
+    def _explain_missing(self, remote: Future[Result | None]) -> None:
+        """Warn that a task has no result from the cluster. An error in the task itself is raised."""
+        from dask.distributed import KilledWorker
+
+        if not self._is_connected:
+            self._warn("lost its scheduler")
+        elif not remote.done():
+            self._warn("a worker that does not answer")
+        elif remote.cancelled():
+            self._warn("cancelled a task")
+        elif isinstance(error := remote.exception(), KilledWorker | OSError):
+            self._warn(f"failed ({error!r})")
+        elif error is not None:
+            raise error
+
+    def _result(self, remote: Future[Result | None], task: Task) -> Result | None:
+        """Wait for the cluster's result. If it is late, run the task here too and take the first that comes."""
+        self._await(remote, POLL_SECONDS if self.is_late else PATIENCE_SECONDS)
+        if _has_result(remote):
+            return remote.result()
+        if self.clock.expired:
+            return None
+        self._explain_missing(remote)
+        local = self.local.submit(self.expand, self.clock, task)
+        while not (local.done() or _has_result(remote) or self.clock.expired):
+            running: list[Future[Any]] = [local] if remote.done() else [local, remote]
+            wait(running, POLL_SECONDS, FIRST_COMPLETED)
+        self.is_late = not _has_result(remote)
+        if not self.is_late:
+            local.cancel()
+            return remote.result()
+        return local.result() if local.done() else None
+
+    def start(self, task: Task) -> Wait:
+        task = replace(task, growth=growth(task.number))
+        self.started += 1
+        if self.started <= AT_HOME:
+            return partial(self.expand, self.clock, task)
+        if self.sending is None and self._is_connected:
+            self._send_problem()
+        return partial(self._result, self._submit(task), task)
+
+    async def _unregister(self) -> None:
+        with suppress(OSError, ValueError):  # the scheduler is gone, or does not hold the problem
+            await self.client.unregister_worker_plugin(self.name)
+
+    async def _clean_up(self, sending: Future[None]) -> None:
+        """Take the problem off the workers. If it is still on its way, do so again once it has arrived."""
+        if not sending.done():
+            await self._unregister()
+            await asyncio.wait([asyncio.wrap_future(sending)])
+        await self._unregister()
 
     def close(self) -> None:
-        if self.sent and self.client.status == "running":
+        self.local.shutdown(wait=False, cancel_futures=True)
+        if self.sending is not None and self._is_connected:
             with suppress(OSError, ValueError):
-                self.pool.shutdown(wait=False)
-                self.client.unregister_worker_plugin(self.name)
+                self.remote.shutdown(wait=False)
+            wait([self._on_loop(self._clean_up(self.sending))], CLEAN_UP_SECONDS)
 
 
 @contextmanager

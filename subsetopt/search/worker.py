@@ -32,7 +32,10 @@ class Resident(WorkerPlugin):
         return self.expand
 
 
-def run(name: str, seconds: float, task: Task) -> Result:
-    resident: Any = get_worker().plugins[name]
+def run(name: str, seconds: float, task: Task) -> Result | None:
+    """Do one task of the search of this name. Returns None if its problem has not reached this worker."""
+    resident: Any = get_worker().plugins.get(name)
+    if resident is None:
+        return None
     with single_blas_thread():
         return resident.unpacked()(Clock(seconds), task)
