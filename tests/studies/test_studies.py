@@ -1,23 +1,24 @@
 """Simulated designs, and a runner whose results depend on nothing but the study."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from dask.distributed import Client, LocalCluster
+from dask.distributed import Client, LocalCluster, default_client
 from oracle import ROOT, reference, simulate
 from sklearn.linear_model import LinearRegression
 
 from subsetopt import BestSubset, InputError, Lasso, Tuned, compare
 from subsetopt.cli.main import main
 from subsetopt.studies import Setting, Study, load_study, metrics, presets, run_study
+from subsetopt.studies.folder import Folder
 from subsetopt.studies.simulation import Simulation
 
 TOML = """
@@ -64,21 +65,22 @@ def test_a_killed_study_resumes(undisturbed, tmp_path):
     assert "1,080 of 1,080 subsets (100%) were proved" in (tmp_path / "report.html").read_text()
 
 
-def test_dask_survives_a_killed_worker_and_runs_folds(undisturbed, tmp_path):
+def test_dask_survives_a_killed_worker_and_runs_folds(undisturbed, tmp_path, monkeypatch):
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
         Client(cluster) as client,
     ):
-        victim, seen = next(iter(client.run(os.getpid).values())), []
+        victim = next(iter(client.run(os.getpid).values()))
+        write = Folder.write
+        count = itertools.count(1)
 
-        def kill():
-            wait_for_cells(tmp_path, 5)
-            os.kill(victim, signal.SIGKILL)
-            seen.append(len(list(tmp_path.glob("cells/*.json"))))
+        def write_and_kill(self, name, rows):
+            write(self, name, rows)
+            if next(count) == 5:
+                os.kill(victim, signal.SIGKILL)
 
-        threading.Thread(target=kill).start()
+        monkeypatch.setattr(Folder, "write", write_and_kill)
         run_study(undisturbed[0], tmp_path, scheduler=cluster.scheduler_address, report=False)
-        assert seen[0] < 120
         pd.testing.assert_frame_equal(comparable(pd.read_csv(tmp_path / "results.csv")), undisturbed[1])
 
         def scores():
@@ -87,11 +89,23 @@ def test_dask_survives_a_killed_worker_and_runs_folds(undisturbed, tmp_path):
             return [*tuned.table_["score"], *table["error"]]
 
         client.wait_for_workers(2)
+        assert victim not in client.run(os.getpid).values()
         before = cluster.scheduler.n_tasks
         with joblib.parallel_config(backend="dask"):
             remote = scores()
         with joblib.parallel_config(backend="sequential"):
             assert remote == pytest.approx(scores()) and cluster.scheduler.n_tasks >= before + 6
+
+
+def test_a_study_by_address_needs_no_default_client(undisturbed, tmp_path):
+    with pytest.raises(ValueError, match="No clients found"):
+        default_client()
+    study = load_study(undisturbed[0]).narrowed(2, snr=[4])
+    options = {"processes": False, "protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        results = run_study(study, tmp_path, scheduler=cluster.scheduler_address, report=False)
+    expected = undisturbed[1].query("snr == 4 and repetition < 2")
+    assert list(results["relative_test_error"]) == pytest.approx(list(expected["relative_test_error"]))
 
 
 def test_narrowing_keeps_each_cells_result(undisturbed, tmp_path):
