@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -72,7 +73,7 @@ def plain(value: Any) -> Any:
 
 
 def _parameters(model: Any) -> dict[str, Any]:
-    parameters = dict(model.get_params(deep=False))
+    parameters = dict(copy(model).get_params(deep=False))  # a copy has a Dask client's address in its place
     if parameters.get("constraints") and not holds_text(parameters["constraints"]):
         from subsetopt.constraints.stored import as_data  # predicting needs no solver loaded
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import pathlib
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from subsetopt.constraints.kinds import compile_constraints
 from subsetopt.core.solution import Solution
@@ -33,6 +34,7 @@ from subsetopt.exact.solve import BySize, Question, solve
 from subsetopt.heuristics.starts import STARTS, Guess, ranking
 from subsetopt.numerics.arrays import Table
 from subsetopt.numerics.compiled import working_time
+from subsetopt.search.cluster import address_of
 from subsetopt.search.settings import Settings
 
 
@@ -92,6 +94,16 @@ class ExactSubset(SizedModel, Searching):
     checkpoint: str | os.PathLike[str] | None = None
     scheduler: Any = None
     proof: str | os.PathLike[str] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask client cannot be pickled or copied, so its address stands in for it."""
+        return {**super().__getstate__(), "scheduler": address_of(self.scheduler)}
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the Dask client."""
+        cloned: Self = BaseEstimator.__sklearn_clone__(copy(self))
+        cloned.scheduler = self.scheduler
+        return cloned
 
     def _guess(self, sample: Sample) -> str | Guess:
         start, design, problem = self.start, sample.design, sample.problem
