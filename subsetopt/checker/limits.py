@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from flint import arb
 
 from subsetopt.checker.columns import Columns, U, rational
 from subsetopt.checker.spans import Spans
+from subsetopt.numerics.caching import cached_method
 
 TOLERANCE = 1e-6  # relative, on a subset's objective
 LOGARITHMIC = ("aic", "aicc", "bic", "ebic", "gic")
@@ -31,8 +31,8 @@ class Scores:
         if self.name in LOGARITHMIC and not claim["weights_are_counts"]:
             self.log_weight = sum(((arb(own) * rows / total).log() for own in data.weights.tolist()), arb(0)) / rows
         self.most_rank = rows / 2 if claim["wide"] and self.name else math.inf
-        self._line = cache(self._uncached_line)
-        self._noise = cache(self._uncached_noise)
+        self._line = cached_method(self._uncached_line)
+        self._noise = cached_method(self._uncached_noise)
 
     def _uncached_noise(self) -> arb:
         """From the model of all features, as a value."""

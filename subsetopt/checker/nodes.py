@@ -18,6 +18,7 @@ from subsetopt.checker.rules import Rules
 from subsetopt.checker.spans import Basis, Spans
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.numerics.caching import cached_method
 
 MOST_COLUMNS = 7000  # in one factorisation
 
@@ -59,8 +60,8 @@ class Arguments:
         self.columns = self.columns[np.argsort(owner[self.columns], kind="stable")]
         self.owner, self.widths = owner, np.bincount(owner[self.columns], minlength=len(root.held))
         self.limit = lru_cache(None)(lambda size, rank: scores.limit(bound, size, rank) * (1 - TOLERANCE))
-        self._basis = lru_cache(256)(self._uncached_basis)
-        self._drops = lru_cache(256)(self._uncached_drops)
+        self._basis = cached_method(self._uncached_basis, 256)
+        self._drops = cached_method(self._uncached_drops, 256)
         self.refutation: Bools | None = None
 
     def columns_of(self, features: Bools) -> Ints:

@@ -31,7 +31,7 @@ def _smooth_launcher(space: Space, node: Node) -> SmoothLauncher | None:
     """One that holds every feature serves all nodes."""
     problem = space.problem
     if is_compiled(problem, problem.include, space.free):
-        return space.at_root(lambda: SmoothLauncher(space, np.union1d(indices(problem.include), space.free)))
+        return space.at_root(lambda weak: SmoothLauncher(weak, np.union1d(indices(problem.include), space.free)))
     if is_compiled(problem, node.included, node.free):
         return SmoothLauncher(space, np.union1d(indices(node.included), node.free))
     return None
@@ -48,7 +48,7 @@ def launcher_for(space: Space, node: Node, priced: bool = False) -> Launcher | S
         return _smooth_launcher(space, node)
     if space.problem.loss.piecewise_linear or not fits_dense(space, node.free, first=is_root):
         return None
-    return space.at_root(lambda: Launcher(space, node, priced)) if is_root else Launcher(space, node, priced)
+    return space.at_root(lambda weak: Launcher(weak, node, priced)) if is_root else Launcher(space, node, priced)
 
 
 def _split_on(space: Space, node: Node, feature: int) -> Result:

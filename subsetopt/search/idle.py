@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 import numpy as np
 
 from subsetopt.numerics.arrays import Support, as_support, indices
+from subsetopt.numerics.caching import cached_method
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.space import Space
 
@@ -32,7 +31,7 @@ class IdleFeatures:
             self.columns, self.block = self.columns[whole], self.block[whole]
         self.owner = problem.owner[self.columns]
         self.tangled = set(self.owner.tolist())
-        self._spanned = lru_cache(4096)(self._uncached_spanned)
+        self._spanned = cached_method(self._uncached_spanned, 4096)
 
     def _uncached_spanned(self, held: Support) -> list[int]:
         others = self.tangled.difference(held) & self.choosable

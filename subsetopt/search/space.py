@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cached_property, reduce
 from operator import xor
@@ -90,10 +91,13 @@ class Space:
     def is_root(self, node: Node) -> bool:
         return node.included == self.problem.include and node.packed == self._all_free
 
-    def at_root(self, set_up: Callable[[], T]) -> T:
-        """The root's set-up, which is the same for every goal and so is made once."""
+    def at_root(self, set_up: Callable[[Space], T]) -> T:
+        """The root's set-up, which is the same for every goal and so is made once.
+
+        It gets a weak reference to this space. A cycle would keep the data alive until the next garbage collection.
+        """
         with self._lock:
-            self._at_root = self._at_root or set_up()
+            self._at_root = self._at_root or set_up(weakref.proxy(self))
             return self._at_root
 
     @cached_property
