@@ -16,6 +16,7 @@ from subsetopt.checker.format import Record, Step
 from subsetopt.checker.nodes import MOST_COLUMNS, Arguments, Node
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.caching import weak_method
 
 MOST_MOVES, MOST_WAITING = 1_000_000, 5_000_000  # steps from the root to a node; nodes that are held at once
 
@@ -171,7 +172,7 @@ class Walk:
                 deferred += 1
             elif step == Step.DIAGONAL:
                 included, (columns, shares) = reader.listed(self.features), reader.valued(len(self.arguments.owner))
-                self.perspective = cache(partial(self._diagonal, included, columns, shares))
+                self.perspective = cache(partial(weak_method(self._diagonal), included, columns, shares))
                 self.perspective_size = len(columns)
             else:
                 stack.append(self._after(stack.pop(), self._argument(step, reader)))

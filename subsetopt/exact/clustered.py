@@ -86,7 +86,7 @@ class Search:
         self.profiles = Profiles(self.ratios, settings.constraints, sample.clock)
         self.free = Pricing.free(self.problem)
         self._stepwise: list[Support] = []
-        self._steps = self._forward()
+        self._steps = self._forward(self.problem, self.profiles, settings, self.clock)
         self._tidied: dict[Support, Profile] = {}
         self._greedy: Iterator[Support] | None = None
         self._faintness = Faintness(self.ratios)
@@ -94,12 +94,14 @@ class Search:
     def problem_at(self, place: float) -> Problem:
         return self.ratios.problem(Cell(place, place))
 
-    def _forward(self) -> Iterator[Support]:
-        if self.settings.start == "auto" and self.settings.constraints is None:
-            clock = self.clock.share(1.0)
-            if self.profiles.is_late():
+    @staticmethod
+    def _forward(problem: Problem, profiles: Profiles, settings: Settings, whole_clock: Clock) -> Iterator[Support]:
+        """Yield the models of forward selection. The search holds this generator, which must not hold the search."""
+        if settings.start == "auto" and settings.constraints is None:
+            clock = whole_clock.share(1.0)
+            if profiles.is_late():
                 return
-            for support in walk(ProfiledMoves(self.profiles, self.free, clock), self.problem.include, add=True):
+            for support in walk(ProfiledMoves(profiles, Pricing.free(problem), clock), problem.include, add=True):
                 yield support
                 if clock.overdue:
                     break

@@ -1,4 +1,4 @@
-"""Caching a method's results without keeping its object alive."""
+"""Caching a method's results without a reference cycle, which would keep its object's data alive."""
 
 import weakref
 from collections.abc import Callable
@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def cached_method(method: Callable[..., T], size: int | None = None) -> Callable[..., T]:
-    """Cache the latest `size` results of a bound method, for its own object to hold.
-
-    The cache refers to the object weakly. A cycle would keep its data until the next garbage collection.
-    """
+def weak_method(method: Callable[..., T]) -> Callable[..., T]:
+    """Return a function that calls a bound method, and that the method's own object can hold without a cycle."""
     reference: Any = weakref.WeakMethod(method)
-    return lru_cache(size)(lambda *arguments: reference()(*arguments))
+    return lambda *arguments: reference()(*arguments)
+
+
+def cached_method(method: Callable[..., T], size: int | None = None) -> Callable[..., T]:
+    """Cache the latest `size` results of a bound method, for its own object to hold."""
+    return lru_cache(size)(weak_method(method))
