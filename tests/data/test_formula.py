@@ -61,7 +61,10 @@ def coefficients(model):
         ("f/a", "f; f:a"),
         ("`a` + A + I( (a+b)**2 ) + {-a^2}", "a; I((a + b)^2); I(-a^2)"),
         ("np.log(b) + splines::ns(a,df = 2) + C(f, ref='q')", 'np.log(b); splines::ns(a, df=2); C(f, ref="q")'),
-        ("I(a>0 & !f %in% c('p','q'))", 'I(a > 0 & (!f %in% c("p", "q")))'),
+        ("I(a>0 & !f %in% c('p','q'))", 'I(a > 0 & !f %in% c("p", "q"))'),
+        ("I((a > 0) & (b < 3)) + I(a * (b %% 2))", "I((a > 0) & (b < 3)); I(a * (b %% 2))"),
+        ("a + b %in% f", "a; b:f"),
+        (".^1000000000", "a; b; f; a:b; a:f; b:f; a:b:f"),
         (". + offset(log(b))", "a; f"),
     ],
 )
@@ -317,7 +320,18 @@ def test_an_identifier_under_the_dot_can_be_excluded():
         ("y ~", "no terms"),
         ("y ~ a ~ b", "more than one ~"),
         ("y ~ y + a", "both sides"),
-        ("y ~ .^30", "too many"),
+        ("y ~ (a + b)^2.5", "whole number"),
+        ("y ~ 1 * a", "no term on one side"),
+        ("y ~ I(0 < a < 1)", "do not chain"),
+        ("y ~ I(code %in% 1:2)", "where it needs a number"),
+        ("y ~ I(a:b)", "cannot compute a:b"),
+        ("y ~ a - offset(b)", "a term of its own"),
+        ("y ~ poly(a, 2, 3)", "raw must be TRUE or FALSE"),
+        ("y ~ cut(age, c(0, 50, 90), right='FALSE')", "right must be TRUE or FALSE"),
+        ("y ~ cut(age, c(0, 50, 90), 'low')", "2 intervals but 1 labels"),
+        ("y ~ factor(f, c('p', 'q', 'r'), 'q')", "Give 'ref' by name"),
+        pytest.param(f"y ~ I({' + a - b' * 400})", "nested more than", id="long"),
+        ("y ~ bs(a, 200):bs(b, 200):bs(age, 200):bs(y, 200)", "1,600,000,000 columns"),
         ("y ~ `a", "Close its quote"),
         ("y ~ bs(age, df=2)", "df must be a whole number from 3"),
         ("y ~ bs(age, dof=4)", "the arguments of bs are"),
@@ -339,6 +353,68 @@ def test_a_bad_formula_names_its_cause(formula, message):
         BestSubset(1, formula=formula).fit(TABLE)
 
 
+WIDE = [f"x{place}" for place in range(2000)]
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "*".join(WIDE[:25]),
+        ":".join(f"({WIDE[place]} + {WIDE[place + 1]})" for place in range(0, 60, 2)),
+        f"({' + '.join(WIDE[:30])})^30",
+        ".^2",
+        "(. - x0):.",
+        ". * .",
+    ],
+    ids=["cross", "product of sums", "power", "dot squared", "dot by dot", "dot crossed"],
+)
+def test_a_formula_of_millions_of_terms_is_refused(right):
+    with pytest.raises(InputError, match="too many terms"):
+        parse_formula(f"y ~ {right}", ["y", *WIDE])
+
+
+def test_long_sums_and_long_products_are_read():
+    assert parse_formula(f"y ~ {' + '.join(WIDE)}", ["y", *WIDE]).names == tuple(WIDE)
+    assert parse_formula(f"y ~ I({' + '.join(WIDE)})", ["y", *WIDE]).columns == [*WIDE, "y"]
+    formula = parse_formula(f"y ~ x0 + x1:x2 + x99 + {':'.join(WIDE[:40])}", ["y", *WIDE])
+    assert formula.parents() == {0: (), 1: (), 2: (), 3: (0, 2)}
+
+
+def test_margins_are_limited_only_under_hierarchy():
+    formula = parse_formula(f"y ~ {'*'.join(WIDE[:14])}", ["y", *WIDE])
+    margins = formula.parents()
+    assert len(margins) == 2**14 - 1
+    with pytest.raises(InputError, match="too many margins"):
+        margins[0]
+
+
+@pytest.mark.parametrize("right", ["a:event", "a * event", "event - 1", "f:event + a:I(b > 3)"])
+def test_a_logical_variable_is_a_factor(right, tmp_path):
+    expected = smf.ols(f"y ~ {right}", TABLE).fit().fittedvalues.to_numpy()
+    whole(f"y ~ {right}").save(tmp_path / "model.json")
+    model = subsetopt.load(tmp_path / "model.json")
+    for kind in (bool, "boolean", int, float, str):
+        assert model.predict(TABLE.astype({"event": kind})) == pytest.approx(expected)
+
+
+def test_a_logical_term_beside_the_intercept_is_one_column_under_its_own_name():
+    assert whole("y ~ event + I(a > 0) + I(b * event)").column_names_ == ["event", "I(a > 0)", "I(b * event)"]
+
+
+def test_t_is_a_truth_unless_a_column_has_that_name():
+    table = TABLE.rename(columns={"b": "t"})
+    assert whole("y ~ I(event == T)", table).transform(table).iloc[:, 0].tolist() == TABLE["event"].tolist()
+    table = TABLE.rename(columns={"b": "T"})
+    assert whole("y ~ poly(T, 1, raw=T)", table).transform(table).iloc[:, 0].tolist() == TABLE["b"].tolist()
+
+
+def test_codes_that_training_tells_apart_stay_apart_in_any_batch(tmp_path):
+    table = TABLE.assign(f=TABLE["f"].map({"p": "008", "q": "8", "r": "x"}).astype("category"))
+    whole("y ~ I(f == '8')", table).save(tmp_path / "model.json")
+    predicted = subsetopt.load(tmp_path / "model.json").predict(pd.DataFrame({"f": ["008"]}))
+    assert predicted == pytest.approx([TABLE["y"][TABLE["f"] != "q"].mean()])
+
+
 def test_a_y_on_another_scale_is_refused():
     with pytest.raises(InputError, match=r"y is not log\(y\)"):
         BestSubset(1, formula="log(y) ~ a").fit(TABLE, TABLE["y"])
@@ -353,7 +429,7 @@ def test_nothing_in_a_models_file_is_run(code, tmp_path, monkeypatch):
     content = json.loads((tmp_path / "model.json").read_text())
     for place, value in {"target": code, "variables": [code], "offsets": [code], "strata": [code]}.items():
         (tmp_path / "bad.json").write_text(json.dumps(content | {"formula": content["formula"] | {place: value}}))
-        with pytest.raises(InputError, match=r"damaged.*no function"):
+        with pytest.raises(InputError, match=r"damaged.*(no function|cannot be read)"):
             subsetopt.load("bad.json")
     content["parameters"]["formula"] = content["formula"]["text"] = f"y ~ {code}"
     (tmp_path / "bad.json").write_text(json.dumps(content))

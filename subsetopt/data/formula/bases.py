@@ -49,30 +49,35 @@ def _knots(x: Floats, options: Options, least_df: int) -> Floats:
     return np.array([ends[0], *inner, ends[1]])
 
 
-def _splines(knots: Floats, degree: int) -> Any:
-    """All the B-splines on these knots but the first, which the intercept stands for."""
+def _has_intercept(options: Options) -> bool:
+    return bool(options.get("intercept", False))
+
+
+def _splines(knots: Floats, degree: int, options: Options) -> Any:
+    """The B-splines on these knots. The first is left to the model's intercept, unless the basis is to have its own."""
     from scipy.interpolate import BSpline  # slow to load, and most models have no spline
 
     padded = np.pad(knots, degree, mode="edge")
-    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, 1:], degree)
+    first = 0 if _has_intercept(options) else 1
+    return BSpline(padded, np.eye(len(padded) - degree - 1)[:, first:], degree)
 
 
 def learn_bs(x: Floats, options: Options) -> Floats:
-    return _knots(x, options, _degree(options, 3))
+    return _knots(x, options, _degree(options, 3) + _has_intercept(options))
 
 
 def bs(x: Floats, options: Options, knots: Floats) -> Floats:
     """Beyond the ends, the outer polynomials go on."""
-    return np.asarray(_splines(knots, _degree(options, 3))(x))
+    return np.asarray(_splines(knots, _degree(options, 3), options)(x))
 
 
 def learn_ns(x: Floats, options: Options) -> Floats:
-    return _knots(x, options, 1)
+    return _knots(x, options, 1 + _has_intercept(options))
 
 
 def ns(x: Floats, options: Options, knots: Floats) -> Floats:
     """The cubic splines that have no curvature at the ends, and go on from there as straight lines."""
-    splines, inside = _splines(knots, 3), np.clip(x, knots[0], knots[-1])
+    splines, inside = _splines(knots, 3, options), np.clip(x, knots[0], knots[-1])
     straight = np.linalg.qr(splines(knots[[0, -1]], nu=2).T, mode="complete").Q[:, 2:]
     return np.asarray((splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)) @ straight)
 

@@ -1,30 +1,46 @@
 """One variable of a formula, such as log(dose + 1), as a tree that holds only what is listed here.
 
-Python's parser finds the structure, from a text in which every name and string is replaced by a numbered placeholder.
-That text is never compiled or run, so a formula can be read from a file that a stranger wrote.
+Nothing is compiled or run, so a formula can be read from a file that a stranger wrote.
 """
 
 from __future__ import annotations
 
-import ast
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from subsetopt.data.formula.tokens import CONSTANTS, Token, tokens_of
+from subsetopt.data.formula.syntax import (
+    Argument,
+    Call,
+    Infix,
+    Node,
+    Parenthesized,
+    Prefix,
+    Vector,
+    parse,
+    spelled,
+    without_parentheses,
+)
+from subsetopt.data.formula.tokens import CONSTANTS, Token, quoted, tokens_of
+from subsetopt.data.reader.names import match
 from subsetopt.errors import InputError, listing, suggestion
 
-MOST_DEPTH = 60  # which keeps every walk of a tree within Python's limit of recursion
+MAX_DEPTH = 60  # keeps every walk of an expression within Python's limit of recursion
 CONTRASTS = ("Treatment", "Sum", "Poly", "Helmert", "Diff")  # patsy's; those of R start with contr.
+WORDS = {**CONSTANTS, "T": True, "F": False, "NULL": None}  # the last three give way to a column of that name
 
 
 class Signature(NamedTuple):
-    parts: tuple[str, ...] | None  # the arguments that vary by row; None for any number of them
+    """A function's arguments, in the positions that R gives them."""
+
+    parts: tuple[str, ...] | None  # those that vary by row; None for any number of them
     options: tuple[str, ...] = ()  # the constant ones that may follow
+    keywords: tuple[str, ...] = ()  # constant ones that must be named, since R has another in their position
 
 
-ONE, ANY = Signature(("x",)), Signature(None)
+ONE = Signature(("x",))
+ANY = Signature(None)
 FUNCTIONS = {
     **dict.fromkeys(("I", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"), ONE),
     **dict.fromkeys(("mean", "median", "sd", "min", "max", "center", "offset"), ONE),
@@ -33,24 +49,18 @@ FUNCTIONS = {
     "scale": Signature(("x",), ("center", "scale")),
     "ifelse": Signature(("test", "yes", "no")),
     "poly": Signature(("x",), ("degree", "raw")),
-    "bs": Signature(("x",), ("df", "knots", "degree", "Boundary.knots")),
-    "ns": Signature(("x",), ("df", "knots", "Boundary.knots")),
+    "bs": Signature(("x",), ("df", "knots", "degree", "intercept", "Boundary.knots")),
+    "ns": Signature(("x",), ("df", "knots", "intercept", "Boundary.knots")),
     "C": Signature(("x",), ("ref", "levels")),
-    "factor": Signature(("x",), ("levels", "ref")),
+    "factor": Signature(("x",), ("levels",), keywords=("ref",)),
     "relevel": Signature(("x",), ("ref",)),
-    "cut": Signature(("x",), ("breaks", "labels", "right")),
+    "cut": Signature(("x",), ("breaks", "labels", "include.lowest", "right")),
     "Surv": Signature(("time", "event")),
 }
 SYNONYMS = {"as.factor": "factor", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}
-OPERATORS: dict[Any, str] = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^", ast.Mod: "%%", ast.FloorDiv: "%/%"},
-    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
-    **{ast.And: "&", ast.Or: "|", ast.Not: "!", ast.USub: "negative", ast.UAdd: "I"},
-}
-# R's marks, and those of Python that bind as tightly.
-_PYTHON = {"^": " ** ", "%%": " % ", "%/%": " // ", "&": " and ", "|": " or ", "!": "not ", "%in%": " in "}
-_R = {python: mark if mark in "^!" else f" {mark} " for mark, python in _PYTHON.items()}
-_WORDS = re.compile("|".join([r"_\d+", *map(re.escape, _R)]))
+PREFIXES = {"-": "negative", "+": "positive", "!": "!"}
+SWITCHES = ("raw", "intercept", "include.lowest", "right")  # the options that are TRUE or FALSE
+REPEATABLE = ("+", "-", "*", "/", "&", "|")  # a run of one of these is one expression with many parts
 
 
 @dataclass(frozen=True)
@@ -77,134 +87,180 @@ class Expression:
 
 
 def column(name: str) -> Expression:
-    return Expression(str(Token("quoted", name)), "column", name)
+    return Expression(quoted(name), "column", name)
 
 
-def _text(node: ast.AST, tokens: Sequence[Token]) -> str:
-    def spelled(found: re.Match[str]) -> str:
-        return _R.get(found[0]) or str(tokens[int(found[0][1:])])
-
-    return _WORDS.sub(spelled, ast.unparse(node))
-
-
-def _token(node: ast.AST, tokens: Sequence[Token]) -> Token | None:
-    return tokens[int(node.id[1:])] if isinstance(node, ast.Name) else None
-
-
-def _called(node: ast.Call, tokens: Sequence[Token]) -> str:
-    name = re.sub(r"^(np\.|numpy\.|\w+::)", "", _text(node.func, tokens))
+def function_of(call: Call) -> str:
+    """Return the name that `FUNCTIONS` has for it."""
+    name = re.sub(r"^(np\.|numpy\.|\w+::)", "", call.function)
     return SYNONYMS.get(name, name)
 
 
-def _constant(node: ast.AST, tokens: Sequence[Token]) -> Any:
-    """A number, a text or a truth, or a tuple of them."""
-    if token := _token(node, tokens):
-        if token.kind in ("number", "text"):
-            return float(token.value) if token.kind == "number" else token.value
-        if token.value in (*CONSTANTS, "T", "F"):
-            return CONSTANTS.get(token.value, token.value == "T")
-    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-        if isinstance(value := _constant(node.operand, tokens), float):
+def _is_contrast(name: str) -> bool:
+    return name in CONTRASTS or name.startswith("contr.")
+
+
+def _constant(node: Node) -> Any:
+    """Return a number, a text, a truth, a tuple of those, or None for NULL."""
+    node = without_parentheses(node)
+    if isinstance(node, Token):
+        if node.kind in ("number", "text"):
+            return float(node.value) if node.kind == "number" else node.value
+        if node.value in WORDS:
+            return WORDS[node.value]
+    elif isinstance(node, Prefix) and node.operator == "-":
+        if isinstance(value := _constant(node.operand), float):
             return -value
-    elif isinstance(node, ast.List | ast.Tuple):
-        return tuple(_constant(item, tokens) for item in node.elts)
-    elif isinstance(node, ast.Call) and _called(node, tokens) == "c" and not node.keywords:
-        return tuple(_constant(item, tokens) for item in node.args)
+    elif isinstance(node, Vector):
+        return _concatenated(node.items)
+    elif isinstance(node, Call) and function_of(node) == "c" and not any(name for name, _ in node.arguments):
+        return _concatenated([value for _, value in node.arguments])
     raise InputError(
-        f"The formula has {_text(node, tokens)} where it needs a number, a text in quotes, TRUE, FALSE or c(...)."
+        f"The formula has {spelled(node)} where it needs a number, a text in quotes, TRUE, FALSE or c(...)."
     )
 
 
-def _reference(node: ast.AST, tokens: Sequence[Token]) -> Any:
-    """Also as patsy and formulaic give it: Treatment("a"), or contr.treatment(base="a")."""
-    name = _called(node, tokens) if isinstance(node, ast.Call) else _text(node, tokens)
-    if name in ("Treatment", "contr.treatment"):
-        given = [*node.args, *(own.value for own in node.keywords)] if isinstance(node, ast.Call) else []
-        if len(given) < 2:
-            return _constant(given[0], tokens) if given else None
-    if name in CONTRASTS or name.startswith("contr."):
+def _concatenated(items: Collection[Node]) -> tuple[Any, ...]:
+    values: list[Any] = []
+    for value in map(_constant, items):
+        if isinstance(value, tuple):
+            values.extend(value)
+        elif value is not None:
+            values.append(value)
+    return tuple(values)
+
+
+def _reference(node: Node) -> Any:
+    """Read a reference level, also as patsy and formulaic give it: Treatment("a"), or contr.treatment(base="a")."""
+    name = function_of(node) if isinstance(node, Call) else spelled(node)
+    arguments = node.arguments if isinstance(node, Call) else ()
+    if name in ("Treatment", "contr.treatment") and len(arguments) < 2:
+        return _constant(arguments[0].value) if arguments else None
+    if _is_contrast(name):
+        raise InputError(f'A factor is coded against a reference level, not by {spelled(node)}. Give ref="level".')
+    return _constant(node)
+
+
+def _matched_arguments(call: Call, parts: tuple[str, ...], signature: Signature) -> dict[str, Node]:
+    """Match the arguments as R does: the named ones first, and the others to the positions that are left."""
+    given = {name: value for name, value in call.arguments if name is not None}
+    unnamed = [value for name, value in call.arguments if name is None]
+    vacant = [name for name in (*parts, *signature.options) if name not in given]
+    given.update(zip(vacant, unnamed, strict=False))
+    known = (*parts, *signature.options, *signature.keywords)
+    if len(given) != len(call.arguments) or not set(parts) <= set(given) <= set(known):
+        by_name = f" Give {listing(signature.keywords)} by name." if signature.keywords else ""
         raise InputError(
-            f'A factor is coded against a reference level, not by {_text(node, tokens)}. Give ref="level".'
+            f"The formula has {spelled(call)}, but the arguments of {function_of(call)} are {listing(known)}.{by_name}"
         )
-    return _constant(node, tokens)
+    return given
 
 
-def _call(node: ast.Call, tokens: Sequence[Token]) -> Expression:
-    name, text = _called(node, tokens), _text(node, tokens)
+def _call(call: Call) -> Expression:
+    name = function_of(call)
     if name not in FUNCTIONS:
         raise InputError(f"A formula has no function {name!r}. {suggestion(name, FUNCTIONS, len(FUNCTIONS))}")
-    parts, options = FUNCTIONS[name]
-    parts = tuple(f"x{place + 1}" for place in range(len(node.args) or 1)) if parts is None else parts
-    names = (*parts, *options)
-    given = dict(zip(names, node.args, strict=False))
-    given |= {tokens[int(own.arg[1:])].value if own.arg else "**": own.value for own in node.keywords}
-    if len(given) != len(node.args) + len(node.keywords) or not set(parts) <= set(given) <= set(names):
-        raise InputError(f"The formula has {text}, but the arguments of {name} are {listing(names)}.")
-    constants = {
-        option: (_reference if option == "ref" else _constant)(given[option], tokens)
-        for option in options
-        if option in given
-    }
-    return Expression(text, name, parts=tuple(_tree(given[part], tokens) for part in parts), options=constants)
+    signature = FUNCTIONS[name]
+    parts = signature.parts
+    if parts is None:
+        count = sum(argument.name is None for argument in call.arguments) or 1
+        parts = tuple(f"x{place + 1}" for place in range(count))
+    given = _matched_arguments(call, parts, signature)
+    options = {}
+    for option, node in given.items():
+        if option not in parts:
+            value = _reference(node) if option == "ref" else _constant(node)
+            if value is not None:  # NULL leaves an argument at its default
+                options[option] = value
+    return Expression(spelled(call), name, parts=tuple(_tree(given[part]) for part in parts), options=options)
 
 
-def _operation(node: ast.AST) -> tuple[Any, list[ast.expr]]:
-    if isinstance(node, ast.BinOp):
-        return type(node.op), [node.left, node.right]
-    if isinstance(node, ast.UnaryOp):
-        return type(node.op), [node.operand]
-    if isinstance(node, ast.BoolOp):
-        return type(node.op), node.values
-    if isinstance(node, ast.Compare) and len(node.ops) == 1:
-        return type(node.ops[0]), [node.left, *node.comparators]
-    return None, []
+def _operation(node: Infix) -> Expression:
+    if ":" in node.operators:
+        raise InputError(f"A formula cannot compute {spelled(node)}. Multiply with *, and list values with c(...).")
+    result = _tree(node.operands[0])
+    start = 0
+    while start < len(node.operators):
+        operator = node.operators[start]
+        end = start + 1
+        while operator in REPEATABLE and node.operators[end : end + 1] == (operator,):
+            end += 1
+        operands = node.operands[start + 1 : end + 1]
+        text = spelled(Infix(node.operands[: end + 1], node.operators[:end]))
+        if operator == "%in%":
+            result = Expression(text, operator, _constant(operands[0]), (result,))
+        else:
+            result = Expression(text, operator, parts=(result, *map(_tree, operands)))
+        _check_depth(result)
+        start = end
+    return result
 
 
-def _tree(node: ast.AST, tokens: Sequence[Token]) -> Expression:
-    text = _text(node, tokens)
-    if token := _token(node, tokens):
-        return column(token.value) if token.kind == "quoted" else Expression(text, "constant", _constant(node, tokens))
-    if isinstance(node, ast.Call):
-        return _call(node, tokens)
-    operator, operands = _operation(node)
-    if operator is ast.In:
-        return Expression(text, "%in%", _constant(operands[1], tokens), (_tree(operands[0], tokens),))
-    if operator not in OPERATORS:
-        raise InputError(f"A formula cannot compute {text}.")
-    return Expression(text, OPERATORS[operator], parts=tuple(_tree(own, tokens) for own in operands))
+def _tree(node: Node) -> Expression:
+    node = without_parentheses(node)
+    if isinstance(node, Call):
+        return _call(node)
+    if isinstance(node, Infix):
+        return _operation(node)
+    if isinstance(node, Prefix):
+        return Expression(spelled(node), PREFIXES[node.operator], parts=(_tree(node.operand),))
+    if isinstance(node, Token) and node.kind == "quoted":
+        return column(node.value)
+    if isinstance(node, Token) and (value := _constant(node)) is not None:
+        return Expression(spelled(node), "constant", value)
+    raise InputError(f"A formula cannot compute {spelled(node)}.")
 
 
-def _resolved(expression: Sequence[Token], resolve: Callable[[str], str]) -> list[Token]:
-    """With each name of a column spelled as in the table, and marked as quoted."""
-    tokens, end = list(expression), Token("mark", "")
-    for place, (before, token, after) in enumerate(zip([end, *tokens], tokens, [*tokens[1:], end], strict=False)):
-        truth = token.value in CONSTANTS or (token.value in ("T", "F") and before.is_mark("="))
-        contrast = token.value.startswith("contr.") or token.value in CONTRASTS
-        reserved = truth or (contrast and tokens[0].value == "C" and before.is_mark(",", "="))
-        if token.kind == "quoted" or (token.kind == "name" and not reserved and not after.is_mark("(", "=")):
-            tokens[place] = Token("quoted", resolve(token.value))
-    return tokens
+def _check_depth(expression: Expression) -> None:
+    level = [expression]
+    for _ in range(MAX_DEPTH):
+        level = [part for node in level for part in node.parts]
+        if not level:
+            return
+    raise InputError(f"A variable of the formula is nested more than {MAX_DEPTH} deep. Compute it in the table.")
 
 
-def _depth(node: ast.AST) -> int:
-    level, depth = [node], 0
-    while level:
-        level, depth = [child for own in level for child in ast.iter_child_nodes(own)], depth + 1
-    return depth
+def _is_column(token: Token, columns: Collection[str]) -> bool:
+    if token.kind != "name":
+        return token.kind == "quoted"
+    if token.value in CONSTANTS:
+        return False
+    return token.value in columns or not (token.value in WORDS or _is_contrast(token.value))
 
 
-def expression_of(given: Sequence[Token], resolve: Callable[[str], str] = str) -> Expression:
-    """`resolve` gives the table's spelling of a column's name."""
-    tokens = _resolved(given, resolve)
-    words = [_PYTHON.get(own.value, own.value) if own.kind == "mark" else f"_{j}" for j, own in enumerate(tokens)]
-    try:
-        node = ast.parse(" ".join(words).strip(), mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError) as error:  # the last two are the parser's limits on depth
-        raise InputError(f"The formula cannot be read at {' '.join(map(str, given))[:200]}.") from error
-    if _depth(node) > MOST_DEPTH:
-        raise InputError(f"A variable of the formula is nested more than {MOST_DEPTH} deep. Compute it in the table.")
-    return _tree(node, tokens)
+def _resolved(node: Node, columns: Collection[str]) -> Node:
+    """Spell each column's name as the table does, and mark it as quoted."""
+    if isinstance(node, Token):
+        return Token("quoted", match(node.value, columns, "The formula")) if _is_column(node, columns) else node
+    if isinstance(node, Prefix):
+        return replace(node, operand=_resolved(node.operand, columns))
+    if isinstance(node, Parenthesized):
+        return replace(node, inner=_resolved(node.inner, columns))
+    if isinstance(node, Infix):
+        return replace(node, operands=tuple(_resolved(operand, columns) for operand in node.operands))
+    if isinstance(node, Call) and (function_of(node) in FUNCTIONS):
+        arguments = [Argument(name, _resolved(value, columns)) for name, value in node.arguments]
+        return replace(node, arguments=tuple(arguments))
+    return node  # constants, or a call that is going to be refused
 
 
-def read_expression(text: str) -> Expression:
-    return expression_of(tokens_of(text))
+def expression_of(node: Node, columns: Collection[str]) -> Expression:
+    """Read one variable, whose names are matched with these columns of a table."""
+    node = without_parentheses(node)
+    if isinstance(node, Token) and node.kind == "name":  # a name that stands alone is a column, whatever it is
+        node = Token("quoted", node.value)
+    expression = _tree(_resolved(node, columns))
+    _check_depth(expression)
+    return expression
+
+
+def read_expression(text: str, columns: Collection[str]) -> Expression:
+    return expression_of(parse(tokens_of(text)), columns)
+
+
+def check_switches(expression: Expression) -> None:
+    """Refuse anything but a truth for an option such as `right`. It is most often an argument in the wrong position."""
+    for node in expression.walk():
+        for option in SWITCHES:
+            if node.options.get(option, False) not in (False, True):
+                raise InputError(f"The formula has {node.text}, but {option} must be TRUE or FALSE.")

@@ -16,9 +16,12 @@ from subsetopt.data.formula import outcome
 from subsetopt.data.formula.encoding import Cells, TermEncoding, filled
 from subsetopt.data.formula.expressions import Expression
 from subsetopt.data.formula.parsing import Formula
-from subsetopt.data.formula.values import BASES, FACTORS, Scope, is_numeric, label, labels_of, listed
+from subsetopt.data.formula.values import BASES, KEEP_VALUES, Scope, is_numeric, label, labels_of, listed, makes_factor
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Ints
+
+LOGICAL_LEVELS = ("0", "1")  # FALSE and TRUE
+MAX_COLUMNS = 50_000_000  # of a formula's design
 
 
 def own_order(values: pd.Series) -> list[str]:
@@ -30,27 +33,55 @@ def own_order(values: pd.Series) -> list[str]:
     return sorted(labels_of(values).dropna().unique())
 
 
-def _option(node: Expression, name: str) -> Any:
-    """From the outermost call that has it, as in relevel(factor(x, levels=...), ref=...)."""
-    while node.head in FACTORS:
-        if node.options.get(name) is not None:
-            return node.options[name]
+def level_source(node: Expression) -> Expression:
+    """Return the expression whose values are a factor's levels: x, for relevel(factor(x), ref=...)."""
+    while node.head in KEEP_VALUES:
         node = node.parts[0]
-    return None
+    return node
+
+
+def level_order(scope: Scope, node: Expression) -> tuple[list[str], str | None]:
+    """Return a factor's levels in order, and its reference level if the formula names one.
+
+    Nested calls apply from the inside out, as in relevel(factor(x, levels=...), ref=...).
+    """
+    if node.head not in KEEP_VALUES:
+        return list(LOGICAL_LEVELS) if scope.is_logical(node) else own_order(scope.values(node)), None
+    order, reference = level_order(scope, node.parts[0])
+    if "levels" in node.options:
+        given = [label(level) for level in listed(node.options["levels"])]
+        unlisted = [level for level in order if level not in given]
+        alike = respelled(pd.Series(given, dtype=object), unlisted)  # TRUE for 1, or 1 for "1.0"
+        order = [level if level in order else other for level, other in zip(given, alike, strict=True)]
+        order = list(dict.fromkeys(order))
+        reference = None
+    if "ref" in node.options:
+        reference = respelled(pd.Series([label(node.options["ref"])]), order)[0]
+        order = sorted(order, key=lambda level: level != reference)
+    return order, reference
+
+
+def _is_factor(scope: Scope, node: Expression, needs_both_levels: bool) -> bool:
+    """As in R, a logical variable is a factor. Alone beside an intercept that is one column of 0 and 1, a number."""
+    if makes_factor(node):
+        return True
+    if node.head in BASES:
+        return False
+    return not is_numeric(scope.values(node)) or (needs_both_levels and scope.is_logical(node))
 
 
 def _factor(scope: Scope, node: Expression, least: int) -> tuple[Factor, Ints]:
     values = scope.values(node)
     if values.hasnans:
         raise scope.undefined(node, int(values.isna().argmax()))
-    if node.head not in FACTORS:
+    if scope.is_logical(node):
+        least = 1  # TRUE and FALSE are never pooled
+    elif not makes_factor(node):
         levels_of(values, node.name)  # refuses an identifier, dates, and numbers with a stray word
-    labels, given, reference = labels_of(values), _option(node, "levels"), _option(node, "ref")
-    order = own_order(values) if given is None else list(dict.fromkeys(map(label, listed(given))))
+    labels = labels_of(values)
+    order, reference = level_order(scope, node)
     if (unlisted := ~labels.isin(order)).any():
         raise InputError(f"{node.text} does not list {labels[unlisted].iloc[0]!r}, which row {unlisted.idxmax()} has.")
-    if reference is not None:
-        reference = respelled(pd.Series([label(reference)]), order)[0]
     return learn_factor(labels, order, node.name, least, reference)
 
 
@@ -99,20 +130,31 @@ def encode_terms(
     )
     excluded = set(encoding.locate(exclude, "exclude").tolist())
     wanted = {variable for place, term in enumerate(formula.terms) if place not in excluded for variable in term}
+    interacting = {variable for term in formula.terms if len(term) > 1 for variable in term}
     factors, codes, widths = {}, {}, {}
     for variable, node in enumerate(formula.variables):
         if variable not in wanted and node.head == "column" and node.value in encoding.text_columns:
             factors[variable] = Factor(())
-        elif node.head in FACTORS or (node.head not in BASES and not is_numeric(scope.values(node))):
+        elif _is_factor(scope, node, needs_both_levels=variable in interacting or not intercept):
             factors[variable], codes[variable] = _factor(scope, node, min_level_rows)
         else:
             widths[variable] = scope.block(node).shape[1]
     cells = tuple(_term_cells(term, factors, codes, intercept) for term in formula.terms)
+    check_width(formula, cells, widths)
     _learn_outcome(scope, formula)
     encoding = replace(encoding, factors=factors, widths=widths, cells=cells)
     gaps = {places[name]: frame[name].isna().to_numpy() for name in fills if is_numeric(frame[name])}
     gaps = {place: rows for place, rows in gaps.items() if rows.any()}
     return Encoded(encoding, encoding.matrix(frame), gaps, raw=Raw(frame, np.arange(len(frame)), codes))
+
+
+def check_width(formula: Formula, cells: Sequence[Cells], widths: Mapping[int, int]) -> None:
+    """Refuse a design that is too wide, as a product of splines can be, before anything of its size is made."""
+    total = 0
+    for term, term_cells in zip(formula.terms, cells, strict=True):
+        total += len(term_cells) * math.prod(widths.get(variable, 1) for variable in term)
+    if total > MAX_COLUMNS:
+        raise InputError(f"The formula's terms have {total:,} columns, past the limit of {MAX_COLUMNS:,}.")
 
 
 def _term_cells(

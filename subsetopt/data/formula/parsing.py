@@ -1,23 +1,21 @@
-"""From a formula's text to its terms. formulaic does their algebra, on placeholders, and evaluates nothing."""
+"""From a formula's text to its target, its terms, and what else it says of each row."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import pairwise
 
-from subsetopt.data.formula.expressions import Expression, column, expression_of
+from subsetopt.data.formula.algebra import Expansion, variables_in
+from subsetopt.data.formula.expressions import Expression, check_switches, column, expression_of
+from subsetopt.data.formula.margins import Margins
+from subsetopt.data.formula.syntax import parse
 from subsetopt.data.formula.tokens import Token, tokens_of
 from subsetopt.data.reader.names import match
 from subsetopt.errors import InputError, listing
 from subsetopt.losses.base import Loss
-
-SIGNS = ("+", "-", "*", "/", ":", "^", "**", "(", ")")
-MOST_PRODUCTS = 1_000_000  # that a power of the dot may try
-MOST_POWER = 10  # I(x^n) up to here requires the lower powers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,32 +65,12 @@ class Formula:
             raise InputError(f"The cox loss needs Surv(time, event) on the formula's left, not {self.target.text}.")
         raise InputError(f"{self.target.text} is for the cox loss.", "Set loss='cox'.", "Add --loss cox.")
 
-    def parents(self) -> dict[int, tuple[int, ...]]:
-        """For each term, the others that divide it: a:b for a:b:c, and x for I(x^2)."""
-        powers = [sum((_powers(self.variables[own]) for own in term), Counter()) for term in self.terms]
-        places = {frozenset(own.items()): place for place, own in enumerate(powers)}
-        return {
-            place: tuple(places[key] for key in _divisors(own) if key in places) for place, own in enumerate(powers)
-        }
+    def parents(self) -> Margins:
+        return Margins(self.variables, self.terms)
 
 
 def columns_of(expressions: Iterable[Expression]) -> list[str]:
     return list(dict.fromkeys(name for own in expressions for name in own.columns))
-
-
-def _powers(node: Expression) -> Counter[str]:
-    """The expression as a product of powers of others."""
-    if node.head in ("I", "*"):
-        return sum(map(_powers, node.parts), Counter())
-    if node.head == "^" and node.parts[1].head == "constant" and node.parts[1].value in range(1, MOST_POWER + 1):
-        return Counter({text: power * int(node.parts[1].value) for text, power in _powers(node.parts[0]).items()})
-    return Counter([node.text])
-
-
-def _divisors(powers: Counter[str]) -> Iterator[frozenset[tuple[str, int]]]:
-    for lower in product(*(range(power + 1) for power in powers.values())):
-        if sum(lower) < powers.total():
-            yield frozenset((text, power) for text, power in zip(powers, lower, strict=True) if power)
 
 
 def _sides(text: str) -> tuple[list[Token], list[Token]]:
@@ -132,100 +110,32 @@ def _random_intercept(tokens: list[Token]) -> tuple[list[Token], str | None]:
     return tokens, None
 
 
-def _pieces(tokens: Sequence[Token]) -> Iterator[str | list[Token]]:
-    """The signs of the terms' algebra, and between them the tokens of each variable."""
-    start = 0
-    while start < len(tokens):
-        token, end = tokens[start], start + 1
-        if token.kind == "name" and token.value != "." and tokens[end : end + 1] == [Token("mark", "(")]:
-            depth, end = 1, end + 1
-            while depth:
-                if end == len(tokens):
-                    raise InputError(f"The formula does not close the parenthesis after {token.value!r}.")
-                depth, end = depth + tokens[end].is_mark("(") - tokens[end].is_mark(")"), end + 1
-        if token.is_mark("|"):
-            raise InputError(
-                "A formula takes | only in one added term such as (1 | hospital), of one column.",
-                "For random slopes, set random_slopes.",
-                "For random slopes, use --random-slopes.",
-            )
-        if token.is_mark(*SIGNS) or token.kind == "number" or token == ("name", "."):
-            yield token.value
-        elif token.kind in ("name", "quoted"):
-            yield list(tokens[start:end])
-        else:
-            raise InputError(
-                f"The formula has {token} between its terms. Put arithmetic and comparisons inside I(), and a "
-                "column's name in backticks."
-            )
-        start = end
-
-
-def _check_order(pieces: Sequence[str | list[Token]]) -> None:
-    for one, other in pairwise(pieces):
-        if isinstance(one, list) and isinstance(other, list):
-            raise InputError(
-                f"The formula has no sign between {one[-1]} and {other[0]}. Join terms with +, and put a name that "
-                "has spaces in backticks."
-            )
-
-
-def _expand(algebra: str, dot: list[str], text: str) -> list[list[str]]:
-    """Each term's placeholders, with "1" for the intercept."""
-    from formulaic.errors import FormulaicError  # slow to load, and predicting does without
-    from formulaic.parser import DefaultFormulaParser
-
-    for power in re.findall(r"\( \. [^()]*\) (?:\^|\*\*) (\d+)", algebra) + re.findall(
-        r"\. (?:\^|\*\*) (\d+)", algebra
-    ):
-        if len(dot) ** min(int(power), 64) > MOST_PRODUCTS:
-            raise InputError(f"The products of {power} among {len(dot)} columns are too many. Name fewer columns.")
-    try:
-        terms = DefaultFormulaParser().get_terms(algebra, context={"__formulaic_variables_available__": dot})
-    except (FormulaicError, ValueError, TypeError, StopIteration) as error:
-        raise InputError(
-            f"The terms of the formula {text!r} cannot be read. Check its signs and parentheses; arithmetic goes "
-            "inside I()."
-        ) from error
-    return [[factor.expr for factor in term.factors] for term in terms.root]
-
-
-def _products(pieces: list[str | Expression], dot: list[str], text: str) -> tuple[list[list[Expression]], bool]:
-    """The terms, simplest first as in R, and whether there is an intercept."""
-    spare = [column(name) for name in dot] if "." in pieces else []
-    distinct = {own.text: own for own in (*spare, *pieces) if isinstance(own, Expression)}
-    placeholders = {own: f"v{place}" for place, own in enumerate(distinct)}
-    algebra = " ".join(own if isinstance(own, str) else placeholders[own.text] for own in pieces)
-    if lone := re.search(r"\bv(\d+) (?:\^|\*\*) (\d+)", algebra):
-        variable = list(distinct)[int(lone[1])]
-        raise InputError(f"In a formula {variable}^{lone[2]} is just {variable}. Write I({variable}^{lone[2]}).")
-    terms = _expand(algebra, [placeholders[own.text] for own in spare], text)
-    meanings = dict(zip(placeholders.values(), distinct.values(), strict=True))
-    products = [term for term in terms if term != ["1"]]
-    if any(own not in meanings for term in products for own in term):
-        raise InputError(f"The formula {text!r} multiplies a term by a number. Put arithmetic inside I().")
-    return [[meanings[own] for own in term] for term in sorted(products, key=len)], ["1"] in terms
-
-
 def parse_formula(text: str, columns: Collection[str], spare: Sequence[str] | None = None) -> Formula:
     """The dot stands for the `spare` columns, by default all, less the formula's `row_columns`."""
     left, right = _sides(text)
     right, clusters = _random_intercept(right)
+    if not right:
+        raise InputError(f"The formula {text!r} has no terms to choose among.")
+    columns = dict.fromkeys(columns)  # for quick lookups
     clusters = None if clusters is None else match(clusters, columns, "The formula")
-    read = partial(expression_of, resolve=lambda name: match(name, columns, "The formula"))
-    words = list(_pieces(right))
-    _check_order(words)
-    target = read(left) if left else None
-    pieces = [own if isinstance(own, str) else read(own) for own in words]
-    special = [own for own in pieces if isinstance(own, Expression) and own.head in ("offset", "strata")]
+    read = partial(expression_of, columns=columns)
+    right_side = parse(right)
+    target = read(parse(left)) if left else None
+    written = [read(variable) for variable in variables_in(right_side)]
+    for variable in filter(None, [target, *written]):
+        check_switches(variable)
+    special = [variable for variable in written if variable.head in ("offset", "strata")]
     taken = {*columns_of([*filter(None, [target]), *special]), clusters}
-    dot = [name for name in (columns if spare is None else spare) if name not in taken]
-    products, intercept = _products(pieces, dot, text)
+    expansion = Expansion(read, [column(name) for name in (columns if spare is None else spare) if name not in taken])
+    products = expansion.terms(right_side)
     apart = [term[0] for term in products if len(term) == 1 and term[0] in special]
     products = [term for term in products if len(term) > 1 or term[0] not in special]
     if not products:
         raise InputError(f"The formula {text!r} has no terms to choose among.")
-    variables = {own.text: own for term in products for own in term}
+    variables = {variable.text: variable for term in products for variable in term}
+    for variable in special:
+        if variable.text in variables or (variable.head == "offset" and variable not in apart):
+            raise InputError(f"{variable.text} must be a term of its own in the formula, and be added to the others.")
     if target and target.text in variables:
         raise InputError(f"{target.text} is on both sides of the formula.")
     places = {own: place for place, own in enumerate(variables)}
@@ -236,7 +146,7 @@ def parse_formula(text: str, columns: Collection[str], spare: Sequence[str] | No
         terms=tuple(tuple(places[own.text] for own in term) for term in products),
         offsets=tuple(part for own in apart if own.head == "offset" for part in own.parts),
         strata=tuple(part for own in apart if own.head == "strata" for part in own.parts),
-        intercept=intercept,
+        intercept=expansion.intercept,
         clusters=clusters,
     )
     if repeated := [name for name, count in Counter(formula.names).items() if count > 1]:

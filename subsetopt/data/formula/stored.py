@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from subsetopt.data.encoding import Encoding
 from subsetopt.data.formula.encoding import TermEncoding
 from subsetopt.data.formula.expressions import read_expression
+from subsetopt.data.formula.learning import check_width
+from subsetopt.data.formula.migration import FIRST_WITH_R_GRAMMAR, migrated_terms
 from subsetopt.data.formula.parsing import Formula
 from subsetopt.data.formula.values import LEARNERS
-
-MOST_COLUMNS = 50_000_000  # a file that claims more is damaged
 
 
 def terms_as_data(encoding: Any) -> dict[str, Any]:
@@ -47,27 +47,28 @@ def _check(encoding: TermEncoding, columns: list[str]) -> None:
         for node in root.walk():
             if node.head in (*LEARNERS, "Surv") and node.text not in encoding.learnt:
                 raise ValueError(f"what {node.text} learnt is missing")
-    width = 0
     for term, cells in zip(formula.terms, encoding.cells, strict=True):
         sizes = [len(encoding.factors[variable].levels) for variable in term if variable not in encoding.widths]
         if not all(0 <= code < size for cell in cells for code, size in zip(cell, sizes, strict=True)):
             raise ValueError("a term has a level that its factor lacks")
         if len(set(cells)) < len(cells):
             raise ValueError("a term has a level twice")
-        width += len(cells) * math.prod(encoding.widths.get(variable, 1) for variable in term)
-    if width > MOST_COLUMNS:
-        raise ValueError("the terms have too many columns")
+    check_width(formula, encoding.cells, encoding.widths)
 
 
 def terms_from_data(stored: dict[str, Any], common: Encoding, version: int) -> TermEncoding:
     """`common` holds what the file has for any model: names, levels and fills."""
+    if version < FIRST_WITH_R_GRAMMAR:
+        stored, names = migrated_terms(stored, common.names)
+        common = replace(common, given_names=names)
+    read = partial(read_expression, columns=dict.fromkeys(stored["columns"]))
     formula = Formula(
         text=str(stored["text"]),
-        target=None if stored["target"] is None else read_expression(stored["target"]),
-        variables=tuple(map(read_expression, stored["variables"])),
+        target=None if stored["target"] is None else read(stored["target"]),
+        variables=tuple(map(read, stored["variables"])),
         terms=tuple(tuple(map(int, term)) for term in stored["terms"]),
-        offsets=tuple(map(read_expression, stored["offsets"])),
-        strata=tuple(map(read_expression, stored["strata"])),
+        offsets=tuple(map(read, stored["offsets"])),
+        strata=tuple(map(read, stored["strata"])),
         clusters=None if stored.get("clusters") is None else str(stored["clusters"]),
         intercept=bool(stored["intercept"]),
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from subsetopt.errors import InputError
 
 CONSTANTS = {"TRUE": True, "True": True, "FALSE": False, "False": False, "Inf": float("inf"), "np.inf": float("inf")}
+_OTHER_SPELLINGS = {"}": ")", "**": "^"}
 _TOKEN = re.compile(
     r"""(?P<quoted>`(?:[^`]|``)*`)
     | (?P<text>"[^"]*"|'[^']*')
@@ -52,5 +53,5 @@ def tokens_of(text: str) -> list[Token]:
         elif value == "{":  # formulaic's spelling of I()
             tokens += [Token("name", "I"), Token("mark", "(")]
         else:
-            tokens.append(Token(kind, ")" if value == "}" else value))
+            tokens.append(Token(kind, _OTHER_SPELLINGS.get(value, value)))
     return tokens

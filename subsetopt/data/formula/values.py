@@ -21,17 +21,23 @@ from subsetopt.numerics.arrays import Floats
 Learnt = dict[str, tuple[float, ...]]  # knots, centres and such, by the text of the call that they belong to
 
 FACTORS, BASES = ("C", "factor", "relevel", "cut"), ("bs", "ns", "poly")
+KEEP_VALUES = ("I", "C", "factor", "relevel")  # they change at most how their argument is coded
 _OF_ONE: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos")},
-    **{"floor": np.floor, "negative": np.negative, "!": lambda x: np.where(np.isnan(x), x, x == 0)},
+    **{"floor": np.floor, "negative": np.negative, "positive": np.positive},
+    "!": lambda x: np.where(np.isnan(x), x, x == 0),
 }
 _OF_MANY: dict[str, Any] = {
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power, "%%": np.mod},
     **{"%/%": np.floor_divide, "pmin": np.minimum, "pmax": np.maximum},
 }
-_TESTS: dict[str, Any] = {
-    **{"==": np.equal, "!=": np.not_equal, "<": np.less, "<=": np.less_equal, ">": np.greater},
-    **{">=": np.greater_equal, "&": np.logical_and, "|": np.logical_or},
+_COMPARISONS: dict[str, Any] = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
 }
 
 
@@ -82,6 +88,13 @@ def listed(constant: Any) -> tuple[Any, ...]:
     return constant if isinstance(constant, tuple) else (constant,)
 
 
+def makes_factor(node: Expression) -> bool:
+    """Is this a call whose value is a factor, whatever its argument holds?"""
+    if node.head == "I":
+        return makes_factor(node.parts[0])
+    return node.head in FACTORS and node.options.get("labels") is not False
+
+
 @dataclass(frozen=True)
 class Scope:
     """A frame, and what was learnt from the training rows. Those rows add to it, and no others do."""
@@ -94,7 +107,7 @@ class Scope:
         """Numbers or text. They are NaN or infinite where the expression is undefined."""
         if node.head == "column":
             return self._column(node.value)
-        if node.head in ("I", "C", "factor", "relevel"):
+        if node.head in KEEP_VALUES:
             return self.values(node.parts[0])
         if node.head in BASES:
             raise InputError(f"{node.text} has several columns, so it cannot be part of another expression.")
@@ -112,6 +125,19 @@ class Scope:
                 f"{str(values[words].iloc[0])!r}."
             )
         return numbers
+
+    def is_logical(self, node: Expression) -> bool:
+        """Does the expression have R's type logical? Here its values may be the numbers 0 and 1."""
+        if node.head == "column":
+            return bool(self._column(node.value).dtype.kind == "b")
+        if node.head == "constant":
+            return isinstance(node.value, bool)
+        unscaled = node.head == "scale" and node.options.get("center") is node.options.get("scale") is False
+        if node.head == "I" or unscaled:
+            return self.is_logical(node.parts[0])
+        if node.head == "ifelse":
+            return self.is_logical(node.parts[1]) and self.is_logical(node.parts[2])
+        return node.head in (*_COMPARISONS, "%in%", "&", "|", "!")
 
     def block(self, node: Expression) -> Floats:
         """The one column of a number, or the several of a spline or a polynomial."""
@@ -165,7 +191,9 @@ class Scope:
             return _OF_ONE[head](self.numbers(parts[0]))
         if head in _OF_MANY:
             return reduce(_OF_MANY[head], map(self.numbers, parts))
-        if head in _TESTS or head == "%in%":
+        if head in ("&", "|"):
+            return _connected(head, np.array([self.numbers(part) for part in parts]))
+        if head in _COMPARISONS or head == "%in%":
             return self._test(node)
         if head in LEARNERS:
             (learn, apply), x = LEARNERS[head], self.numbers(parts[0])
@@ -178,38 +206,75 @@ class Scope:
         place = "a term of its own" if head in ("offset", "strata") else "the whole left side"
         raise InputError(f"{node.text} must be {place} in the formula.")
 
-    def _among(self, node: Expression, constants: tuple[Any, ...]) -> Any:
-        """Whether each row has one of these values."""
+    def _among(self, test: Expression, node: Expression, constants: tuple[Any, ...]) -> Any:
+        """Whether each row of `node` has one of these values, for the `test` that asks.
+
+        Another spelling of a value counts, as 1.0 for 1, unless the training rows have both as levels of their own.
+        """
         labels, wanted = labels_of(self.values(node)), [label(value) for value in constants]
+        alike = respelled(labels, wanted)
         if self.training:
             present = {own.casefold(): own for own in labels.dropna().unique()}
-            for value in set(wanted) - set(respelled(labels, wanted)):
+            for value in set(wanted) - set(alike):
                 if value.casefold() in present:
                     raise InputError(
                         f"The formula asks for {value!r}, but {node.name!r} has {present[value.casefold()]!r}."
                     )
-        return respelled(labels, wanted).isin(wanted).to_numpy()
+            if labels.nunique() > alike.nunique():
+                self.learnt[test.text] = ()
+        spelling_matters = test.text in self.learnt
+        return (labels if spelling_matters else alike).isin(wanted).to_numpy()
 
     def _test(self, node: Expression) -> Floats:
         """1 or 0, and NaN where an operand is."""
         operands, equality = [self.values(part) for part in node.parts], node.head in ("==", "!=")
         texts = [part for part in node.parts if part.head == "constant" and isinstance(part.value, str)]
         if node.head == "%in%":
-            result = self._among(node.parts[0], listed(node.value))
+            result = self._among(node, node.parts[0], listed(node.value))
         elif equality and texts:
             other = node.parts[0] if node.parts[1] is texts[0] else node.parts[1]
-            result = self._among(other, (texts[0].value,)) == (node.head == "==")
+            result = self._among(node, other, (texts[0].value,)) == (node.head == "==")
         elif equality and not any(map(is_numeric, operands)):
-            result = _TESTS[node.head](*(labels_of(own).to_numpy() for own in operands))
+            result = _COMPARISONS[node.head](*(labels_of(own).to_numpy() for own in operands))
         else:
-            result = reduce(_TESTS[node.head], map(self.numbers, node.parts))
+            result = _COMPARISONS[node.head](*map(self.numbers, node.parts))
         return np.where(np.any([own.isna() for own in operands], axis=0), np.nan, result.astype(float))
 
 
-def _intervals(x: Floats, options: bases.Options) -> pd.Categorical:
-    breaks, right = sorted(listed(options.get("breaks"))), bool(options.get("right", True))
+def _connected(operator: str, operands: Floats) -> Floats:
+    """Apply & or | in R's three-valued logic: one operand can settle the result, though another is undefined."""
+    undefined = np.isnan(operands)
+    settling = operator == "|"
+    settled = (((operands != 0) == settling) & ~undefined).any(axis=0)
+    otherwise = np.where(undefined.any(axis=0), np.nan, float(not settling))
+    return np.where(settled, float(settling), otherwise)
+
+
+def _intervals(x: Floats, options: bases.Options) -> Any:
+    """Return R's cut: a factor of intervals, or with labels=FALSE their numbers."""
+    breaks = np.sort(np.array(listed(options.get("breaks", ())), dtype=float))
     if len(breaks) < 2:
         raise ValueError("give the breaks themselves, as in c(0, 40, 65, Inf)")
-    opening, closing = "(]" if right else "[)"
-    names = [f"{opening}{low:.12g},{high:.12g}{closing}".replace("inf", "Inf") for low, high in pairwise(breaks)]
-    return pd.cut(x, breaks, right=right, labels=[label(own) for own in listed(options.get("labels", tuple(names)))])
+    if (breaks[1:] == breaks[:-1]).any():
+        raise ValueError("the breaks must all differ")
+    right = bool(options.get("right", True))
+    count = len(breaks) - 1
+    codes = np.searchsorted(breaks, x, side="left" if right else "right") - 1
+    brackets = ["(]" if right else "[)"] * count
+    if options.get("include.lowest", False):
+        outermost = 0 if right else count - 1
+        codes[x == breaks[0 if right else -1]] = outermost
+        brackets[outermost] = "[]"
+    codes[codes == count] = -1  # beyond the last break, or NaN
+    if options.get("labels") is False:
+        return np.where(codes < 0, np.nan, codes + 1)
+    names = [
+        f"{pair[0]}{low:.12g},{high:.12g}{pair[1]}".replace("inf", "Inf")
+        for pair, (low, high) in zip(brackets, pairwise(breaks), strict=True)
+    ]
+    names = [label(name) for name in listed(options.get("labels", tuple(names)))]
+    if len(names) != count:
+        raise ValueError(f"it has {count} intervals but {len(names)} labels")
+    levels = list(dict.fromkeys(names))  # intervals that share a label are one level
+    level_codes = np.array([*map(levels.index, names), -1])
+    return pd.Categorical.from_codes(level_codes[codes], levels, ordered=True)
