@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 
@@ -14,16 +15,17 @@ class Verification:
     measure : str
         "objective", or the name of a criterion.
     score : float
-        Least squares on `features` attains it.
+        Least squares on `features` attains it. It is NaN where an exact fit leaves a criterion without a value.
     bound : float
         No covered subset scores better, once its objective is raised by `tolerance`.
     optimal : bool
         The two agree.
     features : tuple of str
+        By the names that X has, which are x0, x1 and so on for an array.
     covers : str
         The subsets that the bound holds for, in words.
     settings : tuple of str
-        The rest of what the claim is about: the target, the ridge, the rules and so on.
+        The rest of what the claim is about: the target, the factors, the ridge, the rules and so on.
     tolerance : float
         Relative, on an objective.
     rounded : tuple of tuples of str
@@ -54,8 +56,9 @@ class Verification:
     seconds: float
 
     def __str__(self) -> str:
+        score = "undefined" if math.isnan(self.score) else f"{self.score:.8g}"
         lines = [
-            f"verified {'optimal' if self.optimal else 'with a gap'}: {self.measure} {self.score:.8g}, bound "
+            f"verified {'optimal' if self.optimal else 'with a gap'}: {self.measure} {score}, bound "
             f"{self.bound:.8g}, to a relative {self.tolerance:g} ({self.leaves:,} leaves, {self.seconds:.1f} s)",
             f"the model has {', '.join(self.features) or 'no feature'}",
             f"the bound covers {self.covers}",

@@ -9,13 +9,13 @@ import time
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from flint import ctx
 from threadpoolctl import threadpool_limits
 
-from subsetopt.checker.claim import names_of, read_claim, settings_in_words, subsets_in_words
+from subsetopt.checker.claim import read_claim
 from subsetopt.checker.columns import Columns, U
 from subsetopt.checker.format import Record, read_records
 from subsetopt.checker.limits import TOLERANCE, Scores
@@ -25,6 +25,7 @@ from subsetopt.checker.rules import Rules
 from subsetopt.checker.spans import BITS, Spans
 from subsetopt.checker.tree import Walk
 from subsetopt.checker.verification import Verification
+from subsetopt.checker.wording import names_of, settings_in_words, subsets_in_words
 from subsetopt.errors import InputError, ProofError, listing
 from subsetopt.numerics.arrays import Bools, Table
 
@@ -34,28 +35,44 @@ AGREEMENT = 1e-8  # between the bound and the score of a model that is called op
 
 
 @contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the file's name and the verdict before the reason of any `ProofError` in the block."""
+    try:
+        yield
+    except ProofError as error:
+        raise ProofError(f"{path} is not verified. {error}") from error
+
+
+@contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[zipfile.ZipFile]:
     """Whatever is wrong with the file, inside the block too, becomes a `ProofError` that names it."""
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, naming(path):
         try:
             with zipfile.ZipFile(file) as archive:
                 yield archive
-        except ProofError as error:
-            raise ProofError(f"{path} is not verified. {error}") from error
         except InputError:
             raise
         except MemoryError as error:
-            raise ProofError(f"{path} is not verified. Checking it takes more memory than there is.") from error
+            raise ProofError("Checking it takes more memory than there is.") from error
         except (*DAMAGE, *MALFORMED) as error:
-            cause = f"It is damaged, cut short or no proof of subsetopt ({type(error).__name__}: {error})."
-            raise ProofError(f"{path} is not verified. {cause}") from error
+            cause = f"{type(error).__name__}: {error}"
+            raise ProofError(f"It is damaged, cut short or no proof of subsetopt ({cause}).") from error
+
+
+class _Model(NamedTuple):
+    """What was confirmed of the claim's model."""
+
+    score: float
+    optimal: bool
+    exact_fit: bool
 
 
 class _Check:
     """The claim says what is to be proved, and its records how. No number of either is taken for true."""
 
     def __init__(self, numbers: Numbers) -> None:
-        self.claim, self.unused = numbers.claim, numbers.unused
+        self.numbers = numbers
+        self.claim = numbers.claim
         claim, owner = self.claim, np.array(self.claim["groups"])[numbers.encoding.feature_of]
         self.count, self.sign = max(claim["groups"]) + 1, -1.0 if claim["criterion"] == "adjusted_r2" else 1.0
         self.data = data = Columns(
@@ -75,8 +92,7 @@ class _Check:
     def _mask(self, field: str) -> Bools:
         return np.isin(np.arange(self.count), self.claim[field])
 
-    def _check_model(self) -> tuple[bool, bool]:
-        """Returns whether it meets the bound, and whether it fits exactly."""
+    def _check_model(self) -> _Model:
         model, score = self._mask("model"), self.sign * self.claim["score"]
         size, barred = int(model.sum()), (model & self._mask("exclude")) | (self.root.held & ~model)
         basis, digit = self.arguments.basis(model).columns, 32 * U * abs(score)
@@ -96,10 +112,10 @@ class _Check:
         if self.bound > score + digit:
             raise ProofError("Its bound is better than its own model.")
         if not attained and self.claim["criterion"]:  # the score of an exact fit is a convention
-            return False, exact
-        return self.bound >= score - digit or self.scores.limit(self.bound, size, len(basis)) >= high * (
-            1 - AGREEMENT
-        ), exact
+            return _Model(score=math.nan, optimal=False, exact_fit=True)
+        at_bound = self.scores.limit(self.bound, size, len(basis))
+        optimal = self.bound >= score - digit or at_bound >= high * (1 - AGREEMENT)
+        return _Model(score=self.claim["score"], optimal=bool(optimal), exact_fit=bool(exact))
 
     def _rounded(self) -> tuple[tuple[str, ...], ...]:
         data, names = self.data, self.claim["columns"]
@@ -110,7 +126,7 @@ class _Check:
         return tuple(tuple(str(names[column]) for column in own) for own in sets)
 
     def run(self, records: Iterator[Record], began: float) -> Verification:
-        optimal, exact = self._check_model()
+        model = self._check_model()
         try:
             leaves = Walk(self.arguments).follow(records)
         except ProofError as error:
@@ -122,15 +138,15 @@ class _Check:
             raise ProofError(f"Its bound is false: the subset of {better} scores better.") from error
         return Verification(
             measure=self.claim["criterion"] or "objective",
-            score=self.claim["score"],
+            score=model.score,
             bound=self.sign * self.bound,
-            optimal=bool(optimal),
+            optimal=model.optimal,
             features=names_of(self.claim, self.claim["model"]),
             covers=subsets_in_words(self.claim, self.scores.most_rank),
-            settings=settings_in_words(self.claim, bool((self.data.weights != 1).any()), self.unused),
+            settings=settings_in_words(self.numbers),
             tolerance=TOLERANCE,
             rounded=self._rounded(),
-            exact_fit=bool(exact),
+            exact_fit=model.exact_fit,
             leaves=leaves,
             seconds=time.perf_counter() - began,
         )

@@ -5,28 +5,41 @@ from __future__ import annotations
 import json
 import shutil
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from subsetopt.checker.claim import read_claim
 from subsetopt.checker.format import CLAIM, RECORDS, read_json
-from subsetopt.checker.verify import opened, verify
-from subsetopt.cli.data import load_data
+from subsetopt.checker.verify import naming, opened, verify
+from subsetopt.cli.data import Data, load_data
 from subsetopt.cli.files import open_file
 from subsetopt.cli.missing import usable_rows
-from subsetopt.cli.table_options import TableOptions
+from subsetopt.cli.table_options import FileOptions, Policy, TableOptions
+from subsetopt.data.factors import TRUTH
 from subsetopt.data.files import replacing
-from subsetopt.data.formula.parsing import parse_formula
-from subsetopt.data.reader.names import match
-from subsetopt.errors import InputError, ProofError
+from subsetopt.data.formula.parsing import names_in, parse_formula
+from subsetopt.data.reader.names import key, match, term_key
+from subsetopt.errors import InputError, ProofError, listing
 from subsetopt.report.text import printable
 from subsetopt.saved import plain
 
 READING = "table.json"
+CHOICES = {"degree": (1, 2), "missing": get_args(Policy), "decimal": (".", ",")}
+NOT_IN_A_PROOF = ("clusters", "random_slopes", "strata")
+ROLES = ("target", "weights", "offset")
+
+
+class Arguments(NamedTuple):
+    """What `verify` takes. The last three bear the names of the columns that they were read from."""
+
+    X: Any
+    y: Any
+    weights: Any
+    offset: Any
 
 
 def _chosen(options: TableOptions) -> dict[str, Any]:
@@ -38,9 +51,8 @@ def _noted(archive: zipfile.ZipFile) -> TableOptions:
     noted, kinds = dict(read_json(archive, READING)), {"header": bool, "degree": int, "min_level_rows": int}
     for name, value in noted.items():
         is_list = isinstance(getattr(TableOptions(), name), list) or name == "na"
-        if isinstance(value, list) != is_list or any(
-            type(own) is not kinds.get(name, str) for own in np.ravel(value).tolist()
-        ):
+        is_typed = all(type(own) is kinds.get(name, str) for own in np.ravel(value).tolist())
+        if isinstance(value, list) != is_list or not is_typed or value not in CHOICES.get(name, [value]):
             raise ProofError(f"Its note of how the table was read is malformed, in {name!r}.")
     return TableOptions(**noted)
 
@@ -63,53 +75,139 @@ def note_reading(path: Path | None, options: TableOptions, target: str) -> None:
             shutil.copyfileobj(source, records)
 
 
-def _as_the_command_read(file: str, options: TableOptions, claim: dict[str, Any]) -> tuple[Any, ...]:
+def _flags(names: list[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
+def _check_same_names(noted: TableOptions, claim: dict[str, Any]) -> None:
+    """The claim and the note of how the table was read both name the target, the weights and the offset."""
+    names = {"target": ", ".join(noted.target) or None, "weights": noted.weights, "offset": noted.offset}
+    for role, name in names.items():
+        if name is not None and term_key(key(name)) != term_key(key(claim[role] or "")):
+            raise ProofError(f"Its claim names {claim[role]!r} as the {role}, but its table was read with {name!r}.")
+
+
+def _check_same_selection(data: Data, claim: dict[str, Any]) -> None:
+    """Refuse options that limit the subsets in a way that the claim does not, since they are printed."""
+    unit_of = dict(zip(data.names, claim["groups"], strict=False))
+    for option in ("include", "exclude"):
+        if lacking := [name for name in data.options.get(option, ()) if unit_of.get(name) not in claim[option]]:
+            raise ProofError(f"The table was read with --{option} {listing(lacking)}, which its claim lacks.")
+    for group in data.options.get("groups", ()):
+        if len({unit_of.get(name) for name in group}) > 1:
+            raise ProofError(f"The table was read with --group {listing(group)}, which its claim lacks.")
+    if data.options.get("min_level_rows", claim["min_level_rows"]) != claim["min_level_rows"]:
+        raise ProofError("The table was read with another --min-level-rows than its claim has.")
+
+
+def _as_the_command_read(file: str, options: TableOptions, claim: dict[str, Any]) -> Arguments:
     data = load_data(file, options, "squared")
-    return data.features(claim["intercept"]), data.y, data.weight, data.per_row.get("offset")
+    if np.ndim(data.y) > 1:
+        raise InputError("A proof file is of one target, not of several.")
+    _check_same_selection(data, claim)
+    offset = data.per_row.get("offset")
+    return Arguments(
+        X=data.features(claim["intercept"]),
+        y=pd.Series(data.y, name=data.target),
+        weights=None if data.weight is None else pd.Series(data.weight, name=options.weights),
+        offset=None if offset is None else pd.Series(offset, name=options.offset),
+    )
 
 
-def _by_name(file: str, options: TableOptions, claim: dict[str, Any]) -> tuple[Any, ...]:
-    """For a proof from Python, whose features and target are columns of the table."""
+def _check_applicable(options: TableOptions) -> None:
+    """A claim from Python says itself what its features are, so only a few options can be obeyed."""
+    applicable = {*(field.name for field in fields(FileOptions)), *ROLES}
+    if options.missing == "drop":
+        applicable.add("missing")
+    if others := [name for name in _chosen(options) if name not in applicable]:
+        raise InputError(f"A proof from Python says how its features were made, so leave out {_flags(others)}.")
+    if len(options.target) > 1:
+        raise InputError("A proof file is of one target, not of several.")
+
+
+def _excluded_factors(claim: dict[str, Any]) -> list[str]:
+    """Return the excluded features that have no design column, which is how Python leaves out a factor."""
+    columns = set(claim["columns"])
+    units = zip(claim["features"], claim["groups"], strict=True)
+    return [name for name, unit in units if unit in claim["exclude"] and name not in columns]
+
+
+def _with_logical_columns(rows: pd.DataFrame, factors: list[str], claim: dict[str, Any]) -> pd.DataFrame:
+    """Turn the words True and False back into a logical column, unless the claim has them as a factor's levels."""
+    rows = rows.copy(deep=False)
+    for name in rows.select_dtypes(exclude=["number", "bool"]):
+        words = rows[name].astype(str)
+        truths = words.str.lower().map(TRUTH)
+        if name not in factors and not truths.hasnans:
+            levels = [f"{name}={word}" for word in words.unique()]
+            if not any(level in column for level in levels for column in claim["columns"]):
+                rows[name] = truths.astype(bool)
+    return rows
+
+
+def _by_name(file: str, options: TableOptions, claim: dict[str, Any]) -> Arguments:
+    """Read the table for a proof from Python, whose features and target are columns of it."""
+    _check_applicable(options)
     given = {"target": next(iter(options.target), None), "weights": options.weights, "offset": options.offset}
     roles = {role: name or claim[role] for role, name in given.items() if name or claim[role]}
-    table = open_file(file, options, [] if claim["formula"] else [roles["target"]], verbatim=bool(claim["levels"]))
-    features = claim["features"]
+    excluded = _excluded_factors(claim)
+    wanted = [] if claim["formula"] else [roles["target"]]
+    table = open_file(file, options, wanted, verbatim=bool(claim["levels"] or excluded))
+    mentioned = [*claim["features"], *(name for side in names_in(claim["formula"] or "") for name in side)]
+    names = [name for name in table.names if name != table.labels or name in mentioned]
     if claim["formula"]:
-        formula = parse_formula(claim["formula"], list(table.names))
-        features = [*formula.columns, *formula.row_columns]
+        formula = parse_formula(claim["formula"], names)
         supplied = {"target": formula.target, "offset": formula.offsets}
         roles = {role: name for role, name in roles.items() if given[role] or not supplied.get(role)}
-    columns = {role: match(name, table.names, f"The proof's {role}, or --{role},") for role, name in roles.items()}
-    if not claim["named"]:
-        features = [name for name in table.names if name not in (*columns.values(), table.labels)]
-    found = {name: match(name, table.names, "The proof") for name in features}
-    frame = table.frame(
-        list(dict.fromkeys([*found.values(), *columns.values()])), [found[own] for own in claim["levels"]]
-    )
-    rows = usable_rows(frame, "drop")
-    X = rows[list(found.values())].set_axis(list(found), axis=1)
-    for name, levels in claim["levels"].items():  # a file does not keep their order
-        if X[name].isin(levels).all():
-            X[name] = pd.Categorical(X[name], levels)
-    unused = [name for name in table.names if name not in (*frame, table.labels)]
-    X = (
-        X.reindex(columns=[*X, *(name for name in unused if name not in X)]) if not claim["formula"] else X
-    )  # to be named
-    return X, *(rows[columns[role]] if role in columns else None for role in given)
+    roles = {role: match(name, table.names, f"The proof's {role}, or --{role},") for role, name in roles.items()}
+
+    # The table's column for each name that the claim uses.
+    if claim["formula"]:
+        sources = {name: name for name in formula.columns}
+    elif claim["named"]:
+        sources = {name: match(name, table.names, "The proof") for name in claim["features"]}
+    else:
+        others = [name for name in names if name not in roles.values()]
+        if len(others) != len(claim["features"]):
+            raise ProofError(f"It has {len(claim['features'])} features, but the table has {len(others)}.")
+        sources = dict(zip(claim["features"], others, strict=True))
+    factors = [sources[name] for name in (*claim["levels"], *excluded) if name in sources]
+    frame = table.frame(list(dict.fromkeys([*sources.values(), *roles.values()])), factors)
+    may_have_gaps = [sources[name] for name in excluded if name in sources and name not in claim["levels"]]
+    rows = _with_logical_columns(usable_rows(frame, "drop", may_have_gaps), factors, claim)
+    rows = rows.astype(dict.fromkeys(factors, "category"))
+
+    X = rows[list(sources.values())]
+    if claim["formula"]:  # the dot and a removed term need the names of the other columns
+        X = X.reindex(columns=names)
+    elif claim["named"]:  # `verify` lists the other columns as not offered
+        unread = [name for name in names if name not in frame and name not in sources]
+        X = X.set_axis(list(sources), axis=1).reindex(columns=[*sources, *unread])
+    return Arguments(X, *(rows[roles[role]] if role in roles else None for role in ROLES))
 
 
 def check(proof: Path, file: str, options: TableOptions, as_json: bool) -> None:
-    if options.clusters is not None:
-        raise InputError("No proof file is of a model with clusters, so leave out --clusters.")
     with opened(proof) as archive:
         claim = read_claim(archive)
-        noted = READING in archive.namelist()
-        options = replace(_noted(archive), **_chosen(options)) if noted else options
-    if not noted and options.degree == 2 and not options.target:
-        options = replace(options, target=[claim["target"]])
-    read = _as_the_command_read if noted or options.degree == 2 else _by_name
-    X, y, weight, offset = read(file, options, claim)
-    checked, reading = verify(proof, X, y, weight, offset=offset), _chosen(options)
+        is_noted = READING in archive.namelist()
+        if is_noted:
+            noted = _noted(archive)
+            _check_same_names(noted, claim)
+            options = replace(noted, **_chosen(options))
+    if stated := [name for name in _chosen(options) if name in NOT_IN_A_PROOF]:
+        raise InputError(f"No proof file is of a model with clusters or strata, so leave out {_flags(stated)}.")
+    if not is_noted and options.degree == 2:
+        options = replace(
+            options,
+            target=options.target or [claim["target"]],
+            weights=options.weights or claim["weights"],
+            offset=options.offset or claim["offset"],
+        )
+    read = _as_the_command_read if is_noted or options.degree == 2 else _by_name
+    with naming(proof):
+        X, y, weights, offset = read(file, options, claim)
+    checked = verify(proof, X, y, weights, offset=offset)
+    reading = _chosen(replace(options, new_levels=None))  # that option bears only on predictions
     if as_json:
         print(json.dumps(plain(asdict(checked) | {"verified": True, "table_options": reading}), indent=2))
         return

@@ -16,7 +16,9 @@ from scipy import sparse
 
 from subsetopt.checker.format import CLAIM, FORMAT, MOST_CELLS, RECORDS, VERSION, Step, checksums
 from subsetopt.constraints.rows import Constraints
+from subsetopt.data.encoding import Encoded
 from subsetopt.data.files import check_writable, replacing
+from subsetopt.data.formula.learning import level_source, own_order
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.exact.certified import out_of_time
@@ -65,6 +67,18 @@ def _rules(constraints: Constraints | None) -> list[Any]:
     return [[members[row].tolist(), weights[row].tolist(), limit] for row, limit in enumerate(limits.tolist())]
 
 
+def _levels(table: Encoded) -> dict[str, Any]:
+    """Return the levels of each of the table's columns that is a factor, since a file of the table will not say."""
+    encoding: Any = table.encoding
+    if encoding.formula is None:
+        return {encoding.name(feature): levels for feature, levels in encoding.levels.items() if levels}
+    assert table.raw is not None
+    factors = [encoding.formula.variables[place] for place, factor in encoding.factors.items() if factor.levels]
+    sources = [level_source(variable) for variable in factors]
+    names = [source.value for source in sources if source.head == "column" and source.value in encoding.text_columns]
+    return {name: own_order(table.raw.whole[name]) for name in names}
+
+
 def _about_the_data(sample: Sample) -> dict[str, Any]:
     rows, encoding = sample.rows, sample.design.encoding
     formula, implied = encoding.formula, getattr(encoding, "implied", False)
@@ -72,7 +86,7 @@ def _about_the_data(sample: Sample) -> dict[str, Any]:
     return {
         "target": formula.target.name if formula and formula.target else rows.names.get("y", "y"),
         "formula": formula and formula.text,
-        "levels": {} if formula else {encoding.name(own): levels for own, levels in encoding.levels.items() if levels},
+        "levels": _levels(rows.table),
         "min_level_rows": encoding.min_level_rows,
         "blank": np.flatnonzero(implied & (sample.problem.norms == 0)).tolist(),
         "weights": None if rows.weight is None else rows.names.get("weight", "sample_weight"),

@@ -105,7 +105,7 @@ def test_a_dependency_that_is_only_rounding_is_named(file):
     X, y = simulate(40, 6, 6, 0.3, 5)
     frame = pd.DataFrame(X, columns=list("abcdef")).assign(total=X[:, 0] + X[:, 1], twice=2 * X[:, 2])
     so.BestSubset(6, proof=file).fit(frame, pd.Series(y, name="yield"))
-    checked = so.verify(file, frame.iloc[:, ::-1], y)
+    checked = so.verify(file, frame.iloc[:, ::-1], pd.Series(y, name="yield"))
     assert {"a", "b", "total"} in map(set, checked.rounded) and "only up to rounding" in str(checked)
     assert not any("twice" in names for names in checked.rounded) and "target 'yield'" in str(checked)
 
@@ -294,3 +294,13 @@ def test_an_exact_fit_is_not_the_best_by_a_criterion_for_that_alone(file):
     rewrite(file, {"model": [0, 1, 2, 3], "score": -1e6})
     checked = so.verify(file, X, X[:, 0])
     assert checked.exact_fit and not checked.optimal
+    assert np.isnan(checked.score) and "bic undefined" in str(checked)
+
+
+def test_an_exact_fit_has_no_negative_objective(file):
+    X = simulate(20, 4, 2, 0.3, 5)[0]
+    so.BestSubset(1, proof=file).fit(X, X[:, 0])
+    assert so.verify(file, X, X[:, 0]).optimal
+    rewrite(file, {"score": -5, "bound": -5})
+    with pytest.raises(so.ProofError, match="malformed"):
+        so.verify(file, X, X[:, 0])
