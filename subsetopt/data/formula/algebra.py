@@ -37,6 +37,29 @@ def _product_of_all(terms: Terms) -> Terms:
     return _distinct([tuple(variable for term in terms.values() for variable in term)])
 
 
+def _least_product_count(first: Terms, steps: Sequence[tuple[str, Terms]]) -> int:
+    """Count the products of a run such as a * b * c without forming them, as far as its operands share no variable."""
+    count = len(first)
+    seen = {variable for term in first for variable in term}
+    products = 0
+    for operator, terms in steps:
+        variables = {variable for term in terms for variable in term}
+        if operator not in ("*", ":") or not seen.isdisjoint(variables):
+            break
+        seen |= variables
+        products = count * len(terms)
+        count = products if operator == ":" else count + len(terms) + products
+    return products
+
+
+def _check_size(multiplied: int) -> None:
+    if multiplied > MAX_MULTIPLIED:
+        raise InputError(
+            f"The formula expands to too many terms: its products have more than {MAX_MULTIPLIED:,} variables in all. "
+            "Name fewer columns, or keep to the pairs, as in (a + b + c)^2."
+        )
+
+
 def _is_variable(node: Node) -> bool:
     return isinstance(node, Call) or (isinstance(node, Token) and node.kind in ("name", "quoted") and node != DOT)
 
@@ -105,11 +128,15 @@ class Expansion:
             return {}
         if isinstance(node, Infix):
             terms = self._expand(node.operands[0], removing)
-            for operator, operand in zip(node.operators, node.operands[1:], strict=True):
-                if operator == "^":
-                    terms = self._power(terms, node, operand)
-                else:
-                    terms = self._combine(terms, operator, self._expand(operand, removing != (operator == "-")))
+            if node.operators == ("^",):
+                return self._power(terms, node)
+            steps = [
+                (operator, self._expand(operand, removing != (operator == "-")))
+                for operator, operand in zip(node.operators, node.operands[1:], strict=True)
+            ]
+            _check_size(_least_product_count(terms, steps))
+            for operator, operand_terms in steps:
+                terms = self._combine(terms, operator, operand_terms)
             return terms
         raise _not_algebra(node.operator if isinstance(node, Prefix) else spelled(node))
 
@@ -139,18 +166,14 @@ class Expansion:
 
     def _products(self, left: Terms, right: Terms) -> Terms:
         self.multiplied += len(right) * sum(map(len, left)) + len(left) * sum(map(len, right))
-        if self.multiplied > MAX_MULTIPLIED:
-            raise InputError(
-                f"The formula expands to too many terms: its products have more than {MAX_MULTIPLIED:,} variables in "
-                "all. Name fewer columns, or keep to the pairs, as in (a + b + c)^2."
-            )
+        _check_size(self.multiplied)
         return _distinct(one + other for one in left.values() for other in right.values())
 
-    def _power(self, terms: Terms, node: Infix, exponent: Node) -> Terms:
+    def _power(self, terms: Terms, node: Infix) -> Terms:
         if _is_variable(node.operands[0]):
             base = spelled(node.operands[0])
             raise InputError(f"In a formula {spelled(node)} is just {base}. Write I({spelled(node)}).")
-        exponent = without_parentheses(exponent)
+        exponent = without_parentheses(node.operands[1])
         power = float(exponent.value) if isinstance(exponent, Token) and exponent.kind == "number" else 0.0
         if power < 1 or not power.is_integer():
             raise InputError(f"The formula has {spelled(node)}, but a power of terms must be a whole number from 1.")
