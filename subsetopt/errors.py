@@ -73,6 +73,20 @@ class GapWarning(UserWarning):
     """
 
 
+def unstated_weights() -> InputError:
+    """The error for a result that depends on what the weights stand for, where they could be of either kind."""
+    choices = (
+        "Give {0} if they multiply the log likelihood as they stand, so that n is their total: repeated rows, the "
+        "trials behind a proportion, or the exposure behind a rate. Give {1} if only their ratios matter, so that n "
+        "is the number of rows: survey weights, precisions or class weights."
+    )
+    return InputError(
+        "This result depends on what the weights stand for, and their values do not tell.",
+        choices.format("weight_kind='counts'", "weight_kind='relative'"),
+        choices.format("--weight-kind counts", "--weight-kind relative"),
+    )
+
+
 def check_number(name: str, value: Any, low: float = 0.0, high: float = math.inf, *, strict: bool = False) -> float:
     """Return `value` if it is finite and within [low, high]; `strict` also refuses `low` itself."""
     real = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -6,24 +6,26 @@ import json
 import os
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from subsetopt.core.certificate import Certificate, Event, Sources, Start
+from subsetopt.core.certificate import VERDICTS, Certificate, Event, Sources, Start
 from subsetopt.data.baseline import Baseline
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.encoding import Encoding
 from subsetopt.data.factors import NEW_LEVELS, Factor
 from subsetopt.data.files import write_text
+from subsetopt.data.formula.migration import migrated_mentions
 from subsetopt.data.formula.stored import terms_as_data, terms_from_data
+from subsetopt.data.origin import Origin
 from subsetopt.data.predictor import Predictor
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError, check_choice
 from subsetopt.losses.registry import make_loss
-from subsetopt.numerics.arrays import Bools, indices
+from subsetopt.numerics.arrays import Bools, Ints, indices
 
 FORMAT, VERSION = "subsetopt model", 5
 FIGURES = (
@@ -34,17 +36,9 @@ FIGURES = (
     "n_parameters",
     "dispersion",
     "log_likelihood",
+    "separation",
+    "converged",
 )  # fitted attributes, less their underscore
-
-
-@dataclass(frozen=True)
-class Origin:
-    """How the command line read the table that a model was fitted to."""
-
-    na: Sequence[str] | None = None  # the tokens for a missing value, if not the usual ones
-    offset: str | None = None  # the name of that column, as are the next
-    strata: str | None = None
-    clusters: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,10 +47,13 @@ class Saved:
 
     predictor: Predictor
     parameters: dict[str, Any]
-    figures: dict[str, float]
+    figures: dict[str, Any]
     certificate: Certificate | None
     expansion: QuadraticTerms | None  # that made its columns
-    table: Origin
+
+    @property
+    def table(self) -> Origin:
+        return self.predictor.encoding.origin
 
 
 def plain(value: Any) -> Any:
@@ -94,6 +91,9 @@ def save(
     """Write a fitted estimator, with the expansion that made its columns if there was one."""
     predictor, proof = model.predictor(), getattr(model, "certificate_", None)
     encoding, coefficients = predictor.encoding, predictor.coefficients
+    origin = encoding.origin
+    if table is not None:  # the command line knows every column's name
+        origin = replace(table, has_offset=table.offset is not None, event_codes=origin.event_codes)
     used = np.flatnonzero(np.atleast_2d(coefficients).any(axis=0))
     content = {
         "format": FORMAT,
@@ -110,7 +110,7 @@ def save(
         "formula": encoding.formula and terms_as_data(encoding),
         "drop_first": bool(encoding.drop_first),
         "fills": dict(encoding.fills),
-        **asdict(table or Origin()),
+        **asdict(origin),
         "support": np.flatnonzero(predictor.support),
         "coefficients": {column: coefficients[..., column] for column in used},
         "intercept": predictor.intercept,
@@ -131,16 +131,36 @@ def _certificate(stored: dict[str, Any]) -> Certificate:
     lists = {name: None if stored[name] is None else tuple(stored[name]) for name in ("features", "better")}
     stored.update(lists, history=history, start=stored["start"] and Start(*stored["start"]))
     stored["sources"] = stored.get("sources") and Sources(**stored["sources"])
-    return Certificate(**stored)
+    certificate = Certificate(**stored)
+    numbers: list[Any] = [stored[name] for name in ("objective", "lower_bound", "gap", "seconds", "nodes")]
+    if certificate.better is not None:
+        numbers.append(certificate.better_objective)
+    if certificate.status not in VERDICTS or not all(isinstance(number, int | float) for number in numbers):
+        raise ValueError("the certificate is not whole")
+    return certificate
 
 
 def _factor(
     levels: list[str], shares: Sequence[float] = (), declared: Sequence[str] = (), pooled: Sequence[str] = ()
 ) -> Factor:
+    if not all(isinstance(level, str) for level in (*levels, *declared, *pooled)) or not np.isfinite(shares).all():
+        raise ValueError("a level is no text, or its share no number")
     factor = Factor(tuple(levels), tuple(map(float, shares)), tuple(declared), tuple(pooled))
     if len(set(factor.known)) < len(factor.known) or len(shares) not in (0, len(levels)) or (declared and not shares):
         raise ValueError("a factor's levels and shares do not fit together")
     return factor
+
+
+def _origin(content: dict[str, Any]) -> Origin:
+    names = {role: content.get(role) for role in ("offset", "strata", "clusters")}
+    if not all(name is None or isinstance(name, str) for name in names.values()):
+        raise ValueError("a column's name is no text")
+    return Origin(
+        na=None if content.get("na") is None else list(map(str, content["na"])),
+        **names,
+        has_offset=bool(content.get("has_offset") or names["offset"]),
+        event_codes=tuple(map(float, content.get("event_codes", ()))),
+    )
 
 
 def _encoding(content: dict[str, Any]) -> Encoding:
@@ -156,19 +176,33 @@ def _encoding(content: dict[str, Any]) -> Encoding:
         fills=fills,
         new_levels=check_choice("new_levels", parameters.get("new_levels", "error"), NEW_LEVELS),
         min_level_rows=int(parameters.get("min_level_rows", 1)),
+        origin=_origin(content),
     )
+    if not isinstance(encoding.drop_first, bool):
+        raise ValueError("drop_first is neither true nor false")
     if not content.get("formula"):
+        if not all(0 <= feature < encoding.count for feature in (*encoding.factors, *fills)):
+            raise ValueError("a factor or a fill has no feature")
         if any(isinstance(fill, str) != (feature in encoding.factors) for feature, fill in fills.items()):
             raise ValueError("a fill does not suit its column")
         return encoding
-    try:
-        return terms_from_data(content["formula"], encoding, content["version"])
-    except InputError as error:  # the file is at fault, and not a formula that the user typed
-        raise ValueError(str(error)) from error
+    return terms_from_data(content["formula"], encoding, content["version"])
 
 
-def _baseline(times: list[Any], hazards: list[Any], strata: list[str]) -> Baseline:
-    return Baseline([np.array(own, float) for own in times], [np.array(own, float) for own in hazards], tuple(strata))
+def _baseline(times: list[Any], hazards: list[Any], strata: list[str], ends: list[Any] | None = None) -> Baseline:
+    """Before format 5 the end of the follow-up was not kept, so those curves go on flat."""
+    baseline = Baseline(
+        times=[np.array(steps, float) for steps in times],
+        hazards=[np.array(steps, float) for steps in hazards],
+        ends=[np.inf if end is None else float(end) for end in ends or [None] * len(times)],
+        strata=tuple(map(str, strata)),
+    )
+    if not len(times) == len(hazards) == len(baseline.ends) == max(len(set(strata)), 1) >= len(strata):
+        raise ValueError("the strata and their baseline hazards do not fit together")
+    for events, steps in zip(baseline.times, baseline.hazards, strict=True):
+        if events.ndim != 1 or events.shape != steps.shape or not (np.diff([events, steps], prepend=0) >= 0).all():
+            raise ValueError("a baseline hazard does not rise with time")
+    return baseline
 
 
 def _effects(stored: dict[str, Any], selected: Bools) -> ClusterEffects:
@@ -184,21 +218,59 @@ def _effects(stored: dict[str, Any], selected: Bools) -> ClusterEffects:
     return ClusterEffects(labels, effects, variances, float(stored["residual_variance"]), columns, centres)
 
 
+def _positions(stored: list[int]) -> Ints:
+    if not all(type(position) is int and position >= 0 for position in stored):
+        raise ValueError("a position is no whole number")
+    return indices(stored)
+
+
+def _check(predictor: Predictor) -> None:
+    """Raise `ValueError` unless the parts fit together, so that a damaged file fails now and not in a prediction."""
+    encoding, loss, classes = predictor.encoding, predictor.loss, predictor.classes
+    shape = np.shape(predictor.intercept)
+    if not (np.isfinite(predictor.coefficients).all() and np.isfinite(predictor.intercept).all()):
+        raise ValueError("a coefficient is no number")
+    if np.atleast_2d(predictor.coefficients)[:, ~predictor.support[encoding.feature_of]].any():
+        raise ValueError("a feature that is not selected has a coefficient")
+    if len(set(encoding.names)) != encoding.count or not all(isinstance(name, str) for name in encoding.names):
+        raise ValueError("the features do not each have a name")
+    if loss.classifies != (classes is not None) or loss.survival != (predictor.baseline is not None):
+        raise ValueError("the loss is not that of this model")
+    if classes is None:
+        if shape != ((len(predictor.targets),) if predictor.targets and not loss.survival else ()):
+            raise ValueError("the targets and the coefficients do not fit together")
+    elif classes.ndim != 1 or len(np.unique(classes)) != len(classes) or len(classes) != (shape[0] if shape else 2):
+        raise ValueError("the classes and the coefficients do not fit together")
+    if len(encoding.origin.event_codes) > 2 or not (np.diff(encoding.origin.event_codes) > 0).all():
+        raise ValueError("the event's codes do not rise")
+
+
+def _figures(stored: dict[str, Any], clustered: bool) -> dict[str, Any]:
+    """JSON has null for a number that is not finite."""
+    figures = {name: np.nan if stored[name] is None else stored[name] for name in FIGURES if name in stored}
+    if not all(isinstance(value, str if name == "separation" else int | float) for name, value in figures.items()):
+        raise ValueError("a figure of the fit is no number")
+    needed = {"loss", "log_likelihood"} if clustered else {"loss"}
+    if needed - set(figures) or ("rss" in figures) != ("r2" in figures) or not figures.get("dispersion", 1) > 0:
+        raise ValueError("a figure of the fit is missing")
+    return figures
+
+
 def _predictor(content: dict[str, Any]) -> Predictor:
     encoding, parameters, intercept = _encoding(content), content["parameters"], np.array(content["intercept"], float)
     support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros((*intercept.shape, len(encoding.feature_of)))
-    support[content["support"]] = True
-    for column, value in content["coefficients"].items():
-        coefficients[..., int(column)] = value
-    if not (np.isfinite(coefficients).all() and np.isfinite(intercept).all()):
-        raise ValueError("a coefficient is no number")
+    support[_positions(content["support"])] = True
+    values = np.array(list(content["coefficients"].values()), float)
+    if len(values) and values.shape[1:] != intercept.shape:
+        raise ValueError("the coefficients and the intercepts do not fit together")
+    coefficients[..., _positions(list(map(int, content["coefficients"])))] = values.T
     loss, classes = (
         make_loss(parameters.get("loss", "squared"), parameters),
         content["classes"] and np.array(content["classes"]),
     )
     effects = content.get("cluster_effects")
-    return Predictor(
-        method=content["method"],
+    predictor = Predictor(
+        method=str(content["method"]),
         loss=loss if classes is None else loss.for_classes(classes),
         encoding=encoding,
         support=support,
@@ -209,12 +281,17 @@ def _predictor(content: dict[str, Any]) -> Predictor:
         baseline=_baseline(**content["baseline"]) if content.get("baseline") else None,
         effects=_effects(effects, support[encoding.feature_of]) if effects else None,
     )
+    _check(predictor)
+    return predictor
 
 
 def _expansion(stored: dict[str, Any], encoding: Encoding) -> QuadraticTerms:
     expansion = QuadraticTerms(new_levels=encoding.new_levels)
     expansion.terms_, expansion.centres_, expansion.levels_ = stored["terms"], stored["centres"], stored["levels"]
     columns = [name for name in encoding.names if name not in expansion.terms_]
+    for parts in expansion.terms_.values():
+        if len(parts) != 2 or not all(part in columns and np.isfinite(expansion.centres_[part]) for part in parts):
+            raise ValueError("a square or product is not made of two centred columns")
     expansion.feature_names_in_, expansion.n_features_in_ = np.array(columns, dtype=object), len(columns)
     expansion.fills_ = encoding.named_fills
     expansion.declared_ = {encoding.name(feature): factor.declared for feature, factor in encoding.factors.items()}
@@ -223,7 +300,8 @@ def _expansion(stored: dict[str, Any], encoding: Encoding) -> QuadraticTerms:
 
 
 def _restore(content: dict[str, Any]) -> Saved:
-    predictor, parameters, na = _predictor(content), dict(content["parameters"]), content.get("na")
+    predictor = _predictor(content)
+    parameters = dict(content["parameters"])
     if isinstance(weights := parameters.get("class_weight"), dict):  # JSON turned its labels into text
         labels = [label for label in content["classes"] if str(label) in weights]
         parameters["class_weight"] = {label: weights[str(label)] for label in labels}
@@ -234,10 +312,9 @@ def _restore(content: dict[str, Any]) -> Saved:
     return Saved(
         predictor=predictor,
         parameters=parameters,
-        figures={name: content["figures"][name] for name in FIGURES if name in content["figures"]},
+        figures=_figures(content["figures"], predictor.effects is not None),
         certificate=content["certificate"] and _certificate(content["certificate"]),
         expansion=content["expansion"] and _expansion(content["expansion"], predictor.encoding),
-        table=Origin(None if na is None else list(map(str, na)), *map(content.get, ("offset", "strata", "clusters"))),
     )
 
 
@@ -254,8 +331,11 @@ def read_saved(path: str | os.PathLike[str]) -> Saved:
             raise InputError(
                 f"{path} has format version {content['version']}; this subsetopt reads up to {VERSION}. Upgrade it."
             )
-        return _restore(content)
     except InputError:
         raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, error) from error
+    try:
+        return _restore(migrated_mentions(content))
     except (ValueError, KeyError, TypeError, IndexError, AttributeError, OverflowError) as error:
         raise damaged(path, error) from error

@@ -23,7 +23,7 @@ def enumerated(kind, seed):
     for subset in subsets(len(groups), len(groups), include):
         columns = [j for group in subset for j in groups[group]]
         fits[subset] = objective(X, y, columns, weights=weights), rank_of(X, columns)
-    return X, y, {"groups": groups, "include": list(include), "start": "none"}, weights, fits
+    return X, y, {"groups": groups, "include": list(include), "start": "none", "weight_kind": "counts"}, weights, fits
 
 
 def formula(by, rss, d, picks, n, free, variance, total):
@@ -54,9 +54,13 @@ def criterion(by, kind, seed):
     }
 
 
+def price(by):
+    return 1.5 if by == "gic" else None
+
+
 def tuned(by, kind, seed, **changes):
     X, y, options, weights, _ = enumerated(kind, seed)
-    return so.Tuned(so.BestSubset(**options | changes), by=by, penalty=1.5).fit(X, y, weights)
+    return so.Tuned(so.BestSubset(**options | changes), by=by, penalty=price(by)).fit(X, y, weights)
 
 
 def stopped_after(tasks, monkeypatch, call):

@@ -160,6 +160,7 @@ def predict(
     *,
     keep: Names | None = None,
     times: Names | None = None,
+    offset: str | None = None,
     output: Path | None = None,
     json: bool = False,
     options: NewRowOptions = NEW_ROWS,
@@ -174,6 +175,8 @@ def predict(
         Columns to copy into the output, such as an identifier.
     times
         For a Cox model, add the chance of no event up to each of these times; list them with commas.
+    offset
+        The offset's column, if the model does not name it or it has another name here; 0 gives a rate per unit.
     output
         Write a .csv or .xlsx file in place of standard output.
     json
@@ -181,7 +184,7 @@ def predict(
     """
     from subsetopt.cli import predicting
 
-    predicting.predict(model, file, keep or [], numbers(times or [], "--times"), output, json, options)
+    predicting.predict(model, file, keep or [], numbers(times or [], "--times"), offset, output, json, options)
 
 
 def study(name: str, /, *, chosen: StudyOptions, options: FileOptions = FILE) -> None:

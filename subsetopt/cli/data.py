@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -256,7 +256,8 @@ def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
     if fills and policy is None:
         policy = "level" if all(isinstance(fill, str) for fill in fills) else "impute"
     degree = 2 if saved.expansion else table.degree
-    given = {name: value for name, value in asdict(saved.table).items() if getattr(table, name) is None}
+    remembered = ("na", "offset", "strata", "clusters")
+    given = {name: getattr(saved.table, name) for name in remembered if getattr(table, name) is None}
     if table.min_level_rows is None:
         given["min_level_rows"] = saved.predictor.encoding.min_level_rows
     if (formula := saved.predictor.encoding.formula) and table.formula is None:

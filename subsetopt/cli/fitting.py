@@ -98,8 +98,6 @@ def path(file: str, table: TableOptions, method: MethodOptions, objective: Objec
 def _tuned(
     data: Data, table: TableOptions, by: str, tuning: ChoiceOptions, method: MethodOptions, objective: Objective
 ) -> Tuned:
-    if method.alpha is not None:
-        raise InputError("Tuning chooses alpha. To say among which, use --grid alpha=A,B,C.")
     values = {
         name: [parse_value(value) for value in listed.split(",")]
         for name, listed in assignments(tuning.grid or [], "--grid").items()

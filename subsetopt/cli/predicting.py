@@ -96,6 +96,26 @@ def _with_new_levels(saved: Saved, choice: str | None) -> Saved:
     return replace(saved, predictor=predictor, expansion=expansion)
 
 
+def _with_offset(saved: Saved, column: str | None) -> Saved:
+    """The model with this column as its offset. "0" takes away every offset, a formula's too."""
+    encoding = saved.predictor.encoding
+    origin = encoding.origin
+    if column is None:
+        if origin.has_offset and origin.offset is None:
+            raise origin.lacks_offset()
+        return saved
+    if not origin.has_offset and not (encoding.formula and encoding.formula.offsets):
+        raise InputError("--offset is for a model that was fitted with one.")
+    if column == "0":
+        formula = encoding.formula and replace(encoding.formula, offsets=())
+        encoding = replace(encoding, formula=formula, origin=replace(origin, offset=None, has_offset=False))
+    elif origin.has_offset:
+        encoding = replace(encoding, origin=replace(origin, offset=column))
+    else:
+        raise InputError("The model's formula has its offset, so --offset can only be 0.")
+    return replace(saved, predictor=replace(saved.predictor, encoding=encoding))
+
+
 def _without_cluster_term(model: Predictor) -> Predictor:
     """Here the clusters are read apart, even if a formula's term has their column too."""
     formula = model.encoding.formula
@@ -105,12 +125,19 @@ def _without_cluster_term(model: Predictor) -> Predictor:
 
 
 def predict(
-    model: Path, file: str, keep: list[str], times: list[float], output: Path | None, json: bool, options: NewRowOptions
+    model: Path,
+    file: str,
+    keep: list[str],
+    times: list[float],
+    offset: str | None,
+    output: Path | None,
+    json: bool,
+    options: NewRowOptions,
 ) -> None:
     check_targets([model, file], [output])
     if output:
         check_sheet_name(output)
-    saved = _with_new_levels(read_saved(model), options.new_levels)
+    saved = _with_offset(_with_new_levels(read_saved(model), options.new_levels), offset)
     whole, small, origin = saved.predictor, saved.predictor.reduced(), saved.table
     expansion = saved.expansion and saved.expansion.restricted(small.selected)
     needs = needs_of(whole, expansion, origin, curves=bool(times))

@@ -173,7 +173,7 @@ class Hierarchy(Constraint):
             parents = encoding.parents[feature] if feature in encoding.parents else _named_parents(name, names)
             if parents:
                 found = True
-                yield from Requires(feature, parents).rows(design, problem)
+                yield from Requires(feature, set(parents)).rows(design, problem)
         if not found and encoding.formula:
             raise InputError("Hierarchy finds no term of the formula that is a product or a power of its other terms.")
         if not found:

@@ -10,6 +10,7 @@ from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
 
 if TYPE_CHECKING:  # reading a saved certificate loads no solver
+    from subsetopt.core.clock import Clock
     from subsetopt.core.problem import Refit
 
 REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong and not merely rounded
@@ -111,7 +112,7 @@ class Outcome:
     bound: float
     reason: str = "open"  # the status if a gap is left
     nodes: int = 0
-    history: tuple[Event, ...] = ()
+    history: tuple[Event, ...] = ()  # timed by `working_time`, whichever share of the call's clock the solver had
     start: Start | None = None
     runners_up: tuple[Refit, ...] = ()
     solver: str = "native"
@@ -150,6 +151,9 @@ class Certificate:
         The subsets that `lower_bound` holds for, in words.
     better, better_objective
         From `certify`: the features and objective of a better subset, if one was found.
+    refitted : bool
+        True from `certify`, whose certificate is about a model's features once they are refitted as best subset
+        fits them. It says nothing of that model's own coefficients or objective.
 
     Examples
     --------
@@ -175,6 +179,7 @@ class Certificate:
     better_objective: float | None = None
     covers: str = ""
     sources: Sources | None = field(default=None, repr=False)
+    refitted: bool = False
 
     @property
     def proved(self) -> bool:
@@ -182,6 +187,8 @@ class Certificate:
 
     def __str__(self) -> str:
         verdict = "not optimal" if self.status == "open" and self.better is not None else VERDICTS[self.status]
+        if self.refitted:
+            verdict = f"the subset, refitted: {verdict}"
         text = (
             f"{verdict}: objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {percent(self.gap)} ({self.seconds:.2f} s, {self.nodes:,} nodes)"
@@ -207,9 +214,12 @@ class CriterionCertificate:
     bound : float
         No subset that is covered scores better.
     status : {"optimal", "time_limit", "interrupted", "open"}
-        "optimal" if no subset could score better without its loss falling by more than `gap_tol`, relatively.
+        "optimal" if the gap is within `gap_tol`. That is relative to the loss where the criterion takes its logarithm,
+        as under least squares, and otherwise to the part of the score that differs between subsets.
     covers : str
     seconds, nodes
+    solver : str
+        Who proved the bound. It is the native search, also where a MIP solver gave the best subset of each size.
 
     Examples
     --------
@@ -228,6 +238,7 @@ class CriterionCertificate:
     covers: str
     seconds: float
     nodes: int
+    solver: str = "native"
 
     @property
     def distance(self) -> float:
@@ -314,13 +325,7 @@ def percent(gap: float) -> str:
 
 
 def award(
-    fit: Refit,
-    outcome: Outcome,
-    unit: float,
-    gap_tol: float,
-    seconds: float,
-    features: tuple[str, ...],
-    covers: str = "",
+    fit: Refit, outcome: Outcome, unit: float, gap_tol: float, clock: Clock, features: tuple[str, ...], covers: str = ""
 ) -> Certificate:
     """Build the certificate of a refitted model from a solver's bound.
 
@@ -333,7 +338,8 @@ def award(
         bound, history = 0.0, tuple(event._replace(bound=0.0) for event in history)
     bound = min(max(bound, 0.0), value)
     gap = (value - bound) / value if value > 0 else 0.0
-    events = [Event(e.seconds, e.best * unit, min(max(e.bound, 0.0), bound) * unit) for e in history]
+    seconds = clock.elapsed
+    events = [Event(e.seconds - clock.began, e.best * unit, min(max(e.bound, 0.0), bound) * unit) for e in history]
     return Certificate(
         objective=value * unit,
         lower_bound=bound * unit,

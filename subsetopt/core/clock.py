@@ -68,6 +68,13 @@ class Clock:
         """A clock for one step, with a fraction of the time left."""
         return Clock(min(self.remaining * fraction, most), self)
 
+    def cut_to(self, fraction: float) -> Clock:
+        """A clock with a fraction of the time left, whose elapsed time goes on from this one's."""
+        clock = self.share(fraction)
+        clock.limit += clock.began - self.began
+        clock.began = self.began
+        return clock
+
     def interrupt(self) -> None:
         self._root._interrupted = True
 

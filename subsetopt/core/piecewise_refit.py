@@ -15,7 +15,8 @@ from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.interior_point import Ridge, interior_point
 from subsetopt.numerics.precise import NOISE, Basis, Stored, exact_product
 
-NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
+NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
+EXACT_RESIDUAL = 1e-11  # a row is fitted exactly if it is missed by less than this share of the terms that make it up
 SETTLED = 1e-10  # the relative distance between value and bound at which a refit ends
 ROUNDS = 5  # of fitting; one is enough unless some rows dwarf the others
 RETREATS = 8  # times that rows are given up on the way to a dual point
@@ -111,6 +112,16 @@ class PiecewiseRefit:
         floor = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - NOISE * size
         return float(floor) if floor > 0 else 0.0
 
+    def _is_exact(self, point: Floats) -> bool:
+        """Is every row's loss rounding, with nothing to pay for a ridge?
+
+        A small mean loss does not show that, since rows of little weight or one huge target give one too.
+        """
+        anchor = self._anchor(point)
+        terms = (np.abs(self.source.target) + np.abs(point) @ np.abs(self.stored.rows)) / self.source.target_length
+        fitted = self.loss.values(anchor.target, anchor.offset) <= EXACT_RESIDUAL * np.maximum(terms, np.median(terms))
+        return bool(fitted.all() and anchor.penalties @ anchor.penalties <= EXACT_RESIDUAL**2)
+
     def solve(self) -> LossFit:
         """Fit in rounds. Each starts where the last ended, on a basis that suits the rows which still matter."""
         point, emphasis = np.zeros(len(self.stored.rows)), self.weights
@@ -122,7 +133,7 @@ class PiecewiseRefit:
             point = point + self.source.target_length * step @ basis.mix
             if best is None or value < best.value:
                 best = LossFit(point, value, 0.0, dual)
-            if best.value <= NEGLIGIBLE:
+            if best.value <= NEGLIGIBLE and self._is_exact(best.point):
                 return LossFit(best.point, 0.0, 0.0, best.dual)
             floor = max(floor, self._floor(anchor, dual, anchor.penalties + step @ basis.penalties))
             if floor >= best.value * (1 - SETTLED):

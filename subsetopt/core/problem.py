@@ -12,6 +12,7 @@ import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.source import Source
+from subsetopt.errors import unstated_weights
 from subsetopt.losses.base import Loss, Response
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
 from subsetopt.numerics.columns import BLOCK, Columns
@@ -82,7 +83,14 @@ class Problem(ABC):
     ridge: float = 0.0
     length: float = 1.0  # of y in its own units, if the loss is in those
     centred: bool = True
-    observations: float = 1.0  # see `Design`
+    sample_size: float | None = 1.0  # None if it depends on a kind of weights that the user has not stated
+
+    @property
+    def observations(self) -> float:
+        """The n of criteria and of every other rule that needs one."""
+        if self.sample_size is None:
+            raise unstated_weights()
+        return self.sample_size
 
     @property
     def sides(self) -> Sides | None:

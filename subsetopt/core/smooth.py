@@ -10,7 +10,7 @@ import numpy as np
 
 from subsetopt.core.newton.fit import LOWEST
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.core.newton.refit import NEGLIGIBLE, SETTLED, fit_all, precise_fit
+from subsetopt.core.newton.refit import NEGLIGIBLE, SETTLED, fit_all, is_exact, precise_fit
 from subsetopt.core.newton.state import INDEPENDENT, POINT, STATUS, Directions
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.squares import Squares
@@ -26,10 +26,19 @@ class Smooth(Problem):
     """The value is the mean loss of offset + intercept + X b, plus the ridge. Fitted values give a dual point."""
 
     offset: Floats  # for each cell
+    rate: float = 1.0  # the unit of the response; see `Loss.normalised`
 
     @property
     def unit(self) -> float:
-        return 1.0
+        return self.rate
+
+    def in_original_units(self) -> Smooth:
+        """The same problem with a unit of 1, so that its values are objectives."""
+        if self.rate == 1:
+            return self
+        problem = replace(self, response=self.response._replace(weights=self.rate * self.response.weights), rate=1.0)
+        vars(problem)["null"] = self.null
+        return problem
 
     def evaluate(self, fitted: Floats, least: float = 0.0) -> Evaluation:
         """The loss at these fitted values, to which the offset is added."""
@@ -61,7 +70,7 @@ class Smooth(Problem):
 
     @cached_property
     def squares(self) -> Problem:
-        return self.as_kind(Squares, loss=Squared(), ridge=self.ridge / self.stiffness)
+        return self.as_kind(Squares, loss=Squared(), ridge=self.ridge / (self.unit * self.stiffness))
 
     def fitted(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> Floats:
         """Without the offset."""
@@ -101,7 +110,8 @@ class Smooth(Problem):
         coefficients = np.zeros(len(columns))
         coefficients[independent] = np.transpose([slopes for slopes, _ in standard]).ravel()
         intercept = self.as_intercept(np.array([level for _, level in standard])[: self.intercepts])
-        value, dual = best.value if best.value > NEGLIGIBLE else 0.0, best.loss.dual / self.weights
+        value = 0.0 if is_exact(self, best) else best.value
+        dual = best.loss.dual / self.weights
         return Refit(support, columns, coefficients, value, independent, intercept, dual, min(floor, value))
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:

@@ -5,10 +5,15 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from subsetopt.data.factors import respelled
 from subsetopt.data.rows import check_strata
 from subsetopt.errors import InputError, listing
-from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.arrays import Floats, Ints
+
+NEEDS_STRATA = "The model was fitted with strata, so each row needs one."
+SAME_TIME = 1e-10  # relative: a time that is asked for may differ from an event's by rounding
 
 
 class Baseline(NamedTuple):
@@ -16,24 +21,28 @@ class Baseline(NamedTuple):
 
     times: list[Floats]
     hazards: list[Floats]
+    ends: list[float]  # of each stratum's follow-up
     strata: tuple[str, ...] = ()  # none if the model has one
 
-    def _codes(self, strata: Any, rows: int) -> Any:
+    def places(self, labels: Any) -> Ints:
+        """Of these labels among the strata, however a number is spelled. It is -1 for one that is not there."""
+        return np.asarray(pd.Index(self.strata).get_indexer(respelled(pd.Series(labels), self.strata)))
+
+    def _codes(self, strata: Any, rows: int) -> Ints:
         if (strata is None) == bool(self.strata):
-            raise InputError(
-                "The model was fitted with strata, so each row needs one."
-                if self.strata
-                else "The model has no strata."
-            )
+            raise InputError(NEEDS_STRATA if self.strata else "The model has no strata.")
         if strata is None:
-            return np.zeros(rows, dtype=int)
+            return np.zeros(rows, dtype=np.int64)
         labels = check_strata(strata, rows)
-        if unseen := set(labels.tolist()) - set(self.strata):
-            raise InputError(f"The model has not seen the stratum {listing(sorted(unseen))}.")
-        return np.searchsorted(self.strata, labels)
+        codes = self.places(labels)
+        if (codes < 0).any():
+            raise InputError(f"The model has not seen the stratum {listing(np.unique(labels[codes < 0]).tolist())}.")
+        return codes
 
     def survival(self, risks: Floats, times: Floats, strata: Any) -> Floats:
-        """A row for each risk, and a column for each time."""
-        own = zip(self.times, self.hazards, strict=True)
-        hazards = np.array([np.append(0.0, steps)[np.searchsorted(known, times, "right")] for known, steps in own])
+        """A row for each risk, and a column for each time. It is NaN past the end of the follow-up."""
+        hazards = np.empty((len(self.times), len(times)))
+        for stratum, (events, steps, end) in enumerate(zip(self.times, self.hazards, self.ends, strict=True)):
+            hazards[stratum] = np.append(0.0, steps)[np.searchsorted(events, times * (1 + SAME_TIME), "right")]
+            hazards[stratum, times > end * (1 + SAME_TIME)] = np.nan
         return np.exp(-risks[:, None] * hazards[self._codes(strata, len(risks))])

@@ -19,7 +19,8 @@ from subsetopt.core.source import Source
 from subsetopt.core.squares import Squares
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.encoding import Encoding, encode
-from subsetopt.data.rows import check_target, check_weights
+from subsetopt.data.rows import check_target
+from subsetopt.data.weights import check_weights, repeat_counts
 from subsetopt.errors import InputError, check_number, listing
 from subsetopt.losses.base import Likelihood, Loss
 from subsetopt.losses.squared import Squared
@@ -49,9 +50,9 @@ class Design:
     scaling: Scaling
     target_centre: Any  # an array if there are several targets
     target_length: float
-    observations: float  # the n of criteria: the total weight if weights are counts, and else the number of rows
+    observations: float  # of the log likelihood: the number of rows if weights are relative, and else their total
     total_weight: float
-    weighting: str  # "none", "counts" or "relative"
+    weighting: str  # "none", "counts", "relative" or "unstated"
     loss: Loss
     unit: float  # the objective, in the user's terms, of a value of 1 in the problem's
     contrasts: Floats  # see `Loss.contrasts`
@@ -146,12 +147,12 @@ def prepare(
     fit_intercept: bool = True,
     standardize: bool = True,
     loss: Loss = SQUARED,
-    counted: bool = True,
+    weighting: str = "counts",
     offset: Floats | None = None,
     strata: Any = None,
     targets: tuple[str, ...] = (),
 ) -> tuple[Design, Problem]:
-    """Check, encode and standardise the data. Rows of zero weight are left out. `counted`: weights repeat rows."""
+    """Check, encode and standardise the data. Rows of zero weight are left out."""
     ridge = check_number("ridge", ridge)
     table = encode(X, fit_intercept, exclude)
     encoding, matrix = table.encoding, table.matrix
@@ -164,8 +165,10 @@ def prepare(
     target = target if loss.classifies else loss.target(target)
     target = (target.T - offset).T if loss.in_units_of_y and offset.any() else target
     total, centred, contrasts = float(weights.sum()), bool(fit_intercept or loss.survival), loss.contrasts(target)
-    weighting = "none" if (weights == 1).all() else "counts" if counted else "relative"
-    observations, weights = total if counted else float(len(weights)), weights / total
+    counts = repeat_counts(weights, weighting) if loss.survival else None
+    weighting = "none" if (weights == 1).all() else weighting
+    observations = float(len(weights)) if weighting == "relative" else total
+    weights = weights / total
     with np.errstate(over="ignore", invalid="ignore"):
         columns, scaling = standardized(matrix, weights, centred)
     _check_range(matrix, scaling, lambda column: f"Column {encoding.column_name(column)!r}")
@@ -182,6 +185,9 @@ def prepare(
     )
     cells, outputs = contrasts.shape
     labels, codes = ((), None) if strata is None else np.unique(strata, return_inverse=True)
+    response = loss.response(target, weights, codes, counts)
+    likelihood = loss.likelihood(response, observations)
+    response, rate = loss.normalised(response)
     arrays: dict[str, Any] = {
         "loss": loss,
         "X": columns if cells == 1 else StackedColumns(columns, contrasts),
@@ -193,17 +199,17 @@ def prepare(
         "allowed": allowed,
         "root_weights": np.tile(np.sqrt(weights), cells),
         "source": Source(matrix, np.arange(columns.count), scaling, target, centre, length),
-        "response": loss.response(target, weights, codes),
+        "response": response,
         "contrasts": contrasts,
         "include": included,
         "ridge": ridge,
         "length": length,
         "centred": centred,
-        "observations": observations,
+        "sample_size": None if weighting == "unstated" else observations,
     }
     problem: Problem
     if loss.smooth:
-        problem = Smooth(**arrays, offset=np.tile(offset, cells)).with_working_target()
+        problem = Smooth(**arrays, offset=np.tile(offset, cells) - np.log(rate), rate=rate).with_working_target()
     else:
         problem = Squares(**arrays) if loss.quadratic else Piecewise(**arrays)
     design = Design(
@@ -221,7 +227,7 @@ def prepare(
         strata=tuple(map(str, labels)),
         targets=targets,
         intercepts=problem.intercepts,
-        likelihood=loss.likelihood(problem.response, observations),
+        likelihood=likelihood,
     )
     if both := set(included) & set(excluded):
         raise InputError(f"{listing(design.names(as_support(both)))} cannot be both included and excluded.")

@@ -17,6 +17,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from subsetopt.data.factors import Factor, column_factor
+from subsetopt.data.origin import Origin
 from subsetopt.errors import InputError, listing, suggestion
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Table, indices
 
@@ -46,6 +47,7 @@ class Encoding:
     min_level_rows: int = 1
     parents: Mapping[int, tuple[int, ...]] = field(default_factory=dict)  # of each feature whose making is known
     formula: Any = None  # a `Formula`, if the features are its terms
+    origin: Origin = field(default_factory=Origin)
 
     @cached_property
     def levels(self) -> Mapping[int, tuple[str, ...]]:
@@ -94,12 +96,12 @@ class Encoding:
         return {name: position for position, name in enumerate(self.names)}
 
     def locate(self, features: Any, role: str) -> Ints:
-        """Positions of features given by name, by index or as a boolean mask."""
+        """Positions of features given by name, by index or as a mask."""
         if features is None:
             return indices([])
         single = isinstance(features, str) or not isinstance(features, Iterable)
         items = [features] if single else list(features)
-        if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if _is_mask(items):
             if len(items) != self.count:
                 raise InputError(f"{role} is a mask of {len(items)} entries for {self.count} features.")
             return np.flatnonzero(items)
@@ -132,14 +134,22 @@ class Encoding:
         return ours if (self.given_names and theirs) or set(ours) <= set(map(str, frame.columns)) else None
 
     def target(self, X: Table, given: Any) -> Any:
-        """The y of these rows. Only a formula finds it in X, as it does the offset, the strata and the clusters."""
+        """The y of these rows. Only a formula finds it in X."""
         return given
+
+    def class_order(self, classes: Any) -> Any:
+        """These sorted classes in the order that a formula's left side gives them."""
+        return classes
 
     def offset(self, X: Table, given: Any) -> Any:
-        return given
+        """The offset of these rows: the given one, or else the column that the fit had."""
+        if given is not None or not self.origin.has_offset or isinstance(X, Encoded):
+            return given
+        return self.origin.offset_in(as_frame(X))
 
     def strata(self, X: Table, given: Any) -> Any:
-        return given
+        frame = None if self.origin.strata is None or given is not None else as_frame(X)
+        return given if frame is None else frame.get(self.origin.strata)
 
     def clusters(self, X: Table, given: Any) -> Any:
         return given
@@ -148,6 +158,14 @@ class Encoding:
         """With the shares that the levels have in these rows."""
         shared = {place: self.factors[place].weighed(codes, weights) for place, codes in raw.codes.items()}
         return replace(self, factors={**self.factors, **shared})
+
+    def with_every_level(self) -> Self:
+        """With no level taken for the average of the others."""
+        return replace(self, factors={place: replace(factor, shares=()) for place, factor in self.factors.items()})
+
+    def design_columns(self, used: Bools) -> Ints:
+        """The columns of the model of these features, less those that its own terms make redundant."""
+        return np.flatnonzero(used[self.feature_of])
 
     def refilled(self, part: Encoded, weights: Floats | None) -> Encoded:
         """These rows, with their own means in their gaps."""
@@ -241,6 +259,13 @@ class Encoding:
             f"X has {'NaN' if np.isnan(value) else 'infinity'} in column {self.column_name(column)!r}, "
             f"row {row}. Drop or fill in such rows first."
         )
+
+
+def _is_mask(items: list[Any]) -> bool:
+    """Truths are a mask, and so are more zeros and ones than there can be distinct positions."""
+    if not items or not all(isinstance(item, Real | np.bool_) and item in (0, 1) for item in items):
+        return False
+    return len(items) > 2 or all(isinstance(item, bool | np.bool_) for item in items)
 
 
 def _stays_sparse(shape: tuple[int, int], stored: int) -> bool:

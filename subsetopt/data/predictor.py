@@ -10,7 +10,7 @@ import numpy as np
 from subsetopt.data.baseline import Baseline
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.encoding import Encoding
-from subsetopt.data.rows import check_offset
+from subsetopt.data.rows import new_offset
 from subsetopt.errors import InputError
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Bools, Floats, Table
@@ -52,7 +52,7 @@ class Predictor:
             if self.effects is None:
                 raise InputError(NO_CLUSTERS)
             linear = linear + self.effects.at(matrix, self.effects.places(clusters, len(linear)))
-        return linear if offset is None else (linear.T + check_offset(offset, len(linear))).T
+        return linear if offset is None else (linear.T + new_offset(offset, len(linear))).T
 
     def predict(self, X: Table, offset: Any = None, clusters: Any = None) -> Any:
         """The likeliest class, the target's mean, or the relative risk."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,12 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from subsetopt.data.clusters import check_clusters
-from subsetopt.data.encoding import Encoded
-from subsetopt.errors import InputError, check_choice
+from subsetopt.data.encoding import Encoded, as_frame
+from subsetopt.data.formula.values import labels_of
+from subsetopt.data.origin import column_name, offset_name
+from subsetopt.data.weights import check_weights
+from subsetopt.errors import InputError
+from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
 
 
@@ -60,6 +65,24 @@ class Rows:
         encoding = table.encoding
         per_row = encoding.offset(X, offset), encoding.strata(X, strata), encoding.clusters(X, clusters)
         return Rows.of(table, encoding.target(X, y), weight, *per_row)
+
+    def remembering(self, X: Table, offset: Any, strata: Any, loss: Loss) -> Rows:
+        """With the table's encoding told how to read the offset, the strata and the events of new rows.
+
+        An encoding that an earlier fit has told is left as it is.
+        """
+        encoding = self.table.encoding
+        origin = encoding.origin
+        if offset is None and strata is None and not loss.survival:
+            return self
+        frame = as_frame(X)
+        holds_formula_offset = isinstance(X, Encoded) and encoding.formula and encoding.formula.offsets
+        if offset is not None and not origin.has_offset and not holds_formula_offset:
+            origin = replace(origin, has_offset=True, offset=offset_name(frame, offset))
+        origin = replace(origin, strata=origin.strata or column_name(frame, strata))
+        if loss.survival and not origin.event_codes:
+            origin = replace(origin, event_codes=loss.event_codes(check_target(self.y, len(self))))
+        return replace(self, table=replace(self.table, encoding=replace(encoding, origin=origin)))
 
     def like(
         self, X: Table, y: Any = None, weight: Any = None, offset: Any = None, strata: Any = None, clusters: Any = None
@@ -137,6 +160,11 @@ def check_offset(offset: Any, rows: int) -> Floats:
     return check_target(offset, rows, "offset")
 
 
+def new_offset(offset: Any, rows: int) -> Floats:
+    """The offset of rows to predict. One number stands for all, as 0 does for a rate per unit of exposure."""
+    return check_offset(np.full(rows, offset) if isinstance(offset, Real) else offset, rows)
+
+
 def check_strata(strata: Any, rows: int) -> Any:
     """Their labels as text."""
     if np.shape(strata) != (rows,):
@@ -144,27 +172,10 @@ def check_strata(strata: Any, rows: int) -> Any:
     labels = pd.Series(np.asarray(strata))
     if labels.hasnans:
         raise InputError(f"strata has a missing value in row {labels.isna().idxmax()}. Drop such rows first.")
-    whole = labels.dtype.kind == "f" and (labels % 1 == 0).all()
-    return (labels.astype(int) if whole else labels).to_numpy(str)
+    return (labels_of(labels) if labels.dtype.kind == "f" else labels).to_numpy(str)
 
 
-def check_weights(sample_weight: Any, rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(rows)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    weights = np.full(rows, weights) if weights.ndim == 0 else weights
-    if weights.shape != (rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but X has {rows} rows.")
-    if not (usable := np.isfinite(weights) & (weights >= 0)).all():
-        row = int(usable.argmin())
-        raise InputError(f"sample_weight must be finite and not negative, but row {row} has {weights[row]}.")
-    if not weights.any():
-        raise InputError("Every sample_weight is zero, so no row is left to fit.")
-    return weights
-
-
-def are_counts(weights: Floats, kind: str = "auto") -> bool:
-    """Do these weights stand for repeated rows? Unless the user says, they do if all are whole numbers."""
-    if check_choice("weight_kind", kind, ("auto", "counts", "relative")) == "auto":
-        return bool((weights == np.round(weights)).all())
-    return kind == "counts"
+def class_codes(classes: Any, labels: Any) -> Ints:
+    """The place of each label among the classes, which need not be sorted."""
+    order = np.argsort(classes)
+    return np.asarray(order[np.searchsorted(classes, labels, sorter=order)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -23,17 +23,20 @@ from subsetopt.data.design import Design, prepare
 from subsetopt.data.encoding import Encoded, as_frame, encode, named_frame
 from subsetopt.data.factors import NEW_LEVELS
 from subsetopt.data.formula.learning import encode_terms
+from subsetopt.data.formula.outcome import states_order
 from subsetopt.data.formula.parsing import parse_formula
 from subsetopt.data.predictor import Predictor
-from subsetopt.data.rows import Rows, are_counts, check_target
+from subsetopt.data.rows import Rows, check_target
 from subsetopt.data.sample import Sample
+from subsetopt.data.weights import are_whole, weighting_of
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path, predictor_of
+from subsetopt.exact.certified import separation_note
 from subsetopt.exact.criteria import Criterion
 from subsetopt.losses.base import QUADRATIC, SMOOTH, Loss
-from subsetopt.losses.registry import loss_names, make_loss
-from subsetopt.numerics.arrays import Floats, Table
+from subsetopt.losses.registry import loss_names, losses, make_loss
+from subsetopt.numerics.arrays import Floats, Ints, Table
 from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
 from subsetopt.saved import save
@@ -57,7 +60,7 @@ def _full_model(problem_under: Callable[[Loss], Any], loss: Loss) -> Floats:
     if 2 * len(columns) > problem.capacity:
         cause = f"The dispersion is estimated from the full model, but its {len(columns)} columns need twice the rows."
         raise InputError(cause, "Give dispersion.", "Give --dispersion.")
-    return np.asarray(problem.offset + problem.dual_source(problem.refit((), columns)))
+    return np.asarray(problem.offset + np.log(problem.unit) + problem.dual_source(problem.refit((), columns)))
 
 
 @parameters
@@ -76,8 +79,9 @@ class LinearModel(TransformerMixin, BaseEstimator):
     standardize : bool
         Whether penalties act on coefficients times their column's standard deviation.
     weight_kind : {"auto", "counts", "relative"}
-        Whether `sample_weight` repeats rows, so that n is its total, or weighs them as R's `lm` does, so that n is
-        the number of rows and its scale does not matter. "auto" takes whole numbers for counts.
+        What `sample_weight` stands for. Counts repeat rows, so n is their total. Relative weights are those of R's
+        `lm`: n is the number of rows, and their scale does not matter. "auto" takes fractions for relative under a
+        loss with a free scale. It refuses any other weights where the result depends on their kind.
     formula : str or None
         As in R, such as "log(y) ~ a + bs(age, df=4) + a:b". Its terms are then the features. With a left side, X
         holds the target and y is left out, and predictions are on the scale of that side. See docs/terms.md.
@@ -100,9 +104,11 @@ class LinearModel(TransformerMixin, BaseEstimator):
     log_likelihood_ : float
         For a smooth loss other than least squares; for Cox, the partial one.
     n_observations_ : float
-        The n that criteria use; for Cox they use the number of events instead.
-    weighting_ : {"none", "counts", "relative"}
-        How the weights were taken.
+        The n that criteria use; for Cox they use the number of events instead. NaN if the weighting is unstated.
+    weighting_ : {"none", "counts", "relative", "unstated"}
+        How the weights were taken. If that is unstated, `log_likelihood_` has them as they stand, as R's `glm` does.
+    separation_ : str
+        Only if some of a subset's coefficients are unbounded: a sentence that says so.
     cluster_variance_, residual_variance_ : float
         With `clusters`, as are the rest; see docs/clusters.md. `log_likelihood_` is then the mixed model's, `loss_` is
         the objective that falls as it rises, and `rss_` is of the predictions with the clusters' effects.
@@ -146,6 +152,18 @@ class LinearModel(TransformerMixin, BaseEstimator):
         """An unfitted copy with some parameters changed."""
         return type(self)(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
 
+    def _refuse(self, names: Iterable[str], reason: str) -> None:
+        """Raise an error if one of these parameters is set, since it would have no effect."""
+        for name in names:
+            if hasattr(self, name) and getattr(self, name) != getattr(type(self), name):
+                raise InputError(f"{name} {reason}, so it would have no effect. Leave it unset.")
+
+    def _check_parameters(self, loss: Loss) -> None:
+        """Refuse those that do not apply. The ones that depend on the solver are checked once that is chosen."""
+        for name, other in losses().items():
+            if name != loss.name:
+                self._refuse((field.name for field in fields(other)), f"is for the {name} loss, not the {loss.name}")
+
     def _encoded(self, X: Table, loss: Loss) -> Encoded:
         of_levels: dict[str, Any] = {
             "new_levels": check_choice("new_levels", self.new_levels, NEW_LEVELS),
@@ -186,7 +204,9 @@ class LinearModel(TransformerMixin, BaseEstimator):
     ) -> Rows:
         """Encode and check the data. A call does this once, however many fits it makes."""
         loss = self.loss_function()
+        self._check_parameters(loss)
         rows = Rows.read(self._encoded(X, loss), X, y, sample_weight, offset, strata, clusters)
+        rows = rows.remembering(X, offset, strata, loss)
         self.check_clusters(rows)
         if rows.strata is not None and not loss.survival:
             raise InputError(f"Strata are for the cox loss, not for the {loss.name} loss. Use the column as a factor.")
@@ -221,10 +241,22 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         """The numeric target, the weights and the classes."""
+        formula = rows.table.encoding.formula
+        if formula and formula.target and states_order(formula.target):
+            raise InputError(f"{formula.target.text} has classes.", "Use a classifier.", "Use --loss logistic.")
         target = self.loss_function().target(check_target(rows.y, len(rows)))
         if target.ndim > 1 and SMOOTH not in self.families:
             raise InputError(f"{type(self).__name__} takes one target, but y has {target.shape[1]} columns.")
         return target, rows.weight, None
+
+    def weighting(self, rows: Rows) -> str:
+        """What the weights of these rows stand for: "counts", "relative" or "unstated"."""
+        return self._weighting(rows, self._labels(rows)[1])
+
+    def _weighting(self, rows: Rows, with_classes: Floats | None) -> str:
+        """Whole class weights may repeat rows too. Others are scaled to leave the total weight as it is."""
+        weights = with_classes if with_classes is not None and are_whole(with_classes) else rows.weights
+        return weighting_of(weights, self.weight_kind, self.loss_function())
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
@@ -248,7 +280,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
             fit_intercept=self.fit_intercept and (formula is None or formula.intercept),
             standardize=self.standardize,
             loss=loss if classes is None else loss.for_classes(classes),
-            counted=are_counts(rows.weights, self.weight_kind),
+            weighting=self._weighting(rows, weight),
             offset=rows.offset,
             strata=rows.strata,
             targets=rows.targets,
@@ -334,7 +366,8 @@ class LinearModel(TransformerMixin, BaseEstimator):
         self.loss_ = solution.loss * design.unit
         self.scaling_ = design.scaling  # by which `plot_model` weighs the coefficients
         self.n_parameters_ = solution.parameters + design.intercepts
-        self.n_observations_, self.weighting_ = design.observations, design.weighting
+        self.weighting_ = design.weighting
+        self.n_observations_ = np.nan if design.weighting == "unstated" else design.observations
         if design.loss.quadratic:
             self.rss_ = 2 * design.total_weight * (solution.squares * design.unit)
             self.r2_ = round(1 - solution.squares, 14) + 0.0
@@ -347,6 +380,8 @@ class LinearModel(TransformerMixin, BaseEstimator):
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
             self.runners_up_ = [self.with_params()._adopt(design, classes, other) for other in solution.runners_up]
+        if solution.diverges:
+            self.separation_ = separation_note(design.loss, "some features", len(solution.support))
         if "alpha" in solution.setting:
             self.alpha_ = solution.setting["alpha"]
         for name, value in solution.attributes.items():
@@ -379,7 +414,8 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def predict(self, X: Table, offset: Any = None, *, clusters: Any = None) -> Any:
         """The likeliest class, the target's mean, or under the cox loss the relative risk.
 
-        A frame's columns are matched by name, in any order. With no `offset`, a count is per unit of exposure.
+        A frame's columns are matched by name, in any order. A model that was fitted with an offset takes it from
+        the column of that name, or else needs `offset`; 0 gives a rate per unit of exposure.
         Under a formula this is on the scale of its left side, with its offset, and needs only the columns in use.
         With `clusters`, a row of a cluster that the fit had gets that cluster's effect, and any other gets none.
         """
@@ -395,7 +431,10 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return [self.encoding_.column_name(column) for column in range(self.coef_.shape[-1])]
 
     def transform(self, X: Table) -> Table:
-        """The selected columns of X, as the kind of table that X is. Under a formula, a frame of the terms' columns."""
+        """The selected columns of X, as the kind of table that X is.
+
+        Under a formula it is a frame of the design columns that have a coefficient, which leaves out aliased ones.
+        """
         check_is_fitted(self)
         if self.encoding_.formula:
             return self._selected_terms(X)
@@ -407,9 +446,13 @@ class LinearModel(TransformerMixin, BaseEstimator):
             kept = frame.columns.astype(str).get_indexer([labels[feature] for feature in kept])
         return X.iloc[:, kept] if hasattr(X, "iloc") else X[:, kept.tolist()]
 
+    @property
+    def _columns_in_use(self) -> Ints:
+        return np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+
     def _selected_terms(self, X: Table) -> pd.DataFrame:
         encoding = self.predictor().encoding
-        block = encoding.matrix(X, type(self).__name__, self.support_)[:, self.support_[encoding.feature_of]]
+        block = encoding.matrix(X, type(self).__name__, self.support_)[:, self._columns_in_use]
         block = block.toarray() if sparse.issparse(block) else block
         return pd.DataFrame(block, X.index if hasattr(X, "iloc") else None, self.get_feature_names_out())
 
@@ -420,7 +463,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
         if self.encoding_.formula:
-            return np.array(self.column_names_, dtype=object)[self.support_[self.encoding_.feature_of]]
+            return np.array(self.column_names_, dtype=object)[self._columns_in_use]
         names = np.asarray(self.encoding_.names if input_features is None else input_features, dtype=object)
         if len(names) != self.n_features_in_:
             raise InputError(f"input_features should have length equal to {self.n_features_in_}, not {len(names)}.")

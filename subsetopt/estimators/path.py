@@ -17,7 +17,7 @@ from subsetopt.data.baseline import Baseline
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.design import Design
 from subsetopt.data.predictor import NO_CLUSTERS, Predictor
-from subsetopt.data.rows import check_offset
+from subsetopt.data.rows import new_offset
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join, table
@@ -35,7 +35,7 @@ def predictor_of(method: str, design: Design, classes: Any, solution: Solution) 
         intercept=intercept,
         classes=classes,
         targets=design.targets,
-        baseline=solution.baseline and Baseline(solution.baseline[0], solution.baseline[1], design.strata),
+        baseline=solution.baseline and Baseline(*solution.baseline)._replace(strata=design.strata),
         effects=design.cluster_effects(solution.variation) if solution.variation else None,
     )
 
@@ -118,7 +118,7 @@ class Path(Sequence[Any]):
         needed = np.isin(np.arange(encoding.count), encoding.feature_of[columns])
         matrix, offset = encoding.matrix(X, type(self.estimator).__name__, needed), encoding.offset(X, offset)
         linear = np.asarray(matrix[:, used] @ coefficients[:, used].toarray().T) + intercepts
-        linear += 0.0 if offset is None else check_offset(offset, len(linear))[:, None]
+        linear += 0.0 if offset is None else new_offset(offset, len(linear))[:, None]
         if effects:
             places = effects[0].places(clusters, len(linear))
             linear += np.column_stack([own.at(matrix, places) for own in effects])
@@ -136,6 +136,8 @@ class Path(Sequence[Any]):
                 row["cluster_variance"] = float(design.cluster_effects(variation).variances[0])
             if proof := solution.certificate:
                 row |= {name: getattr(proof, name) for name in ("objective", "lower_bound", "gap", "status")}
+            if any(model.diverges for model in self.solutions):
+                row["separated"] = solution.diverges
             rows.append(row | {"features": design.names(solution.support)})
         return pd.DataFrame(rows)
 

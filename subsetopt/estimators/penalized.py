@@ -15,7 +15,7 @@ from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.declaring import parameters
-from subsetopt.losses.base import SQUARE_ROOT
+from subsetopt.losses.base import SQUARE_ROOT, Loss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
@@ -106,6 +106,11 @@ class PenalizedModel(AlphaModel):
     tol: float | None = None
     max_sweeps: int = 20_000
 
+    def _check_parameters(self, loss: Loss) -> None:
+        super()._check_parameters(loss)
+        if loss.piecewise_linear:
+            self._refuse(("tol", "max_sweeps"), f"is for coordinate descent, which the {loss.name} loss does not use")
+
     def _recipe(self, sample: Sample) -> dict[str, Any]:
         """The fields of `Recipe` that make this method what it is."""
         return {"penalty": penalties.lasso()}
@@ -155,8 +160,9 @@ class PenalizedModel(AlphaModel):
         largest, ratios = engine.largest_alpha, (1e-4, 1e-2) if recipe.penalty.convex else (1e-3, 0.05)
         if problem.loss.family == SQUARE_ROOT:
             largest, ratios = largest / adaptive.noise(engine, engine.null[0]), (1e-3, 0.3)
-            pivotal = adaptive.pivotal_alpha(problem) if recipe.runs is None else adaptive.pivotal_group_alpha(problem)
-            values = None if values is None else [pivotal if alpha is None else alpha for alpha in np.ravel(values)]
+            pivotal = adaptive.pivotal_alpha if recipe.runs is None else adaptive.pivotal_group_alpha
+            if values is not None:
+                values = [pivotal(problem) if alpha is None else alpha for alpha in np.ravel(values)]
         elif not recipe.penalty.sparse or recipe.l1_ratio < 0.01:
             ratios = (1e-6, 1e-5)
         elif recipe.l1_ratio < 1:  # alpha has the unit of y, but the ridge in it must end small whatever that is

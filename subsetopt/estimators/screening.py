@@ -21,6 +21,7 @@ from subsetopt.numerics.arrays import Floats, Support, as_support
 
 
 def _usual_size(sample: Sample) -> int:
+    """The default size. It depends on n, and so on the kind of the weights."""
     rows = sample.problem.observations
     return max(1, int(rows / np.log(max(rows, 3))))
 
@@ -49,7 +50,7 @@ class SureScreening(Regressor, Heuristic):
     needs_size: ClassVar[bool] = False
 
     def _solve(self, sample: Sample) -> Solution:
-        return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample))])[0]
+        return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample) if self.k is None else 0)])[0]
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
         return [screening.sure_screening(problem, k, check_count("rounds", self.rounds, 1)) for k in sizes]
@@ -79,7 +80,7 @@ class TScreening(Classifier, SizedModel):
     needs_size: ClassVar[bool] = False
 
     def _solve(self, sample: Sample) -> Solution:
-        return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample))])[0]
+        return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample) if self.k is None else 0)])[0]
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = sample.problem
@@ -135,7 +136,7 @@ class MarginalBridge(Regressor, AlphaModel):
         levels = screening.bridge_levels(problem, check_number("exponent", self.exponent, 0, 1, strict=True))
         finite = levels[np.isfinite(levels)]
         largest = _level_that_keeps(finite, 0) or 1.0
-        if values is not None:
+        if values is not None and None in np.ravel(values):
             usual = max(DEFAULT_SHARE * largest, _level_that_keeps(finite, _usual_size(sample)))
             values = [usual if alpha is None else alpha for alpha in np.ravel(values)]
         least_ratio = max(1e-3, _level_that_keeps(finite, problem.capacity // 2) / largest)  # short of an exact fit

@@ -7,6 +7,7 @@ from typing import Any
 
 from sklearn.pipeline import make_pipeline
 
+from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import CLASSES
 from subsetopt.saved import damaged, read_saved
 
@@ -34,7 +35,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     saved = read_saved(path)
     try:
         model = CLASSES[saved.predictor.method](**saved.parameters)
-    except (KeyError, TypeError) as error:
+        if saved.predictor.loss.classifies != model.classifies:
+            raise TypeError("the method does not take its loss")
+        model.loss_function()
+    except (KeyError, TypeError, InputError) as error:
         raise damaged(path, error) from error
     model._set_model(saved.predictor)
     vars(model).update({f"{name}_": value for name, value in saved.figures.items()})

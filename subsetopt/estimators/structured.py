@@ -119,7 +119,7 @@ class FusedLasso(ProgramModel):
 class Lars(Regressor, AlphaModel):
     """The exact, piecewise linear path of the minimisers of RSS / (2n) + alpha * |s * b|_1.
 
-    A default path has one model at each knot.
+    A path has one model at each knot, unless `n_alphas` or `min_ratio` asks for a grid.
 
     Parameters
     ----------
@@ -145,7 +145,7 @@ class Lars(Regressor, AlphaModel):
         small, resolution = problem.compressed(), problem.resolution[np.append(columns, -1)]
         knots = homotopy.knots(small.X.take(columns), small.y, penalties, resolution, lasso=method == "lasso")
         path = [next(knots)]
-        if values is None:
+        if values is None and self.n_alphas is None and self.min_ratio is None:
             path += knots
             levels = np.array([knot.level for knot in path])
             alphas = levels * length

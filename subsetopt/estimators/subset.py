@@ -137,10 +137,10 @@ class ExactSubset(SizedModel, Searching):
         options, seed, nodes = self.solver_options, self.solver_seed, self.node_limit
         if options is not None and not (isinstance(options, Mapping) and all(isinstance(n, str) for n in options)):
             raise InputError(f"solver_options must be a dict from the solver's names to values; got {options!r}.")
-        given = {"raw": self.raw or None, "solver_options": options or None, "solver_seed": seed, "node_limit": nodes}
-        for name, value in given.items():
-            if value is not None and settings.solver == "native":
-                raise InputError(f"{name} is for the MIP solvers. Choose one, such as solver='cutting_plane'.")
+        if settings.solver == "native":
+            controls = ("raw", "solver_seed", "node_limit", "backend")
+            reason = "is for the MIP solvers, such as solver='cutting_plane', and not for the native search"
+            self._refuse(controls + (("solver_options",) if options else ()), reason)
         return replace(
             settings,
             raw=bool(self.raw),

@@ -11,7 +11,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from subsetopt.data.rows import Rows, are_counts, as_target, check_strata, check_target, check_weights
+from subsetopt.data.rows import Rows, as_target, check_strata, check_target, class_codes
+from subsetopt.data.weights import are_whole, check_weights
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.declaring import parameters
@@ -33,9 +34,12 @@ def _target(model: LinearModel, X: Table, y: Any) -> Any:
 class Regressor(RegressorMixin, LinearModel):
     """Least squares."""
 
-    def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None, clusters: Any = None
+    ) -> float:
         """R2. A formula's left side stands in for y."""
-        return float(r2_score(_target(self, X, y), self.predict(X), sample_weight=sample_weight))
+        predicted = self.predict(X, offset, clusters=clusters)
+        return float(r2_score(_target(self, X, y), predicted, sample_weight=sample_weight))
 
 
 @parameters
@@ -60,7 +64,8 @@ class SmoothRegressor(Regressor):
     def predict_survival(self, X: Table, times: Any = None, *, offset: Any = None, strata: Any = None) -> pd.DataFrame:
         """The chance of no event up to each time: a row for each row of X, and a column for each time.
 
-        The times are by default those of the events that the model was fitted to.
+        The times are by default those of the events that the model was fitted to. Past the last time at which a row of
+        the stratum was observed, the chance is NaN.
         """
         predictor = self.predictor()
         assert predictor.baseline is not None
@@ -81,16 +86,17 @@ class SmoothRegressor(Regressor):
         clusters: Any = None,
     ) -> float:
         """R2, or under the cox loss Harrell's concordance within the strata. A formula's left side stands in for y."""
-        y, strata = _target(self, X, y), self.encoding_.strata(X, strata)
-        if not self.loss_function().survival:
-            return float(r2_score(y, self.predict(X, offset, clusters=clusters), sample_weight=sample_weight))
-        risks = self.predictor().linear(X, offset, clusters)
+        predictor = self.predictor()
+        strata = predictor.encoding.strata(X, strata)
+        if predictor.baseline is None:
+            if strata is not None:
+                raise InputError(f"Strata are for the cox loss, not for the {predictor.loss.name} loss.")
+            return super().score(X, y, sample_weight, offset=offset, clusters=clusters)
+        risks = predictor.linear(X, offset, clusters)
         codes = None if strata is None else np.unique(check_strata(strata, len(risks)), return_inverse=True)[1]
-        target, weights = (
-            self.loss_function().target(check_target(y, len(risks))),
-            check_weights(sample_weight, len(risks)),
-        )
-        return concordance(target, risks, weights, codes)
+        target = check_target(_target(self, X, y), len(risks))
+        target = predictor.loss.new_target(target, predictor.encoding.origin.event_codes)
+        return concordance(target, risks, check_weights(sample_weight, len(risks)), codes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -134,7 +140,8 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         labels, weight = class_labels(rows.y, len(rows)), rows.weights
-        classes, codes = np.unique(labels, return_inverse=True)
+        classes = rows.table.encoding.class_order(np.unique(labels))
+        codes = class_codes(classes, labels)
         loss = self.loss_function().for_classes(classes)
         if loss.family not in self.families:
             raise InputError(
@@ -147,7 +154,7 @@ class Classifier(ClassifierMixin, LinearModel):
             weight = weight * (totals.sum() / len(classes) / np.maximum(totals, 1e-300))[codes]
         elif self.class_weight is not None:
             factors = compute_class_weight(self.class_weight, classes=classes, y=labels)
-            if not are_counts(factors):  # they repeat no rows, so they leave the total as it is
+            if not are_whole(factors):  # they repeat no rows, so they leave the total as it is
                 factors = factors * totals.sum() / max(factors @ totals, 1e-300)
             weight = weight * factors[codes]
         if len(present := classes[np.bincount(codes, weight) > 0]) < 2:
@@ -158,9 +165,9 @@ class Classifier(ClassifierMixin, LinearModel):
             )
         return loss.encode(codes, len(classes)), weight, classes
 
-    def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The share of rows whose class is predicted. A formula's left side stands in for y."""
-        return float(accuracy_score(_target(self, X, y), self.predict(X), sample_weight=sample_weight))
+        return float(accuracy_score(_target(self, X, y), self.predict(X, offset), sample_weight=sample_weight))
 
     def decision_function(self, X: Table, offset: Any = None) -> Floats:
         """A column for each class. With two there is one, positive for the second: if logistic, its log odds."""

@@ -16,7 +16,15 @@ from subsetopt.core.progress import Progress
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
-from subsetopt.exact.certified import certified, coverage, for_search, refuse_separation, vouched
+from subsetopt.exact.certified import (
+    certified,
+    coverage,
+    for_search,
+    refuse_separation,
+    until_separation,
+    vouched,
+    with_separation,
+)
 from subsetopt.exact.clustered_criterion import best_by_criterion
 from subsetopt.exact.criteria import Criterion
 from subsetopt.exact.feasible import feasible_sizes
@@ -25,6 +33,8 @@ from subsetopt.exact.solve import Answer, BySize
 from subsetopt.heuristics.moves import climb
 from subsetopt.heuristics.priced import moves_for
 from subsetopt.numerics.arrays import Support
+from subsetopt.search.each_size import best_of_each_size
+from subsetopt.search.frontier import TIE
 from subsetopt.search.guesses import out_of_reach
 from subsetopt.search.native import SURVEY_SCANS
 from subsetopt.search.priced import solve_priced
@@ -65,14 +75,15 @@ class _CriterionProof:
         self.largest = int(self.problem.allowed.sum()) if self.unlimited else self.sizes[-1]
         self.lists = settings.within is not None or settings.n_best > 1
         self.reach, self.beyond = self.largest, np.inf  # the largest size that is searched, and a bound on the rest
+        self.has_factors = self.problem.widths[self.problem.candidates].max(initial=0) > self.problem.outputs
         self.included_rank = self.problem.refit(self.problem.include).rank
 
     def _score(self, row: Solution) -> float:
         return float(self.pricing.score(row.loss, len(row.support), row.parameters))
 
-    def _row(self, outcome: Outcome, gap_tol: float) -> Solution:
-        outcome = replace(outcome, solver=self.settings.solver, constrained=self.constraints is not None)
-        return certified(self.sample, self.problem, outcome, gap_tol, {"k": len(outcome.support)})
+    def _row(self, outcome: Outcome) -> Solution:
+        outcome = replace(outcome, constrained=self.constraints is not None)
+        return certified(self.sample, self.problem, outcome, self.settings.gap_tol, {"k": len(outcome.support)})
 
     def _search(self) -> Outcome:
         """The best subset. Where it separates the classes, only smaller sizes count."""
@@ -90,7 +101,7 @@ class _CriterionProof:
             )
             (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock, progress, feasible)
             try:
-                refuse_separation(self.sample, self._row(outcome, 0.0))
+                refuse_separation(self.sample, self._row(outcome))
             except SeparationError as error:
                 if len(outcome.support) == base:
                     raise
@@ -104,24 +115,43 @@ class _CriterionProof:
                 self.beyond = float(self.pricing.score(0.0, reach + 1, rank))
             return replace(outcome, bound=min(outcome.bound, self.beyond))
 
-    def _rows(self, winner_size: int) -> dict[int, Solution]:
-        sizes = range(self.sizes[0], min(max(self.sizes[-1], winner_size), self.largest) + 1)
+    def _rows(self, winner: Outcome) -> dict[int, Solution]:
+        """The best subset of each size by the criterion. With no factors, that is the one of least loss."""
+        sizes = range(self.sizes[0], min(max(self.sizes[-1], len(winner.support)), self.largest) + 1)
         brief = replace(self.settings, max_tasks=1, effort=ROW_EFFORT, checkpoint=None, verbose=False)
         brief = replace(brief, n_best=1, journal=None)
-        return {row.setting["k"]: row for row in BySize(sizes).answer(self.sample, brief).solutions}
+        rows = []
+        if not self.has_factors or brief.solver != "native" or self.constraints is not None:
+            rows = BySize(sizes).answer(self.sample, brief).solutions
+        if self.has_factors:
+            known = [winner.support, *(row.support for row in rows)]
+            outcomes = best_of_each_size(self.problem, self.pricing, sizes, known, brief, self.sample.clock)
+            bounded = (replace(outcome, bound=max(outcome.bound, winner.bound)) for outcome in outcomes)
+            rows = list(until_separation(self.sample, map(self._row_by_score, bounded)))
+        return {row.setting["k"]: row for row in rows}
+
+    def _row_by_score(self, outcome: Outcome) -> Solution:
+        """For an outcome whose bound is on the score of the subsets of its size.
+
+        That bounds the loss of those with as few parameters, since a lower loss would give a lower score.
+        """
+        assert outcome.fit is not None
+        size, rank = len(outcome.support), outcome.fit.rank
+        row = self._row(replace(outcome, bound=float(self.pricing.limit(outcome.bound, size, rank))))
+        assert row.certificate is not None
+        subsets = f"subsets of size {size} with at most {rank} independent columns"
+        covers = coverage(self.sample, subsets, self.constraints is not None)
+        return replace(row, certificate=replace(row.certificate, covers=covers))
 
     def _recertified(self, row: Solution, bound: float, nodes: int) -> Solution:
-        """No subset of the winner's size has less loss with as few parameters, or that would have won."""
-        if row.certificate is not None and row.certificate.proved:
+        """The winner's row, with the criterion's bound if that leaves it a smaller gap."""
+        assert row.certificate is not None
+        if row.certificate.proved:
             return row
-        size = len(row.support)
         fit = constrained_refit(self.problem, self.constraints, row.support)
-        outcome = Outcome(row.support, float(self.pricing.limit(bound, size, row.parameters)), nodes=nodes, fit=fit)
-        subsets = f"subsets of size {size} with at most {row.parameters} independent columns"
-        covers = coverage(self.sample, subsets, self.constraints is not None)
-        # The criterion's tolerance is relative to its score, of which the loss is only a part.
-        proof = self._row(outcome, 1e3 * self.settings.gap_tol).certificate
-        return replace(row, certificate=replace(proof, covers=covers)) if proof and proof.proved else row
+        other = self._row_by_score(Outcome(row.support, bound, nodes=nodes, fit=fit))
+        assert other.certificate is not None
+        return other if other.certificate.gap < row.certificate.gap else row
 
     def _climb(self, rows: dict[int, Solution], size: int) -> int:
         """Make an unproved winner a local optimum, even if the time is up. Returns its size."""
@@ -134,11 +164,16 @@ class _CriterionProof:
         return len(support)
 
     def _row_among(self, rows: dict[int, Solution], support: Support, fit: Refit | None = None) -> Solution:
-        """With the bound that its size has."""
+        """With the bound that its size has, from the solver that proved it."""
         known = rows[len(support)].certificate if len(support) in rows else None
         fit = fit or constrained_refit(self.problem, self.constraints, support)
-        outcome = Outcome(support, known.lower_bound / self.problem.unit if known else 0.0, fit=fit)
-        return self._row(outcome, self.settings.gap_tol)
+        if known is None:
+            return self._row(Outcome(support, 0.0, fit=fit))
+        if self.has_factors:
+            row = rows[len(support)]
+            bound = self.pricing.score(known.lower_bound / self.problem.unit, len(support), row.parameters)
+            return self._row_by_score(Outcome(support, float(bound) if known.lower_bound else 0.0, fit=fit))
+        return self._row(Outcome(support, known.lower_bound / self.problem.unit, solver=known.solver, fit=fit))
 
     def _rivals(self, winner: Support, proof: CriterionCertificate) -> Rivals:
         criterion, settings = self.criterion, replace(self.settings, journal=None)
@@ -150,10 +185,11 @@ class _CriterionProof:
     def run(self) -> Answer:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints
         found = self._search()
-        size, bound, rows = len(found.support), found.bound, self._rows(len(found.support))
+        size, bound, rows = len(found.support), found.bound, self._rows(found)
         row = self._row_among(rows, found.support, found.fit)
         rows[size] = min(rows.get(size, row), row, key=self._score)
-        size = min(rows, key=lambda k: self._score(rows[k]))
+        least = min(map(self._score, rows.values()))
+        size = min(k for k in rows if self._score(rows[k]) <= least * (1 + TIE))
         if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
             size = self._climb(rows, size)
         best = self._score(rows[size])
@@ -179,4 +215,5 @@ class _CriterionProof:
         if rivals is not None:
             others = tuple(self._row_among(rows, own.support) for own in rivals.members[1 : self.settings.n_best])
             rows[size] = replace(rows[size], runners_up=others)
+        rows[size] = with_separation(sample, rows[size])
         return Answer([rows[k] for k in sorted(rows)], proof, rivals)

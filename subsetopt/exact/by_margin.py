@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Outcome
 from subsetopt.data.sample import Sample
+from subsetopt.errors import unstated_weights
 from subsetopt.exact.certified import certified, coverage, for_search
 from subsetopt.exact.rivals import SHARE, RivalSearch
 from subsetopt.exact.solve import Answer, BySize
@@ -24,7 +25,9 @@ class ByMargin:
     k: int
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
-        first = replace(sample, clock=sample.clock.share(0.5))
+        if sample.design.weighting == "unstated":  # the rivals' Akaike weights depend on n
+            raise unstated_weights()
+        first = replace(sample, clock=sample.clock.cut_to(0.5))
         (best,) = BySize([self.k]).answer(first, replace(settings, n_best=1)).solutions
         assert best.certificate is not None
         start, constrained = best.support, settings.constraints is not None

@@ -15,6 +15,7 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError, listing
+from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.settings import Settings
 
@@ -116,8 +117,7 @@ def certified(
     def solution(support: Support, fit: Refit | None, proof: Outcome, others: tuple[Solution, ...] = ()) -> Solution:
         fit = _unless_faked(sample, problem, fit or problem.refined(problem.refit(support)))
         charged = replace(fit, value=fit.value + price * (len(support) - len(problem.include))) if price else fit
-        seconds, names = sample.clock.elapsed, sample.design.names(support)
-        certificate = award(charged, proof, problem.unit, gap_tol, seconds, names, covers)
+        certificate = award(charged, proof, problem.unit, gap_tol, sample.clock, sample.design.names(support), covers)
         return Solution.of_refit(problem, fit, setting, certificate=certificate, runners_up=others)
 
     others = tuple(
@@ -161,14 +161,23 @@ def until_separation(sample: Sample, solutions: Iterable[Solution]) -> Iterator[
             warnings.warn(f"The path ends before k={solution.setting['k']}. {error}", GapWarning, stacklevel=7)
             return
         if solution.diverges and not warned:
-            warn_of_partial_separation(sample, solution)
+            solution = with_separation(sample, solution)
             warned = True
         yield solution
 
 
-def warn_of_partial_separation(sample: Sample, solution: Solution) -> None:
-    names, rows = _culprits(sample, sample.problem.refit(solution.support)), sample.problem.loss.extreme_rows
-    message = f"Partial separation: {names} can split off {rows}, so some coefficients of the model of "
-    warnings.warn(
-        f"{message}{len(solution.support)} features are unbounded. {ADVICE}", ConvergenceWarning, stacklevel=8
+def with_separation(sample: Sample, solution: Solution) -> Solution:
+    """Warn of a partly separated model, and give it the same words as `separation_`."""
+    if not solution.diverges or "separation_" in solution.attributes:
+        return solution
+    names = _culprits(sample, sample.problem.refit(solution.support))
+    message = separation_note(sample.problem.loss, names, len(solution.support))
+    warnings.warn(message, ConvergenceWarning, stacklevel=8)
+    return replace(solution, attributes=solution.attributes | {"separation_": message})
+
+
+def separation_note(loss: Loss, names: str, size: int) -> str:
+    return (
+        f"Partial separation: {names} can split off {loss.extreme_rows}, so some coefficients of the model of {size} "
+        f"features are unbounded. {ADVICE}"
     )

@@ -34,6 +34,7 @@ from subsetopt.mixed.ratios import Cell, Ratios
 from subsetopt.mixed.steps import ProfiledMoves
 from subsetopt.mixed.ties import idle_features, outside
 from subsetopt.numerics.arrays import Support, as_support
+from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search import native
 from subsetopt.search.gathering import Wanted
@@ -194,7 +195,7 @@ class Search:
         def report() -> None:
             progress.update(entry.goal.k, contest.score, contest.bound)
             if not entry.history or entry.history[-1][1:] != (contest.score, contest.bound):
-                entry.history.append(Event(self.clock.elapsed, contest.score, contest.bound))
+                entry.history.append(Event(working_time(), contest.score, contest.bound))
 
         try:
             if contest.score > 0:

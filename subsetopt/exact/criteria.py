@@ -124,6 +124,8 @@ class Criterion:
             offset = self.price * count + likelihood.constant * problem.observations
             if self.logarithmic:
                 offset = offset + slope * (np.log(problem.unit) - self._log_weight)
+            else:
+                slope = slope * problem.unit
             if name == "aicc":
                 offset = offset + 2 * count * (count + 1) / (spare - 1 - likelihood.extra_parameters)
         return np.where(defined, offset, np.inf), np.where(defined, slope, 1.0)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from subsetopt.constraints.rows import Constraints
+from subsetopt.data.rows import class_codes
 from subsetopt.data.sample import Sample
 
 
@@ -24,12 +25,13 @@ def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any)
         parts = (part.toarray() if sparse.issparse(part) else part for part in parts)
     rows, classes = sample.rows, sample.classes
     target, weight = (
-        rows.y if classes is None else np.searchsorted(classes, rows.y),
+        rows.y if classes is None else class_codes(classes, rows.y),
         1.0 if rows.weight is None else rows.weight,
     )
     per_row: list[Any] = [] if rows.offset is None else [rows.offset]
-    per_row += [problem.response.layout] if rows.strata is not None else []
-    per_row += [problem.response.parameter] if problem.response.parameter else []
+    repeats_events = problem.loss.survival and sample.design.weighting == "counts"
+    per_row += [problem.response.layout] if rows.strata is not None or repeats_events else []
+    per_row += [problem.response.parameter / problem.unit] if problem.response.parameter else []
     for rules in () if constraints is None else (constraints.selection, constraints.coefficients):
         per_row += [rules.matrix.indptr, rules.matrix.indices, rules.matrix.data, rules.low, rules.high]
     for group in (parts, (target, weight, problem.owner, problem.allowed), per_row):

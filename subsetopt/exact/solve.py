@@ -11,7 +11,7 @@ from subsetopt.core.certificate import CriterionCertificate
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.exact.certified import certified, for_search, may_use_levels, until_separation
+from subsetopt.exact.certified import certified, for_search, may_use_levels, until_separation, with_separation
 from subsetopt.exact.clustered import best_by_size
 from subsetopt.exact.readying import readied
 from subsetopt.exact.rivals import Rivals
@@ -74,7 +74,7 @@ class ByPrice:
             certified(sample, problem, outcome, settings.gap_tol, {"alpha": alpha}, alpha / problem.unit)
             for alpha, outcome in zip(self.alphas, outcomes, strict=True)
         ]
-        return Answer(solutions)
+        return Answer([with_separation(sample, solutions[0])] if len(solutions) == 1 else solutions)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ class Loss:
         return self.family == PIECEWISE_LINEAR
 
     @property
+    def has_scale(self) -> bool:
+        """Is the size of the noise fitted apart from the mean, so that the scale of the weights is of no account?"""
+        return self.in_units_of_y
+
+    @property
     def gives_probabilities(self) -> bool:
         return self.classifies and self.smooth
 
@@ -77,6 +82,14 @@ class Loss:
         if y.ndim > 1:
             raise InputError(f"The {self.name} loss takes one target, but y has {y.shape[1]} columns.")
         return y
+
+    def event_codes(self, y: Floats) -> tuple[float, ...]:
+        """For survival times: the values of the event's column, rising."""
+        return ()
+
+    def new_target(self, y: Floats, codes: tuple[float, ...]) -> Floats:
+        """`target` for rows that are scored and not fitted. `codes` are the fit's `event_codes`."""
+        return self.target(y)
 
     def for_classes(self, classes: Any) -> Loss:
         """The form of it that takes this many."""
@@ -104,9 +117,17 @@ class Loss:
         """Orthonormal columns, one for each coefficient of a design column, with an entry for each cell of a row."""
         return np.ones((1, 1))
 
-    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
-        """For weights that sum to one."""
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
+        """For weights that sum to one. `counts` says how often each row is repeated, if the weights stand for that."""
         return Response(np.array(y, dtype=float), np.array(weights), np.zeros((1, 1), dtype=np.int64))
+
+    def normalised(self, response: Response) -> tuple[Response, float]:
+        """The response in a unit that suits it, and that unit.
+
+        A loss with a log link may scale with y. It is then the unit times the loss of the new response, at fitted
+        values less the unit's logarithm. Solvers see only that form, so none of their tolerances depends on units.
+        """
+        return response, 1.0
 
     def values(self, y: Values, fitted: Values) -> Values:
         """Row by row. A smooth loss is evaluated by compiled code instead."""

@@ -22,6 +22,32 @@ SHARE = OWN  # of each row in the risk of its own block's risk set
 # q = 1 / (1 - f * TIED), the mean weight times the sums of q, f q, q^2, f q^2 and f^2 q^2.
 KEPT, TIED, Q, FQ, QQ, FQQ, FFQQ = range(OWN + 1, OWN + 8)
 
+TIE = 1.5e-8  # as in R's coxph, but of a time or of the times' range, whichever is less
+TIE_NEAR_ZERO = 1e-12  # of the median time, for a difference of two numbers that should be 0
+
+
+def tied_times(times: Floats) -> Floats:
+    """The times, with each run of them that differ only by rounding set to its least.
+
+    Whole numbers are exact, and a long chain of close times, such as timestamps, is no tie.
+    """
+    distinct, place = np.unique(times, return_inverse=True)
+    tolerance = TIE * np.minimum(distinct, np.ptp(distinct)) + TIE_NEAR_ZERO * np.median(distinct)
+    whole = distinct == np.round(distinct)
+    continues = (np.diff(distinct) <= tolerance[1:]) & ~(whole[1:] & whole[:-1])
+    begins = np.append(True, ~continues)
+    run = np.cumsum(begins) - 1
+    first = distinct[begins][run]
+    last = distinct[np.append(~continues, True)][run]
+    return np.asarray(np.where(last - first <= 2 * tolerance, first, distinct)[place])
+
+
+def check_survival_columns(y: Floats) -> None:
+    if y.ndim != 2 or y.shape[1] != 2:
+        raise InputError(
+            "The cox loss needs two columns as its target.", "Give the time and the event.", "Use --target TIME,EVENT."
+        )
+
 
 class Cox(SmoothLoss):
     """Minus the log partial likelihood, less its value for a perfect ordering. y holds a time and an event's code."""
@@ -30,13 +56,15 @@ class Cox(SmoothLoss):
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
     def target(self, y: Floats) -> Floats:
+        """The times with their ties mended, and 1 for an event."""
+        event = self.event_codes(y)[-1]
+        if y[:, 0].min() < 0:
+            raise InputError(f"The time in row {y[:, 0].argmin()} is negative: {y[:, 0].min():g}.")
+        return np.column_stack([tied_times(y[:, 0]), y[:, 1] == event])
+
+    def event_codes(self, y: Floats) -> tuple[float, ...]:
         """Of two codes the larger is the event, as in R. A single one is, unless it is 0."""
-        if y.ndim != 2 or y.shape[1] != 2:
-            raise InputError(
-                "The cox loss needs two columns as its target.",
-                "Give the time and the event.",
-                "Use --target TIME,EVENT.",
-            )
+        check_survival_columns(y)
         if len(codes := np.unique(y[:, 1])) > 2:
             swapped = len(np.unique(y[:, 0])) <= 2
             raise InputError(
@@ -45,18 +73,35 @@ class Cox(SmoothLoss):
             )
         if not codes.any():
             raise InputError("There is no event: every row is censored, so the cox loss has nothing to fit.")
-        if y[:, 0].min() < 0:
-            raise InputError(f"The time in row {y[:, 0].argmin()} is negative: {y[:, 0].min():g}.")
-        return np.column_stack([y[:, 0], y[:, 1] == codes[-1]])
+        return tuple(codes.tolist())
 
-    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
-        (times, events), strata = y.T, np.zeros(len(y), dtype=np.int64) if strata is None else strata
+    def new_target(self, y: Floats, codes: tuple[float, ...]) -> Floats:
+        """`target` for new rows, by the codes that the fit had. If it had only events, any lower code is censoring."""
+        check_survival_columns(y)
+        codes = codes or self.event_codes(y)  # a model that was saved before format 5 has none
+        known = np.isin(y[:, 1], codes) if len(codes) > 1 else y[:, 1] <= codes[0]
+        if not known.all():
+            raise InputError(
+                f"The event has the code {y[known.argmin(), 1]:g} in row {known.argmin()}, but the model was fitted "
+                f"with {' and '.join(f'{code:g}' for code in codes)}."
+            )
+        return np.column_stack([tied_times(y[:, 0]), y[:, 1] == codes[-1]])
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
+        """A repeated event ties with its copies."""
+        times, events = y.T
+        strata = np.zeros(len(y), dtype=np.int64) if strata is None else strata
         order = np.lexsort((-events, -times, strata))
         fresh = np.diff(strata[order], prepend=-1) != 0
         starts = np.flatnonzero(fresh | (np.diff(times[order], prepend=np.inf) != 0))
-        layout, count = np.zeros((5, len(y) + 1), dtype=np.int64), len(starts)
-        layout[ORDER, :-1], layout[START, : count + 1], layout[BLOCKS] = order, np.append(starts, len(y)), count
-        layout[EVENTS, :count], layout[FRESH, :count] = np.add.reduceat(events[order], starts), fresh[starts]
+        deaths = events if counts is None else events * counts
+        count = len(starts)
+        layout = np.zeros((5, len(y) + 1), dtype=np.int64)
+        layout[ORDER, :-1] = order
+        layout[START, : count + 1] = np.append(starts, len(y))
+        layout[EVENTS, :count] = np.add.reduceat(deaths[order], starts)
+        layout[FRESH, :count] = fresh[starts]
+        layout[BLOCKS] = count
         return Response(np.array(events), np.array(weights), layout)
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
@@ -73,8 +118,8 @@ class Cox(SmoothLoss):
                 added += work[SHARE, i]
             whole, earlier = earlier + added, earlier if earlier >= least * added else 0.0
             others, weight, tied, gain = earlier, 0.0, 0.0, 0.0
-            for position, i in enumerate(rows):
-                if position < deaths:
+            for i in rows:
+                if response.y[i]:
                     weight, tied = weight + weights[i], tied + work[SHARE, i]
                     gain += weights[i] * (fitted[i] - top)
                 elif work[SHARE, i] < least * weights[i] * whole:
@@ -118,19 +163,25 @@ class Cox(SmoothLoss):
             hazard *= work[KEPT, block]
 
     def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
-        """The first pass leaves each block's part in its first row of `result`, and that of its ties in its last."""
-        layout, mean, carried = response.layout, 0.0, 0.0
+        """The first pass leaves the mean change over each block's risk set in the block's first row of `result`."""
+        layout = response.layout
+        mean = 0.0
         for block in range(layout[BLOCKS, 0]):
-            rows, tied = layout[ORDER, layout[START, block] : layout[START, block + 1]], 0.0
+            rows = layout[ORDER, layout[START, block] : layout[START, block + 1]]
             mean *= work[KEPT, block]
             for i in rows:
                 mean += work[SHARE, i] * change[i]
-                tied += work[SHARE, i] * change[i] * response.y[i]
-            result[rows[-1]] = mean * work[FQQ, block] - tied * work[FFQQ, block]
-            result[rows[0]] = mean * work[QQ, block] - tied * work[FQQ, block]
+            result[rows[0]] = mean
+        carried = 0.0
         for block in range(layout[BLOCKS, 0] - 1, -1, -1):
             rows = layout[ORDER, layout[START, block] : layout[START, block + 1]]
-            carried, of_ties = carried + result[rows[0]], result[rows[-1]] if layout[EVENTS, block] > 1 else 0.0
+            mean = result[rows[0]]
+            tied = 0.0
+            if layout[EVENTS, block] > 1:
+                for i in rows:
+                    tied += work[SHARE, i] * change[i] * response.y[i]
+            carried += mean * work[QQ, block] - tied * work[FQQ, block]
+            of_ties = mean * work[FQQ, block] - tied * work[FFQQ, block]
             for i in rows:
                 result[i] = work[MASS, i] * change[i] - work[SHARE, i] * (carried - response.y[i] * of_ties)
             carried *= work[KEPT, block]
@@ -158,16 +209,20 @@ class Cox(SmoothLoss):
                 lowest = min(lowest, u)
         return total / 2, lowest
 
-    def baseline(self, response: Response, work: Floats, fitted: Floats, times: Floats) -> tuple[Any, Any]:
-        """For each stratum, its times of events and Efron's cumulative hazard there. It is not compiled."""
+    def baseline(self, response: Response, work: Floats, fitted: Floats, times: Floats) -> tuple[Any, Any, Any]:
+        """For each stratum: its times of events, Efron's cumulative hazard there, and its last time.
+
+        It is not compiled.
+        """
         layout, count = response.layout, response.layout[BLOCKS, 0]
         first = layout[ORDER, layout[START, :count]]
         steps = (
             work[Q, :count] * work[SHARE, first] / response.weights[first] * np.exp(-np.maximum(fitted[first], -600))
         )
         strata = np.split(np.arange(count), np.flatnonzero(layout[FRESH, :count])[1:])
+        ends = [float(times[first[blocks[0]]]) for blocks in strata]
         strata = [blocks[layout[EVENTS, blocks] > 0][::-1] for blocks in strata]
-        return [times[first[blocks]] for blocks in strata], [np.cumsum(steps[blocks]) for blocks in strata]
+        return [times[first[blocks]] for blocks in strata], [np.cumsum(steps[blocks]) for blocks in strata], ends
 
     def mean(self, fitted: Values) -> Values:
         """The risk, relative to a row whose features are all at their means."""

@@ -21,6 +21,10 @@ class Gamma(RowLoss):
 
     name, scores, ratio = "gamma", ("deviance", "mse", "mae"), "ratio of means"
 
+    @property
+    def has_scale(self) -> bool:
+        return True
+
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
         ratio = y * self.exp(min(max(-fitted, -350.0), 350.0))
         beyond = max(fitted - 350.0, 0.0)  # past the range of exp, the loss goes on as a line

@@ -29,7 +29,7 @@ class Multinomial(SmoothLoss):
     def contrasts(self, y: Floats) -> Floats:
         return np.asarray(helmert(y.shape[1]).T)
 
-    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
         """The cells go class by class, and the layout holds each row's own."""
         own = y.argmax(axis=1) * len(y) + np.arange(len(y))
         return Response(y.T.ravel(), np.tile(weights, y.shape[1]), own[None])

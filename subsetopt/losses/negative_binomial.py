@@ -66,7 +66,7 @@ class NegativeBinomial(Poisson):
                 break
         return {"dispersion": float(np.exp(logarithm)), "estimated": True}
 
-    def response(self, y: Floats, weights: Floats, strata: Ints | None = None) -> Response:
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
         assert self.dispersion is not None
         return super().response(y, weights)._replace(parameter=float(self.dispersion))
 

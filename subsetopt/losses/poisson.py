@@ -37,6 +37,11 @@ class Poisson(RowLoss):
             raise InputError(f"Every count in y is 0, so the {self.name} loss has no minimum.")
         return y
 
+    def normalised(self, response: Response) -> tuple[Response, float]:
+        """The unit is the power of two that is nearest to the median positive count, so dividing by it is exact."""
+        unit = float(2.0 ** np.round(np.log2(np.median(response.y[response.y > 0]))))
+        return response._replace(y=response.y / unit, parameter=response.parameter * unit), unit
+
     def mean(self, fitted: Values) -> Values:
         return np.exp(fitted)
 

@@ -27,6 +27,7 @@ from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regressio
 from subsetopt.mio.harvest import harvest
 from subsetopt.mio.presolve import Reduction, reduce
 from subsetopt.numerics.arrays import Ints, Support
+from subsetopt.numerics.compiled import working_time
 from subsetopt.search.settings import Settings
 
 SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
@@ -86,7 +87,7 @@ class Session:
         return self.best is not None and self.value - self.bound <= self.settings.gap_tol * self.value
 
     def record(self, best: float = np.inf) -> None:
-        event = Event(self.clock.elapsed, min(best, self.value), self.bound)
+        event = Event(working_time(), min(best, self.value), self.bound)
         last = self.history[-1] if self.history else None
         if (
             last is None

@@ -16,7 +16,7 @@ from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized.descent import Terms, settle, submatrix
 from subsetopt.penalized.working import Point, WorkingSet
 
-SATURATED = 1e-4  # a mean loss below this means that the rows are split off, so a bounded penalty has no minimum
+SATURATED = 1e-4  # of the empty model's loss: below it the rows are separated, and a bounded penalty has no minimum
 MOST_DAMPING = 1e8  # where no curvature is known to lie above the loss's everywhere
 QUICK = 0.5  # a step that is more than this share of the one before calls for a new Hessian
 FEW_CELLS = 20_000  # in the active columns, below which a Hessian is always formed afresh
@@ -26,6 +26,7 @@ class SmoothSet(WorkingSet):
     problem: Any
 
     def __init__(self, problem: Any) -> None:
+        problem = problem.in_original_units()
         super().__init__(problem)
         self.stiffness = problem.loss.most_curvature or problem.stiffness
         self._hessian: Hessian | None = None
@@ -81,7 +82,7 @@ class SmoothSet(WorkingSet):
             point, value, now, last, damping = trial, new, then, moved, damping / 8 if damping > 1e-5 else 0.0
             if moved <= max(30 * tolerance, 1e-12):
                 return point
-            if now.value < SATURATED and not terms.penalty.convex:
+            if now.value < SATURATED * self.problem.at_null.value and not terms.penalty.convex:
                 break
         return point._replace(converged=False)
 

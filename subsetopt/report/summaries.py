@@ -11,6 +11,7 @@ from subsetopt.report.rivals import rivals_summary
 from subsetopt.report.text import Summary, join, table
 
 MOST_ROWS = 200
+NOT_CONVERGED = "The fit has not converged. Under separation, a bounded penalty has no finite coefficients."
 WEIGHTINGS = {
     "counts": "the total weight: weights count as repeated rows",
     "relative": "the number of rows: weights are relative",
@@ -62,6 +63,13 @@ def gap_text(status: str, gap: float) -> str:
     return "not certified" if np.isnan(gap) else percent(gap)
 
 
+def unproved_rows(candidates: Any) -> Any:
+    """Which rows of a table of tuning candidates have a certificate that is not "optimal"."""
+    if "status" not in candidates:
+        return np.zeros(len(candidates), dtype=bool)
+    return (candidates["status"] != "optimal").to_numpy()
+
+
 def _cluster_notes(model: Any) -> list[str]:
     between, within, slopes = model.cluster_variance_, model.residual_variance_, model.slope_variances_
     lines = [
@@ -95,6 +103,10 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
     if hasattr(model, "dispersion_"):
         origin = "estimated from the model of all features" if model.dispersion is None else "as given"
         lines.append(f"dispersion {model.dispersion_:.6g} (R's theta {1 / model.dispersion_:.6g}), {origin}")
+    if hasattr(model, "separation_"):
+        lines.append(model.separation_)
+    if not getattr(model, "converged_", True):
+        lines.append(NOT_CONVERGED)
     if meaning := WEIGHTINGS.get(getattr(model, "weighting_", "none")):
         lines.append(f"n = {model.n_observations_:.10g}, {meaning}")
     if hasattr(model, "certificate_"):

@@ -32,8 +32,17 @@ def _name(goal: Goal, k: int) -> str:
     return f"best score up to size {k}" if goal.ceiling is None else f"best {goal.count} scores up to size {k}{below}"
 
 
-def _encoded(node: Node, position: int, recorded: bool) -> list[Any]:
-    fields = [node.included, base64.b64encode(node.packed).decode(), float(node.bounds[position])]
+def _stored_unit(frontier: Frontier) -> float:
+    """The file has a smooth loss's values as objectives."""
+    return frontier.problem.unit if frontier.problem.loss.smooth and frontier.goal.pricing is None else 1.0
+
+
+def _converted(bound: float, factor: float) -> float:
+    return float(min(bound * factor, BARRED)) if bound < BARRED else BARRED
+
+
+def _encoded(node: Node, position: int, recorded: bool, unit: float = 1.0) -> list[Any]:
+    fields = [node.included, base64.b64encode(node.packed).decode(), _converted(node.bounds[position], unit)]
     if recorded:
         return [*fields, node.size, node.origin]
     return fields if node.size is None else [*fields, node.size]
@@ -71,14 +80,17 @@ class Checkpoint:
         goal, saved = frontier.goal, [self.stored.get(_name(frontier.goal, k)) for k in frontier.goal.sizes]
         bounds: dict[Key, list[float]] = {}
         root = next(frontier.open_nodes())
+        unit = _stored_unit(frontier)
         for position, own in enumerate(saved):
             stored = [_encoded(root, position, recorded=False)] if own is None else own["open"]
             for key, bound in (_decoded(*fields) for fields in stored):
                 known = bounds.setdefault(key, [BARRED] * len(goal.sizes))
-                known[position] = min(known[position], bound)
+                known[position] = min(known[position], _converted(bound, 1 / unit))
             for support in own["best"] if own else ():
                 frontier.offer(tuple(support))
-            frontier.doubts[position] = min(frontier.doubts[position], own["doubt"] if own else BARRED)
+            frontier.doubts[position] = min(
+                frontier.doubts[position], _converted(own["doubt"], 1 / unit) if own else BARRED
+            )
         visited, tasks = (max(own[count] if own else 0 for own in saved) for count in ("nodes", "tasks"))
         nodes = [
             Node(held, free, tuple(own), size, origin=origin) for (held, free, size, origin), own in bounds.items()
@@ -92,14 +104,15 @@ class Checkpoint:
         began = working_time()
         for frontier in frontiers:
             journal = frontier.journal
+            unit = _stored_unit(frontier)
             for position, k in enumerate(frontier.goal.sizes):
                 nodes = [node for node in frontier.open_nodes() if node.bounds[position] < frontier.cutoffs[position]]
                 self.stored[_name(frontier.goal, k)] = {
                     "best": frontier.kept(position),
-                    "open": [_encoded(node, position, journal is not None) for node in nodes],
+                    "open": [_encoded(node, position, journal is not None, unit) for node in nodes],
                     "nodes": frontier.nodes,
                     "tasks": frontier.tasks,
-                    "doubt": min(frontier.doubts.item(position), BARRED),
+                    "doubt": _converted(frontier.doubts.item(position), unit),
                 }
                 if journal is not None:
                     floor = journal.floor if journal.floor < np.inf else None

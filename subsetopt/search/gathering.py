@@ -122,6 +122,7 @@ class Gathering(Frontier):
         self.goal = replace(self.goal, count=count, ceiling=ceiling)
         self.cutoffs[0], self.doubts[0] = min(ceiling, self.reach(self.scores[0])), np.inf
         self.restart([self.space.root(self.goal)], self.nodes, 0)
+        self.offer(self.problem.include)  # the tree finds only the subsets that add to it
         for rival in self.rivals:
             self._add_equivalents(rival)
 

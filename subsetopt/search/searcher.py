@@ -14,6 +14,7 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
 from subsetopt.core.twins import without_idle
 from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.compiled import working_time
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.cluster import on_cluster
 from subsetopt.search.expand import expand
@@ -90,7 +91,7 @@ class Searcher:
         clock, relaxed = self.clock, self.problem.ridge == 0
         progress = progress or Progress(clock, objective_line(self.problem.unit), self.settings.verbose)
         for frontier in frontiers:
-            frontier.record(clock.elapsed)
+            frontier.record(working_time())
         work = partial(expand, self.space, self.heuristics)
         client, threads = self.settings.scheduler, self.settings.threads
         workers = on_threads(threads, work, clock) if client is None else on_cluster(client, work, clock)
@@ -98,7 +99,7 @@ class Searcher:
             for frontier, improved in schedule(frontiers, executor, clock):
                 if improved and self.heuristics and frontier.goal.pricing is None:
                     self._share(frontiers, frontiers.index(frontier))
-                frontier.record(clock.elapsed)
+                frontier.record(working_time())
                 _, scores, bounds = frontier.history[-1]
                 widest = int(np.argmax(scores - np.minimum(bounds, BARRED)))
                 progress.update(frontier.goal.sizes[widest], scores[widest], bounds[widest])

@@ -8,6 +8,7 @@ from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Support, as_support, indices, largest
+from subsetopt.numerics.compiled import working_time
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.bounds.relaxation import Dual, dual_bound
 
@@ -35,7 +36,7 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
             dual = dual_bound(problem, vector, problem.include, free, picks)
             consider(support := as_support([*problem.include, *free[largest(dual.worth, picks)]]))
             bound = max(bound, dual.bound)
-            history.append(Event(clock.elapsed, best.value, bound))
+            history.append(Event(working_time(), best.value, bound))
             if best.value - bound <= 1e-9 * best.value or clock.expired or not np.isfinite(dual.bound):
                 break
             columns = problem.columns_of(support)

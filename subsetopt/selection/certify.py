@@ -79,11 +79,10 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
     assert best is not None
     reason = "open" if best.proved else best.status
     outcome = Outcome(support, best.lower_bound / problem.unit, reason, best.nodes, solver=best.solver)
-    seconds, names = sample.clock.elapsed, design.names(support)
-    certificate = award(fit, outcome, problem.unit, settings.gap_tol, seconds, names, best.covers)
+    certificate = award(fit, outcome, problem.unit, settings.gap_tol, sample.clock, design.names(support), best.covers)
     if best.features != certificate.features and best.objective < certificate.objective * (1 - 1e-10):
         certificate = replace(certificate, better=best.features, better_objective=best.objective)
-    return replace(certificate, history=best.history, sources=best.sources)
+    return replace(certificate, history=best.history, sources=best.sources, refitted=True)
 
 
 def certify(
@@ -127,6 +126,8 @@ def certify(
     (0.105, ('bmi', 's5'))
     """
     model = model_or_features
+    if options.get("k") is not None:
+        raise InputError("The subset sets the size, so certify takes no k.")
     for name in ("proof", "within"):
         if options.get(name) is not None:
             raise InputError(f"certify takes no {name}. Fit the best subset of that size with it instead.")

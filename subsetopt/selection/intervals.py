@@ -102,7 +102,7 @@ def intervals(
     if rows.clusters is not None and not robust:
         raise InputError("Classical errors take the rows of a cluster for independent. Leave them robust.")
     groups = groups_in(rows, row_groups)
-    units = Units.of(rows, groups, inner.weight_kind)
+    units = Units.of(rows, groups, inner.weighting(rows))
     random = np.random.default_rng(random_source(random_state).randint(2**62, dtype=np.int64))
     if np.ndim(holdout):
         taken = _marked(holdout, rows, units)
@@ -116,7 +116,7 @@ def intervals(
     fitted = fit_to_table(
         unfitted(method, weight_kind=choosing.weight_kind),
         reweighted(rows, choosing.weights).table,
-        rows.y if y is None else y,
+        rows.y if y is None or loss.survival else y,
         groups,
         sample_weight=choosing.weights,
         offset=rows.offset,

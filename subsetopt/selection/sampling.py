@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from subsetopt.data.rows import Rows, are_counts
-from subsetopt.errors import listing
+from subsetopt.data.rows import Rows
+from subsetopt.data.weights import are_whole
+from subsetopt.errors import listing, unstated_weights
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Floats, Ints
 
@@ -39,12 +40,15 @@ class Units:
     name: str
 
     @staticmethod
-    def of(rows: Rows, groups: Ints | None, weight_kind: str) -> Units:
-        weights, own = rows.weights, np.arange(len(rows))
-        counted = are_counts(weights, weight_kind)
+    def of(rows: Rows, groups: Ints | None, weighting: str) -> Units:
+        if weighting == "unstated":
+            raise unstated_weights()
+        weights = rows.weights
+        own = np.arange(len(rows))
+        counted = weighting == "counts"
         if groups is not None:
             return Units((np.bincount(groups, weights) > 0).astype(np.int64), groups, weights, counted, "groups")
-        if counted and are_counts(weights) and weights.max() > 1:
+        if counted and are_whole(weights) and weights.max() > 1:
             return Units(weights.astype(np.int64), own, np.ones(len(rows)), counted, "observations")
         return Units((weights > 0).astype(np.int64), own, weights, counted, "rows")
 

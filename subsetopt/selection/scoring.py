@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv
 
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.data.rows import Rows, check_target
+from subsetopt.data.rows import Rows, check_target, class_codes
+from subsetopt.data.weights import repeat_counts
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.base import LinearModel
 from subsetopt.losses.base import Loss
@@ -32,13 +33,14 @@ class Scorer:
     name: str
     loss: Loss
     quantile: float = 0.5
+    weighting: str = "relative"
 
     @staticmethod
     def of(estimator: LinearModel, name: str | None, rows: Rows) -> Scorer:
         loss = estimator.loss_function()
         loss = replace(loss, **rows.estimates) if loss.needs_estimates else loss
         name = check_choice("scoring", name or loss.scores[0], loss.scores)
-        return Scorer(name, loss, getattr(estimator, "quantile", 0.5))
+        return Scorer(name, loss, getattr(estimator, "quantile", 0.5), estimator.weighting(rows))
 
     @property
     def sign(self) -> float:
@@ -47,7 +49,8 @@ class Scorer:
 
     def _deviances(self, rows: Rows, y: Floats, fitted: Floats, loss: Loss) -> Floats:
         kept, weights = np.flatnonzero(rows.weights), rows.weights / rows.weights.sum()
-        response = loss.response(y[kept], weights[kept], _codes(rows.take(kept).strata) if loss.survival else None)
+        strata = None if rows.strata is None else _codes(rows.strata[kept])
+        response = loss.response(y[kept], weights[kept], strata, repeat_counts(rows.weights[kept], self.weighting))
         return np.array([2 * Evaluation(loss, response, own.T.ravel()).value for own in fitted[kept].swapaxes(0, 1)])
 
     def _areas(self, rows: Rows, y: Floats, fitted: Floats) -> Floats:
@@ -76,7 +79,7 @@ class Scorer:
             raise InputError(f"The held-out rows have a class other than {classes.tolist()}, which the fit had.")
         else:  # a support vector machine's scores are read as log odds
             loss = (Logistic() if loss.piecewise_linear else loss).for_classes(classes)
-            y = loss.encode(np.searchsorted(classes, rows.y), len(classes))
+            y = loss.encode(class_codes(classes, rows.y), len(classes))
         if self.name == "deviance":
             return self._deviances(rows, y, fitted, loss)
         if self.name == "auc":

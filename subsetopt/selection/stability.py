@@ -144,7 +144,7 @@ def stability_of(fitted: Any, rows: Rows, groups: Ints | None, plan: Plan, clock
     groups = groups_in(rows, groups)
     if rows.clusters is not None and plan.subsample is None and hasattr(getattr(fitted, "cv", None), "__len__"):
         raise InputError("A bootstrap sample of clusters has rows of its own, so folds cannot be given row by row.")
-    model, units = chosen_model(fitted), Units.of(rows, groups, inner_of(fitted).weight_kind)
+    model, units = chosen_model(fitted), Units.of(rows, groups, inner_of(fitted).weighting(rows))
     if units.count < 2:
         raise InputError(f"Resampling needs two {units.name} or more, but there is only one.")
     method = unfitted(fitted) if plan.n_jobs in (None, 1) else unfitted(fitted, n_jobs=None)  # the cores are taken

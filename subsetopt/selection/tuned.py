@@ -6,6 +6,7 @@ import math
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from subsetopt.errors import GapWarning, InputError, check_choice
 from subsetopt.estimators.base import is_method
 from subsetopt.exact.criteria import CRITERIA, sign_of
 from subsetopt.numerics.arrays import Floats, Table
+from subsetopt.report.summaries import unproved_rows
 from subsetopt.report.text import Summary, frame_table, join
 from subsetopt.selection import runs
 from subsetopt.selection.scoring import Scorer, folds
@@ -34,10 +36,8 @@ CRITERION_CAVEAT = (
     "The choice is the best model found, and is not proved optimal. A longer time limit, a smaller k or fewer features "
     "would narrow the gap."
 )
-OTHER_ROWS = (
-    "The other rows have the least loss found for their size. With factors, a subset of fewer columns may score far "
-    "better at that size: within lists the true rivals."
-)
+UNPROVED_ROWS = "A row that is not proved has the best subset found of its size, and a better one may exist."
+FOLDS = 10
 MOST_SHOWN, THINNED = 60, 23  # candidates in a summary; of more, about this many
 
 
@@ -112,7 +112,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         estimator: Any,
         by: str = "cv",
         *,
-        cv: Any = 10,
+        cv: Any = FOLDS,
         one_se: bool = False,
         grid: dict[str, Any] | None = None,
         validation: tuple[Any, ...] | None = None,
@@ -143,6 +143,18 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         check_choice("by", self.by, ("cv", "validation", *CRITERIA))
         if self.one_se and self.by != "cv":
             raise InputError(f"The one-standard-error rule needs cross-validation, not {self.by}.")
+        if self.penalty is not None and self.by != "gic":
+            raise InputError(f"penalty is the price of a parameter under by='gic', and has no effect under {self.by}.")
+        if self.scoring is not None and self.by in CRITERIA:
+            raise InputError(f"scoring is for held-out rows, and has no effect on a choice by {self.by}.")
+        if self.by != "cv" and not (isinstance(self.cv, Integral) and self.cv == FOLDS):
+            raise InputError(f"Folds were given, but the choice is by {self.by}. Choose by 'cv', or leave them out.")
+        if estimator.along == "alpha" and estimator.alpha is not None and "alpha" not in (self.grid or {}):
+            raise InputError(
+                "Tuning chooses alpha, so the estimator's would have no effect.",
+                "Leave it unset, or list its values in grid.",
+                "Leave it unset, or list its values with --grid alpha=A,B,C.",
+            )
         if self.validation is not None and self.by != "validation":
             raise InputError(f"A validation set was given, but the choice is by {self.by}. Choose by 'validation'.")
         if self.validation is None and self.by == "validation":
@@ -172,7 +184,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         if held_out.clusters is not None and rows.clusters is None:
             raise InputError("validation has clusters, but the fit has none.")
         if scorer.loss.survival:
-            held_out = replace(held_out, y=scorer.loss.target(check_target(held_out.y, len(held_out))))
+            codes = rows.table.encoding.origin.event_codes
+            held_out = replace(held_out, y=scorer.loss.new_target(check_target(held_out.y, len(held_out)), codes))
         return runs.by_validation(sweeps, rows, held_out, scorer, clock)
 
     def _choose(self, solutions: list[Solution], losses: Floats, errors: Floats) -> int:
@@ -184,7 +197,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                 return position
         limit = least + 1e-12 * abs(least) + (np.nan_to_num(errors[np.nanargmin(losses)]) if self.one_se else 0.0)
         complexity = [
-            (s.parameters, -s.setting.get("alpha", 0.0), loss) for s, loss in zip(solutions, losses, strict=True)
+            (s.parameters, -s.setting.get("alpha", 0.0), len(s.support) if "k" in s.setting else 0, loss)
+            for s, loss in zip(solutions, losses, strict=True)
         ]
         return int(min(np.flatnonzero(losses <= limit), key=lambda position: complexity[position]))
 
@@ -286,8 +300,19 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         return self._best().get_feature_names_out(input_features)
 
-    def score(self, X: Table, y: Any = None, sample_weight: Any = None, **per_row: Any) -> float:
-        return float(self._best().score(X, y, sample_weight, **per_row))
+    def score(
+        self,
+        X: Table,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        strata: Any = None,
+        clusters: Any = None,
+    ) -> float:
+        per_row = {"offset": offset, "strata": strata, "clusters": clusters}
+        given = {name: values for name, values in per_row.items() if values is not None}
+        return float(self._best().score(X, y, sample_weight, **given))
 
     def save(self, path: Any) -> None:
         """Write the chosen model as plain JSON."""
@@ -297,7 +322,10 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         """The candidates around the choice, and then the chosen model."""
         table = self.table_
         names = [*self.best_params_, "size", self.score_name_, *(["standard_error"] if self.by == "cv" else [])]
-        shown = table[names].assign(**{" ": np.where(table["chosen"], "<- chosen", "")})
+        names += ["separated"] if "separated" in table else []
+        unproved = unproved_rows(table)
+        marks = np.select([table["chosen"], unproved], ["<- chosen", "not proved"], "")
+        shown = table[names].assign(**{" ": marks})
         if len(shown) > MOST_SHOWN:
             shown = shown[table["chosen"] | (shown.index % math.ceil(len(shown) / THINNED) == 0)]
         title = self._title + (", one-standard-error rule" if self.one_se else "")
@@ -305,8 +333,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         notes += [f"{len(shown)} of the {len(table)} candidates are shown."] if len(shown) < len(table) else []
         if self.criterion_certificate_ is not None:
             notes += str(self.criterion_certificate_).splitlines()
-            design = self.path_.design
-            notes += [OTHER_ROWS] if len(design.units) != design.group_of.max() + 1 else []
+            notes += [UNPROVED_ROWS] if (unproved & ~table["chosen"]).any() else []
         elif self.by in CRITERIA and hasattr(self.best_, "certificate_"):
             notes.append(f"Only these models were compared: no claim is made that no other has a better {self.by}.")
         return join(frame_table(title, shown, notes), self.best_.summary())

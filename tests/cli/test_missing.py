@@ -107,7 +107,7 @@ def test_the_model_remembers_its_tokens(run):
     FULL.assign(pool=FULL["pool"].replace("No", "NA"), a=TABLE["a"].fillna(-999)).to_csv("table.csv", index=False)
     fit = run("fit", *FIT, "--k", 3, "--na", "-999", "--save", "model.json", "--json")
     assert fit["rows_used"] == 45 and "pool=NA" in fit["coefficients"]
-    assert json.loads(Path("model.json").read_text())["version"] == 4
+    assert json.loads(Path("model.json").read_text())["version"] == 5
     predicted = run("predict", "model.json", "table.csv", "--json")["prediction"]
     assert [value is None for value in predicted] == TABLE["a"].isna().tolist()
 

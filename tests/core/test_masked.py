@@ -79,7 +79,7 @@ def test_nor_above_one_that_equal_weights_only_just_show(kind, size):
 def test_nor_is_a_criterion_or_a_relaxation_proved():
     X, y = table("copy")
     with pytest.warns(so.GapWarning, match="weights are so uneven"):
-        assert not so.Tuned(so.BestSubset(), by="bic").fit(X, y, WEIGHTS).proved_
+        assert not so.Tuned(so.BestSubset(weight_kind="counts"), by="bic").fit(X, y, WEIGHTS).proved_
     with pytest.raises(so.InputError, match="weights are so uneven"):
         so.relaxations(X, y, 2, sample_weight=WEIGHTS)
 

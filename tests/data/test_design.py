@@ -9,6 +9,7 @@ from oracle import objective, optimum, simulate
 from subsetopt import BestSubset, InputError, Lasso, QuadraticTerms
 from subsetopt.core import squares
 from subsetopt.core.certificate import Event, Outcome, award
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Refit
 from subsetopt.data.files import replacing
 
@@ -105,7 +106,7 @@ def test_an_exact_fit_has_no_gap_and_no_idle_features():
 )
 def test_status_comes_from_the_gap_and_a_refuted_bound_is_dropped(bound, kept, status):
     fit = Refit((), np.zeros(0), np.zeros(0), 0.5, np.zeros(0))
-    proof = award(fit, Outcome((), bound, "time_limit", history=(Event(0, 0.9, bound),)), 10.0, 1e-9, 1.0, ())
+    proof = award(fit, Outcome((), bound, "time_limit", history=(Event(0, 0.9, bound),)), 10.0, 1e-9, Clock(), ())
     assert (proof.objective, proof.lower_bound, proof.status) == (5.0, 10 * kept, status)
     assert proof.history[0].bound == 10 * kept
 

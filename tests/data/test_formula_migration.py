@@ -9,7 +9,6 @@ from oracle import ROOT
 from sklearn.base import clone
 
 import subsetopt
-from subsetopt.data.formula.migration import migrated_mentions
 
 STORED = ROOT / "tests" / "stored"
 SAMPLES = json.loads((STORED / "formulas-4.json").read_text())  # fitted to the table below, predicting its first rows
@@ -48,7 +47,7 @@ def test_a_formula_is_rewritten_only_if_its_meaning_has_changed(tmp_path):
 @pytest.mark.parametrize("name", ["precedence", "positions", "algebra", "unchanged"])
 def test_a_clone_is_fitted_to_the_same_model(name, tmp_path):
     sample = SAMPLES[name]
-    model = loaded(migrated_mentions(sample["file"]), tmp_path)
+    model = loaded(sample["file"], tmp_path)
     refitted = clone(model).fit(TABLE)
     assert refitted.predict(TABLE[: len(sample["predictions"])]) == pytest.approx(sample["predictions"])
     assert refitted.selected_ == model.selected_ == list(model.certificate_.features)

@@ -63,7 +63,9 @@ def test_every_public_estimator_is_in_the_suite():
 def test_scikit_learn_checks(model):
     shuffles = {f"check_sample_weight_equivalence_on_{kind}_data": "it shuffles rows" for kind in ("dense", "sparse")}
     results = check_estimator(
-        model, on_skip=None, expected_failed_checks=shuffles if isinstance(model, subsetopt.RetentionLasso) else None
+        model.with_params(weight_kind="counts"),
+        on_skip=None,
+        expected_failed_checks=shuffles if isinstance(model, subsetopt.RetentionLasso) else None,
     )
     assert sum(result["status"] == "passed" for result in results) > 50
 

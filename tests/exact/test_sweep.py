@@ -84,7 +84,7 @@ def test_other_losses(loss, solver, backend):
         if loss in ("logistic", "hinge"):
             y, model = np.sign(y), so.BestSubsetClassifier(2, **options)
         else:
-            model = so.BestSubset(2, quantile=0.8, **options)
+            model = so.BestSubset(2, quantile=0.8 if loss == "quantile" else 0.5, **options)
         values = {s: least_loss(loss, plain[:, s] / 8, y, weights, 0.8) for s in subsets(5, 2)}
         proved += holds(model.fit(X, y, weights).certificate_, values, tuple(model.get_support(indices=True)), 1e-6)
     assert proved >= 3
@@ -113,6 +113,8 @@ def test_criteria(by, solver, tmp_path):
             rank = len(columns) - (dependent and {0, 3, 4} <= set(columns))
             scores[columns] = score(by, values[columns], rank + 1, len(subset), min(values.values()) / (13 + dependent))
         file = tmp_path / "proof" if solver == "native" and seed % 3 else None
-        tuned = so.Tuned(so.BestSubset(groups=groups, solver=solver, proof=file), by=by, penalty=3).fit(X, y)
+        tuned = so.Tuned(
+            so.BestSubset(groups=groups, solver=solver, proof=file), by=by, penalty=3 if by == "gic" else None
+        ).fit(X, y)
         assert file is None or so.verify(file, X, y).optimal
         assert tuned.proved_ and scores[tuple(np.flatnonzero(tuned.support_))] <= min(scores.values()) + 1e-4

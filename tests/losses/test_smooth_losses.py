@@ -66,7 +66,7 @@ def test_cox_with_ties_weights_and_strata_matches_r(tmp_path):
         curves = own.predict_survival(X.iloc[[0, 19, 59]], [10, 50, 100], strata=strata.iloc[[0, 19, 59]])
         assert curves.to_numpy() == pytest.approx(np.array(known["survival"]), rel=1e-6)
     structured = np.array(list(zip(y["status"] == 2, y["time"], strict=True)), [("event", bool), ("days", float)])
-    assert so.BestSubset(3, loss="cox").fit(X, structured).score(X, y) == pytest.approx(known["concordance"])
+    assert so.BestSubset(3, loss="cox").fit(X, structured).score(X, structured) == pytest.approx(known["concordance"])
 
 
 def test_concordance_counts_the_pairs():

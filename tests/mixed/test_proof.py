@@ -108,7 +108,7 @@ def test_weights_offsets_a_ridge_and_no_intercept():
     model = BestSubset(2).fit(X, y + offset, weights, offset=offset, clusters=clusters)
     check(model, least(Dense(X, y, clusters, weights).table(2), 2))
     repeated = Dense(*(own.repeat(counts, axis=0) for own in (X, y, clusters)))
-    model = BestSubset(2).fit(X, y, counts, clusters=clusters)
+    model = BestSubset(2, weight_kind="counts").fit(X, y, counts, clusters=clusters)
     check(model, least(repeated.table(2), 2))
     assert -2 * model.log_likelihood_ == pytest.approx(repeated.deviance(model.loss_))
     check(BestSubset(2, 0.3).fit(X, y, clusters=clusters), least(Dense(X, y, clusters, ridge=0.3).table(2), 2))

@@ -62,7 +62,7 @@ def test_residuals_are_pearsons_for_counts():
     points = plots.plot_residuals(model, X, counts, offset=offset).collections[0].get_offsets().data
     assert points == pytest.approx(np.column_stack([fit.fittedvalues, fit.resid_pearson]), abs=1e-4)
     with pytest.raises(InputError, match="for classifiers"):
-        plots.plot_calibration(model, X, counts)
+        plots.plot_calibration(model, X, counts, offset=offset)
 
 
 def test_calibration_bins_the_rows_by_their_probability():

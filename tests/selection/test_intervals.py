@@ -91,7 +91,7 @@ def test_weights_of_both_kinds_and_several_targets(errors, kind):
     same(intervals(whole(), X, y, HELD, errors=errors, sample_weight=100 * WEIGHTS), fit.params, fit.bse)
     copies = np.repeat(np.flatnonzero(HELD), COUNTS[HELD])
     fit = sm.OLS(y[copies], DESIGN[copies]).fit(cov_type=kind)
-    same(intervals(whole(), X, y, HELD, errors=errors, sample_weight=COUNTS), fit.params, fit.bse)
+    same(intervals(whole(weight_kind="counts"), X, y, HELD, errors=errors, sample_weight=COUNTS), fit.params, fit.bse)
     both = pd.DataFrame({"one": y, "two": 30 * TARGETS["gamma"]})
     fits = [sm.OLS(both[name][HELD], DESIGN[HELD]).fit(cov_type=kind) for name in both]
     result = intervals(whole(), X, both, HELD, errors=errors)
@@ -124,7 +124,14 @@ def test_cox_with_ties_and_strata_is_as_in_r():
     features, target = table[["karno", "age"]], np.column_stack([np.ceil(table["time"] / 20), table["status"]])
 
     def cox(**options):
-        return intervals(whole("cox", features), features, target, groups % 2 == 0, strata=table["celltype"], **options)
+        return intervals(
+            whole("cox", features, weight_kind="relative"),
+            features,
+            target,
+            groups % 2 == 0,
+            strata=table["celltype"],
+            **options,
+        )
 
     plain = [-0.03725962479, 0.007990695227]
     same(cox(errors="classical"), plain, [0.009199161071, 0.01304751186])
@@ -166,7 +173,9 @@ def test_the_choice_sees_only_its_own_rows():
 
 def test_a_split_is_stratified_and_divides_counts():
     table, labels, counts = [[0], [0], [1], [1]], np.array([0, 1, 0, 1]), np.array([300, 10, 100, 30])
-    result = intervals(BestSubsetClassifier(1), table, labels, sample_weight=counts, errors="classical")
+    result = intervals(
+        BestSubsetClassifier(1, weight_kind="counts"), table, labels, sample_weight=counts, errors="classical"
+    )
     cells = result.held_out
     assert list(cells + result.choosing) == list(counts) and list(np.bincount(labels, cells)) == [200, 20]
     odds = result.to_frame().iloc[1]

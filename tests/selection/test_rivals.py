@@ -8,7 +8,8 @@ import pytest
 import smooth_oracle
 import statsmodels.api as sm
 from oracle import awkward, least_loss, objective, simulate, subsets
-from priced_oracle import CRITERIA, KINDS, criterion, enumerated, stopped_after
+from priced_oracle import CRITERIA, KINDS, criterion, enumerated, price, stopped_after
+from scipy.stats import poisson
 
 import subsetopt as so
 from subsetopt import constraints
@@ -48,7 +49,7 @@ def from_the_best(scores, allowed=lambda subset: True):
 
 def tuned(by, kind, within, seed=0, **changes):
     X, y, options, weights, _ = enumerated(kind, seed)
-    return so.Tuned(so.BestSubset(**options | changes), by=by, penalty=1.5, within=within).fit(X, y, weights)
+    return so.Tuned(so.BestSubset(**options | changes), by=by, penalty=price(by), within=within).fit(X, y, weights)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -219,3 +220,29 @@ def test_constraints_that_leave_the_criterion_undefined_are_reported(tmp_path):
     with pytest.raises(so.InputError, match="undefined for every"):
         so.Tuned(method, by="ebic").fit(*simulate(7, 7, 2, 0.3, 2))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("within", [1000.0, 45.0])
+def test_a_list_of_over_a_thousand_is_that_of_enumeration(loss, within):
+    """It is found in rounds, in the first of which the empty model has no place."""
+    random = np.random.default_rng(1)
+    X = random.standard_normal((60, 11))
+    y = random.poisson(np.exp(0.5 + 0.45 * X[:, 0]))
+    scores = {}
+    for subset in subsets(11, 11):
+        design = np.c_[np.ones(60), X[:, list(subset)]]
+        scores[subset] = sm.OLS(y, design).fit().aic + 2 if loss == "squared" else poisson_aic(design, y)
+    least = min(scores.values())
+    expected = {tuple(f"x{j}" for j in subset): score for subset, score in scores.items() if score <= least + within}
+    tuned = so.Tuned(so.BestSubset(loss=loss), by="aic", within=within).fit(X, y)
+    assert len(expected) > 1000 and () in expected and tuned.rivals_certificate_.proved
+    assert dict(zip(tuned.rivals_.features, tuned.rivals_.score, strict=True)) == pytest.approx(expected)
+
+
+def poisson_aic(design, y):
+    coefficients = np.zeros(design.shape[1])
+    for _ in range(12):
+        mean = np.exp(design @ coefficients)
+        coefficients += np.linalg.solve(design.T * mean @ design, design.T @ (y - mean))
+    return 2 * design.shape[1] - 2 * poisson.logpmf(y, np.exp(design @ coefficients)).sum()

@@ -17,12 +17,15 @@ X, y = simulate(60, 8, 3, 0.5, 2)
 def test_credit_matches_r():
     X, y = dataset("Credit", "Balance")
     known = pd.DataFrame(reference("credit")["best"])
+    path = BestSubset().path(X, y).to_frame()[1:]
+    assert list(map(list, path["features"])) == list(known["features"])
+    assert list(path["rss"]) == pytest.approx(list(known["rss"]), rel=1e-10)
     for by in ("aic", "bic", "press"):
         tuned = Tuned(BestSubset(), by=by).fit(X, y)
         table = tuned.table_[1:]
-        assert list(map(list, table["features"])) == list(known["features"])
-        assert list(table["rss"]) == pytest.approx(list(known["rss"]), rel=1e-10)
-        assert list(table[by]) == pytest.approx(list(known[by]), rel=1e-10)
+        same = table["features"].to_numpy() == path["features"].to_numpy()  # else a factor costs more than it gains
+        assert list(table[by][same]) == pytest.approx(list(known[by][same]), rel=1e-10) and same[:6].all()
+        assert (table[by].to_numpy() < known[by])[~same].all()
         assert tuned.selected_ == known["features"][known[by].idxmin()] and tuned.proved_
 
 
@@ -57,7 +60,7 @@ def test_criteria_are_minimised_over_all_subsets_of_factors(by, monkeypatch):
         for subset in subsets(7, 7):
             columns = [j for group in subset for j in groups[group]]
             scores[subset] = formula(by, 100 * objective(X, y, columns), len(columns) + 1, len(subset))
-        tuned = Tuned(BestSubset(groups=groups), by=by, penalty=3).fit(X, y)
+        tuned = Tuned(BestSubset(groups=groups), by=by, penalty=3 if by == "gic" else None).fit(X, y)
         assert tuned.best_score_ == pytest.approx(min(scores.values())) and tuned.proved_
         off_path += tuned.rss_ > BestSubset(tuned.best_.k, groups=groups).fit(X, y).rss_ * (1 + 1e-9)
     assert off_path > 0 or by in ("aic", "fpe")  # the winner was not always the model of least RSS at its size
@@ -271,17 +274,17 @@ def test_fractional_weights_are_relative_as_in_r():
         assert "n = 60, the number of rows" in tuned.summary()
 
 
-def test_whole_weights_are_counts_unless_told_otherwise():
+def test_counts_are_repeated_rows_and_fractions_are_relative():
     counts = 1 + np.arange(60) % 3
 
     def score(weights, kind):
         return Tuned(BestSubset(weight_kind=kind), by="bic").fit(X, y, sample_weight=weights).best_score_
 
     repeated = Tuned(BestSubset(), by="bic").fit(X.repeat(counts, axis=0), y.repeat(counts))
-    assert score(counts, "auto") == pytest.approx(repeated.best_score_)
+    assert score(counts, "counts") == pytest.approx(repeated.best_score_)
     assert score(counts + 1e-9, "counts") == pytest.approx(repeated.best_score_)
     assert score(counts, "relative") == pytest.approx(score(counts / 7, "auto"))
-    assert "n = 120, the total weight" in BestSubset(2).fit(X, y, counts).summary()
+    assert "n = 120, the total weight" in BestSubset(2, weight_kind="counts").fit(X, y, counts).summary()
 
 
 def test_the_scale_of_fractional_class_weights_does_not_move_a_criterion():

@@ -75,7 +75,7 @@ def test_groups_are_drawn_whole_and_counts_one_by_one(drawn):
     for weights in drawn:
         copies = pd.Series(weights).groupby(GROUPS)
         assert (copies.nunique() == 1).all() and copies.first().sum() == len(set(GROUPS))
-    stability(BestSubset(1), X, y, 1, sample_weight=np.r_[0, np.full(N - 1, 400)])
+    stability(BestSubset(1, weight_kind="counts"), X, y, 1, sample_weight=np.r_[0, np.full(N - 1, 400)])
     assert drawn[-1][0] == 0 and drawn[-1].sum() == 400 * (N - 1) and 0 < np.abs(drawn[-1][1:] - 400).max() < 100
 
 

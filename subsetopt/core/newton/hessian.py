@@ -25,7 +25,7 @@ class Hessian:
 
     def __init__(self, problem: Any, at: Evaluation, stiffness: float = 0.0, damping: float = 0.0) -> None:
         self.problem, self.at, self.own_share = problem, at, max(1 - damping, 0.0)
-        self.added = (damping * stiffness + LEAST_CURVATURE) * problem.weights
+        self.added = damping * stiffness * problem.weights + LEAST_CURVATURE * problem.response.weights
         self.curved_constants = self._curve(problem.constants)
         self.inverse = np.linalg.inv(self.curved_constants @ problem.constants.T)
         self.places, self.count = np.full(problem.X.count, -1), 0

@@ -14,7 +14,9 @@ from subsetopt.numerics.arrays import EPS, Bools, Floats
 from subsetopt.numerics.precise import Basis, Stored, exact_product
 from subsetopt.numerics.stacked import stacked
 
-NEGLIGIBLE = 1e-13  # a mean loss below this is an exact fit, or a perfect separation
+NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
+EXACT_RESIDUAL = 1e-11  # on the scale of the linear predictor: a row that is missed by less is fitted exactly
+VANISHED_RATE = 1e-7  # a row whose gradient and curvature are both below this is separated
 SETTLED = 1e-10  # the relative distance between value and floor at which a refit ends
 NEARLY_PERFECT = 1e-7
 # A light row can end so far on its wrong side that Newton's method no longer sees it. The fit is then drawn back.
@@ -28,7 +30,7 @@ def fit_all(problem: Any, directions: Directions, anchor: Floats, least: float =
     count = len(directions.rows)
     fitting = Fitting.of(problem.loss, problem.response, directions, anchor, count, least)
     fitting.listed[:], fitting.progress["count"] = np.arange(count), count
-    fit_listed(fitting, np.inf, np.inf, NEGLIGIBLE / 100, 0.0)
+    fit_listed(fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 1e4, 0.0)
     if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED * fitting.progress["value"]:
         fitting.vectors[POINT] += fitting.vectors[STEP]  # too short to change the value, yet it doubles the digits
     return fitting
@@ -45,6 +47,19 @@ def _attained(problem: Any, stored: Stored, point: Floats) -> Attained:
     loss = problem.evaluate((problem.contrasts @ exact_product(point.T, stored.rows)).ravel())
     penalties, blur = (stored.roots[:, None] * point).ravel(), 4 * EPS * np.abs(loss.dual) @ np.abs(loss.fitted)
     return Attained(point, float(loss.value + penalties @ penalties + blur), loss, penalties)
+
+
+def is_exact(problem: Any, fit: Attained) -> bool:
+    """Is every row fitted to within rounding, or separated, with nothing to pay for a ridge?
+
+    A small mean loss does not show that, since rows of little weight or a target that hardly varies give one too.
+    """
+    if fit.value > NEGLIGIBLE or fit.penalties @ fit.penalties > EXACT_RESIDUAL**2:
+        return False
+    gradients = np.abs(fit.loss.dual) / problem.weights
+    curvatures = fit.loss.mass / problem.weights
+    fitted = gradients <= EXACT_RESIDUAL * curvatures
+    return bool((fitted | (np.maximum(gradients, curvatures) < VANISHED_RATE)).all())
 
 
 def _spans(stored: Stored, basis: Basis, counted: Bools) -> bool:
@@ -75,7 +90,7 @@ def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
         best = now if now.value < best.value else best
         if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
             best = min(best, _attained(problem, stored, 2 * now.point), key=lambda own: own.value)
-        if best.value <= NEGLIGIBLE or floor >= best.value * (1 - SETTLED):
+        if is_exact(problem, best) or floor >= best.value * (1 - SETTLED):
             break
         now = now if now.value < best.value * (1 + 1e-3) else best
         if (stranded := np.abs(now.loss.dual) > STRANDED * now.loss.mass).any() and floor < best.value / 2:

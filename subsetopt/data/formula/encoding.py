@@ -80,18 +80,24 @@ class TermEncoding(Encoding):
                 parts.append(f"{name}[{position + 1}]" if self.widths[variable] > 1 else name)
         return ":".join(parts)
 
-    @cached_property
-    def implied(self) -> Bools:
-        """The design columns that add nothing under hierarchy: those of a factor's reference level, in an interaction
-        whose margin without that factor is a term.
-        """
-        terms, implied = set(map(frozenset, self.formula.terms)), []
+    def _redundant(self, used: Bools) -> Bools:
+        """The design columns of a factor's reference level, in an interaction whose margin without it is in use."""
+        terms = {frozenset(self.formula.terms[feature]) for feature in np.flatnonzero(used)}
+        redundant = []
         for feature, term in enumerate(self.formula.terms):
             has_margin = [frozenset(term) - {variable} in terms for variable in term if variable in self.factors]
             for cell in self.cells[feature]:
-                redundant = any(code == 0 and margin for code, margin in zip(cell, has_margin, strict=True))
-                implied += [redundant] * math.prod(self._numeric_widths(feature))
-        return np.array(implied, dtype=bool)
+                is_redundant = any(code == 0 and margin for code, margin in zip(cell, has_margin, strict=True))
+                redundant += [is_redundant] * math.prod(self._numeric_widths(feature))
+        return np.array(redundant, dtype=bool)
+
+    @cached_property
+    def implied(self) -> Bools:
+        """The design columns that add nothing under hierarchy, where an interaction's margins are all in use."""
+        return self._redundant(np.ones(self.count, dtype=bool))
+
+    def design_columns(self, used: Bools) -> Ints:
+        return np.flatnonzero(used[self.feature_of] & ~self._redundant(used))
 
     def _own_columns(self) -> Iterable[int]:
         return range(len(self.feature_of))
@@ -121,15 +127,20 @@ class TermEncoding(Encoding):
             outcome.check_same(found, given, self.formula.target)
         return found
 
+    def class_order(self, classes: Any) -> Any:
+        return classes if self.formula.target is None else outcome.class_order(self.formula.target, classes)
+
     def offset(self, X: Table, given: Any) -> Any:
-        if not self.formula.offsets or isinstance(X, Encoded):
+        """The formula's offset is added to the given one, unless that is a single number for all rows."""
+        given = super().offset(X, given)
+        if not self.formula.offsets or isinstance(X, Encoded) or np.isscalar(given):
             return given
         found = outcome.offset_of(self._scope(X), self.formula.offsets)
         return found if given is None else found + check_offset(given, len(found))
 
     def strata(self, X: Table, given: Any) -> Any:
         if not self.formula.strata or isinstance(X, Encoded):
-            return given
+            return super().strata(X, given)
         if given is not None:
             raise InputError("The formula has strata(), so no other strata can be given.")
         return outcome.strata_of(self._scope(X), self.formula.strata)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from subsetopt.data.factors import respelled
 from subsetopt.data.formula.expressions import Expression
-from subsetopt.data.formula.values import Scope, is_numeric, labels_of
-from subsetopt.errors import InputError
+from subsetopt.data.formula.values import Scope, is_numeric, label, labels_of, listed
+from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Floats
 
 
@@ -42,12 +43,42 @@ def target_of(scope: Scope, node: Expression) -> Any:
     return numbers.astype(np.int64) if whole else numbers
 
 
+def states_order(node: Expression) -> bool:
+    """Does this left side give its classes an order, by `relevel` or `levels=`?"""
+    return any("ref" in part.options or "levels" in part.options for part in node.walk())
+
+
+def class_order(node: Expression, classes: Any) -> Any:
+    """The sorted classes in the order that the left side states. As in R, the first is the reference."""
+    if node.head not in ("I", "C", "factor", "relevel"):
+        return classes
+    classes = class_order(node.parts[0], classes)
+    names = labels_of(pd.Series(classes)).tolist()
+    if (levels := node.options.get("levels")) is not None:
+        stated = respelled(pd.Series(list(map(label, listed(levels)))), names).tolist()
+        if unlisted := [name for name in names if name not in stated]:
+            raise InputError(f"The levels of {node.text} lack the class {listing(unlisted)}, which the table has.")
+        classes = classes[np.argsort([stated.index(name) for name in names])]
+        names.sort(key=stated.index)
+    if (reference := node.options.get("ref")) is not None:
+        first = respelled(pd.Series([label(reference)]), names)[0]
+        if first not in names:
+            raise InputError(f"{node.text} has no row of the reference class {first!r}. It has {listing(names)}.")
+        classes = classes[np.argsort([name != first for name in names], kind="stable")]
+    return classes
+
+
 def check_same(found: Any, given: Any, node: Expression) -> None:
     """scikit-learn's splitters and scorers want a y. It must be the formula's, or they would score another scale."""
     found, given = np.asarray(found), np.asarray(given)
     numeric = found.dtype.kind in "biuf" and given.dtype.kind in "biuf"
     if found.shape != given.shape or not (np.allclose(found, given, 1e-6, 0) if numeric else (found == given).all()):
         raise InputError(f"y is not {node.text}, the formula's left side. Leave y out, or start the formula with ~.")
+    if states_order(node) and not np.array_equal(class_order(node, classes := np.unique(found)), classes):
+        raise InputError(
+            f"{node.text} reorders the classes, but scikit-learn's scorers take those of y to be sorted. "
+            "Leave y out, or leave the classes in their order."
+        )
 
 
 def offset_of(scope: Scope, offsets: Sequence[Expression]) -> Floats:

@@ -30,7 +30,8 @@ def _rows(model: Any, X: Table, y: Any, *per_row: Any) -> tuple[Predictor, Rows,
     table = Encoded(predictor.encoding, predictor.encoding.matrix(X, predictor.method, predictor.support))
     rows = Rows.read(table, X, y, *per_row)
     if predictor.classes is None:
-        rows = replace(rows, y=predictor.loss.target(check_target(rows.y, len(rows))))
+        target = predictor.loss.new_target(check_target(rows.y, len(rows)), predictor.encoding.origin.event_codes)
+        rows = replace(rows, y=target)
     rows = rows.take(np.flatnonzero(rows.weights))
     return predictor, rows, predictor.linear(rows.table, rows.offset, rows.clusters)
 
@@ -162,7 +163,7 @@ def plot_calibration(
     if len(unseen := np.setdiff1d(rows.y, predictor.classes)):
         raise InputError(f"y has the class {listing(unseen.tolist())}, which the model has not seen.")
     classes, ax = predictor.outputs or predictor.classes.tolist()[1:], axes(ax)
-    counted, lines = getattr(model, "weighting_", "none") != "relative", []
+    counted, lines = getattr(model, "weighting_", "none") in ("none", "counts"), []
     for place, (name, scores) in enumerate(zip(classes, np.atleast_2d(predictor.loss.mean(linear).T), strict=True)):
         score, share, low, high = _observed_shares(scores, rows.y == name, rows, counted)
         colour = f"C{place}" if len(classes) > 1 else BLUE
@@ -218,7 +219,7 @@ def plot_survival(
         lines += ax.step(*_kaplan_meier(rows.y[own], rows.weights[own]), where="post", color=colour)
         times = np.linspace(0.0, rows.y[own, 0].max(), CURVE_POINTS)
         if rows.strata is not None and baseline.strata:
-            own = own[np.isin(rows.strata[own], baseline.strata)]
+            own = own[baseline.places(rows.strata[own]) >= 0]
         if len(own):
             labels = None if rows.strata is None else rows.strata[own]
             curves = baseline.survival(predictor.loss.mean(linear[own]), times, labels)

@@ -12,7 +12,7 @@ from subsetopt.core.certificate import percent
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.report.contributions import contribution
 from subsetopt.report.plots.canvas import BLUE, GREY, MOST_ROWS, ORANGE, PALE, axes, label, legend, name_rows
-from subsetopt.report.summaries import gap_text
+from subsetopt.report.summaries import gap_text, unproved_rows
 
 LEAST_SPAN = 0.02  # of the objective, so that a gap of mere rounding is not drawn at full height
 LABELS = {
@@ -171,6 +171,8 @@ def plot_tuning(tuned: Any, ax: Any = None) -> Any:
         if curve["chosen"].any():
             band = curve["score"] - curve["standard_error"], curve["score"] + curve["standard_error"]
             ax.fill_between(curve[along], *band, color=line.get_color(), alpha=0.15, linewidth=0)
+    if len(unproved := table[unproved_rows(table)]):
+        ax.plot(unproved[along], unproved["score"], "x", color=ORANGE, markersize=6, label="not proved")
     best = table[table["chosen"]].iloc[0]
     ax.plot(
         best[along],

@@ -103,7 +103,7 @@ class SmoothLauncher:
         self._root(task, nodes, levels[0])
         run, points = np.zeros(1, state.RUN)[0], np.zeros((depth, 2, directions))
         run["budget"], run["empty"], run["priced"] = BUDGET * task.share, self.empty, task.goal.pricing is not None
-        run["tolerance"] = TOLERANCE * min(1.0, 10 * self.empty) * problem.outputs / problem.capacity
+        run["tolerance"] = TOLERANCE * min(1 / problem.unit, 10 * self.empty) * problem.outputs / problem.capacity
         run["intercepts"], run["extras"] = problem.intercepts, self.extras
         if isinstance(node.hint, np.ndarray) and len(node.hint) == directions:
             points[0, state.WHOLE] = node.hint

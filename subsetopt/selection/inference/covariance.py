@@ -99,16 +99,10 @@ def _jackknife(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floa
     return (len(steps) - 1) / len(steps) * steps.T @ steps
 
 
-def _has_scale(plain: Plain) -> bool:
-    """Is the size of the noise estimated apart from the mean, as for least squares and gamma?"""
-    shares = plain.weights / plain.observations
-    likelihood = plain.loss.likelihood(plain.loss.response(plain.target, shares), plain.observations)
-    return likelihood is not None and likelihood.logarithmic
-
-
 def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     """For a smooth loss that is a sum over rows."""
-    derivatives, scaled = _derivatives(plain, fit, expected=not robust), _has_scale(plain)
+    derivatives = _derivatives(plain, fit, expected=not robust)
+    scaled = plain.loss.has_scale
     inverse, unbounded = _inverse(plain, fit, _hessian(plain, derivatives.curvatures))
     freedom, columns = plain.spare if scaled else np.inf, plain.basis.columns
     if robust:
@@ -123,12 +117,13 @@ def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
 
 def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     columns, linear = plain.basis.columns, plain.linear(fit)[:, 0]
-    response = plain.loss.response(plain.target, plain.weights, plain.strata)
+    response = plain.loss.response(plain.target, plain.weights, plain.strata, plain.counts)
     now = Evaluation(plain.loss, response, linear, FAR_OUT * fit.diverges)
     inverse, unbounded = _inverse(plain, fit, now.curve(columns.T) @ columns)
     if not robust:
         return Covariance(inverse, unbounded, np.inf, "classical")
-    steps = _independent(plain, score_residuals(columns, plain.target, plain.weights, linear, plain.strata)) @ inverse
+    scores = score_residuals(columns, plain.target, plain.weights, linear, plain.strata, plain.counts)
+    steps = _independent(plain, scores) @ inverse
     if plain.groups is None:
         return Covariance(steps.T @ steps, unbounded, np.inf, "robust (Lin and Wei)")
     return Covariance(len(steps) / (len(steps) - 1) * steps.T @ steps, unbounded, np.inf, "cluster-robust")

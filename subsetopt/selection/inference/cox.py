@@ -13,17 +13,17 @@ def _sums(values: Floats, time_of: Ints, times: int) -> Floats:
     return sums
 
 
-def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Floats) -> Floats:
+def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Floats, counts: Ints) -> Floats:
     """Under Efron's rule, the r-th of d tied events sees each of them with 1 - r / d of its risk."""
     times, time_of = np.unique(target[:, 0], return_inverse=True)
     died, risks = target[:, 1:], np.exp(np.maximum(linear - linear.max(), -600.0))[:, None]
     moments = weights[:, None] * risks * np.column_stack([np.ones(len(columns)), columns])
     at_risk = np.cumsum(_sums(moments, time_of, len(times))[::-1], axis=0)[::-1]
     tied = _sums(moments * died, time_of, len(times))
-    deaths, mass = _sums(np.column_stack([died, weights[:, None] * died]), time_of, len(times)).T
+    deaths, mass = _sums(np.column_stack([counts, weights]) * died, time_of, len(times)).T
 
     # From here there is a row for each event, in the order of time.
-    when = np.sort(time_of[died[:, 0] > 0])
+    when = np.sort(time_of.repeat(counts * (died[:, 0] > 0)))
     fraction = ((np.arange(len(when)) - np.searchsorted(when, when)) / deaths[when])[:, None]
     seen = at_risk[when] - fraction * tied[when]
     means = seen / seen[:, :1]  # 1, and then the mean of each column over the risk set
@@ -35,10 +35,13 @@ def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Fl
     return died * (columns - expected) - risks * (columns * exposed[:, :1] - exposed[:, 1:])
 
 
-def score_residuals(columns: Floats, target: Floats, weights: Floats, linear: Floats, strata: Ints) -> Floats:
+def score_residuals(
+    columns: Floats, target: Floats, weights: Floats, linear: Floats, strata: Ints, counts: Ints | None
+) -> Floats:
     """For one unit of each row's weight, as R's `residuals(fit, "score")`."""
+    counts = np.ones(len(columns), dtype=np.int64) if counts is None else counts
     scores = np.zeros(columns.shape)
     for stratum in np.unique(strata):
         own = strata == stratum
-        scores[own] = _in_one_stratum(columns[own], target[own], weights[own], linear[own])
+        scores[own] = _in_one_stratum(columns[own], target[own], weights[own], linear[own], counts[own])
     return scores

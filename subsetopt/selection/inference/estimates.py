@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from subsetopt.data.rows import Rows
+from subsetopt.data.rows import Rows, class_codes
 from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.selection.inference.covariance import Covariance, covariance
@@ -30,12 +31,14 @@ class Estimates(NamedTuple):
 
 def _plain(model: Any, rows: Rows, groups: Ints | None, counted: bool, columns: Ints) -> Plain:
     kept, loss = np.flatnonzero(rows.weights), model.loss_function()
-    matrix = model.encoding_.matrix(rows.table)[:, columns]  # missing numbers are filled as the model fills them
+    # Missing numbers are filled as the model fills them. Every level keeps its column, also one that the model lacks.
+    encoding = replace(rows.table.encoding, fills=model.encoding_.fills).with_every_level()
+    matrix = encoding.matrix(rows.table)[:, columns]
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
     target, weights, classes = rows.y[kept], rows.weights[kept], model.predictor().classes
     if classes is not None:
         loss = loss.for_classes(classes)
-        target = loss.encode(np.searchsorted(classes, target), len(classes))
+        target = loss.encode(class_codes(classes, target), len(classes))
     strata = np.zeros(len(kept)) if rows.strata is None else rows.strata[kept]
     return Plain(
         loss=loss,
@@ -122,7 +125,7 @@ def estimate(
 ) -> Estimates:
     """Fit the model's features to the rows that have weight."""
     encoding = model.encoding_
-    columns = np.flatnonzero(model.support_[encoding.feature_of])
+    columns = encoding.design_columns(model.support_)
     plain = _plain(model, rows, groups, counted, columns)
     _check_size(plain, robust)
     plain = plain.with_estimates()

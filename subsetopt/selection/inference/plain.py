@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from subsetopt.data.design import prepare
+from subsetopt.data.weights import repeat_counts
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
 
@@ -78,6 +79,14 @@ class Plain:
     def observations(self) -> float:
         return float(self.weights.sum())
 
+    @property
+    def weighting(self) -> str:
+        return "counts" if self.counted else "relative"
+
+    @property
+    def counts(self) -> Ints | None:
+        return repeat_counts(self.weights, self.weighting)
+
     @cached_property
     def basis(self) -> Basis:
         strata = self.strata if self.loss.survival else None
@@ -96,6 +105,7 @@ class Plain:
             self.weights if weights is None else weights,
             fit_intercept=self.intercept,
             loss=self.loss,
+            weighting=self.weighting,
             offset=self.offset,
             strata=self.strata if self.loss.survival else None,
         )
