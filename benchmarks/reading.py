@@ -18,8 +18,11 @@ import pandas as pd
 from subsetopt import read_table
 
 READERS = {"subsetopt": read_table, "pandas": pd.read_csv}
-MOST_TIME, MOST_MEMORY, MOST_GROWTH = 2, 5, 13  # times pandas; times the array; for ten times the rows
-# Rows, columns, the format of a number, and whether a column of text is added. The targets are for those with none.
+MOST_TIME = 2  # times pandas
+MOST_TIME_WITH_TEXT = 1.5
+MOST_MEMORY = 5  # times the array
+MOST_GROWTH = 13  # of the time, for ten times the rows
+# Rows, columns, the format of a number, and whether a column of text is added.
 TABLES = {
     "17 digits, a tenth of the rows": (10_000, 100, "%.17g", False),
     "17 digits": (100_000, 100, "%.17g", False),
@@ -77,8 +80,8 @@ def main():
                 f"{theirs['cpu']:.2f} | {ours['wall']:.2f} | {theirs['wall']:.2f} | {memory:.1f} |",
                 flush=True,
             )
-            slow = ours["cpu"] > MOST_TIME * theirs["cpu"]
-            if rows * columns == 10**7 and not text and (slow or memory > MOST_MEMORY):
+            slow = ours["cpu"] > (MOST_TIME_WITH_TEXT if text else MOST_TIME) * theirs["cpu"]
+            if rows * columns == 10**7 and (slow or memory > MOST_MEMORY):
                 missed.append(name)
     growth = cpu["17 digits"] / cpu["17 digits, a tenth of the rows"]
     print(f"\nTen times the rows take {growth:.1f} times the CPU time.")

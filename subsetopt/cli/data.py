@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from subsetopt.cli.checks import check_features, check_finite
+from subsetopt.cli.checks import check_features, check_finite, check_stray_words
 from subsetopt.cli.files import open_file
 from subsetopt.cli.missing import fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
@@ -27,8 +27,8 @@ from subsetopt.data.formula.learning import encode_terms
 from subsetopt.data.formula.parsing import Formula, columns_of, names_in, parse_formula
 from subsetopt.data.reader.libsvm import SparseTable
 from subsetopt.data.reader.limits import check_cells
-from subsetopt.data.reader.lookalikes import lookalike_notices
 from subsetopt.data.reader.names import key, match, match_all, split_lists
+from subsetopt.data.reader.numbers import is_number
 from subsetopt.data.reader.table import Table
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError, check_count, listing
@@ -180,7 +180,9 @@ def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
 def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
     numbers = pd.to_numeric(column, errors="coerce") if column.dtype.kind not in "mM" else column.map(lambda _: np.nan)
     if (words := numbers.isna()).any():
-        advice = advice if column.nunique() <= 10 else "Correct or empty that cell."
+        strays = ~column.astype(str).map(is_number)  # beside a word, a number such as 1,5 is still text
+        words = strays if strays.any() else words
+        advice = advice if column.nunique() <= 10 else "Correct or empty that cell, or declare it missing with --na."
         raise InputError(
             f"The {role} {column.name!r} must hold numbers, but row {words.idxmax()} has "
             f"{column[words].iloc[0]!r}. {advice}"
@@ -229,11 +231,21 @@ def _weights(column: pd.Series) -> Any:
     return weight
 
 
-def _cells(table: Table | SparseTable, roles: Roles, options: TableOptions) -> tuple[pd.DataFrame, Encoded | None]:
+def _coded_columns(roles: Roles, loss: Loss) -> list[str]:
+    """Return the columns that must be numbers, so that a code such as 1 for "died" counts, and not its label."""
+    coded = [name for name in (roles.weights, roles.offset) if name]
+    if loss.survival:
+        coded += roles.formula.target.columns if roles.formula and roles.formula.target else roles.targets
+    return coded
+
+
+def _cells(
+    table: Table | SparseTable, roles: Roles, options: TableOptions, coded: list[str]
+) -> tuple[pd.DataFrame, Encoded | None]:
     """The columns that have a role. Features that can stay sparse come apart from the frame."""
     names = list(dict.fromkeys([*roles.features, *roles.fixed]))
     if isinstance(table, Table):
-        frame = table.frame(names, roles.text)
+        frame = table.frame(names, roles.text, codes=coded)
     elif options.degree == 1 and not roles.factors and not roles.formula:
         encoding = Encoding(len(roles.features), tuple(roles.features), {}, min_level_rows=options.min_level_rows or 1)
         return table.frame(roles.fixed, dense=True), Encoded(encoding, table.matrix(roles.features))
@@ -293,8 +305,8 @@ def load_data(path: str, options: TableOptions, loss: str) -> Data:
     formula, expansion = roles.formula, None
     if formula:
         formula.check_loss(chosen_loss)
-    frame, sparse_features = _cells(table, roles, options)
-    for message in lookalike_notices(frame, options.tokens):
+    frame, sparse_features = _cells(table, roles, options, _coded_columns(roles, chosen_loss))
+    for message in table.missing_value_notices(frame):
         notice(message)
     declared = [name for name in factor_columns(formula)[0] if name not in roles.fixed] if formula else []
     frame = as_categories(frame, declared)
@@ -356,7 +368,10 @@ def load_validation(path: str, options: TableOptions, loss: str, first: Data) ->
     table = open_file(path, options, [*_wanted(options), *features], verbatim=bool(factors) or _has_clusters(options))
     own = {name: match(name, table.names, "The first table") for name in features}
     roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
-    frame, sparse_features = _cells(table, roles, options)
+    numeric = [name for name in roles.features if name not in roles.factors]
+    frame, sparse_features = _cells(table, roles, options, [*numeric, *_coded_columns(roles, make_loss(loss))])
+    for name in frame.columns.intersection(numeric):
+        check_stray_words(name, frame[name])
     rows, weight = _rows(frame, roles, options.missing)
     X = sparse_features or rows[roles.features].set_axis(features, axis=1)
     X, per_row = first.expansion.transform(X) if first.expansion else X, _per_row(rows, roles)

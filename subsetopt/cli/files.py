@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,22 @@ from subsetopt.data.reader.reading import Reading
 from subsetopt.data.reader.table import Table
 from subsetopt.errors import InputError
 
+MOST_SKIPPED = 100_000  # rows in one range of --skip-rows
+
+
+def _row_numbers(items: list[str]) -> frozenset[int]:
+    rows: set[int] = set()
+    for part in (part.strip() for item in items for part in item.split(",")):
+        span = re.fullmatch(r"([1-9][0-9]{0,8})(?:-([0-9]{1,9}))?", part)
+        numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not 0 < len(numbers) <= MOST_SKIPPED:
+            raise InputError(
+                f"--skip-rows takes row numbers from 1, such as 2,3, or a range of up to {MOST_SKIPPED:,} rows, such "
+                f"as 1-4; got {part!r}."
+            )
+        rows.update(numbers)
+    return frozenset(rows)
+
 
 def open_file(
     path: str, options: FileOptions, wanted: list[str], verbatim: bool, lenient: bool = False
@@ -23,6 +40,7 @@ def open_file(
         na=options.tokens,
         decimal=options.decimal,
         sheet=options.sheet,
+        skip_rows=_row_numbers(options.skip_rows),
         verbatim=verbatim,
         lenient=lenient,
     )

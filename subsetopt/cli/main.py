@@ -16,10 +16,15 @@ import subsetopt
 from subsetopt.cli import commands
 from subsetopt.cli.call import CALL
 from subsetopt.cli.notices import notice
+from subsetopt.cli.values import refuse_fractions
 from subsetopt.errors import InputError
 
 app = App(
-    name="subsetopt", help=subsetopt.__doc__, version=subsetopt.__version__, default_parameter=Parameter(negative=())
+    name="subsetopt",
+    help=subsetopt.__doc__,
+    version=subsetopt.__version__,
+    default_parameter=Parameter(negative=()),
+    config=refuse_fractions,
 )
 for command in commands.ALL:
     app.command(command)

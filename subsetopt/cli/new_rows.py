@@ -14,7 +14,9 @@ from subsetopt.cli.notices import notice
 from subsetopt.data.factors import TRUTH, respelled
 from subsetopt.data.formula.parsing import columns_of
 from subsetopt.data.predictor import Predictor
+from subsetopt.data.reader.numbers import is_number
 from subsetopt.data.terms import QuadraticTerms
+from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Bools, Ints
 from subsetopt.saved import Origin
 
@@ -65,12 +67,20 @@ def needs_of(model: Predictor, expansion: QuadraticTerms | None, origin: Origin,
     )
 
 
-def _truths_as_numbers(column: pd.Series) -> pd.Series:
-    """A column of booleans is a number to the model, and words in a text file."""
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """Convert booleans, which are words in a text file, and refuse any other word in a column of numbers."""
     if column.dtype.kind != "O":
         return column
     truths = column.astype(object).map(lambda cell: TRUTH.get(str(cell).lower(), np.nan))
-    return truths if truths.count() == column.count() else column
+    if truths.count() == column.count():
+        return truths
+    words = column.dropna().astype(str).loc[lambda cells: ~cells.map(is_number)]
+    if len(words):
+        raise InputError(
+            f"The model needs numbers in column {column.name!r}, but row {words.index[0]} has {words.iloc[0]!r}. "
+            "Correct or empty that cell, or declare it missing with --na."
+        )
+    return column
 
 
 def _count_out(rows: pd.DataFrame, which: Bools, written: int, cause: str) -> None:
@@ -86,7 +96,7 @@ def complete_rows(rows: pd.DataFrame, needs: Needs, blanks: Ints | tuple[()], wr
     _count_out(rows, lacking & blank, written, "are blank")
     _count_out(rows, lacking & ~blank, written, "lack a value that the model needs")
     columns = {
-        name: respelled(column, needs.text[name]) if name in needs.text else _truths_as_numbers(column)
+        name: respelled(column, needs.text[name]) if name in needs.text else _as_numbers(column)
         for name, column in rows[~lacking].items()
     }
     return pd.DataFrame(columns, rows.index[~lacking])

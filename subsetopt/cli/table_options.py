@@ -13,7 +13,8 @@ File = Annotated[
     str,
     Parameter(
         allow_leading_hyphen=True,
-        help="Delimited text, xlsx, Parquet, Feather, Stata, SAS or libsvm, compressed or not; - is standard input.",
+        help="Delimited text, a workbook, Parquet, Feather, Stata, SPSS, SAS, .rds, ARFF or libsvm, compressed or not; "
+        "- is standard input.",
     ),
 ]
 
@@ -29,6 +30,8 @@ class FileOptions:
     """The decimal mark, where the file leaves it in doubt."""
     sheet: str | None = None
     """The sheet of a workbook, or the file in a zip archive."""
+    skip_rows: Names = field(default_factory=list)
+    """The numbers of rows to leave out, counted from 1, such as 2,3 or 1-4: the extra header rows of a survey."""
 
     @property
     def tokens(self) -> tuple[str, ...] | None:

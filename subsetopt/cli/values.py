@@ -1,7 +1,9 @@
 """Values that are typed as text."""
 
 import json
-from typing import Any
+from typing import Any, get_args
+
+from cyclopts import App, ArgumentCollection
 
 from subsetopt.errors import InputError, check_number
 
@@ -14,6 +16,23 @@ def parse_value(text: str) -> Any:
         return json.loads("0" + text if text.startswith(".") else PYTHON_WORDS.get(text, text))
     except ValueError:
         return text
+
+
+def _takes_integers(hint: Any) -> bool:
+    """Decide whether a type is int, or a union, list or literal of integers."""
+    return hint is int or type(hint) is int or any(map(_takes_integers, get_args(hint)))
+
+
+def refuse_fractions(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Refuse a fraction for any integer option, before cyclopts rounds it. This has the form of a cyclopts config."""
+    for argument in arguments:
+        for token in argument.tokens if _takes_integers(argument.hint) else ():
+            try:
+                value = float(token.value)
+            except ValueError:
+                continue  # cyclopts has its own message for a word
+            if not value.is_integer():
+                raise InputError(f"{token.keyword or argument.name} takes a whole number; got {token.value}.")
 
 
 def assignments(items: list[str], option: str) -> dict[str, str]:

@@ -148,3 +148,47 @@ def test_no_header(run):
     assert fit["selected"] == ["V1", "V3", "V4"] and fit["rows_used"] == 40
     predicted = run("predict", "model.json", "table.data", "--no-header", "--json")["prediction"]
     assert ((TABLE["Price"] - predicted) ** 2).sum() == pytest.approx(fit["rss"])
+
+
+def test_skipped_rows_from_fit_to_proof_and_prediction(run):
+    Path("survey.csv").write_text(
+        CLEAN.replace("\n", "\nHow big?,b?,Income?,Kind?,Price?\nQ1,Q2,Q3,Q4,Q5\n", 1), "utf-8"
+    )
+    assert "--skip-rows 2,3" in run("fit", "survey.csv", *FIT, fails=True)
+    fit = run("fit", "survey.csv", *FIT, "--skip-rows", "2-3", "--save", "model.json", "--proof", "proof.zip")
+    assert run("verify", "proof.zip", "survey.csv", "--json")["verified"]
+    predicted = run("predict", "model.json", "survey.csv", "--skip-rows", "2,3", "--json")["prediction"]
+    assert predicted[:2] == [None, None]
+    assert ((TABLE["Price"] - predicted[2:]) ** 2).sum() == pytest.approx(fit["rss"])
+    for rows in ("0", "3-2", "two", "1.5", "1-999999999"):
+        assert "--skip-rows takes" in run("fit", "survey.csv", *FIT, "--skip-rows", rows, fails=True)
+
+
+@pytest.mark.parametrize("outcome", [("--target", "time,died"), ("--formula", "Surv(time, died) ~ b")])
+def test_a_labelled_event_is_an_event(outcome, run):
+    frame = pd.DataFrame({"b": TABLE["b"], "time": TABLE["income"], "died": np.resize([1, 1, 0], 40)})
+    frame.to_csv("table.csv", index=False)
+    frame.to_stata("table.dta", write_index=False, value_labels={"died": {0: "Survived", 1: "Died"}})
+    fits = [run("fit", file, *outcome, "--loss", "cox", "--k", 1, "--json") for file in ("table.csv", "table.dta")]
+    assert fits[1]["coefficients"] == pytest.approx(fits[0]["coefficients"])
+
+
+def test_new_rows_are_codes_or_labels_as_the_model_had_them(run):
+    """The ends of a scale have labels, and the new rows hold nothing else."""
+    labels = {"x": {1: "never", 5: "always"}}
+    frame = pd.DataFrame({"x": [1, 2, 3, 5, 1, 2, 3, 5], "y": [2, 4, 6, 10, 2, 4, 6, 10]})
+    frame.to_stata("train.dta", write_index=False, value_labels=labels)
+    frame.iloc[[0, 3]].to_stata("new.dta", write_index=False, value_labels=labels)
+    for options in ((), ("--factor", "x")):
+        run("fit", "train.dta", "--target", "y", "--k", 1, *options, "--save", "model.json")
+        assert run("predict", "model.json", "new.dta", "--json")["prediction"] == pytest.approx([2, 10])
+    tuned = run("tune", "train.dta", "--target", "y", "--validation", "new.dta", "--json")
+    assert tuned["table"][1]["score"] == pytest.approx(0)
+
+
+def test_a_model_with_respelled_codes_still_knows_them(run):
+    """Release 0.2.0 saved the codes 008 and 250.10 as 8 and 250.1."""
+    pd.DataFrame({"code": ["8", "250.1", "V45"] * 2, "y": [1, 5, 3] * 2}).to_csv("train.csv", index=False)
+    run("fit", "train.csv", "--target", "y", "--k", 1, "--factor", "code", "--save", "model.json")
+    Path("new.csv").write_text("code\n008\n250.10\nV45\n")
+    assert run("predict", "model.json", "new.csv", "--json")["prediction"] == pytest.approx([1, 5, 3])

@@ -1,98 +1,94 @@
-"""The rows of a text file."""
+"""Delimited text, which Arrow's CSV parser splits into cells."""
 
 from __future__ import annotations
 
-import csv
 import io
-import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 
 from subsetopt.data.reader import limits
-from subsetopt.data.reader.header import Line, Row, filled, found_in, take_head
+from subsetopt.data.reader.cells import TEXT, Cells, as_text
+from subsetopt.data.reader.header import Header, NumberedRow, Row, find_header, found_in, take_head
 from subsetopt.data.reader.layout import lay_out
-from subsetopt.data.reader.numbers import is_number
-from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader.numbers import is_number, telling_cell
+from subsetopt.data.reader.quoting import check_quotes, standardized
+from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.source import decode
 from subsetopt.data.reader.table import Table
 from subsetopt.errors import InputError
+from subsetopt.numerics.arrays import Floats, Ints
 
 DELIMITERS = ("\t", ";", "|", ",", " ")  # where two fit alike, the later is more likely to be part of a cell
-_QUOTED = re.compile(r'(?<!\S)"((?:\\"|[^"])*)"(?!\S)')
+HEAD_LINES = 200  # show the delimiter and the header; one row may span many
+HEAD_BYTES = 300_000  # a wide table shows them in fewer lines
+BLOCK_BYTES = 1 << 19  # are parsed at a time, and stay in the processor's cache
+BLOCK_BYTES_PER_COLUMN = 1_500  # each block has a fixed cost for each column
+WIDE = 2_000  # columns of numbers; that cost is then avoided by parsing each row as one column
 
 
-def _swallows_a_row(lines: list[str], width: int, delimiter: str) -> bool:
-    """Whether the lines of one record are rows in their own right, which a stray quote has joined.
-
-    They are if, with quotes ignored, the first and a later one are of full width, and have a number in the same place;
-    or if every one of them has just the table's width.
-    """
-    first, *later = (line.split(None if delimiter == " " else delimiter) for line in lines)
-    if width > 2 and all(len(cells) == width for cells in (first, *later)):
-        return True
-    places = range(-width, width)  # from both ends, since a quoted cell may hold the delimiter
-    return len(first) >= width and any(
-        len(cells) == width and any(is_number(first[place]) and is_number(cells[place]) for place in places)
-        for cells in later
-    )
-
-
-def _has_stray_quote(lines: list[str], width: int, delimiter: str) -> bool:
-    """A cell may span lines, but only if it is closed properly and the lines are not rows."""
-    try:
-        next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return True
-    return _swallows_a_row(lines, width, delimiter)
+def _options(
+    data: bytes, delimiter: str, types: Sequence[pa.DataType], skip: int = 0, missing: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return the parser's options for columns of these types, after `skip` rows. Empty lines count as rows."""
+    names = list(map(str, range(len(types))))
+    block_size = min(max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(types)), limits.MAX_BYTES)
+    return {
+        "read_options": csv.ReadOptions(
+            column_names=names, skip_rows_after_names=skip, block_size=block_size, use_threads=False
+        ),
+        "parse_options": csv.ParseOptions(
+            delimiter=delimiter, newlines_in_values=b'"' in data, ignore_empty_lines=False
+        ),
+        "convert_options": csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), null_values=missing),
+    }
 
 
-def _spaced(line: str) -> str:
-    """A line that is split by spaces, as `csv` takes it. R escapes a quote with a backslash, but not a backslash."""
-    line = line.replace("\t", " ").strip()
-    if '\\"' in line:
-        line = _QUOTED.sub(lambda cell: '"' + cell[1].replace('\\"', '""') + '"', line)
-    return line + "\n"
+def _split(data: bytes, delimiter: str, width: int, skip: int = 0) -> tuple[pa.Table, Ints, list[NumberedRow]]:
+    """Return the rows of `width` cells as text, their numbers, and the ragged rows, which have another width."""
+    rows: list[csv.InvalidRow] = []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        rows.append(row)
+        return "skip"
+
+    options = _options(data, delimiter, [TEXT] * width, skip)
+    options["parse_options"].invalid_row_handler = set_aside
+    with limits.reporting_damage("text file"):
+        table = csv.read_csv(pa.BufferReader(data), **options)
+        # With delimiters and line breaks exchanged, ragged rows are one column, which the parser accepts.
+        exchange = str.maketrans(delimiter + "\n", "\n" + delimiter)
+        column = "".join(row.text.translate(exchange) + "\n" for row in rows).encode() + b"\n"
+        parsed = csv.read_csv(pa.BufferReader(column), **_options(column, delimiter, [TEXT]))
+    restored = "\0".join(parsed[0].to_pylist()).translate(exchange).split("\0")
+    cells = iter(as_text(restored).to_numpy(zero_copy_only=False))
+    ragged = [(row.number, list(islice(cells, row.actual_columns))) for row in rows]
+    numbers = skip + 1 + np.arange(len(table) + len(rows))
+    return table, np.setdiff1d(numbers, [row.number for row in rows], assume_unique=True), ragged
 
 
-def _records(data: bytes, delimiter: str) -> Iterator[Line]:
-    """A record's place is that of its first line."""
-    taken: list[str] = []  # the lines of the record that is being read
-    ended = False
-
-    def feed() -> Iterator[str]:
-        nonlocal ended
-        for text in io.TextIOWrapper(io.BytesIO(data), encoding="utf-8"):
-            taken.append(_spaced(text) if delimiter == " " else text)
-            yield taken[-1]
-        ended = True
-
-    line, cells = 1, 0
-    try:
-        for row in csv.reader(feed(), delimiter=delimiter, skipinitialspace=True):
-            if ended or (len(taken) > 1 and _has_stray_quote(taken, len(row), delimiter)):
-                raise csv.Error("a quote opens there, and swallows what follows")
-            cells += len(row) or 1
-            if cells > limits.MAX_CELLS:
-                limits.check_cells(cells)
-            yield line, row
-            line += len(taken)
-            taken.clear()
-    except csv.Error as error:
-        raise InputError(f"Row {line} cannot be read ({error}). Delete the stray quote, or close it.") from error
+def _first_lines(data: bytes, reading: Reading) -> bytes:
+    end = 0
+    for count, line in enumerate(io.BytesIO(data), start=1 - len(reading.skip_rows)):
+        end += len(line)
+        if count >= HEAD_LINES or (count >= 5 and end >= HEAD_BYTES):
+            break
+    return data[:end]
 
 
-def _until_error(lines: Iterator[Line]) -> Iterator[Line]:
-    with suppress(InputError):
-        yield from lines
-
-
-def _first_rows(data: bytes, delimiter: str) -> list[Row]:
-    return [row for _, row in take_head(_until_error(_records(data, delimiter))) if filled(row)]
+def _head(lines: bytes, delimiter: str, reading: Reading) -> list[NumberedRow]:
+    table, numbers, ragged = _split(standardized(lines, delimiter), delimiter, width=1)
+    single = [(int(number), [cell]) for number, cell in zip(numbers, as_text(table[0]).tolist(), strict=True)]
+    return take_head(sorted(single + ragged), reading)
 
 
 def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[int, int]:
-    """How many wanted names this delimiter brings out, and how many rows it splits alike."""
+    """Count the wanted names that this delimiter brings out, and the rows that it splits alike."""
     split = [row for row in rows if len(row) > 1]
     if not split:
         return 0, 0
@@ -102,7 +98,7 @@ def _merit(rows: list[Row], delimiter: str, reading: Reading) -> tuple[int, int]
     # Any prose has spaces, so they must split most rows alike, and bring out a number or a wanted name.
     split = [row for row in split if len(row) in (width, width - 1)]
     found = max(found_in(row, reading) for row in split)
-    telling = found or any(is_number(cell) for row in split for cell in row)
+    telling = found or any(map(is_number, chain(*split)))
     return (found, alike) if telling and 2 * alike >= len(rows) else (0, 0)
 
 
@@ -111,28 +107,104 @@ def _is_run_of_numbers(cell: str) -> bool:
     return len(parts) > 1 and all(map(is_number, parts)) and not is_number(cell)
 
 
-def _delimiter(data: bytes, reading: Reading) -> str:
-    heads = {delimiter: _first_rows(data, delimiter) for delimiter in DELIMITERS}
-    merits = {delimiter: _merit(rows, delimiter, reading) for delimiter, rows in heads.items()}
+def _choose_delimiter(heads: dict[str, list[NumberedRow]], reading: Reading) -> str:
+    rows = {delimiter: [row for _, row in head] for delimiter, head in heads.items()}
+    merits = {delimiter: _merit(rows[delimiter], delimiter, reading) for delimiter in DELIMITERS}
     best = max(DELIMITERS, key=lambda delimiter: merits[delimiter])
-    if merits[best] == merits[" "] != (0, 0) and any(_is_run_of_numbers(cell) for row in heads[best] for cell in row):
+    if merits[best] == merits[" "] != (0, 0) and any(map(_is_run_of_numbers, chain(*rows[best]))):
         return " "  # aligned numbers, and then a tab before a name, as in the classic auto-mpg.data
-    if merits[best][0] or reading.header is False:
+    if merits[best][0] or reading.header is False or merits["\t"][1]:
         return best
     # One column, whose cells may hold decimal commas or spaces, has a name that no delimiter splits off.
-    unsplit = [row for row in heads["\t"] if len(row) == 1]
-    named = any(found_in(row, reading) for row in unsplit)
-    numeric = len(unsplit) > 1 and all(is_number(row[0]) for row in unsplit[1:]) and len(heads[best][0]) == 1
-    return "\t" if (named or numeric) and not merits["\t"][1] else best
+    named = any(found_in(row, reading) for row in rows["\t"])
+    numeric = len(rows[best]) > 1 and len(rows[best][0]) == 1 and all(is_number(row[0]) for row in rows["\t"][1:])
+    return "\t" if named or numeric else best
+
+
+def _blocks(
+    data: bytes, delimiter: str, header: Header, missing: Sequence[str]
+) -> Iterator[tuple[Floats, dict[int, pa.Array]]]:
+    """Yield some rows at a time: the numeric columns as the rows of an array, and the other columns as text."""
+    numeric = sorted(header.numeric)
+    if len(numeric) == header.width >= WIDE:
+        options = _options(data, delimiter, [pa.float64()], missing=missing)
+        for line in islice(io.BytesIO(data), header.start - 1, None):
+            column = csv.read_csv(pa.BufferReader(line.replace(delimiter.encode(), b"\n")), **options)[0]
+            yield column.to_numpy().reshape(header.width, 1), {}
+        return
+    types = [pa.float64() if column in header.numeric else TEXT for column in range(header.width)]
+    others = [column for column in range(header.width) if column not in header.numeric]
+    for batch in csv.open_csv(pa.BufferReader(data), **_options(data, delimiter, types, header.start - 1, missing)):
+        numbers = batch.select(numeric).to_tensor(null_to_nan=True, row_major=False)
+        yield np.asarray(numbers).T, {column: batch[column] for column in others}
+
+
+def _typed_columns(data: bytes, delimiter: str, header: Header, most_rows: int, reading: Reading) -> list[Cells] | None:
+    """Let the parser convert the columns that start with numbers, which takes less time and memory than text.
+
+    Return None unless each of their cells is a plain number or is missing, and each row holds a number.
+    """
+    if reading.verbatim or reading.decimal == "," or not header.numeric:
+        return None
+    point_is_settled = reading.decimal or delimiter in ", "
+    if not point_is_settled and telling_cell(as_text(list(chain(*header.sample))))[0] != ".":
+        return None
+    values = np.empty((len(header.numeric), most_rows))
+    texts = []
+    end = 0
+    try:
+        for numbers, text in _blocks(data, delimiter, header, [*reading.missing, "NA", *MISSING_AMONG_NUMBERS]):
+            if np.isnan(numbers).all(axis=0).any():
+                return None
+            values[:, end : end + numbers.shape[1]] = numbers
+            end += numbers.shape[1]
+            texts.append(text)
+    except ValueError:  # a cell is no number, or a row is ragged
+        return None
+    typed = iter(values[:, :end])
+    return [
+        Cells(typed=next(typed))
+        if column in header.numeric
+        else Cells(as_text(pa.chunked_array([text[column] for text in texts], TEXT)))
+        for column in range(header.width)
+    ]
+
+
+def _text_columns(data: bytes, delimiter: str, header: Header) -> tuple[list[Cells], Ints]:
+    """Return the columns as text, with ragged rows padded or cut to fit, and the number of cells in each row."""
+    table, numbers, ragged = _split(data, delimiter, header.width, header.start - 1)
+    order = np.argsort(np.append(numbers, [number for number, _ in ragged]), kind="stable")
+    columns = []
+    for position, column in enumerate(table.columns):
+        cells = pa.array([row[position] if position < len(row) else "" for _, row in ragged], TEXT)
+        columns.append(Cells(as_text(pa.chunked_array([*column.chunks, cells])).take(order)))
+    widths = np.full(len(order), header.width)
+    for number, row in ragged:
+        if len(row) < header.width or any(row[header.width :]):
+            widths[number - header.start] = len(row)
+    return columns, widths
 
 
 def read_delimited(data: bytes, reading: Reading) -> Table:
-    data = decode(data).rstrip("\r\n").encode()
+    if not data.isascii():  # ASCII is UTF-8 already, and need not be copied
+        data = decode(data).encode()
     if b"\0" in data:
         raise InputError(
             "The file has bytes, such as NUL, that are not text, and is of no known format. Save it as CSV."
         )
-    delimiter = _delimiter(data, reading)
-    if delimiter != " " and b'"' not in data:  # here the count is known before the slow part
-        limits.check_cells(data.count(delimiter.encode()) + data.count(b"\n") + 1)
-    return lay_out(_records(data, delimiter), delimiter, reading)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if not data.endswith(b"\n") or data.endswith(b"\n\n"):
+        data = data.rstrip(b"\n") + b"\n"
+    lines = _first_lines(data, reading)
+    heads = {delimiter: _head(lines, delimiter, reading) for delimiter in DELIMITERS}
+    delimiter = _choose_delimiter(heads, reading)
+    data = standardized(data, delimiter)
+    header = find_header(heads[delimiter], delimiter, reading)
+    check_quotes(data, delimiter, header.width)
+    line_count = data.count(b"\n")
+    if line_count * header.width > limits.MAX_CELLS:  # some of the lines may be short, or parts of one cell
+        limits.check_cells(line_count + data.count(delimiter.encode()))
+    if columns := _typed_columns(data, delimiter, header, line_count, reading):
+        return lay_out(header, columns, np.full(len(columns[0]), header.width), delimiter, reading)
+    return lay_out(header, *_text_columns(data, delimiter, header), delimiter, reading)

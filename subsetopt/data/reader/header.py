@@ -1,115 +1,177 @@
-"""Which of the first rows is the header."""
+"""Finding the header among the first rows of a text file or a sheet."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import filterfalse, islice, pairwise, takewhile, zip_longest
 from typing import Any
 
 from subsetopt.data.reader.cells import spell
-from subsetopt.data.reader.names import key, tidy
+from subsetopt.data.reader.names import key, numbered, tidy
 from subsetopt.data.reader.numbers import is_number, number
 from subsetopt.data.reader.reading import Reading
 from subsetopt.errors import InputError
 
 HEAD_ROWS = 50  # filled rows in which the header is looked for
-HEAD_CELLS = 200_000  # a very wide table shows its shape in fewer
 YEARS = range(1800, 2101)
 
 Row = list[Any]  # strings, and floats for a workbook's typed numbers
-Line = tuple[int, Row]  # with its place in the file, from 1
+NumberedRow = tuple[int, Row]  # rows are counted from 1, as in a spreadsheet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """What the first rows show of a table. Columns go by their position in the file."""
+
+    names: dict[int, str]  # of the table's columns; only the first may be empty, as it is above row labels
+    start: int  # the number of the first row below the header
+    width: int  # the number of cells in a row of data
+    sample: list[Row]  # the first rows below the header
+    numeric: frozenset[int]  # the columns that start with more numbers than words
+    cells: list[str]  # a row that equals these repeats the header; empty if data could equal them
+    notices: list[str]
+
+    @property
+    def rows_of_words(self) -> int:
+        """The number of rows directly below the header that hold no number, and so may be part of it."""
+        count = len(list(takewhile(lambda row: not any(map(is_number, row)), self.sample)))
+        return count if count < len(self.sample) else 0
 
 
 def filled(row: Row) -> int:
     return len(row) - row.count("")
 
 
-def names_in(row: Row) -> list[str]:
-    return [tidy(spell(cell)) for cell in row]
-
-
 def found_in(row: Row, reading: Reading) -> int:
-    """How many of the wanted names a row holds."""
+    """Count the wanted names that a row holds."""
     return len(reading.keys.intersection(key(spell(cell)) for cell in row)) if reading.keys else 0
 
 
-def take_head(lines: Iterator[Line]) -> list[Line]:
-    """The first rows, with any blank ones among them."""
-    head, rows, cells = [], 0, 0
-    for line in lines:
-        head.append(line)
-        rows, cells = rows + bool(filled(line[1])), cells + filled(line[1])
-        if rows >= HEAD_ROWS or (rows >= 5 and cells >= HEAD_CELLS):
-            break
-    return head
+def take_head(rows: Iterable[NumberedRow], reading: Reading) -> list[NumberedRow]:
+    """Return the first rows that are neither blank nor skipped."""
+    return list(islice(((n, row) for n, row in rows if filled(row) and n not in reading.skip_rows), HEAD_ROWS))
 
 
-def is_word(cell: Any, reading: Reading) -> bool:
-    return not is_number(cell) and not reading.is_missing_number(cell.strip())
+def _numeric_columns(rows: list[Row], reading: Reading) -> frozenset[int]:
+    """Return the columns that hold more numbers than words."""
+    numeric = []
+    for column, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        others = list(filterfalse(is_number, cells))
+        if len(cells) - len(others) > sum(map(reading.is_word, others)):
+            numeric.append(column)
+    return frozenset(numeric)
 
 
-def holds_numbers(rows: list[Row], column: int, reading: Reading) -> bool:
-    """Whether more of this column's cells are numbers than are words."""
-    cells = [row[column] for row in rows if column < len(row)]
-    return sum(map(is_number, cells)) > sum(is_word(cell, reading) for cell in cells)
+def _heads_numbers(row: Row, numeric: frozenset[int], reading: Reading) -> bool:
+    return any(column in numeric and reading.is_word(cell) for column, cell in enumerate(row))
 
 
-def _count_or_date_columns(names: list[str]) -> bool:
-    """Whether numbers in a header are the 0, 1, 2, ... of pandas, or a series of years."""
-    values = [number(name, ".") for name in names]
-    if len(values) > 1 and values == list(range(len(values))):
-        return True
-    years = [value for value in values if value is not None and value in YEARS]
-    steps = [later - earlier for earlier, later in pairwise(years)]
-    rising_or_falling = all(0 < step <= 10 for step in steps) or all(step == -1 for step in steps)
-    return len(years) == len(values) > 1 and rising_or_falling
+def _is_year(cell: Any) -> bool:
+    return number(spell(cell), ".") in YEARS
 
 
-def _looks_like_data(rows: list[Row], position: int, is_first: bool, reading: Reading) -> bool:
-    """A header has a word above a column of numbers, or else the wanted name above other words."""
-    names = names_in(rows[position])
-    others = [row for row in rows if row != rows[position] and len(row) >= len(names)]
-    words = [column for column, name in enumerate(names) if is_word(name, reading)]
-    if any(holds_numbers(others, column, reading) for column in words):
+def _numbers_are_names(row: Row, sample: list[Row]) -> bool:
+    """Decide whether a row's numbers are the 0, 1, 2, ... of pandas, or a series of years above other values."""
+    columns = [column for column, cell in enumerate(row) if is_number(cell)]
+    names = [spell(row[column]) for column in columns]
+    if names == list(map(str, range(len(names)))):
+        return len(names) > 1
+    if not all(map(_is_year, names)):
         return False
-    wanted = [column for column in words if key(names[column]) in reading.keys]
-    if wanted:
-        return all(any(row[column] == rows[position][column] for row in others) for column in wanted)
-    numerals = [name for name in names if is_number(name)]
-    return bool(numerals) and not (is_first and _count_or_date_columns(numerals))
+    directions = {(later > earlier) - (later < earlier) for earlier, later in pairwise(names)}
+    below = [_is_year(other[column]) for other in sample for column in columns if column < len(other)]
+    return directions in ({1}, {-1}) and 2 * sum(below) <= len(below)
 
 
-def first_full(rows: list[Row]) -> int:
-    """The first row that is no title: it has more than half as many cells as the fullest."""
-    widest = max(map(filled, rows))
-    return next(position for position, row in enumerate(rows) if 2 * filled(row) > widest)
+def _looks_like_data(row: Row, sample: list[Row], numeric: frozenset[int], reading: Reading) -> bool:
+    """A header has a word above a column of numbers, or else words that do not recur in their columns."""
+    if _heads_numbers(row, numeric, reading):
+        return False
+    others = [other for other in sample if other != row and len(other) == len(row)]
+    words = [column for column, cell in enumerate(row) if reading.is_word(cell)]
+    recurring = {column for column in words if any(other[column] == row[column] for other in others)}
+    if wanted := {column for column in words if key(row[column]) in reading.keys}:
+        return wanted <= recurring
+    if 2 * len(recurring) > len(words):
+        return True
+    return any(map(is_number, row)) and not _numbers_are_names(row, sample)
 
 
-def _by_shape(rows: list[Row]) -> int:
-    """The first full row, or a fuller one below it if no number has come by then."""
-    position = first_full(rows)
-    while position + 2 < len(rows) and filled(rows[position + 1]) > filled(rows[position]):
-        if any(map(is_number, rows[position + 1])) or not any(map(is_number, rows[position + 2])):
-            break
-        position += 1
-    return position
-
-
-def find_header(lines: list[Line], reading: Reading) -> int:
-    """The position of the header among the first filled rows."""
-    rows = [row for _, row in lines]
+def _header_position(rows: list[Row], reading: Reading) -> int:
+    """Take the first row that is more than half full, unless a later row of names shows that it is a title."""
+    # An empty first cell above a filled one is the name of the row labels.
+    sizes = [filled(row) + (row[0] == "" != below[0]) for row, below in pairwise([*rows, [""]])]
     found = [found_in(row, reading) for row in rows]
-    position = first = _by_shape(rows)
-    if max(found) > found[first] or (any(found) and filled(rows[first]) < max(map(filled, rows))):
-        holders = [place for place, count in enumerate(found) if count == max(found)]
-        position = max(holders, key=lambda place: filled(rows[place]))
-    if 2 * filled(rows[position]) < filled(rows[first]) - 1:  # only a title or a note has the name
-        position = first
-    if not _looks_like_data(rows, position, position == first, reading):
-        return position
-    if reading.header or not _looks_like_data(rows, first, True, reading):
-        return first
-    raise InputError(
-        f"The table seems to have no header: row {lines[first][0]} looks like data. Give --no-header, which names "
-        "the columns V1, V2 and so on, or --header if that row does hold the names."
+    best = next(position for position, size in enumerate(sizes) if 2 * size + bool(found[position]) > max(sizes))
+    for position in range(best + 1, len(rows)):
+        row = rows[position]
+        fuller = found[position] == found[best] and sizes[position] > sizes[best] and not any(map(is_number, row))
+        if fuller or found[position] > found[best]:
+            numeric = _numeric_columns(rows[position + 1 :], reading)
+            if sizes[best] == 1 or _heads_numbers(row, numeric, reading):
+                best = position
+    return best
+
+
+def _first_data_position(rows: list[Row], reading: Reading) -> int:
+    """Find the first row that is neither a title nor a comment, in a table with no header."""
+    several_columns = max(map(filled, rows)) > 1
+    for position, row in enumerate(rows):
+        is_title = filled(row) == 1 and any(map(reading.is_word, row))
+        if not several_columns or not (is_title or spell(row[0]).startswith("#")):
+            return position
+    return 0
+
+
+def _names(row: Row, sample: list[Row], delimiter: str) -> list[str]:
+    """Return a name for each cell of a row of data."""
+    names = [tidy(spell(cell)) for cell in row]
+    body = [other for other in sample if filled(other) > 1 and other != row]
+    longer = all(len(other) == len(row) + 1 for other in body) and any(other[-1] != "" for other in body)
+    if longer and len({other[0] for other in body}) == len(body):
+        return ["", *names]  # R's write.table has no cell above its row labels
+    if delimiter == " " and names[0] == "#" and all(len(other) < len(row) for other in sample):
+        return names[1:]  # NumPy's savetxt writes the header as a comment
+    return names
+
+
+def find_header(head: list[NumberedRow], delimiter: str, reading: Reading) -> Header:
+    """Find the header in the result of `take_head`. The `delimiter` of a sheet is empty."""
+    if not head:
+        raise InputError("The file is empty.")
+    rows = [row for _, row in head]
+    if reading.header is False:
+        position = _first_data_position(rows, reading)
+        start = head[position][0] if position else 1
+        sample = rows[position:]
+        used = [column for row in sample for column, cell in enumerate(row) if cell != ""]
+        margin = 0 if delimiter else min(used)  # a table may stand anywhere in a sheet
+        names = [""] * margin + numbered(max(used) + 1 - margin)
+    else:
+        position = _header_position(rows, reading)
+        start = head[position][0] + 1
+        sample = rows[position + 1 :]
+        names = _names(rows[position], sample, delimiter)
+    numeric = _numeric_columns(sample, reading)
+    like_data = reading.header is False or _looks_like_data(rows[position], sample, numeric, reading)
+    if like_data and reading.header is None:
+        raise InputError(
+            f"The table seems to have no header: row {start - 1} looks like data. Give --no-header, which names "
+            "the columns V1, V2 and so on, or --header if that row does hold the names."
+        )
+    first = next(j for j, name in enumerate(names) if name or any(filled(row[j : j + 1]) for row in sample))
+    kept = {column: name for column, name in enumerate(names) if name or column == first}
+    last = max(kept)
+    widths = Counter(len(row) for row in sample if len(row) > last and not filled(row[len(names) :]))
+    distinctive = not like_data and (len(kept) > 1 or numeric) and any(map(reading.is_word, names))
+    return Header(
+        names=kept,
+        start=start,
+        width=max(widths, key=lambda width: widths[width], default=len(names)),
+        sample=sample,
+        numeric=numeric.intersection(kept),
+        cells=list(map(spell, rows[position])) if distinctive else [],
+        notices=[f"The table starts in row {head[position][0]}; what is above it is left out."] if position else [],
     )

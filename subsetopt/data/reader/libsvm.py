@@ -64,6 +64,9 @@ class SparseTable:
     def spelled(self, names: Sequence[str]) -> pd.DataFrame:
         return self.frame(names, text=names)
 
+    def missing_value_notices(self, frame: pd.DataFrame) -> list[str]:
+        return []
+
 
 def read_libsvm(data: bytes, reading: Reading) -> SparseTable | None:
     """None if the file is of another format. A wanted feature that the file never mentions is zero."""
@@ -71,8 +74,8 @@ def read_libsvm(data: bytes, reading: Reading) -> SparseTable | None:
         return None
     from sklearn.datasets import load_svmlight_file
 
-    if reading.na is not None:
-        raise InputError("A libsvm file has no missing values, so --na does not apply.")
+    if reading.na is not None or reading.skip_rows:
+        raise InputError("A libsvm file has no missing values and no header, so --na and --skip-rows do not apply.")
     limits.check_cells(data.count(b":") + data.count(b"\n"))
     with limits.reporting_damage("libsvm file"):
         matrix, label = load_svmlight_file(io.BytesIO(data), zero_based=True)  # so that x7 is 7 in every file

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from subsetopt.errors import InputError, listing, suggestion
 
@@ -38,15 +37,6 @@ def _split(text: str, mark: str) -> list[str]:
 def numbered(count: int) -> list[str]:
     """The names of a table that has no header."""
     return [f"V{position}" for position in range(1, count + 1)]
-
-
-def check_names(names: Sequence[str]) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            places = " and ".join(str(position) for position, other in enumerate(names, start=1) if other == name)
-            raise InputError(
-                f"The header row has the duplicate name {name!r}, in columns {places}. Rename or delete one."
-            )
 
 
 def match(name: str, names: Collection[str], role: str, lack: str = "the table has no such column") -> str:

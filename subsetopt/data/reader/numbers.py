@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ _DRESSED = re.compile(
     r"(?P<digits>[\d.,' \u2019]*\d[.,]?(?:[eE][-+]?\d+)?)"
     rf"\s*(?:(?P<percent>%)|{_CURRENCY})?(?(bracket)\))"
 )
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")  # most numbers, which need no closer look
 _LONGEST = 400  # characters; anything longer is prose
 
 
@@ -53,27 +55,18 @@ def number(cell: str, mark: str) -> float | None:
 
 
 def is_number(cell: str | float) -> bool:
-    """Under either mark."""
-    return not isinstance(cell, str) or any(number(cell.strip(), mark) is not None for mark in MARKS)
-
-
-def plain_numbers(text: pa.Array) -> Floats | None:
-    """The values, if each cell is null or spelled as a program would spell it."""
-    try:
-        return np.asarray(text.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
+    """Decide whether a cell is a number under either decimal mark."""
+    if not isinstance(cell, str) or _PLAIN.fullmatch(cell):
+        return True
+    return any(number(cell.strip(), mark) is not None for mark in MARKS)
 
 
 def numbers(text: pa.Array, mark: str) -> Floats:
-    """The value of each cell, and NaN where it is null or no number."""
-    plain = None
-    if mark == ".":
-        plain = plain_numbers(text)
-    elif not pc.any(pc.match_substring(text, ".")).as_py():
-        plain = plain_numbers(pc.replace_substring(text, ",", "."))
-    if plain is not None:
-        return plain
+    """Return the value of each cell, and NaN where it is null or no number."""
+    if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
+        plain = text if mark == "." else pc.replace_substring(text, ",", ".")
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
     coded = text.fill_null("").dictionary_encode()
     distinct = np.array([number(cell, mark) for cell in coded.dictionary.to_pylist()], dtype=float)
     return distinct[coded.indices.to_numpy()]

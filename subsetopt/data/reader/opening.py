@@ -11,36 +11,23 @@ import pandas as pd
 
 from subsetopt.data.reader.delimited import read_delimited
 from subsetopt.data.reader.libsvm import SparseTable, read_libsvm
-from subsetopt.data.reader.lookalikes import lookalike_notices
 from subsetopt.data.reader.names import match, match_all
 from subsetopt.data.reader.numbers import MARKS
-from subsetopt.data.reader.plain import read_plain
 from subsetopt.data.reader.reading import Reading
 from subsetopt.data.reader.source import ZIP, read_bytes
 from subsetopt.data.reader.table import Table
 from subsetopt.data.reader.typed import read_typed
 from subsetopt.data.reader.workbook import read_workbook
-from subsetopt.errors import InputError, check_choice
+from subsetopt.errors import check_choice, check_count
 
-OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+OLE = b"\xd0\xcf\x11\xe0"  # starts an .xls workbook, and any workbook with a password
 
 
 def open_table(path: str | os.PathLike[str], reading: Reading) -> Table | SparseTable:
     data = read_bytes(path, reading.sheet)
-    if not data:
-        raise InputError("The file is empty.")
-    if data.startswith(OLD_WORKBOOK):
-        raise InputError(
-            "The file is an old .xls workbook, or one with a password. Save it as a plain .xlsx or as CSV."
-        )
-    if data.startswith(ZIP):
+    if data.startswith((ZIP, OLE)):
         return read_workbook(data, reading)
-    return (
-        read_typed(data, reading)
-        or read_libsvm(data, reading)
-        or read_plain(data, reading)
-        or read_delimited(data, reading)
-    )
+    return read_typed(data, reading) or read_libsvm(data, reading) or read_delimited(data, reading)
 
 
 def _strings(given: Any) -> tuple[str, ...]:
@@ -57,8 +44,9 @@ def read_table(
     na: str | float | Iterable[str | float] | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    skip_rows: int | Iterable[int] = (),
 ) -> pd.DataFrame:
-    """Read a file as the command line does: delimited text, xlsx, Parquet, Feather, Stata, SAS or libsvm.
+    """Read a file as the command line does: text, a workbook, Parquet, Feather, Stata, SPSS, SAS, R, ARFF or libsvm.
 
     A title, a note or a closing total is left out with a warning. An ambiguous file raises `InputError`, whose
     message names the command line's option; the parameter here has the same name.
@@ -79,6 +67,8 @@ def read_table(
     decimal : ".", "," or None
     sheet : str or None
         The sheet of a workbook, or the file in a zip archive.
+    skip_rows : int or ints
+        The numbers of the rows to leave out, counted from 1 as messages count them. It is not a count of rows.
 
     Returns
     -------
@@ -95,12 +85,14 @@ def read_table(
     ...     read_table(file, na=-999).to_dict("list")
     {'land': ['FR', 'DE'], 'price': [1250.5, nan]}
     """
+    skipped = skip_rows if isinstance(skip_rows, Iterable) else [skip_rows]
     reading = Reading(
         wanted=() if target is None else (str(target),),
         header=header,
         na=None if na is None else _strings(na),
         decimal=None if decimal is None else check_choice("decimal", decimal, MARKS),
         sheet=sheet,
+        skip_rows=frozenset(check_count("skip_rows", row, 1) for row in skipped),
         verbatim=bool(_strings(factors)),
     )
     table = open_table(path, reading)
@@ -112,6 +104,6 @@ def read_table(
     for name in text:
         frame[name] = frame[name].astype("category")
     frame.index = pd.Index(frame.pop(labels[0])).rename(None) if labels else pd.RangeIndex(len(frame))
-    for notice in (*table.notices, *lookalike_notices(frame, reading.na)):
+    for notice in (*table.notices, *table.missing_value_notices(frame)):
         warnings.warn(notice, stacklevel=2)
     return frame

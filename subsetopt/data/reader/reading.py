@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from subsetopt.data.reader.names import key
+from subsetopt.data.reader.numbers import is_number
+from subsetopt.errors import listing
+from subsetopt.numerics.arrays import Ints
 
 MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "<NA>")  # "None" is a level like any other
 MISSING_AMONG_NUMBERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-", "\u2013", "\u2014", "?")  # in any case
@@ -16,6 +20,7 @@ class Reading:
     na: tuple[str, ...] | None = None  # in place of MISSING
     decimal: str | None = None
     sheet: str | None = None
+    skip_rows: frozenset[int] = frozenset()  # by their numbers, from 1
     verbatim: bool = False  # some column of numbers may be asked for as it is spelled
     lenient: bool = False  # for predictions: a row that could be data is data, since no fit rests on it
 
@@ -28,10 +33,14 @@ class Reading:
         """The cells that are missing in any column."""
         return ("", *(MISSING if self.na is None else self.na))
 
-    @property
-    def fate(self) -> str:
-        """What becomes of a row below the header that is not data."""
-        return "gets an empty prediction" if self.lenient else "is left out"
+    def is_word(self, cell: Any) -> bool:
+        """Decide whether a cell is neither a number, nor missing in a column of numbers."""
+        return not is_number(cell) and cell not in self.missing and cell.lower() not in MISSING_AMONG_NUMBERS
 
-    def is_missing_number(self, cell: str) -> bool:
-        return cell in self.missing or cell.lower() in MISSING_AMONG_NUMBERS
+    def notices(self, rows: Ints, reason: str) -> list[str]:
+        """Return one notice for all the `rows` that are not data for this reason, or none if there are none."""
+        if not len(rows):
+            return []
+        fate = "gets an empty prediction" if self.lenient else "is left out"
+        others = f" The same goes for {len(rows) - 1:,} more: {listing(rows[1:].tolist())}." if len(rows) > 1 else ""
+        return [f"Row {rows[0]} {reason}, and {fate}.{others}"]

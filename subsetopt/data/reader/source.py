@@ -47,10 +47,9 @@ def _member(archive: zipfile.ZipFile, name: str | None) -> str:
 
 def _unzipped(data: bytes, member: str | None) -> bytes:
     with limits.reporting_damage("workbook or zip archive"), zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "[Content_Types].xml" in archive.namelist():  # a workbook, which is read as the archive that it is
+        if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):  # an .xlsx or .ods workbook
+            limits.check_bytes(sum(part.file_size for part in archive.infolist()), "The unpacked workbook")
             return data
-        if "mimetype" in archive.namelist():
-            raise InputError("The file is an OpenDocument file, such as .ods. Save it as .xlsx or CSV.")
         with archive.open(_member(archive, member)) as stream:
             return _within_limit(stream, "The unpacked file")
 

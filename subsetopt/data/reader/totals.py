@@ -1,26 +1,26 @@
-"""Rows that sum up the others, told by their values."""
+"""Rows that sum up the others, which are recognised by their values."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
-from subsetopt.data.reader.cells import Cells
+from subsetopt.data.reader.cells import Cells, spelled_row
 from subsetopt.data.reader.names import key
 from subsetopt.data.reader.numbers import is_number, telling_cell
 from subsetopt.data.reader.reading import Reading
-from subsetopt.data.reader.runs import rows_near_run_sum
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints
 
 CLOSING = 6  # rows at the end that are looked at
 COLUMNS = 40  # are evidence enough
 RUNS = 20  # are searched for the subtotal that ends them
+LONGEST_RUN = 100_000  # rows
 RECENT = 20  # rows that show how many decimals a column has
 BEYOND = 1.5  # times the largest value above: data seldom lands there, and on the sum too
 FAR_BEYOND = 2.5  # more than the last step of a series that doubles, which is about the sum of the others
@@ -37,164 +37,143 @@ _STATISTICS: dict[str, Callable[[Floats], Any]] = {
 Verdict = Literal["data", "total", "doubtful"]
 
 
-@dataclass(frozen=True)
-class Match:
-    """How one closing number relates to the numbers above it."""
+@dataclass
+class Evidence:
+    """Counts of a row's numbers, by how each relates to a run of other numbers in its column."""
 
-    fits: bool = False  # it is their sum or their mean, be it by chance
-    telling_sum: bool = False
-    telling_mean: bool = False
-    unmistakable: bool = False  # this column alone shows that the row is no ordinary one
+    compared: int = 0
+    fits: int = 0  # their sum or their mean, be it by chance
+    sums: int = 0  # their sum, and seldom by chance
+    means: int = 0  # their mean, and seldom by chance
+    unmistakable: int = 0  # a sum so large that this column alone shows the row to be no ordinary one
+
+    def add(self, value: float, others: Floats) -> None:
+        total = others.sum()
+        largest = max(others.max(), -others.min())
+        tolerance = _rounding(value)
+        if 2 * tolerance > largest:  # a whole number says nothing at its own precision about a column of fractions
+            tolerance = _rounding(value, *others[-RECENT:])
+        far = abs(value) > FAR_BEYOND * largest
+        if far:  # the rows may be rounded for show, and the total not
+            tolerance += 2 * _rounding(*others[-RECENT:]) * np.sqrt(len(others))
+        is_sum = abs(value - total) <= tolerance
+        is_mean = abs(value - total / len(others)) <= tolerance
+        self.compared += 1
+        if is_sum or is_mean:
+            terms = np.count_nonzero(others)
+            sharp = tolerance < SHARP * others.std() and value not in others
+            self.fits += 1
+            self.sums += int(is_sum and terms >= 3 and (sharp or abs(value) > BEYOND * largest))
+            self.means += int(is_mean and sharp)
+            self.unmistakable += int(is_sum and far and terms >= 8)
 
 
-def _half_unit(values: Sequence[float]) -> float:
-    """Half a unit of the last decimal that any of the values shows."""
+def _rounding(*values: float) -> float:
+    """Return half a unit of the last decimal that any of the values shows, plus the error of floating point."""
     decimals = max(len(np.format_float_positional(value, trim="-").partition(".")[2]) for value in values)
-    return 0.5 * 10.0**-decimals
-
-
-def _known(values: Floats) -> Floats:
-    """A long column with no gaps is not copied."""
-    finite = np.isfinite(values)
-    return values if finite.all() else values[finite]
-
-
-def _rounding(value: float) -> float:
-    return _half_unit([value]) + 1e-9 * abs(value)
-
-
-def _match(value: float, above: Floats) -> Match:
-    total, largest = float(above.sum()), float(max(above.max(), -above.min()))
-    tolerance = _rounding(value)
-    if 2 * tolerance > largest:  # a whole number says nothing at its own precision about a column of fractions
-        tolerance = _half_unit([value, *above[-RECENT:]])
-    far = abs(value) > FAR_BEYOND * largest
-    if far:  # the rows may be rounded for show, and the total not
-        tolerance += 2 * _half_unit(list(above[-RECENT:])) * np.sqrt(len(above))
-    is_sum, is_mean = abs(value - total) <= tolerance, abs(value - total / len(above)) <= tolerance
-    if not is_sum and not is_mean:
-        return Match()
-    terms = int(np.count_nonzero(above))
-    sharp = tolerance < SHARP * above.std() and value not in above
-    return Match(
-        fits=True,
-        telling_sum=is_sum and terms >= 3 and (sharp or abs(value) > BEYOND * largest),
-        telling_mean=is_mean and sharp,
-        unmistakable=is_sum and far and terms >= 8,
-    )
+    return 0.5 * 10.0**-decimals + 1e-9 * abs(values[0])
 
 
 class _Rows:
     """The rows of a table, each of which can be set against a run of others."""
 
     def __init__(self, columns: Sequence[Cells], reading: Reading, usual_mark: str) -> None:
-        self.columns, self.reading, self.rows = columns[:COLUMNS], reading, len(columns[0])
-        numeric = (cells for cells in columns if cells.may_hold_numbers and self._ends_in_numbers(cells))
-        self.numbers = [self._numbers(cells, usual_mark) for cells in islice(numeric, COLUMNS)]
+        self.columns = columns[:COLUMNS]
+        self.reading = reading
+        self.numbers: list[Floats] = []
+        numeric = (c for c in columns if c.may_hold_numbers and any(map(is_number, c[-CLOSING:].spelled())))
+        for cells in islice(numeric, COLUMNS):
+            if cells.text is None:
+                self.numbers.append(np.asarray(cells.typed, dtype=np.float64))
+            else:
+                numerals = cells.numerals(reading)
+                self.numbers.append(cells.numbers(numerals, reading.decimal or telling_cell(numerals)[0] or usual_mark))
 
-    @staticmethod
-    def _ends_in_numbers(cells: Cells) -> bool:
-        return any(map(is_number, cells[-CLOSING:].spelled()))
+    def _pairs(self, row: int, run: slice) -> Iterator[tuple[float, Floats]]:
+        """Yield each number of the row, with those of the run in its column."""
+        for values in self.numbers:
+            known = np.isfinite(values[run])
+            others = values[run] if known.all() else values[run][known]  # a column with no gaps is not copied
+            if np.isfinite(values[row]) and len(others) >= 2:
+                yield values[row], others
 
-    def _numbers(self, cells: Cells, usual_mark: str) -> Floats:
-        if cells.text is None:
-            return np.asarray(cells.typed, dtype=np.float64)
-        numerals = cells.numerals(self.reading)
-        return cells.numbers(numerals, self.reading.decimal or telling_cell(numerals)[0] or usual_mark)
+    def _evidence(self, row: int, run: slice) -> Evidence:
+        evidence = Evidence()
+        for value, others in self._pairs(row, run):
+            evidence.add(value, others)
+        return evidence
 
-    def cells(self, row: int) -> list[str]:
-        return [cells[row : row + 1].spelled()[0] for cells in self.columns]
-
-    def _is_alone(self, column: int, row: int) -> bool:
-        """Whether no other row has this cell's text."""
-        cells = self.columns[column]
-        if cells.text is None:
-            return bool(cells.may_hold_numbers and np.isnan(cells.typed).sum() == 1)
-        return bool(cells.text.index(cells.text[row]).as_py() == row)
-
-    def _is_labelled(self, row: int) -> bool:
-        """Whether it has text of its own. An empty cell serves as a label only in a row with no text."""
-        others = {j: cell for j, cell in enumerate(self.cells(row)) if not is_number(cell)}
-        words = [j for j, cell in others.items() if cell and not self.reading.is_missing_number(cell)]
-        return any(self._is_alone(j, row) for j in words or others)
-
-    def _label(self, row: int) -> str:
-        """Its first cell, if that is text that no other row has."""
-        column, first = next(((j, cell) for j, cell in enumerate(self.cells(row)) if cell), (0, ""))
-        return key(first) if not is_number(first) and self._is_alone(column, row) else ""
-
-    def _could_be_data(self, row: int) -> bool:
-        """Whether it has numbers and text just where the first row has."""
-        pairs = zip(self.cells(row), self.cells(0), strict=True)
-        return all(bool(own) >= bool(first) and is_number(own) >= is_number(first) for own, first in pairs)
-
-    def _pairs(self, row: int, run: slice) -> list[tuple[float, Floats]]:
-        """Each number of the row, with those of the run in its column."""
-        pairs = ((values[row], values[run]) for values in self.numbers if np.isfinite(values[row]))
-        known = ((value, _known(others)) for value, others in pairs)
-        return [(value, others) for value, others in known if len(others) >= 2]
-
-    def _matches(self, row: int, run: slice) -> list[Match]:
-        return [_match(value, others) for value, others in self._pairs(row, run)]
-
-    def _holds(self, statistic: Callable[[Floats], float], row: int, run: slice) -> Verdict:
-        fits = [abs(value - statistic(others)) <= _rounding(value) for value, others in self._pairs(row, run)]
-        if not fits or not all(fits):
-            return "data"
-        return "total" if len(fits) >= 3 or not self._could_be_data(row) else "doubtful"  # Max may be a pupil
-
-    def sums_up(self, row: int, run: slice) -> bool:
-        """Whether a row that need not be the last is a total. Any row may be asked about, so chance is guarded more."""
-        matches = self._matches(row, run)
-        fits, sums = sum(match.fits for match in matches), sum(match.telling_sum for match in matches)
-        if sums >= 3 and 2 * fits > len(matches):
-            return True
-        unmistakable = sum(match.unmistakable for match in matches)
-        if unmistakable >= 2 and 2 * fits >= len(matches):
-            return True
-        return sums >= 1 and any(_TOTAL.search(key(cell)) for cell in self.cells(row))
+    def _is_new(self, cell: str, column: int, row: int) -> bool:
+        """Decide whether no row above has this cell, which holds no number, in the same column."""
+        above = self.columns[column][:row]
+        if above.text is None:
+            return bool(above.may_hold_numbers and not np.isnan(above.typed).any())
+        return not above.equals(cell).any()
 
     def verdict(self, row: int, data_rows: int) -> Verdict:
-        """Of one of the closing rows."""
-        label = self._label(row)
+        """Judge one of the closing rows against the `data_rows` at the top."""
+        cells = spelled_row(self.columns, row)
+        others = {column: cell for column, cell in enumerate(cells) if not is_number(cell)}
+        words = {column: cell for column, cell in others.items() if self.reading.is_word(cell)}
+        new = [cell for column, cell in (words or others).items() if self._is_new(cell, column, row)]
+        first = next(filter(None, cells), "")
+        label = key(first) if first in new else ""
+        pairs = zip(cells, spelled_row(self.columns, 0), strict=True)
+        could_be_data = all(bool(cell) >= bool(top) and is_number(cell) >= is_number(top) for cell, top in pairs)
+        run = slice(data_rows)
         if statistic := _STATISTICS.get(label.rstrip(".:")):
-            return self._holds(statistic, row, slice(data_rows))
-        matches = self._matches(row, slice(data_rows))
-        fits, sums = sum(match.fits for match in matches), sum(match.telling_sum for match in matches)
+            fits = [abs(value - statistic(above)) <= _rounding(value) for value, above in self._pairs(row, run)]
+            if not fits or not all(fits):
+                return "data"
+            return "total" if len(fits) >= 3 or not could_be_data else "doubtful"  # Max may be a pupil
+        found = self._evidence(row, run)
         if _TOTAL.fullmatch(label):
-            return "total" if fits or not self._could_be_data(row) else "doubtful"
-        all_fit, most_fit = fits == len(matches), 2 * fits >= len(matches)
-        if sums >= 2 and all_fit:
+            return "total" if found.fits or not could_be_data else "doubtful"
+        misfits = found.compared - found.fits
+        summed = found.sums >= 2 and misfits <= found.fits  # a pandas index or a ratio need not fit
+        if found.sums >= (1 if new else 2) and not misfits:
             return "total"
-        means = sum(match.telling_mean for match in matches)
-        summed = (sums >= 1 and all_fit) or (sums >= 2 and most_fit)  # a pandas index or a ratio need not fit
-        if (summed or (means >= 2 and fits >= len(matches) - 1)) and self._is_labelled(row):
+        if new and (summed or (found.means >= 2 and misfits <= 1)):
             return "total"
-        has_levels = any(cell and not is_number(cell) for cell in self.cells(row))  # then it is data, filled with means
-        if means >= 2 and all_fit and not has_levels:  # in rows to predict, it may be the centre point of a design
-            return "total" if means >= 3 and not self.reading.lenient else "doubtful"
-        unmistakable = any(match.unmistakable for match in matches)
-        return "doubtful" if (sums >= 2 and most_fit) or (unmistakable and 4 * sums >= len(matches)) else "data"
+        if found.means >= 2 and not misfits and not any(others.values()):  # it may be the centre point of a design
+            return "total" if found.means >= 3 and not self.reading.lenient else "doubtful"
+        return "doubtful" if summed or (found.unmistakable and 4 * found.sums >= found.compared) else "data"
+
+    def sums_up(self, row: int, run: slice) -> bool:
+        """Decide whether a row anywhere is a total. Since any row may be asked about, more evidence is needed."""
+        found = self._evidence(row, run)
+        if (found.sums >= 3 or found.unmistakable >= 2) and 2 * found.fits >= found.compared:
+            return True
+        return found.sums >= 1 and any(_TOTAL.search(key(cell)) for cell in spelled_row(self.columns, row))
+
+    def near_running_sum(self, start: int, end: int) -> list[int]:
+        """Find the rows of which half the nonzero numbers are within 1% of the sum from `start` up to that row."""
+        run = slice(start, min(end, start + LONGEST_RUN))
+        values = np.nan_to_num(np.atleast_2d([column[run] for column in self.numbers[:8]]), posinf=0.0, neginf=0.0)
+        later = values[:, 1:]
+        near = np.sum(np.abs(later - values[:, :-1].cumsum(axis=1)) < 0.01 * np.abs(later), axis=0)
+        return (start + 1 + np.flatnonzero((near > 0) & (2 * near >= np.count_nonzero(later, axis=0)))).tolist()
 
 
-def _ending(rows: _Rows) -> tuple[int, list[int]]:
-    """How many rows come before the closing summaries, and the row, if any, that leaves this in doubt."""
-    for first in range(max(1, rows.rows - CLOSING), rows.rows):
+def _ending(rows: _Rows, count: int) -> tuple[int, list[int]]:
+    """Return how many rows come before the closing summaries, and the row, if any, that leaves this in doubt."""
+    for first in range(max(1, count - CLOSING), count):
         if rows.verdict(first, first) == "data":
             continue
-        verdicts = [rows.verdict(row, first) for row in range(first, rows.rows)]
+        verdicts = [rows.verdict(row, first) for row in range(first, count)]
         if all(verdict == "total" for verdict in verdicts):
             return first, []
         if not rows.reading.lenient and (len(verdicts) == 1 or verdicts[0] == "total"):
-            return rows.rows, [first]
-    return rows.rows, []
+            return count, [first]
+    return count, []
 
 
 def _subtotals(rows: _Rows, end: int) -> list[int]:
     """A run starts at the top, below a total at the top, or below a row that may be the subtotal of another run."""
-    found, starts = [], [0, 1]
+    found = [0] if rows.sums_up(0, slice(1, end)) else []
+    starts = [0, 1]
     for start in islice(starts, RUNS):  # the list grows as it is walked
-        for row in rows_near_run_sum(rows.numbers, start, end)[:RUNS]:
+        for row in rows.near_running_sum(start, end)[:RUNS]:
             is_total = rows.sums_up(row, slice(start, row))
             if is_total:
                 found.append(row)
@@ -203,28 +182,18 @@ def _subtotals(rows: _Rows, end: int) -> list[int]:
     return found
 
 
-def _refusal(places: Ints) -> InputError:
-    named = ", ".join(map(str, places))
-    if len(places) > 1:
-        return InputError(
-            f"Rows {named} look like totals of other rows. Delete all rows that sum up others; if these are data, "
-            "put the rows in another order."
-        )
-    return InputError(
-        f"Row {named} looks like a total or a statistic of others, but could be data, or has data below it. "
-        "Delete the rows that sum up others; if this one is data, make it the second row of data."
-    )
-
-
 def count_data_rows(columns: Sequence[Cells], lines: Ints, reading: Reading, usual_mark: str) -> int:
-    """How many rows come before the closing summaries. A total among those rows is an error."""
+    """Count the rows before the closing summaries. A total among those rows is an error."""
     rows = _Rows(columns, reading, usual_mark)
     with np.errstate(over="ignore", invalid="ignore"):
-        end, doubted = _ending(rows)
+        end, doubted = _ending(rows, len(lines))
         if not reading.lenient:
             doubted += _subtotals(rows, end)
-            if rows.sums_up(0, slice(1, end)):
-                doubted.append(0)
     if doubted:
-        raise _refusal(lines[np.unique(doubted)])
+        named = list(map(str, lines[np.unique(doubted)]))
+        claim = f"Rows {', '.join(named)} look like totals" if len(named) > 1 else f"Row {named[0]} looks like a total"
+        raise InputError(
+            f"{claim} of other rows, but could be data. Leave out what is not with --skip-rows {','.join(named)}. "
+            "If it is all data, put the rows in another order."
+        )
     return end

@@ -1,11 +1,12 @@
-"""Formats that store each column's name and type: Parquet, Feather, Stata and SAS."""
+"""Formats that store each column's name and type: Parquet, Feather, Stata, SPSS, SAS, R and ARFF."""
 
 from __future__ import annotations
 
 import io
-import math
 import re
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,110 @@ import pyarrow as pa
 from subsetopt.data.encoding import as_frame
 from subsetopt.data.reader import limits
 from subsetopt.data.reader.cells import Cells, as_text, spell
-from subsetopt.data.reader.names import check_names, tidy
+from subsetopt.data.reader.names import tidy
 from subsetopt.data.reader.reading import Reading
 from subsetopt.data.reader.source import decode
 from subsetopt.data.reader.table import Table, assemble
 from subsetopt.errors import InputError
 
-XPORT_ZERO = 16.0**-65  # what pandas makes of a zero in a SAS transport file
+VALUE_LABELS = "value_labels"  # in a frame's attrs: each column's labels, by code
 
 
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    """A named index is made of columns like any others. One without a name holds row labels."""
-    check_names([tidy(name) for name in table.column_names])
+def _from_batches(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pd.DataFrame:
+    """Collect a file's batches while they are within the limits. Compressed data grows as it is read."""
+    kept = []
+    cells = size = 0
+    for batch in batches:
+        kept.append(batch)
+        cells += batch.num_rows * batch.num_columns
+        size += batch.nbytes
+        limits.check_cells(cells)
+        limits.check_bytes(size, "The unpacked file")
+    table = pa.Table.from_batches(kept, schema)
     table.validate(full=True)
-    frame = table.to_pandas(date_as_object=False)
+    return table.to_pandas(date_as_object=False)
+
+
+def _parquet(data: bytes) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    file = parquet.ParquetFile(pa.BufferReader(data))
+    limits.check_cells(file.metadata.num_rows * file.metadata.num_columns)
+    return _from_batches(file.iter_batches(batch_size=4096), file.schema_arrow)
+
+
+def _feather(data: bytes) -> pd.DataFrame:
+    if data.startswith(b"FEA1"):  # the first version, which is never compressed
+        return pd.read_feather(io.BytesIO(data))
+    file = pa.ipc.open_file(pa.BufferReader(data))
+    return _from_batches(map(file.get_batch, range(file.num_record_batches)), file.schema)
+
+
+def _readstat(function: str, data: bytes, **options: Any) -> pd.DataFrame:
+    import pyreadstat
+
+    read = partial(getattr(pyreadstat, function), **options)
+    _, metadata = read(io.BytesIO(data), metadataonly=True)
+    limits.check_cells((metadata.number_rows or 0) * metadata.number_columns)
+    frame, metadata = read(io.BytesIO(data), dates_as_pandas_datetime=True)
+    for name, kind in metadata.readstat_variable_types.items():
+        if kind == "float" and frame[name].dtype.kind == "f":
+            frame[name] = frame[name].astype(np.float32)  # so that 0.1 is spelled as it was typed
+    frame.attrs[VALUE_LABELS] = metadata.variable_value_labels
+    return frame
+
+
+def _sas_transport(data: bytes) -> pd.DataFrame:
+    """The format names no encoding, so its text is taken as bytes. Latin-1 maps each byte to itself."""
+    if data.count(b"HEADER RECORD*******MEMB") > 1:
+        raise InputError("The SAS transport file holds several tables. Save the one that you need by itself.")
+    frame = _readstat("read_xport", data, encoding="LATIN1")
+    return frame.map(lambda cell: cell.encode("latin-1") if isinstance(cell, str) else cell)
+
+
+def _rds(data: bytes) -> pd.DataFrame:
+    import rdata
+
+    constructors = {
+        **rdata.conversion.DEFAULT_CLASS_MAP,
+        "Date": lambda days, _: pd.to_datetime(days, unit="D"),
+        "POSIXct": lambda seconds, _: pd.to_datetime(seconds, unit="s"),
+    }
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="rdata")  # about classes, such as a tibble, that it reads as plain
+        frame = rdata.read_rds(io.BytesIO(data), constructor_dict=constructors)
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("The R file holds no data frame. Save one with saveRDS(as.data.frame(x), file).")
+    return frame
+
+
+def _arff(data: bytes) -> pd.DataFrame:
+    from scipy.io import arff
+
+    records, attributes = arff.loadarff(io.StringIO(decode(data), newline=None))
+    frame = pd.DataFrame(records)
+    for name in attributes:
+        kind, levels = attributes[name]
+        if kind == "nominal":
+            frame[name] = pd.Categorical(frame[name].map(bytes.decode)).set_categories(levels)  # ? is missing
+    return frame
+
+
+# A text file may start with the letters of a binary format, so those signatures also ask for a NUL or a control byte.
+FORMATS: list[tuple[str, bytes, Callable[[bytes], pd.DataFrame]]] = [
+    ("Parquet", rb"PAR1[^\0]*+\0", _parquet),
+    ("Feather", rb"(ARROW1|FEA1)[^\0]*+\0", _feather),
+    ("Stata", rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", partial(_readstat, "read_dta")),
+    ("SPSS", rb"\$FL[23][^\0]*+\0", partial(_readstat, "read_sav")),
+    ("SAS", rb"\0{12}\xc2\xea\x81\x60", partial(_readstat, "read_sas7bdat")),
+    ("SAS", rb"HEADER RECORD\*{7}LIB", _sas_transport),
+    ("R", rb"X\n\0\0\0[\x02\x03]", _rds),
+    ("ARFF", rb"(?i)(\xef\xbb\xbf)?(\s|%.*+)*+@relation\s", _arff),
+]
+
+
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index is made of columns like any others. One without a name holds row labels."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if named:
         return frame.reset_index(named)
@@ -37,79 +128,7 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def _parquet(data: bytes) -> pd.DataFrame:
-    from pyarrow import parquet
-
-    file = parquet.ParquetFile(pa.BufferReader(data))
-    groups = [file.metadata.row_group(group) for group in range(file.metadata.num_row_groups)]
-    limits.check_cells(sum(group.column(j).num_values for group in groups for j in range(group.num_columns)))
-    limits.check_bytes(sum(group.total_byte_size for group in groups), "The unpacked file")
-    batches, size = [], 0
-    for batch in file.iter_batches(batch_size=4096):  # repeated text is stored once, and grows as it is read
-        batches.append(batch)
-        size += batch.get_total_buffer_size()
-        limits.check_bytes(size, "The unpacked file")
-    return _from_arrow(pa.Table.from_batches(batches, file.schema_arrow))
-
-
-def _feather(data: bytes) -> pd.DataFrame:
-    file = pa.ipc.open_file(pa.BufferReader(data))
-    batches, cells, size = [], 0, 0
-    for position in range(file.num_record_batches):
-        batches.append(file.get_batch(position))
-        cells, size = cells + batches[-1].num_rows * batches[-1].num_columns, size + batches[-1].nbytes
-        limits.check_cells(cells)
-        limits.check_bytes(size, "The unpacked file")
-    return _from_arrow(pa.Table.from_batches(batches, file.schema))
-
-
-def _first_feather(data: bytes) -> pd.DataFrame:
-    """The format that R's package feather writes, which is never compressed."""
-    return pd.read_feather(io.BytesIO(data))
-
-
-def _stata(data: bytes) -> pd.DataFrame:
-    frame = pd.read_stata(io.BytesIO(data))
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype) and not all(isinstance(level, str) for level in dtype.categories):
-            frame[name] = frame[name].astype(object)  # numbers of which only some have a label, such as 99 "refused"
-    return frame
-
-
-def _all_rows(reader: Any, rows: int, columns: int) -> pd.DataFrame:
-    limits.check_cells(rows * columns)
-    frame = reader.read()
-    if len(frame) != rows:
-        raise InputError(f"The SAS file is damaged: only {len(frame):,} of its {rows:,} rows can be read.")
-    return frame
-
-
-def _sas(data: bytes) -> pd.DataFrame:
-    with pd.read_sas(io.BytesIO(data), format="sas7bdat", iterator=True, encoding=None) as reader:
-        return _all_rows(reader, reader.row_count, reader.column_count)
-
-
-def _sas_transport(data: bytes) -> pd.DataFrame:
-    if data.count(b"HEADER RECORD*******MEMBER") > 1:
-        raise InputError("The SAS transport file holds several tables. Save the one that you need by itself.")
-    with pd.read_sas(io.BytesIO(data), format="xport", iterator=True, encoding=None) as reader:
-        # The file is padded with blanks to a multiple of 80 bytes. pandas counts blank text as padding, and loses rows.
-        used = max(len(data.rstrip(b" ")), len(data) - 79) - reader.record_start
-        reader.nobs = math.ceil(used / reader.record_length)
-        return _all_rows(reader, reader.nobs, len(reader.columns)).replace(XPORT_ZERO, 0.0)
-
-
-FORMATS: list[tuple[str, bytes, Callable[[bytes], pd.DataFrame]]] = [
-    ("Parquet", rb"PAR1", _parquet),
-    ("Feather", rb"ARROW1", _feather),
-    ("Feather", rb"FEA1", _first_feather),
-    ("Stata", rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01", _stata),
-    ("SAS", rb"\x00{12}\xc2\xea\x81\x60", _sas),
-    ("SAS", rb"HEADER RECORD\*{7}LIB", _sas_transport),
-]
-
-
-def _cells(values: pd.Series) -> Cells:
+def _cells(values: pd.Series, labels: dict[Any, str]) -> Cells:
     dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM":
         return Cells(typed=values.array)
@@ -118,7 +137,8 @@ def _cells(values: pd.Series) -> Cells:
         if dtype.kind == "b" or (np.abs(whole) >= 2**53).any():  # floats would round long identifiers
             return Cells(typed=whole)
     if dtype.kind in "biuf":
-        return Cells(typed=values.to_numpy(np.float32 if dtype == np.float32 else np.float64, na_value=np.nan))
+        floats = values.to_numpy(np.float32 if dtype == np.float32 else np.float64, na_value=np.nan)
+        return Cells(typed=floats, labels={code: label for code, label in labels.items() if not isinstance(code, str)})
     items: Any = values.to_numpy(object, na_value=None)
     if not all(item is None or isinstance(item, str) or not pd.api.types.is_list_like(item) for item in items):
         return Cells(typed=items)
@@ -128,16 +148,21 @@ def _cells(values: pd.Series) -> Cells:
 
 
 def read_typed(data: bytes, reading: Reading) -> Table | None:
-    """None if the file is of none of these formats."""
+    """Return None if the file is of none of these formats."""
     for kind, signature, read in FORMATS:
-        if re.match(signature, data) and b"\0" in data:  # a text file may start with the same letters
-            if reading.header is False:
-                raise InputError(f"A {kind} file names its columns, so --no-header does not apply.")
-            with limits.reporting_damage(f"{kind} file"):
-                frame = as_frame(read(data))
-                assert frame is not None
-                limits.check_cells(frame.size)
-                columns = [_cells(values) for _, values in frame.items()]
-            names = [tidy(str(name)) for name in frame.columns]
-            return assemble(names, columns, np.arange(1, len(frame) + 1), reading)
+        if not re.match(signature, data):
+            continue
+        if reading.header is False:
+            raise InputError(f"The {kind} file names its columns, so --no-header does not apply.")
+        with limits.reporting_damage(f"{kind} file"):
+            frame = read(data)
+            limits.check_cells(frame.size)
+            labels = frame.attrs.pop(VALUE_LABELS, {})
+            frame = as_frame(_with_index_as_columns(frame))
+            assert frame is not None
+            places = np.arange(1, len(frame) + 1)
+            kept = ~np.isin(places, list(reading.skip_rows))
+            columns = [_cells(values, labels.get(name, {})) for name, values in frame[kept].items()]
+        names = [tidy(str(name)) for name in frame.columns]
+        return assemble(names, columns, places[kept], places, places[:0], "", reading)
     return None

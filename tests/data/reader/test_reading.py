@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import tempfile
 import tracemalloc
 import warnings
 import zipfile
@@ -13,11 +14,12 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
+import rdata
 
 from subsetopt import InputError, read_table
-from subsetopt.data.reader import limits, plain
-from subsetopt.data.reader.reading import Reading
+from subsetopt.data.reader import delimited, limits
 
 TABLE = pd.DataFrame({"x": [1.125, 2.375, 3.625, 4.875, 5.125, 7.375, 8.625, 9.875], "z": [3, 1, 4, 1, 5, 9, 2, 6]})
 TABLE["y"] = 2 * TABLE["x"]
@@ -47,6 +49,27 @@ def zipped(files):
     return buffer.getvalue()
 
 
+def through_a_file(write):
+    """Return what a writer that needs a path writes of TABLE."""
+    with tempfile.TemporaryDirectory() as folder:
+        write(TABLE, path := f"{folder}/table")
+        return Path(path).read_bytes()
+
+
+def ods(rows):
+    def cell(value):
+        kind = f'"string"><text:p>{value}</text:p' if isinstance(value, str) else f'"float" office:value="{value}"'
+        return f"<table:table-cell office:value-type={kind}></table:table-cell>"
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+    spaces = " ".join(f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in ("office", "table", "text"))
+    sheet = f'<office:spreadsheet><table:table table:name="a">{body}</table:table></office:spreadsheet>'
+    content = f"<office:document-content {spaces}><office:body>{sheet}</office:body></office:document-content>"
+    kind = "application/vnd.oasis.opendocument.spreadsheet"
+    return zipped({"mimetype": kind, "META-INF/manifest.xml": "<manifest/>", "content.xml": content})
+
+
+ARFF = "% a comment\n@RELATION t\n" + "".join(f"@attribute {name} numeric\n" for name in TABLE) + "@data\n"
 FORMS = {
     "csv": CSV.encode(),
     "write.table": TABLE.set_axis(range(1, 9)).to_csv(sep=" ", index_label=False, quoting=2).encode(),
@@ -67,6 +90,11 @@ FORMS = {
     "feather": written(TABLE.to_feather),
     "stata 114": written(TABLE.to_stata, write_index=False),
     "stata 118": written(TABLE.to_stata, write_index=False, version=118),
+    "spss": through_a_file(pyreadstat.write_sav),
+    "transport 8": through_a_file(pyreadstat.write_xport),
+    "ods": ods([list(TABLE), *TABLE.to_numpy().tolist()]),
+    "rds": through_a_file(lambda frame, path: rdata.write_rds(path, frame.set_axis(range(1, 9)))),
+    "arff": (ARFF + CSV.partition("\n")[2]).encode(),
 }
 
 
@@ -86,8 +114,9 @@ def test_sas_transport_file():
 
 def test_stata_labels_are_levels_in_their_order(read):
     frame = pd.DataFrame({"size": pd.Categorical(["small", "big"], ["small", "big"]), "age": [30, 99]})
-    table = read(written(frame.to_stata, write_index=False, value_labels={"age": {99: "refused"}}))
-    assert list(table["size"].cat.categories) == ["small", "big"] and table["age"].tolist() == ["30", "refused"]
+    with pytest.warns(UserWarning, match="99, labelled 'refused'.* --na='99'"):
+        table = read(written(frame.to_stata, write_index=False, value_labels={"age": {99: "refused"}}))
+    assert list(table["size"].cat.categories) == ["small", "big"] and table["age"].tolist() == [30, 99]
 
 
 def test_libsvm_is_sparse_and_numbered_as_in_the_file(read):
@@ -155,7 +184,7 @@ def test_typed_cells_stay_typed_beside_text(read):
         ("a,2,3.1\nb,1,4.9\n", "no header: row 1"),
         (written(TABLE.assign(tags=[["a"]] * 8).to_parquet), "'tags' holds lists"),
         (zipped({"a.data": CSV, "a.names": "text"}), "'a.data', 'a.names'.*--sheet"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\x00", r"old \.xls"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\x00", "workbook is damaged"),
         ("1 3000000:1\n", "past the limit of 2,000,000 features"),
     ],
 )
@@ -295,21 +324,26 @@ def test_ordinary_last_rows_are_kept(read):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_quick_way_agrees_with_the_careful_one(seed, read, monkeypatch):
+def test_numbers_that_the_parser_converts_equal_those_converted_from_text(seed, read, monkeypatch):
     random = np.random.default_rng(seed)
     spellings = ["1.125", "-0.1", "7", "1e-3", "2E5", "0.1234567890123456789", ".5", "5.", "NA", "", "?", "nan"]
     rows = [f"{row},{','.join(random.choice(spellings, 3))}" for row in range(40)]
     text = ("\n", "\r\n")[seed % 2].join(['"a",b,c,d', *rows, *[""] * (seed % 3 == 0)])
-    monkeypatch.setattr(plain, "BLOCK", 50)
-    assert plain.read_plain(text.encode(), Reading()) is not None
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
     quick = read(text)
     pd.testing.assert_frame_equal(quick, read(text.replace(",", ", ")), check_exact=True)
+    pd.testing.assert_frame_equal(quick, read(text, factors="a").astype(float), check_exact=True)
+    monkeypatch.setattr(delimited, "WIDE", 2)
+    pd.testing.assert_frame_equal(quick, read(text), check_exact=True)
     assert quick["b"].fillna(-9).tolist() == [
         -9 if cell in spellings[8:] else float(cell) for cell in (row.split(",")[1] for row in rows)
     ]
 
 
-def test_rows_whose_lengths_cancel_are_refused(read):
+@pytest.mark.parametrize("wide", [2, 2000])
+def test_rows_whose_lengths_cancel_are_refused(wide, read, monkeypatch):
+    monkeypatch.setattr(delimited, "WIDE", wide)
     with pytest.raises(InputError, match="Row 3 has 3 cells"):
         read("a,b\n1,2\n3,4,5\n6\n7,8\n")
 
@@ -378,3 +412,157 @@ def test_a_sheet_without_a_header_may_have_a_margin(read):
 
 def test_a_closing_row_that_holds_only_a_level_is_data(read):
     assert read("g,z,y\na,2,3\nb,5,6\nb,,\n")["g"].tolist() == ["a", "b", "b"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"index_label": False}, {"lineterminator": ",\n"}])
+@pytest.mark.parametrize("columns", [["fraud"], ["x", "fraud"], ["x", "z", "fraud"]])
+def test_a_cell_that_spells_the_target_is_data(columns, options, read):
+    frame = TABLE.assign(fraud=["Ok"] * 3 + ["Fraud"] + ["Ok"] * 4)[columns]
+    assert read(frame.to_csv(**options), target="fraud").to_dict("list") == frame.to_dict("list")
+
+
+def test_text_stays_as_it_is_written(read):
+    codes = ["008", "8", "250.1", "250.10", "1e3", "V45", "$5", "12%"]
+    assert read(TABLE.assign(code=codes).to_csv(index=False))["code"].tolist() == codes
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("late", [False, True])
+def test_a_list_of_choices_is_no_decimal_beside_points(delimiter, late, read):
+    picked = [""] * 300 * late + ["1", "1,2", "2,3", "3"]
+    text = pd.DataFrame({"x": np.arange(len(picked)) % 5 + 0.5, "picked": picked}).to_csv(index=False, sep=delimiter)
+    with pytest.raises(InputError, match=r"'picked'.*'1,2'.*'x'.*--factor"):
+        read(text)
+    assert read(text, factors="picked")["picked"].tolist()[-4:] == picked[-4:]
+
+
+def test_words_with_no_header_lose_no_row(read):
+    text = "low,big\nlow,small\nhigh,big\nlow,big\n"
+    with pytest.raises(InputError, match="no header"):
+        read(text)
+    assert read(text, header=False)["V1"].tolist() == ["low", "low", "high", "low"]
+    assert read(text, header=True)["low"].tolist() == ["low", "high", "low"]
+
+
+def test_years_are_names_unless_years_are_below_them(read):
+    assert list(read("sector,1870,1900,1950\nfarm,0.5,0.4,0.2\nmill,0.1,0.3,0.4\n"))[1:] == ["1870", "1900", "1950"]
+    with pytest.raises(InputError, match="no header"):
+        read("Ada,1950,1955\nBo,1931,1999\nCy,1960,1964\n")
+
+
+@pytest.mark.parametrize("options", [{"index": False}, {}, {"index_label": False, "sep": " "}])
+def test_repeats_of_the_header_get_one_notice(options, read):
+    text = "".join(TABLE.set_axis(TABLE.index * 4 + page).to_csv(**options) for page in range(4))
+    with pytest.warns(UserWarning, match="Row 10 repeats the header.* 2 more: 19, 28") as caught:
+        assert read(text)["x"].tolist() == VALUES["x"] * 4
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_csv, pd.DataFrame.to_excel])
+def test_the_extra_header_rows_of_a_survey_can_be_skipped(write, read):
+    extra = pd.DataFrame([["How long,\nin hours?", "How often?", "How sure?"], ["Q1", "Q2", "Q3"]], columns=list(TABLE))
+    content = written(lambda file: write(pd.concat([extra, TABLE]), file, index=False))
+    with pytest.raises(InputError, match=r"'x' holds numbers, but row 2 .* --skip-rows 2,3"):
+        read(content)
+    with pytest.warns(UserWarning, match="Row 2 is named by --skip-rows"):
+        assert read(content, skip_rows=[2, 3]).to_dict("list") == VALUES
+
+
+@pytest.mark.filterwarnings("ignore:Row")
+def test_skipped_rows_may_be_ragged_or_above_the_header_or_typed(read):
+    assert read("a,b,c\n" * 300 + CSV + "1,2,3,4,5\n", skip_rows=[*range(1, 301), 310]).to_dict("list") == VALUES
+    assert read(FORMS["parquet"], skip_rows=1)["x"].tolist() == VALUES["x"][1:]
+    with pytest.raises(InputError, match="skip_rows"):
+        read(CSV, skip_rows=0)
+
+
+def test_rows_keep_their_numbers_across_blocks(read, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES_PER_COLUMN", 1)
+    text = "Title\n\nx,note\n" + "".join(f'{row % 7},"a\nb"\n\n' for row in range(200))
+    with pytest.raises(InputError, match="Row 404 has 3 cells"):
+        read(text + "1,a,b\n2,c\n")
+    with pytest.raises(InputError, match="Row 404 has a quote"):
+        read(text + '1,"a\n' + "2,c\n" * 100)
+
+
+def test_a_quoted_cell_may_follow_a_space(read):
+    assert read('y, x\n1, "a, b"\n2, "say, ""c"""\n')["x"].tolist() == ["a, b", 'say, "c"']
+
+
+def test_duplicate_names_matter_only_if_they_are_read(read):
+    text = TABLE.assign(a="u", b="v").to_csv(index=False, header=["x", "z", "y", "note", "note"])
+    assert read(text, exclude="note").to_dict("list") == VALUES
+    with pytest.raises(InputError, match="'note', in columns 4 and 5"):
+        read(text)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("write", [pyreadstat.write_dta, pyreadstat.write_sav])
+@pytest.mark.parametrize("na", [99, "Refused"])
+def test_codes_and_labels_are_kept_apart(write, na, read, tmp_path):
+    frame = pd.DataFrame({"count": [3, 99, 0, 7, 1], "area": [2, 1, 3, 4, 99]})
+    labels = {"count": {99: "Refused"}, "area": {1: "South", 2: "North", 3: "Other", 4: "Other", 99: "Refused"}}
+    write(frame, tmp_path / "labelled", variable_value_labels=labels)
+    table = read_table(tmp_path / "labelled", na=na)
+    assert table["count"].fillna(-1).tolist() == [3, -1, 0, 7, 1]
+    assert list(table["area"].cat.categories) == ["South", "North", "Other"]
+    assert table["area"].cat.codes.tolist() == [1, 0, 2, 2, -1]
+
+
+def test_a_transport_file_may_be_in_a_windows_encoding(read):
+    content = (Path(__file__).parent / "files" / "small.xpt").read_bytes()
+    assert read(content.replace("café".encode(), "café ".encode("cp1252")))["kind"][1] == "café"
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_r_data_frame_keeps_its_types():
+    """The sample was written by saveRDS in R, from the values that are asserted."""
+    table = read_table(Path(__file__).parent / "files" / "small.rds")
+    assert list(table.index) == ["u", "v", "w"]
+    assert table["count"].fillna(-1).tolist() == [1, -1, 3]
+    assert list(table["size"].cat.categories) == ["é", "b"] and table["size"].cat.codes.tolist() == [1, -1, 0]
+    assert table["land"].fillna("").tolist() == ["NB", "", "é"]
+    assert table["day"].dt.day.tolist() == [1, 2, 3]
+
+
+def test_an_r_file_must_hold_a_data_frame(read):
+    with pytest.raises(InputError, match="no data frame"):
+        read(through_a_file(lambda frame, path: rdata.write_rds(path, frame["x"].to_numpy())))
+
+
+def test_arff_levels_keep_their_order(read):
+    table = read("@relation t\r\n@attribute 'a b' real\r\n@attribute k {z,a}\r\n@data\r\n1,a\r\n?,z\r\n2,?\r\n")
+    assert table["a b"].fillna(-1).tolist() == [1, -1, 2]
+    assert list(table["k"].cat.categories) == ["z", "a"] and table["k"].cat.codes.tolist() == [1, 0, -1]
+
+
+def workbook(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    return book
+
+
+def test_a_hidden_sheet_yields_to_a_visible_one(read):
+    book = workbook(["x", "y"], [1, 2], [3, 5])
+    copy = book.copy_worksheet(book.active)
+    copy["A2"] = 7
+    with pytest.raises(InputError, match="--sheet"):
+        read(written(book.save), target="y")
+    copy.sheet_state = "hidden"
+    assert read(written(book.save), target="y")["x"].tolist() == [1, 3]
+    assert read(written(book.save), sheet=copy.title)["x"].tolist() == [7, 3]
+
+
+def test_formulas_with_no_stored_value_get_a_notice(read):
+    book = workbook(["x", "y"], [1, "=2*A2"], [3, 5], [4, "=IF(A4<5,1,2)"])
+    book.create_sheet("notes", 0)["C9"] = "=1+1"
+    with pytest.warns(UserWarning, match="no stored value is read as missing, in 'B2', 'B4'\\."):
+        assert read(written(book.save), target="y")["y"].isna().tolist() == [True, False, True]
+
+
+def test_an_error_in_a_workbook_is_no_gap(read):
+    content = written(workbook(["x", "y"], [1, 2], [2, "#DIV/0!"], [4, "#N/A"]).save)
+    assert read(content)["y"].fillna("").tolist() == ["2", "#DIV/0!", ""]
