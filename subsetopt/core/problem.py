@@ -37,6 +37,7 @@ class Refit:
     intercept: Any = 0.0  # an array if there are several outputs; least squares needs none, since it is centred
     dual: Floats | None = None  # for other losses: the optimal dual point
     floor: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
+    converged: bool = True  # False if the time ran out first; the value is still attained, and the floor still holds
 
     @property
     def rank(self) -> int:
@@ -116,9 +117,19 @@ class Problem(ABC):
         return len(self.root_weights) // len(self.contrasts) * self.outputs
 
     @cached_property
-    def constants(self) -> Floats:
-        """How each intercept moves the fitted values."""
-        return stacked(np.ones((1, self.capacity // self.outputs)), self.contrasts)[: self.intercepts]
+    def ones(self) -> Floats:
+        """The intercept's design column as a row of a block, which is empty if there is no intercept."""
+        return np.ones((self.intercepts // self.outputs, self.capacity // self.outputs))
+
+    @cached_property
+    def constants(self) -> Any:
+        """How each intercept moves the fitted values; see `stacked`."""
+        return stacked(self.ones, self.contrasts)
+
+    @property
+    def has_slow_refits(self) -> bool:
+        """Does one refit take so long that heuristics cannot afford one for each move?"""
+        return False
 
     @property
     def stiffness(self) -> float:
@@ -161,8 +172,10 @@ class Problem(ABC):
     @cached_property
     def gram(self) -> Floats:
         """X'X, with the ridge on its diagonal. For problems of a few thousand columns at most."""
-        block = self.X.take(slice(None))
+        block = self.X.plain.take(slice(None))
         gram = block @ block.T
+        if self.X.outputs > 1:
+            gram = np.kron(gram, np.eye(self.X.outputs))
         gram.flat[:: len(gram) + 1] += self.ridges
         return gram
 
@@ -196,8 +209,9 @@ class Problem(ABC):
         return block, ridges, resolution
 
     def unweighted(self, columns: Ints) -> Floats:
-        """These columns without the row weights, after those of the intercepts."""
-        return np.vstack([self.constants, self.X.take(columns) / self.root_weights])
+        """The design columns behind these columns without the row weights, after the intercept's."""
+        block = self.X.plain.take(self.X.plain_indices(columns))
+        return np.vstack([self.ones, block / self.root_weights[: block.shape[1]]])
 
     def covers_subsets(self, fit: Refit) -> bool:
         """Does this refit's floor also hold for the subsets of its support?
@@ -210,10 +224,11 @@ class Problem(ABC):
         if fit.independent[carrying].all():
             return True
         columns = fit.columns[carrying]
-        factor, resolution = triangle(self.X.take(columns)).T, self.resolution[columns].max()
+        factor = triangle(self.X.plain.take(self.X.plain_indices(columns))).T
+        resolution = self.resolution[columns].max()
         sizes = np.linalg.svd(factor, compute_uv=False)
         rank = int((sizes > 2 * resolution).sum())
-        if rank > fit.rank or (sizes[:rank] <= CLEAR_DIRECTION).any():
+        if rank * self.X.outputs > fit.rank or (sizes[:rank] <= CLEAR_DIRECTION).any():
             return False
         return not hides_direction(factor, rank, self.resolution[columns].min())
 
@@ -230,6 +245,10 @@ class Problem(ABC):
     @abstractmethod
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
         """Solve afresh for the coefficients of these features, or of some of their columns."""
+
+    def refit_until(self, support: Support, clock: Clock) -> Refit:
+        """Refit these features. An iterative fit that is slow stops unconverged once the clock is overdue."""
+        return self.refit(support)
 
     @abstractmethod
     def residual(self, fit: Refit) -> Floats:
@@ -276,7 +295,7 @@ class Problem(ABC):
         columns = self.columns_of(features)
         return replace(
             self,
-            X=Columns(self.X.take(columns)),
+            X=self.X.with_plain(Columns(self.X.plain.take(self.X.plain_indices(columns)))),
             owner=np.searchsorted(features, self.owner[columns]),
             norms=self.norms[columns],
             scale=self.scale[columns],

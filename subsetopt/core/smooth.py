@@ -2,23 +2,52 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
+from subsetopt.core.clock import Clock
 from subsetopt.core.newton.fit import LOWEST
 from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.refit import NEGLIGIBLE, SETTLED, fit_all, is_exact, precise_fit
-from subsetopt.core.newton.state import INDEPENDENT, POINT, STATUS, Directions
+from subsetopt.core.newton.state import INDEPENDENT, POINT, STATUS, Directions, Fitting
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.squares import Squares
 from subsetopt.losses.smooth import DUAL
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support
+from subsetopt.numerics.stacked import stacked_products
 
 FAR_OUT = 1e-7  # a rate below this may be running off to zero
+MANY_CELLS = 200_000  # from which a refit takes tenths of a second or more
+REMEMBERED = 8  # results of each kind, since heuristics, the search and the certificate ask for the same ones
+
+T = TypeVar("T")
+
+
+class _Recent:
+    """The latest results of one function, by key. Threads may share it."""
+
+    def __init__(self) -> None:
+        self._entries: deque[tuple[Hashable, Any]] = deque(maxlen=REMEMBERED)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recent, ()
+
+    def find(self, key: Hashable) -> Any:
+        return next((result for known, result in self._entries.copy() if known == key), None)
+
+    def keep(self, key: Hashable, result: T) -> T:
+        self._entries.appendleft((key, result))
+        return result
+
+    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        known: T | None = self.find(key)
+        return self.keep(key, compute()) if known is None else known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +56,9 @@ class Smooth(Problem):
 
     offset: Floats  # for each cell
     rate: float = 1.0  # the unit of the response; see `Loss.normalised`
+    _refits: _Recent = field(default_factory=_Recent, init=False, repr=False)
+    _baselines: _Recent = field(default_factory=_Recent, init=False, repr=False)
+    _divergences: _Recent = field(default_factory=_Recent, init=False, repr=False)
 
     @property
     def unit(self) -> float:
@@ -40,15 +72,21 @@ class Smooth(Problem):
         vars(problem)["null"] = self.null
         return problem
 
+    @property
+    def has_slow_refits(self) -> bool:
+        return len(self.offset) >= MANY_CELLS
+
     def evaluate(self, fitted: Floats, least: float = 0.0) -> Evaluation:
         """The loss at these fitted values, to which the offset is added."""
         return Evaluation(self.loss, self.response, self.offset + fitted, least)
 
     def _best_constants(self, fitted: Floats) -> Floats:
         """The intercepts to add to these fitted values."""
-        directions = Directions.of(self.constants, np.empty((len(self.constants), 0)))
+        if not self.intercepts:
+            return np.empty(0)
+        directions = Directions.of(self.ones, np.empty((1, 0)), self.contrasts)
         guess = np.full(len(self.constants), self.loss.level(self.response, self.offset + fitted))
-        return guess + fit_all(self, directions, self.offset + fitted + guess @ self.constants).vectors[POINT]
+        return guess + fit_all(self, directions, self.offset + fitted + guess @ self.constants, Clock()).vectors[POINT]
 
     @cached_property
     def null(self) -> Floats:
@@ -66,7 +104,9 @@ class Smooth(Problem):
     def with_working_target(self) -> Smooth:
         """With the empty model's residual as y."""
         residual = self.at_null.dual / self.root_weights
-        return replace(self, y=residual / (np.linalg.norm(residual) or 1.0))
+        problem = replace(self, y=residual / (np.linalg.norm(residual) or 1.0))
+        vars(problem).update(null=self.null, at_null=self.at_null)  # these cached properties do not depend on y
+        return problem
 
     @cached_property
     def squares(self) -> Problem:
@@ -84,16 +124,42 @@ class Smooth(Problem):
         return self.evaluate(self.fitted(columns, coefficients, intercept)).value
 
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
-        columns = self.columns_of(support) if columns is None else columns
-        return self._quick_refit(support, columns) or self._precise_refit(support, columns)
+        if columns is None:
+            return self.refit_until(support, Clock())
+        return self._solve(support, columns, Clock())
 
-    def _quick_refit(self, support: Support, columns: Ints) -> Refit | None:
-        """On the standardised columns. None unless all are clearly independent and rounding is of no account."""
-        first, rows = len(self.constants), self.unweighted(columns)
-        roots = np.append(np.zeros(first), np.sqrt(self.ridges[columns]))
-        doubt = np.append(np.zeros(first), self.resolution[columns] / 64)
-        directions = Directions.of(rows, np.diag(roots)[:, roots > 0], doubt=doubt)
-        fitting = fit_all(self, directions, self.offset + self.null @ self.constants)
+    def refit_until(self, support: Support, clock: Clock) -> Refit:
+        support = tuple(support)
+        known: Refit | None = self._refits.find(support)
+        if known is not None and (known.converged or clock.overdue):
+            return known
+        return self._refits.keep(support, self._solve(support, self.columns_of(support), clock))
+
+    def _solve(self, support: Support, columns: Ints, clock: Clock) -> Refit:
+        return self._quick_refit(support, columns, clock) or self._precise_refit(support, columns, clock)
+
+    def _stopped_refit(self, support: Support, columns: Ints, fitting: Fitting) -> Refit:
+        """The point that a stopped fit has reached, with the value that it attains on the data."""
+        point = fitting.vectors[POINT]
+        coefficients = point[self.intercepts :]
+        intercept = self.as_intercept(self.null + point[: self.intercepts])
+        now = self.evaluate(self.fitted(columns, coefficients, intercept))
+        value = float(now.value + self.ridges[columns] @ coefficients**2)
+        floor = min(float(fitting.progress["floor"]), value)
+        independent = self.squares.refit(support, columns).independent
+        dual = now.dual / self.weights
+        return Refit(support, columns, coefficients, value, independent, intercept, dual, floor, converged=False)
+
+    def _quick_refit(self, support: Support, columns: Ints, clock: Clock) -> Refit | None:
+        """On the standardised columns. None if it ends with columns not clearly independent, or blurred by rounding."""
+        first = self.intercepts
+        unpenalised = np.zeros(len(self.ones))
+        roots = np.append(unpenalised, np.sqrt(self.ridges[columns[:: self.outputs]]))
+        doubt = np.append(unpenalised, self.resolution[columns[:: self.outputs]] / 64)
+        directions = Directions.of(self.unweighted(columns), np.diag(roots)[:, roots > 0], self.contrasts, doubt=doubt)
+        fitting = fit_all(self, directions, self.offset + self.null @ self.constants, clock)
+        if fitting.progress["stopped"]:
+            return self._stopped_refit(support, columns, fitting)
         value, floor, point = fitting.progress["value"], fitting.progress["floor"], fitting.vectors[POINT]
         if not floor >= value * (1 - SETTLED) > NEGLIGIBLE or (fitting.vectors[STATUS] != INDEPENDENT).any():
             return None
@@ -101,22 +167,28 @@ class Smooth(Problem):
         dual = fitting.work[DUAL, : len(self.offset)] / self.weights
         return Refit(support, columns, point[first:], float(value), independent, intercept, dual, float(floor))
 
-    def _precise_refit(self, support: Support, columns: Ints) -> Refit:
+    def _precise_refit(self, support: Support, columns: Ints, clock: Clock) -> Refit:
         outputs = self.outputs
         independent = np.repeat(self.squares.refit(support, columns).independent[::outputs], outputs)
         used = columns[independent][::outputs]
-        best, floor = precise_fit(self, self.source.take(used // outputs, self.ridges[used], self.centred))
+        stored = self.source.take(used // outputs, self.ridges[used], self.centred)
+        best, floor, stopped = precise_fit(self, stored, clock)
         standard = [self.source.to_standard(used // outputs, own, self.centred) for own in best.point.T]
         coefficients = np.zeros(len(columns))
         coefficients[independent] = np.transpose([slopes for slopes, _ in standard]).ravel()
         intercept = self.as_intercept(np.array([level for _, level in standard])[: self.intercepts])
         value = 0.0 if is_exact(self, best) else best.value
         dual = best.loss.dual / self.weights
-        return Refit(support, columns, coefficients, value, independent, intercept, dual, min(floor, value))
+        floor = min(floor, value)
+        return Refit(support, columns, coefficients, value, independent, intercept, dual, floor, converged=not stopped)
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
         if not self.loss.survival:
             return None
+        key = (columns.tobytes(), coefficients.tobytes())
+        return self._baselines.get(key, partial(self._baseline, columns, coefficients))
+
+    def _baseline(self, columns: Ints, coefficients: Floats) -> Any:
         now = self.evaluate(self.fitted(columns, coefficients))
         return now.loss.baseline(self.response, now.work, now.fitted, self.source.target[:, 0])
 
@@ -131,12 +203,12 @@ class Smooth(Problem):
         """From the gradient at these fitted values, with the intercepts at their best."""
         source = source + self._best_constants(source) @ self.constants
         now = self.evaluate(source)
-        curved = now.curve(self.constants)
-        step = np.linalg.lstsq(curved @ self.constants.T, self.constants @ now.dual)[0]
-        spent, lowest = now.divergence(step @ self.constants)
+        hessian = stacked_products(now.curve, self.ones, self.ones, self.contrasts)
+        change = np.linalg.lstsq(hessian, self.constants @ now.dual)[0] @ self.constants
+        spent, lowest = now.divergence(change)
         if not lowest > LOWEST:
             return 0.0, np.zeros(len(source))
-        dual = now.dual - step @ curved
+        dual = now.dual - now.curve(change[None])[0]
         rounding = 32 * EPS * (now.value + np.abs(dual) @ (1 + np.abs(source) + np.abs(self.offset)))
         return float(now.value + dual @ source - spent - rounding), dual / self.root_weights / 2
 
@@ -144,6 +216,10 @@ class Smooth(Problem):
         return source + size / (size + self.stiffness) * (fitted - source)
 
     def diverges(self, fit: Refit) -> bool:
+        key = (fit.columns.tobytes(), fit.coefficients.tobytes())
+        return fit.converged and self._divergences.get(key, partial(self._diverges, fit))
+
+    def _diverges(self, fit: Refit) -> bool:
         """It does if, once its tiny rates are left out, the rest no longer pin down every direction."""
         assert fit.dual is not None
         if self.ridge > 0 or not (self.loss.survival or (np.abs(fit.dual) < FAR_OUT).any()):
@@ -154,6 +230,8 @@ class Smooth(Problem):
         whole, rest = self.evaluate(fitted), self.evaluate(fitted, FAR_OUT)
         if np.array_equal(whole.mass, rest.mass):
             return False
-        basis = np.linalg.qr((rows * self.root_weights).T)[0].T / self.root_weights
-        curvatures = [np.linalg.eigvalsh(own.curve(basis) @ basis.T) / self.stiffness for own in (self.at_null, rest)]
+        root_weights = self.root_weights[: rows.shape[1]]
+        basis = np.linalg.qr((rows * root_weights).T)[0].T / root_weights
+        hessians = [stacked_products(own.curve, basis, basis, self.contrasts) for own in (self.at_null, rest)]
+        curvatures = [np.linalg.eigvalsh(hessian) / self.stiffness for hessian in hessians]
         return bool((curvatures[1] < 1e-13).sum() > (curvatures[0] < 1e-13).sum())

@@ -11,7 +11,7 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.columns import BLOCK, Columns
 from subsetopt.numerics.precise import NOISE
-from subsetopt.numerics.qr import BLURRED, solve_block, triangle
+from subsetopt.numerics.qr import BLURRED, BlockFit, solve_block, triangle
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
 REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
@@ -31,10 +31,43 @@ class Squares(Problem):
 
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
         columns = self.columns_of(support) if columns is None else columns
-        fit = solve_block(*self.with_target(columns))
+        fit = (
+            self._solve_outputs(columns) if self._has_all_outputs(columns) else solve_block(*self.with_target(columns))
+        )
         return Refit(
             support, columns, fit.coefficients, fit.value, fit.independent, floor=max(fit.value - fit.error, 0)
         )
+
+    def _has_all_outputs(self, columns: Ints) -> bool:
+        """Is X stacked, and are these all the outputs of some design columns?"""
+        outputs = self.X.outputs
+        if outputs == 1:
+            return False
+        return np.array_equal(
+            columns, np.add.outer(self.X.plain_indices(columns) * outputs, np.arange(outputs)).ravel()
+        )
+
+    def _solve_outputs(self, columns: Ints) -> BlockFit:
+        """Regress all outputs on one factorisation of the design columns, with the rules of `least_squares`."""
+        outputs = self.X.outputs
+        ridges = self.ridges[columns[::outputs]]
+        resolution = self.resolution[columns[::outputs]]
+        count = len(ridges)
+        block = np.vstack([self.X.plain.take(self.X.plain_indices(columns)), self.X.split(self.y)])
+        if ridges.any():
+            block = np.hstack([block, np.eye(len(block), count) * np.sqrt(ridges)])
+        factor = triangle(block)
+        independent = solve_block(factor[: count + 1].copy(), np.zeros(count + 1), np.append(resolution, 0)).independent
+        if not independent.all():
+            factor = triangle(np.vstack([factor[:count][independent], factor[count:]]))
+        rank = int(independent.sum())
+        coefficients = np.zeros((count, outputs))
+        coefficients[independent] = np.linalg.solve(factor[:rank, :rank].T, factor[rank:, :rank].T)
+        rounding = self.resolution[-1] + resolution @ np.abs(coefficients).sum(axis=1)
+        # A regression of the residual on no column gives its error, and says whether the fit is exact.
+        residual = np.array([[np.linalg.norm(factor[rank:, rank:])]])
+        verdict = solve_block(residual, np.zeros(1), np.array([rounding]))
+        return BlockFit(coefficients.ravel(), independent.repeat(outputs), verdict.value, verdict.error)
 
     def refined(self, fit: Refit) -> Refit:
         """The second refit is from the stored numbers."""
@@ -71,17 +104,25 @@ class Squares(Problem):
 
         The problem comes back as it is if it is not tall, or if the time runs out first.
         """
-        count, rows = self.X.count, self.X.rows
-        if rows <= count + 1 or count > COMPRESS_LIMIT:
+        plain = self.X.plain
+        count = plain.count
+        if plain.rows <= count + 1 or count > COMPRESS_LIMIT:
             return self
-        step = max(4 * count if count < 1000 else count + 1, 4 * BLOCK // (count + 1))
-        factor = np.empty((count + 1, 0))
-        for start in range(0, rows, step):
+        targets = self.X.split(self.y)
+        width = count + len(targets)
+        step = max(4 * (width - 1) if count < 1000 else width, 4 * BLOCK // width)
+        factor = np.empty((width, 0))
+        for start in range(0, plain.rows, step):
             if start and clock and clock.expired:
                 return self
-            part, kept = slice(start, start + step), factor.shape[1]
-            block = np.empty((count + 1, kept + len(self.y[part])))
+            part = slice(start, start + step)
+            kept = factor.shape[1]
+            block = np.empty((width, kept + targets[:, part].shape[1]))
             block[:, :kept] = factor
-            block[:-1, kept:], block[-1, kept:] = self.X.take(slice(None), part), self.y[part]
+            block[:count, kept:] = plain.take(slice(None), part)
+            block[count:, kept:] = targets[:, part]
             factor = triangle(block)
-        return replace(self, X=Columns(factor[:-1]), y=factor[-1])
+        if len(targets) > 1:  # one more row holds the length of what no column explains of each output
+            factor = np.column_stack([factor[:, :count], np.linalg.norm(factor[:, count:], axis=1)])
+        y = factor[-1] if len(targets) == 1 else (self.contrasts @ factor[count:]).ravel()
+        return replace(self, X=self.X.with_plain(Columns(factor[:count])), y=y)

@@ -8,7 +8,7 @@ from copy import copy
 import numpy as np
 
 from subsetopt.constraints.propagation import FREE, IN, OUT, propagate, rules_of
-from subsetopt.constraints.refit import constrained_refit
+from subsetopt.constraints.refit import within_limits
 from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
@@ -43,8 +43,10 @@ class ConstrainedSteps:
     def score(self, support: Support) -> float:
         """Infinite for a subset that is not allowed."""
         if support not in self.scores:
-            allowed = len(support) <= self.k and self.constraints.allows(support)
-            fit = constrained_refit(self.problem, self.constraints, support) if allowed else None
+            fit = None
+            if len(support) <= self.k and self.constraints.allows(support):
+                plain = self.problem.refined(self.problem.refit_until(support, self.clock))
+                fit = within_limits(self.problem, self.constraints, plain)
             self.scores[support] = float(self.pricing.score(fit.value, len(support), fit.rank)) if fit else np.inf
         return self.scores[support]
 
@@ -67,7 +69,7 @@ class ConstrainedSteps:
         values = np.maximum(projection.value - projection.gains().clip(0), 0.0)
         if sides:
             values[sides.feature] = sides.within.refit(as_support({*base, sides.feature})).value
-        return values, rank + len(projection.basis)
+        return values, rank + projection.rank
 
     def _additions(self, base: Support) -> Iterator[tuple[float, Support]]:
         """The base with one more feature and what that forces, each with a guess at its score, best first."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.heuristics import moves, newton_moves, stepwise
 from subsetopt.heuristics.sweep_moves import SweepMoves
 from subsetopt.heuristics.tableau import climb
@@ -19,6 +20,38 @@ from subsetopt.numerics.arrays import Ints, Support, as_support, indices, larges
 GRAM_LIMIT = 2500  # columns; wider data are searched on a working set
 SMOOTH_BATCH = 40
 BATCH = 200  # features that one pass over wide data adds to the working set
+
+# From a least-squares problem, the loss that its value of 1 stands for, and a start, to a subset.
+SquaresSearch = Callable[[Problem, float, Support], Support]
+
+
+def _is_too_late(problem: Problem, start: Support, clock: Clock) -> bool:
+    """With slow refits, only a first model is worth looking for once the clock is overdue, and none after Ctrl-C."""
+    return problem.has_slow_refits and (clock.interrupted or (clock.overdue and start != problem.include))
+
+
+def by_working_response(
+    problem: Problem, pricing: Pricing, start: Support, search: SquaresSearch, clock: Clock
+) -> Support:
+    """Search least squares on the loss's working response, for as long as a refit confirms a lower score."""
+    if _is_too_late(problem, start, clock):
+        return start
+
+    def score(fit: Refit) -> float:
+        return float(pricing.score(fit.value, len(fit.support), fit.rank))
+
+    fit = problem.refit_until(start, clock)
+    for _ in range(10):
+        response = problem.X.combine(fit.columns, fit.coefficients) + problem.residual(fit) / problem.stiffness
+        length = float(np.linalg.norm(response)) or 1.0
+        squares = replace(problem.squares, y=response / length)
+        trial = problem.refit_until(search(squares, problem.stiffness * length**2 / 2, fit.support), clock)
+        if score(trial) >= score(fit):
+            break
+        fit = trial
+        if fit.value == 0 or clock.expired:
+            break
+    return fit.support
 
 
 class LocalSearch:
@@ -54,7 +87,7 @@ class LocalSearch:
         """A local optimum of at most k features, reached from `start`, which holds the included ones."""
         problem = self.problem
         k = min(k, problem.features)
-        if newton_moves.takes(problem):
+        if newton_moves.takes(problem) and not problem.has_slow_refits:
             with self._lock:
                 return moves.climb(self._moves, start, k, clock)
         if not problem.loss.quadratic and not (problem.loss.smooth and self.wide):
@@ -71,16 +104,11 @@ class LocalSearch:
         return tuple(self._climb(start, k)[0])
 
     def _improve_loss(self, problem: Problem, start: Support, k: int, clock: Clock) -> Support:
-        """Search least squares on the loss's working response, for as long as that lowers the loss."""
-        fit = problem.refit(start if len(start) <= k else problem.include)
-        for _ in range(10):
-            fitted = problem.X.combine(fit.columns, fit.coefficients)
-            response = fitted + problem.residual(fit) / problem.stiffness
-            squares = replace(problem.squares, y=response / (np.linalg.norm(response) or 1.0))
-            trial = problem.refit(LocalSearch(squares).improve(fit.support, k, clock))
-            if trial.value >= fit.value or (fit := trial).value == 0 or clock.expired:
-                break
-        return fit.support
+        def search(squares: Problem, _: float, support: Support) -> Support:
+            return LocalSearch(squares).improve(support, k, clock)
+
+        start = start if len(start) <= k else problem.include
+        return by_working_response(problem, Pricing.free(problem), start, search, clock)
 
     def _within(self, features: Ints) -> LocalSearch:
         search = LocalSearch(self.problem.restricted(features))
@@ -89,6 +117,8 @@ class LocalSearch:
 
     def _improve_wide(self, support: Support, k: int, clock: Clock) -> Support:
         """Search a working set, and renew it from the residual until the answer stays the same."""
+        if _is_too_late(self.problem, support, clock) and len(support) <= k:
+            return support
         working = indices(support)
         for _ in range(8):
             kept = working if len(working) < 3 * (self.batch + k) else indices(support)

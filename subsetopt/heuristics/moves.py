@@ -39,7 +39,7 @@ class RefitMoves:
 
     def _score(self, support: Support) -> float:
         if support not in self._scores:
-            fit = self.problem.refit(support)
+            fit = self.problem.refit_until(support, self.clock)
             self._scores[support] = float(self.pricing.score(fit.value, len(support), fit.rank))
         return self._scores[support]
 
@@ -50,7 +50,8 @@ class RefitMoves:
         """The most promising first, in case the time runs out."""
         problem, outside = self.problem, self.problem.candidates.copy()
         outside[list(self.support)] = False
-        pulls = problem.per_feature(problem.X.correlate(problem.residual(problem.refit(self.support))) ** 2)
+        residual = problem.residual(problem.refit_until(self.support, self.clock))
+        pulls = problem.per_feature(problem.X.correlate(residual) ** 2)
         return largest(np.where(outside, pulls, -1.0), min(MOST_ADDITIONS, int(outside.sum()))).tolist()
 
     def _neighbours(self, add: bool, drop: bool, swap: bool) -> Iterator[Support]:

@@ -9,10 +9,12 @@ import numpy as np
 from subsetopt.core.clock import Clock
 from subsetopt.core.newton.block import Block
 from subsetopt.core.newton.fit import fit_listed
+from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.state import POINT
 from subsetopt.core.pricing import Pricing
 from subsetopt.heuristics.sweep_moves import Sweeps
 from subsetopt.numerics.arrays import Floats, Support, as_support
+from subsetopt.numerics.stacked import stacked, stacked_products
 
 DAMPING = 1e-4  # of the usual curvature is added everywhere, so that rows which are split off still count for rank
 MOST_WORK = 3e8
@@ -32,14 +34,19 @@ class NewtonMoves:
     def __init__(self, problem: Any, pricing: Pricing, clock: Clock, thorough: bool = True) -> None:
         self.problem, self.pricing, self.clock, self.thorough = problem, pricing, clock, thorough
         self.block, self.sweeps = Block(problem, np.arange(problem.features)), Sweeps(problem)
-        self.rows = self.block.directions.rows[:, : len(problem.offset)]
-        self.fitting, self.point = self.block.fitting(len(self.rows)), np.zeros(len(self.rows))
+        self.rows = self.block.directions.rows[:, : problem.ones.shape[1]]
+        self.stacked = stacked(self.rows, problem.contrasts)
+        self.fitting = self.block.fitting(len(self.stacked))
+        self.point = np.zeros(len(self.stacked))
         self.ridges = np.append(np.zeros(problem.intercepts), problem.ridges[self.sweeps.order])
         self.empty = problem.at_null.value
-        self._added = DAMPING * problem.at_null.curve(self.rows) @ self.rows.T / 2 + np.diag(self.ridges)
+        self._added = DAMPING * self._hessian(problem.at_null) / 2 + np.diag(self.ridges)
         self._modelled: Support | None = None
         self.support = problem.include
         self.reset(problem.include)
+
+    def _hessian(self, at: Evaluation) -> Floats:
+        return stacked_products(at.curve, self.rows, self.rows, self.problem.contrasts)
 
     def _fit(self, support: Support, cutoff: float) -> tuple[float, Floats]:
         """From the current point. It stops early if it proves the value to be above the cutoff."""
@@ -53,11 +60,10 @@ class NewtonMoves:
     def _model(self) -> None:
         """Sweep the quadratic model at the current point, with the intercepts solved for."""
         problem, first = self.problem, self.problem.intercepts
-        now = problem.evaluate(problem.null @ problem.constants + self.point @ self.rows)
-        curved = now.curve(self.rows)
-        whole = np.empty((len(self.rows) + 1,) * 2)
-        whole[:-1, :-1] = curved @ self.rows.T / 2 + self._added
-        descent = self.rows @ now.dual / 2 - self.ridges * self.point
+        now = problem.evaluate(problem.null @ problem.constants + self.point @ self.stacked)
+        whole = np.empty((len(self.point) + 1,) * 2)
+        whole[:-1, :-1] = self._hessian(now) / 2 + self._added
+        descent = self.stacked @ now.dual / 2 - self.ridges * self.point
         whole[-1, :-1] = whole[:-1, -1] = descent + whole[:-1, :-1] @ self.point
         whole[-1, -1] = self.value + (descent + whole[-1, :-1]) @ self.point
         whole = whole[first:, first:] - whole[first:, :first] @ np.linalg.solve(
@@ -82,7 +88,8 @@ class NewtonMoves:
         small = len(self.block.rows_of(self.support)) <= SMALL
         for tried, move in enumerate(np.argsort(guesses, kind="stable").tolist()):
             every = self.thorough and not swap and (small or (best is None and tried < 3 * FEW))
-            if (tried >= FEW and not every) or (best is not None and self.clock.overdue):
+            may_end = best is not None or (tried > 0 and self.problem.has_slow_refits)
+            if (tried >= FEW and not every) or (may_end and self.clock.overdue):
                 break
             support = as_support({*self.support, moves.entering[move]} - {moves.leaving[move], -1})
             size, rank = moves.sizes[move], moves.ranks[move]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.heuristics import newton_moves
-from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch
+from subsetopt.heuristics.local import GRAM_LIMIT, LocalSearch, by_working_response
 from subsetopt.heuristics.moves import BETTER, Moves, RefitMoves, climb, walk
 from subsetopt.heuristics.stepwise import check_backward
 from subsetopt.heuristics.sweep_moves import SweepMoves
@@ -49,15 +51,32 @@ def _best_by_size(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> S
     best = (np.inf, support)
     for size in range(len(support), k + 1):
         support = local.improve(support, size, clock) if size > len(support) else support
-        fit = problem.refit(support)
+        fit = problem.refit_until(support, clock)
         best = min(best, (float(pricing.score(fit.value, len(support), fit.rank)), support))
         if size >= len(best[1]) + PATIENCE or clock.expired:
             break
     return best[1]
 
 
+def _spares_refits(problem: Problem) -> bool:
+    """Are refits so slow that moves had better be made on the Gram matrix alone?"""
+    return problem.has_slow_refits and problem.X.count <= GRAM_LIMIT
+
+
+def _climb_on_squares(problem: Problem, pricing: Pricing, start: Support, k: int, clock: Clock) -> Support:
+    """Climb on least-squares models of the loss, with one refit for each climb and not for each move."""
+
+    def search(squares: Problem, unit: float, support: Support) -> Support:
+        scaled = replace(pricing, size_factors=unit * pricing.size_factors, warp=None)
+        return climb(SweepMoves(squares, scaled), support, k, clock)
+
+    return by_working_response(problem, pricing, start if len(start) <= k else problem.include, search, clock)
+
+
 def priced_starts(problem: Problem, pricing: Pricing, k: int, clock: Clock) -> list[Support]:
     """Local optima of at most k features, reached as stepwise selection does from either end, and then by exchanges."""
+    if _spares_refits(problem):
+        return [problem.include, _climb_on_squares(problem, pricing, problem.include, k, clock)]
     moves, quick, starts = moves_for(problem, pricing, clock), _sweeps(problem), [problem.include]
     if not quick:
         starts.insert(0, _best_by_size(problem, pricing, k, clock.share(0.2)))
@@ -116,4 +135,6 @@ def shaken(problem: Problem, pricing: Pricing, support: Support, k: int, seed: i
     random, candidates = np.random.default_rng(seed), np.flatnonzero(problem.candidates)
     flipped = random.choice(candidates, min(len(candidates), 3 + len(support) // 3), replace=False).tolist()
     start = as_support(set(support) ^ set(flipped))
+    if _spares_refits(problem):
+        return support if clock.expired else _climb_on_squares(problem, pricing, start, k, clock)
     return climb(moves_for(problem, pricing, clock), start, k, clock, swaps=_sweeps(problem))

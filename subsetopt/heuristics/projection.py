@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,36 +19,50 @@ CANCELLED = 0.5  # with less of a vector's length left than this, its rounding a
 
 
 class Projection:
-    """A growing model, with an orthonormal basis of it. Each addition is one pass over the data."""
+    """A growing model, with an orthonormal basis of it. Each addition is one pass over the data.
+
+    Several outputs share one basis of the design columns, and each has a row of `residual`.
+    """
 
     def __init__(self, problem: Problem, support: Support) -> None:
         self.problem = problem
+        self.plain = problem.X.plain
+        self.outputs = problem.X.outputs
         self.support: Support = ()
         self.open = problem.candidates.copy()
-        self.basis = np.empty((0, problem.X.rows))  # with a ridge, each column adds a coordinate
-        self.residual = problem.y.copy()
+        self.basis = np.empty((0, self.plain.rows))  # with a ridge, each column adds a coordinate
+        self.residual = problem.X.split(problem.y).copy()
+        self.ridges = problem.ridges[:: self.outputs]
         self.norms = problem.norms + problem.ridges
-        self.wide = indices(np.flatnonzero(self.open & (problem.widths > 1)))
+        self.wide = indices(np.flatnonzero(self.open & (problem.widths > self.outputs)))
         self.blocks: dict[int, Floats] = {}
         for feature in self.wide:
-            columns = problem.columns_of([feature])
-            self.blocks[feature] = problem.X.gram(columns, columns) + np.diag(problem.ridges[columns])
+            columns = self._columns_of([feature])
+            self.blocks[feature] = self.plain.gram(columns, columns) + np.diag(self.ridges[columns])
         self.add(*support)
 
     @property
     def value(self) -> float:
-        return float(self.residual @ self.residual)
+        return float(np.vdot(self.residual, self.residual))
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis) * self.outputs
+
+    def _columns_of(self, features: Iterable[int]) -> Ints:
+        """The design columns of these features."""
+        return self.problem.X.plain_indices(self.problem.columns_of(features))
 
     def _vectors(self, columns: Ints) -> Floats:
         """These columns, each with a new coordinate for its ridge."""
-        roots, length = np.sqrt(self.problem.ridges[columns]), len(self.residual)
+        roots, length = np.sqrt(self.ridges[columns]), self.residual.shape[1]
         shrunk = np.flatnonzero(roots)
         vectors = np.zeros((len(columns), length + len(shrunk)))
-        vectors[:, : self.problem.X.rows] = self.problem.X.take(columns)
+        vectors[:, : self.plain.rows] = self.plain.take(columns)
         vectors[shrunk, length + np.arange(len(shrunk))] = roots[shrunk]
         if len(shrunk):
             self.basis = np.pad(self.basis, ((0, 0), (0, len(shrunk))))
-            self.residual = np.pad(self.residual, (0, len(shrunk)))
+            self.residual = np.pad(self.residual, ((0, 0), (0, len(shrunk))))
         return vectors
 
     def _extend(self, columns: Ints) -> None:
@@ -61,28 +76,28 @@ class Projection:
                 vector -= (vectors[:count] @ vector) @ vectors[:count]
             if np.linalg.norm(vector) < CANCELLED * whole:
                 vector -= (self.basis @ vector) @ self.basis
-            if (length := np.linalg.norm(vector)) > 8 * self.problem.resolution[column]:
+            if (length := np.linalg.norm(vector)) > 8 * self.problem.resolution[column * self.outputs]:
                 vectors[count] = vector / length
                 count += 1
         self.basis = np.vstack([self.basis, vectors[:count]])
 
     def add(self, *features: int) -> None:
-        problem, before = self.problem, len(self.basis)
+        before = len(self.basis)
         self.support = as_support(self.support + features)
         self.open[list(features)] = False
-        columns = problem.columns_of(features)
+        columns = self._columns_of(features)
         for start in range(0, len(columns), BATCH):
             self._extend(columns[start : start + BATCH])
         new = self.basis[before:]
-        self.residual -= (new @ self.residual) @ new
-        loadings: Any = problem.X.correlate(new[:, : problem.X.rows])
-        self.norms -= np.einsum("ij,ij->j", loadings, loadings)
+        self.residual -= (self.residual @ new.T) @ new
+        loadings: Any = self.plain.correlate(new[:, : self.plain.rows])
+        self.norms -= np.einsum("ij,ij->j", loadings, loadings).repeat(self.outputs)
         for feature in self.wide:
-            part = loadings[:, problem.columns_of([feature])]
+            part = loadings[:, self._columns_of([feature])]
             self.blocks[feature] -= part.T @ part
 
     def correlations(self) -> Floats:
-        return self.problem.X.correlate(self.residual[: self.problem.X.rows])
+        return self.plain.correlate(self.residual[:, : self.plain.rows]).T.ravel()
 
     def _estimates(self) -> tuple[Floats, Bools]:
         """Each feature's gain, and whether too little is left of its columns for that to be trusted."""
@@ -91,8 +106,8 @@ class Projection:
         doubtful = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
         for feature in self.wide[self.open[self.wide]]:
             sizes, directions = np.linalg.eigh(self.blocks[feature])
-            along = correlations[problem.columns_of([feature])] @ directions
-            gains[feature] = along**2 @ (1 / np.maximum(sizes, DOUBTFUL))
+            along = correlations[problem.columns_of([feature])].reshape(-1, self.outputs).T @ directions
+            gains[feature] = (along**2).sum(axis=0) @ (1 / np.maximum(sizes, DOUBTFUL))
             doubtful[feature] = sizes[0] < DOUBTFUL
         return gains, doubtful
 
@@ -104,12 +119,12 @@ class Projection:
         """
         problem, (gains, doubtful) = self.problem, self._estimates()
         fit = problem.refit(self.support)
-        if fit.rank != len(self.basis):
+        if fit.rank != self.rank:
             return np.zeros(problem.features)
         carried = 0.0
         if fit.rank:
-            inverse = _inverse_factor(problem, fit)[0]
-            carried = problem.resolution[fit.columns[fit.independent]] @ np.linalg.norm(inverse, axis=1)
+            lengths = np.linalg.norm(_inverse_factor(problem, fit)[0], axis=1)
+            carried = problem.resolution[fit.columns[fit.independent]] @ lengths.repeat(self.outputs)
         own = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / DOUBTFUL)
         moved = ARITHMETIC * (problem.resolution[-1] + carried + own)
         lengths = np.sqrt(np.maximum(self.value - gains * (1 + GAIN_ERROR), 0.0)) - moved
@@ -129,13 +144,16 @@ class Projection:
 
 
 def _inverse_factor(problem: Problem, fit: Refit) -> tuple[Floats, Floats]:
-    """The inverse of the triangular factor of a fit's independent columns, and the others' part of the factor."""
-    basis, spare = fit.columns[fit.independent], fit.columns[~fit.independent]
-    block = problem.X.take(np.concatenate([basis, spare]))
+    """The inverse triangular factor of a fit's independent design columns, and the others' part of the factor."""
+    basis = fit.columns[fit.independent]
+    spare = fit.columns[~fit.independent]
+    rank = fit.rank // problem.X.outputs
+    block = problem.X.plain.take(problem.X.plain_indices(np.concatenate([basis, spare])))
     if problem.ridge > 0:
-        block = np.hstack([block, np.eye(len(block), fit.rank) * np.sqrt(problem.ridges[basis])])
-    factor = triangle(block)[:, : fit.rank].T
-    return solve_triangular(factor[:, : fit.rank], np.eye(fit.rank)), factor[:, fit.rank :]
+        roots = np.sqrt(problem.ridges[basis[:: problem.X.outputs]])
+        block = np.hstack([block, np.eye(len(block), rank) * roots])
+    factor = triangle(block)[:, :rank].T
+    return solve_triangular(factor[:, :rank], np.eye(rank)), factor[:, rank:]
 
 
 def drop_costs(problem: Problem, support: Support) -> Floats:
@@ -143,12 +161,13 @@ def drop_costs(problem: Problem, support: Support) -> Floats:
     fit = problem.refit(support)
     if fit.rank == 0:
         return np.zeros(len(support))
-    basis, spare = fit.columns[fit.independent], fit.columns[~fit.independent]
+    basis = fit.columns[fit.independent][:: problem.X.outputs]
     inverse, links = _inverse_factor(problem, fit)
-    coefficients, variances = fit.coefficients[fit.independent], np.einsum("ij,ij->i", inverse, inverse)
+    coefficients = fit.coefficients[fit.independent].reshape(len(basis), -1)
+    variances = np.einsum("ij,ij->i", inverse, inverse)
     tangled = np.abs(inverse @ links).sum(axis=1) > 1e-13 * np.sqrt(variances)
-    if not problem.grouped and not len(spare):
-        return coefficients**2 / variances
+    if not problem.grouped and fit.independent.all():
+        return coefficients[:, 0] ** 2 / variances
     costs = np.zeros(len(support))
     for position, feature in enumerate(support):
         own = indices(np.flatnonzero(problem.owner[basis] == feature))
@@ -156,5 +175,5 @@ def drop_costs(problem: Problem, support: Support) -> Floats:
             costs[position] = max(problem.refit(support[:position] + support[position + 1 :]).value - fit.value, 0)
         elif len(own):
             whitened = np.linalg.solve(triangle(inverse[own]), coefficients[own])
-            costs[position] = whitened @ whitened
+            costs[position] = np.vdot(whitened, whitened)
     return costs

@@ -41,12 +41,13 @@ def _top(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
     return as_support([*problem.include, *free[: k - len(problem.include)]])
 
 
-def cut(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
+def cut(problem: Problem, ranked: tuple[int, ...], k: int, clock: Clock) -> Support:
     """At most k of the ranked features: the first k, or what backward steps leave of a few more."""
     first, more = _top(problem, ranked, k), _top(problem, ranked, 2 * k + 10)
     if len(more) <= k:
         return more
-    return min(first, stepwise.resize(problem.squares, more, k), key=lambda support: problem.refit(support).value)
+    reduced = stepwise.resize(problem.squares, more, k)
+    return min(first, reduced, key=lambda support: problem.refit_until(support, clock).value)
 
 
 def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
@@ -64,9 +65,11 @@ def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
                 plain = _top(problem, ranked, k)
             if (support := _top(problem, ranked, 2 * k + 10)) not in seen:
                 seen.add(support)
-                fit = problem.refit(support)
-                fit = problem.refit(_top(problem, ranking(problem, fit.columns, fit.coefficients), k))
+                fit = problem.refit_until(support, clock)
+                fit = problem.refit_until(_top(problem, ranking(problem, fit.columns, fit.coefficients), k), clock)
                 relaxed = fit if fit.value < relaxed.value else relaxed
+            if problem.has_slow_refits and clock.overdue:
+                break
         if len(support) >= min(2 * k + 5, problem.features) or clock.expired:
             break
     return {"lasso": plain, "relaxed_lasso": relaxed.support}
@@ -92,7 +95,7 @@ def first_start(
     if start == "none":
         return problem.include, None
     if isinstance(start, Guess):
-        return cut(problem, start.ranking, k), Start(start.name, np.nan, start.seconds + working_time() - began)
+        return cut(problem, start.ranking, k, clock), Start(start.name, np.nan, start.seconds + working_time() - began)
     if k == len(problem.include) or (clock.overdue and smaller != problem.include):
         support = smaller
     elif start == "auto":

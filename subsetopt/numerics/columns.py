@@ -84,10 +84,29 @@ def _scaling(mean: Floats, drift: Floats, variance: Floats, centred: bool) -> Sc
 class Columns:
     """Standardised columns held as one dense array."""
 
+    outputs = 1  # the columns here for each design column; see `StackedColumns`
+
     def __init__(self, data: Floats) -> None:
         self.data = data
         self.count, self.rows = data.shape
         self.entries = data.size
+
+    @property
+    def plain(self) -> Columns:
+        """The design columns, each once."""
+        return self
+
+    def plain_indices(self, columns: Ints) -> Ints:
+        """The design columns behind these columns, which must hold all outputs of each in turn."""
+        return columns
+
+    def split(self, vector: Floats) -> Floats:
+        """Express a vector in the span of the outputs as one row for each, which `plain` can be set against."""
+        return vector[None]
+
+    def with_plain(self, plain: Columns) -> Columns:
+        """Other design columns, stacked as these are."""
+        return plain
 
     def take(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
         return self.data[columns, rows]

@@ -11,6 +11,7 @@ import numpy as np
 
 from subsetopt.constraints.refit import within_limits
 from subsetopt.core.certificate import Event
+from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Support
 from subsetopt.search.journal import Journal
@@ -129,15 +130,26 @@ class Frontier:
 
     def offer(self, support: Support) -> bool:
         """Refit a subset and keep it if it is allowed and among the best."""
-        goal, size = self.goal, len(support)
-        if support in self.fits or support in self.inherited or not goal.allows(support):
-            return False
-        first, plain = bisect_left(goal.sizes, size), self.problem.refit(support)
+        return self._is_new(support) and self._consider(self.problem.refit(support))
+
+    def offer_until(self, support: Support, clock: Clock) -> bool:
+        """Offer a heuristic's subset, whose refit the clock may stop. No node may be closed on the strength of this."""
+        return self._is_new(support) and self._consider(self.problem.refit_until(support, clock))
+
+    def _is_new(self, support: Support) -> bool:
+        return support not in self.fits and support not in self.inherited and self.goal.allows(support)
+
+    def _consider(self, plain: Refit) -> bool:
+        goal = self.goal
+        support = plain.support
+        size = len(support)
+        first = bisect_left(goal.sizes, size)
         if goal.score(plain.floor, size, plain.rank) >= self.cutoffs[first:].max() / goal.keep:
             return False
         if (fit := within_limits(self.problem, goal.constraints, self.problem.refined(plain))) is None:
             return False
-        np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
+        if fit.converged:  # otherwise the tree still answers for the subset
+            np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
         score = goal.score(fit.value, size, fit.rank)
         beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIE)).nonzero()[0] + first
         if not len(beaten):

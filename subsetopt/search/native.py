@@ -62,7 +62,7 @@ def _warn_if_out_of_reach(problem: Problem, sizes: list[int]) -> None:
 def _frontiers(searcher: Searcher, sizes: Sequence[int]) -> list[Frontier]:
     """One for all sizes if the compiled search has a bound that serves them all, and else one for each."""
     whole = Goal(tuple(sizes), searcher.keep)
-    if len(sizes) > 1 and not searcher.clock.expired:
+    if len(sizes) > 1 and not searcher.problem.loss.smooth and not searcher.clock.expired:
         launcher = launcher_for(searcher.space, searcher.space.root(whole))
         if launcher is not None and launcher.takes_several_sizes:
             return [searcher.frontier(whole)]
@@ -100,7 +100,7 @@ def _outcomes(searcher: Searcher, frontiers: list[Frontier], starts: list[Start 
     """A subset serves every larger size, and a bound every smaller one."""
     for smaller, larger in pairwise(frontiers):
         if smaller.rankings[-1][0] < larger.rankings[0][0]:
-            larger.offer(smaller.rankings[-1][0][1])
+            larger.offer_until(smaller.rankings[-1][0][1], searcher.clock)
     bounds = np.maximum.accumulate(np.concatenate([frontier.proved for frontier in frontiers])[::-1])[::-1]
     places = [(frontier, position) for frontier in frontiers for position in range(len(frontier.goal.sizes))]
     outcomes: list[Outcome] = []
@@ -136,7 +136,8 @@ def solve(
                 checkpoint.restore(frontier)
             if settings.survey and out_of_reach(problem, k := frontier.goal.k, SURVEY_SCANS):
                 frontier.max_tasks = 0
-                frontier.offer(searcher.space.local.explore(frontier.rankings[-1][0][1], k, 0, BUDGET / 50, clock))
+                explored = searcher.space.local.explore(frontier.rankings[-1][0][1], k, 0, BUDGET / 50, clock)
+                frontier.offer_until(explored, clock)
         _warn_if_out_of_reach(problem, [f.goal.k for f in frontiers if f.max_tasks == np.inf and not f.finished])
         frontiers = _search(searcher, frontiers, checkpoint)
         warn_if_blurred(frontiers)

@@ -46,7 +46,7 @@ def solve_priced(
                     grown = steps.grow(problem.include)
                     starts.append(steps.improve(min(*starts, grown, feasible or grown, key=steps.score)))
             for support in (feasible or problem.include, *starts):
-                frontier.offer(support)
+                frontier.offer_until(support, clock)
             if checkpoint:
                 checkpoint.restore(frontier)
             frontiers.append(frontier)

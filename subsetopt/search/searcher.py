@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
 from subsetopt.core.twins import without_idle
+from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.compiled import working_time
 from subsetopt.search.checkpoint import Checkpoint
@@ -29,6 +31,10 @@ from subsetopt.search.task import Goal
 RELAXATION_SHARE, RELAXATION_SECONDS = 0.25, 5.0
 RELAXATION_GRACE = 0.4  # seconds that it may run past the limit or Ctrl-C
 MOST_WAITING, MOST_WAITING_BYTES = 10_000, 50_000_000  # in all queues together
+UNCONVERGED = (
+    "The search stopped in the middle of a fit, so a model's coefficients have not converged. Its objective is the one "
+    "that they attain. Raise the time limit."
+)
 
 
 def keep_fraction(gap_tol: float) -> float:
@@ -67,7 +73,8 @@ class Searcher:
                 support, other = frontiers[position - step].rankings[own_end][0][1], frontiers[position]
                 if other.finished:
                     break
-                if not other.offer(self.space.local.improve(support, other.goal.sizes[other_end], self.clock)):
+                improved = self.space.local.improve(support, other.goal.sizes[other_end], self.clock)
+                if not other.offer_until(improved, self.clock):
                     break
 
     def _relax(self, frontiers: list[Frontier]) -> None:
@@ -116,6 +123,9 @@ class Searcher:
 
     def tidy(self, frontier: Frontier, support: Support) -> Refit:
         """One of a frontier's subsets, without idle features and with the first of any copies."""
+        if not frontier.fits[support].converged:
+            warnings.warn(UNCONVERGED, GapWarning, stacklevel=2)
+            return frontier.fits[support]
         if self.space.constraints is not None:
             return without_unneeded(self.problem, self.space.constraints, frontier.fits[support])
         fit = without_idle(self.problem, frontier.fits[support])

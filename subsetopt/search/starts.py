@@ -25,7 +25,7 @@ def offer_starts(searcher: Searcher, frontiers: list[Frontier]) -> list[Start | 
                 support, start = first_start(searcher.space.local, k, searcher.settings.start, support, clock)
             own.append((support, start))
         for offered, _ in reversed(own):  # so that each has only its own size to improve
-            frontier.offer(offered)
+            frontier.offer_until(offered, clock)
         scores = frontier.scores.tolist()
         starts += [start and start._replace(objective=score) for (_, start), score in zip(own, scores, strict=True)]
     return starts
@@ -40,11 +40,11 @@ def offer_starts_within(
     steps, plain, best = ConstrainedSteps(problem, constraints, sizes[0][1], clock), problem.include, feasible
     starts: list[Start | None] = []
     for frontier, k in sizes:
-        frontier.offer(best)
+        frontier.offer_until(best, clock)
         start, began, steps = None, working_time(), steps.up_to(k)
         with clock.interruptible():
             plain, start = first_start(searcher.space.local, k, given, plain, clock)
-            binds = start is not None and steps.score(plain) > problem.refit(plain).value * (1 + 1e-9)
+            binds = start is not None and steps.score(plain) > problem.refit_until(plain, clock).value * (1 + 1e-9)
             if start and binds and given == "auto":
                 best = min(best, plain, steps.grow(best if starts else problem.include), key=steps.score)
                 best = steps.improve(best) if len(sizes) == 1 else best
@@ -55,6 +55,6 @@ def offer_starts_within(
             elif start:
                 best = min(best, plain, key=steps.score)
                 start = start._replace(objective=steps.score(plain))
-        frontier.offer(best)
+        frontier.offer_until(best, clock)
         starts.append(start)
     return starts

@@ -8,7 +8,6 @@ import numpy as np
 
 from subsetopt.core.newton.state import Directions, Fitting
 from subsetopt.numerics.arrays import EPS, Ints, Support
-from subsetopt.numerics.stacked import stacked
 
 LEAST_RATE = 1e-5  # that is not left out; a bound loses at most about as much
 SLIGHT_RIDGE = 1e-9  # a smaller one would only turn dependent columns into faint ones, so bounds do without it
@@ -16,7 +15,9 @@ MOST_CELLS = 100_000_000
 
 
 def fits_in_block(problem: Any, columns: int) -> bool:
-    return bool(columns * (len(problem.root_weights) + (columns if problem.ridge else 0)) <= MOST_CELLS)
+    """Is there room for the design columns behind this many columns, with their ridge entries?"""
+    plain = columns // problem.outputs
+    return bool(plain * (problem.capacity // problem.outputs + (plain if problem.ridge else 0)) <= MOST_CELLS)
 
 
 class Block:
@@ -38,11 +39,12 @@ class Block:
         medians = np.partition(rows, rows.shape[1] // 2)[:, rows.shape[1] // 2] * problem.centred
         rows -= medians[:, None]
         rows *= inverse[:, None]
-        roots = np.sqrt(np.append(np.zeros(first), problem.ridges[columns]))
-        blur = np.append(np.zeros(first), np.repeat(EPS * np.abs(medians) * inverse, outputs))
-        rows = np.vstack([problem.constants, stacked(rows, problem.contrasts)])
+        unpenalised = np.zeros(len(problem.ones))
+        roots = np.sqrt(np.append(unpenalised, problem.ridges[columns[::outputs]]))
+        blur = np.append(unpenalised, EPS * np.abs(medians) * inverse)
         ridged = np.flatnonzero(roots**2 > SLIGHT_RIDGE)
-        self.directions = Directions.of(rows, (np.arange(len(roots))[:, None] == ridged) * roots[ridged], blur)
+        penalties = (np.arange(len(roots))[:, None] == ridged) * roots[ridged]
+        self.directions = Directions.of(np.vstack([problem.ones, rows]), penalties, problem.contrasts, blur)
         self.anchor = problem.offset + problem.null @ problem.constants
 
     def rows_of(self, support: Support) -> Ints:

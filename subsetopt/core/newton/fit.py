@@ -8,6 +8,7 @@ further step that would meet it is bounded through the inverse Hessian, and allo
 import numpy as np
 
 from subsetopt.core.newton.losses import call_evaluate
+from subsetopt.core.newton.products import assign, combine, divergence
 from subsetopt.core.newton.state import (
     ANCHOR,
     CHANGE,
@@ -24,7 +25,7 @@ from subsetopt.core.newton.state import (
     TRIAL,
     Fitting,
 )
-from subsetopt.core.newton.system import assign, combine, divergence, measure, solve
+from subsetopt.core.newton.system import measure, solve
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import index, inner, kernel, merged
@@ -94,9 +95,16 @@ def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
 
 @inner
 def aim(fitting: Fitting, first: int) -> float:
-    """Find the Newton step, and raise the floor by it. Returns its lowest u. `first` is as for `measure`."""
+    """Find the Newton step, and raise the floor by it. Returns its lowest u. `first` is as for `measure`.
+
+    A stopped fit gets no step, and keeps the floor that it has.
+    """
     progress, vectors, count = fitting.progress, fitting.vectors, fitting.progress.count
     measure(fitting, first)
+    if progress.stopped:
+        progress.measured = progress.bounded = False
+        progress.decrement = 0.0
+        return 0.0
     progress.decrement, progress.pressure = solve(fitting, vectors[PULL][:count], vectors[STEP]), 0.0
     for dual in fitting.work[DUAL]:
         progress.pressure += abs(dual)
@@ -146,7 +154,8 @@ def _advance(fitting: Fitting) -> bool:
 
 @inner
 def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> None:
-    """Step until the floor reaches the cutoff, the value falls to `enough`, or a step would gain little.
+    """Step until the floor reaches the cutoff, the value falls to `enough`, a step would gain little, or the fit
+    is stopped.
 
     Little is the tolerance, or a tenth of the distance to the cutoff if that is less.
     """
@@ -156,6 +165,8 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
         if progress.value <= enough:
             return
         lowest = aim(fitting, index(0))
+        if progress.stopped:
+            return
         least_gain = max(min(tolerance, 0.1 * abs(cutoff - progress.value)), 1e-14 * progress.value)
         creeping = lowest < 0.5 * LOWEST  # towards rates that will be left out, after which there may be a bound
         for j in range(progress.count):

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.arrays import Floats, Ints, indices
+from subsetopt.numerics.stacked import stacked, stacked_products
 
-STRIP = 96  # columns that are added at once, so that little more than one triangle is computed
+STRIP = 96  # design columns that are added at once, so that little more than one triangle is computed
 LEAST_CURVATURE = 1e-12  # of any row, so that the matrix is definite where rows are split off
 
 
@@ -18,22 +19,29 @@ class Hessian:
 
     Attributes
     ----------
-    block, gram, links
-        For the columns in the order of their adding: themselves unweighted, the matrix, and how far the intercepts
-        fall when each coefficient rises. The first two have spare rows past `count`.
+    gram, links
+        For the columns in the order of their adding: the matrix, which has spare rows past `count`, and how far the
+        intercepts fall when each coefficient rises.
     """
 
     def __init__(self, problem: Any, at: Evaluation, stiffness: float = 0.0, damping: float = 0.0) -> None:
         self.problem, self.at, self.own_share = problem, at, max(1 - damping, 0.0)
         self.added = damping * stiffness * problem.weights + LEAST_CURVATURE * problem.response.weights
-        self.curved_constants = self._curve(problem.constants)
-        self.inverse = np.linalg.inv(self.curved_constants @ problem.constants.T)
-        self.places, self.count = np.full(problem.X.count, -1), 0
-        self.block, self.gram, self.links = (
-            np.empty((0, problem.X.rows)),
-            np.empty((0, 0)),
-            np.empty((problem.intercepts, 0)),
-        )
+        self.inverse = np.linalg.inv(stacked_products(self._curve, problem.ones, problem.ones, problem.contrasts))
+        self.places = np.full(problem.X.count, -1)
+        self.count = 0
+        self.gram = np.empty((0, 0))
+        self.links = np.empty((problem.intercepts, 0))
+        self._rows = problem.ones  # the unweighted design columns after the intercept's, and then spare rows
+
+    def _end(self, count: int) -> int:
+        """The rows that hold the intercept and this many columns."""
+        return int(len(self.problem.ones) + count // self.problem.outputs)
+
+    @property
+    def block(self) -> Any:
+        """The unweighted columns in the order of their adding; see `stacked`."""
+        return stacked(self._rows[self._end(0) : self._end(self.count)], self.problem.contrasts)
 
     def _curve(self, block: Floats) -> Floats:
         curved = self.at.curve(block)
@@ -43,25 +51,37 @@ class Hessian:
         return curved
 
     def _make_room(self, count: int) -> None:
-        old, room = self.count, count + count // 4
-        block, gram = np.empty((room, self.block.shape[1])), np.empty((room, room))
-        block[:old], gram[:old, :old] = self.block[:old], self.gram[:old, :old]
-        self.block, self.gram = block, gram
+        old = self.count
+        room = count + count // 4
+        rows = np.empty((self._end(room), self._rows.shape[1]))
+        rows[: self._end(old)] = self._rows[: self._end(old)]
+        gram = np.empty((room, room))
+        gram[:old, :old] = self.gram[:old, :old]
+        self._rows = rows
+        self.gram = gram
 
     def _append(self, new: Ints) -> None:
-        old, count = self.count, self.count + len(new)
-        block = np.divide(self.problem.X.take(new), self.problem.root_weights, out=self.block[old:count])
-        links = self.curved_constants @ block.T
-        self.places[new], self.count = np.arange(old, count), count
-        self.links = np.hstack([self.links, self.inverse @ links])
-        self.gram[old:count, :count] = self._curve(block) @ self.block[:count].T - links.T @ self.links
+        """Take in all outputs of these design columns."""
+        problem = self.problem
+        old = self.count
+        self.count = count = old + len(new) * problem.outputs
+        self.places.reshape(-1, problem.outputs)[new] = np.arange(old, count).reshape(len(new), -1)
+        block = self._rows[self._end(old) : self._end(count)]
+        np.divide(problem.X.plain.take(new), problem.root_weights[: block.shape[1]], out=block)
+        products = stacked_products(self._curve, block, self._rows[: self._end(count)], problem.contrasts)
+        links = products[:, : problem.intercepts]
+        self.links = np.hstack([self.links, self.inverse @ links.T])
+        self.gram[old:count, :count] = products[:, problem.intercepts :] - links @ self.links
         self.gram[:old, old:count] = self.gram[old:count, :old].T
 
     def add(self, columns: Ints) -> Ints:
         """Take in those that are new, and return the places of all."""
+        outputs = self.problem.outputs
         new = columns[self.places[columns] < 0]
-        if self.count + len(new) > len(self.block):
-            self._make_room(self.count + len(new))
+        if outputs > 1:
+            new = indices(list(dict.fromkeys((new // outputs).tolist())))
+        if self.count + len(new) * outputs > len(self.gram):
+            self._make_room(self.count + len(new) * outputs)
         for start in range(0, len(new), STRIP):
             self._append(new[start : start + STRIP])
         return np.asarray(self.places[columns])

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from subsetopt.core.clock import Clock
 from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.state import POINT, STEP, Directions, Fitting
+from subsetopt.core.newton.stopping import run_until
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Bools, Floats
 from subsetopt.numerics.precise import Basis, Stored, exact_product
-from subsetopt.numerics.stacked import stacked
 
 NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
 EXACT_RESIDUAL = 1e-11  # on the scale of the linear predictor: a row that is missed by less is fitted exactly
@@ -26,11 +28,18 @@ STRANDED, NEAR = 1e12, 10.0
 LEAST_RATES = (1e-15, 1e-10, 1e-15, 1e-8, 1e-12, 1e-6, 1e-15, 1e-5)
 
 
-def fit_all(problem: Any, directions: Directions, anchor: Floats, least: float = LEAST_RATES[0]) -> Fitting:
-    count = len(directions.rows)
+def fit_all(
+    problem: Any, directions: Directions, anchor: Floats, clock: Clock, least: float = LEAST_RATES[0]
+) -> Fitting:
+    """Fit all the directions. A slow fit is stopped on Ctrl-C, or once it has moved and the clock is overdue."""
+    count = directions.size
     fitting = Fitting.of(problem.loss, problem.response, directions, anchor, count, least)
     fitting.listed[:], fitting.progress["count"] = np.arange(count), count
-    fit_listed(fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 1e4, 0.0)
+
+    def is_late() -> bool:
+        return clock.interrupted or (clock.overdue and bool(fitting.vectors[POINT].any()))
+
+    run_until(is_late, partial(fit_listed, fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 1e4, 0.0), [fitting])
     if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED * fitting.progress["value"]:
         fitting.vectors[POINT] += fitting.vectors[STEP]  # too short to change the value, yet it doubles the digits
     return fitting
@@ -70,8 +79,11 @@ def _spans(stored: Stored, basis: Basis, counted: Bools) -> bool:
     return len(own.rows) >= len(stored.basis(counted * 1.0).rows)
 
 
-def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
-    """The best point and a floor. Each round is on a basis that suits the rows which mattered in the one before."""
+def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, float, bool]:
+    """Return the best point, a floor, and whether the clock stopped the fit.
+
+    Each round is on a basis that suits the rows which mattered in the one before.
+    """
     contrasts, outputs = problem.contrasts, problem.outputs
     point = np.zeros((len(stored.rows), outputs))
     point[: int(problem.centred)] = np.resize(problem.null, outputs)
@@ -79,8 +91,8 @@ def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
     floor, emphasis = 0.0, problem.weights[: stored.rows.shape[1]]
     for least in LEAST_RATES:
         basis = stored.basis(emphasis)
-        directions = Directions.of(stacked(basis.rows, contrasts), np.kron(basis.penalties, np.eye(outputs)))
-        fitting = fit_all(problem, directions, np.append(now.loss.fitted, now.penalties), least)
+        directions = Directions.of(basis.rows, basis.penalties, contrasts)
+        fitting = fit_all(problem, directions, np.append(now.loss.fitted, now.penalties), clock, least)
         # A row far out on its wrong side has no curvature, yet it counts.
         pressure = np.maximum(fitting.work[MASS], np.abs(fitting.work[DUAL]))[: len(problem.offset)]
         emphasis = pressure.reshape(len(contrasts), -1).mean(axis=0)
@@ -92,8 +104,10 @@ def precise_fit(problem: Any, stored: Stored) -> tuple[Attained, float]:
             best = min(best, _attained(problem, stored, 2 * now.point), key=lambda own: own.value)
         if is_exact(problem, best) or floor >= best.value * (1 - SETTLED):
             break
+        if fitting.progress["stopped"]:
+            return best, floor, True
         now = now if now.value < best.value * (1 + 1e-3) else best
         if (stranded := np.abs(now.loss.dual) > STRANDED * now.loss.mass).any() and floor < best.value / 2:
             share = NEAR / np.abs(now.loss.fitted - empty.loss.fitted)[stranded].max(initial=NEAR)
             now = _attained(problem, stored, point + share * (now.point - point))
-    return best, floor
+    return best, floor, False

@@ -43,6 +43,8 @@ PROGRESS = np.dtype(
         ("pressure", "f8"),  # the sum of the duals' sizes
         ("offset", "f8"),  # the largest size of the anchor
         ("work", "f8"),  # roughly, in multiplications
+        ("limit", "f8"),  # past this much work no further system is set up; another thread may lower it
+        ("stopped", "?"),  # that has happened
         ("measured", "?"),  # the system and the step are those of the current point
         ("bounded", "?"),  # and that step gives a bound
     ],
@@ -51,18 +53,42 @@ PROGRESS = np.dtype(
 
 
 class Directions(NamedTuple):
-    """How coefficients move the fitted values. After the loss's cells come those whose squares are the ridge."""
+    """How coefficients move the fitted values. After the loss's cells come those whose squares are the ridge.
 
-    rows: Floats  # padded with zeros
+    With several outputs, each row stands for one direction per output, as in `numerics/stacked.py`, and each of its
+    ridge entries for one cell per output.
+    """
+
+    rows: Floats  # a design column and then its ridge entries, padded with zeros
+    contrasts: Floats
+    ridged: int  # how many ridge entries a row has
     blur: Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
     doubt: Floats  # likewise, an error that must come off any bound
 
     @staticmethod
-    def of(rows: Floats, penalties: Floats, blur: Floats | None = None, doubt: Floats | None = None) -> Directions:
-        count, cells = len(rows), rows.shape[1] + penalties.shape[1]
-        whole = np.empty((count, padded(cells)))
-        whole[:, : rows.shape[1]], whole[:, rows.shape[1] : cells], whole[:, cells:] = rows, penalties, 0.0
-        return Directions(whole, np.zeros(count) if blur is None else blur, np.zeros(count) if doubt is None else doubt)
+    def of(
+        rows: Floats, penalties: Floats, contrasts: Floats, blur: Floats | None = None, doubt: Floats | None = None
+    ) -> Directions:
+        """Every argument but the contrasts has an entry for each design column."""
+        count, observations = rows.shape
+        ridged = penalties.shape[1]
+        outputs = contrasts.shape[1]
+        whole = np.empty((count, padded(observations + ridged)))
+        whole[:, :observations] = rows
+        whole[:, observations : observations + ridged] = penalties
+        whole[:, observations + ridged :] = 0.0
+        return Directions(
+            rows=whole,
+            contrasts=np.array(contrasts, order="C"),
+            ridged=ridged,
+            blur=np.zeros(count * outputs) if blur is None else blur.repeat(outputs),
+            doubt=np.zeros(count * outputs) if doubt is None else doubt.repeat(outputs),
+        )
+
+    @property
+    def size(self) -> int:
+        """The number of directions."""
+        return len(self.blur)
 
 
 class Fitting(NamedTuple):
@@ -73,7 +99,7 @@ class Fitting(NamedTuple):
     progress: Any
     cells: Floats
     work: Floats  # the loss's
-    curved: Floats  # the Hessian times two of the directions
+    curved: Floats  # the Hessian times two of the rows; then, with several outputs, the weights that give that
     hessian: Floats  # its lower triangle
     root: Floats  # the inverse of its Cholesky factor, with zeros for directions that are not independent
     vectors: Floats
@@ -81,7 +107,10 @@ class Fitting(NamedTuple):
     @staticmethod
     def of(loss: Any, response: Response, directions: Directions, anchor: Floats, room: int, least: float) -> Fitting:
         """With room for this many listed directions."""
-        cells, progress = np.zeros((SPARE + 1, directions.rows.shape[1])), np.zeros(1, PROGRESS)[0]
+        length = padded(len(response.y) + directions.ridged * directions.contrasts.shape[1])
+        cells = np.zeros((SPARE + 1, length))
+        progress = np.zeros(1, PROGRESS)[0]
+        progress["limit"] = np.inf
         cells[ANCHOR, : len(anchor)] = anchor
         progress["least"], progress["offset"] = least, np.abs(anchor).max()
         return Fitting(
@@ -92,7 +121,7 @@ class Fitting(NamedTuple):
             progress=progress,
             cells=cells,
             work=np.zeros((WORK_ROWS, cells.shape[1])),
-            curved=np.zeros((2, cells.shape[1])),
+            curved=np.zeros((3, directions.rows.shape[1])),
             hessian=np.empty((room, room)),
             root=np.empty((room, room)),
             vectors=np.zeros((MOVE + 1, room)),

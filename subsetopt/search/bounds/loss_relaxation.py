@@ -75,7 +75,7 @@ class SmoothRelaxation(Relaxation):
     def _steps(self, status: Floats, picks: int, target: float) -> Iterator[tuple[float, float]]:
         problem, constants, count = self.problem, self.problem.constants, len(self.columns)
         ridges, own = np.maximum(problem.ridges[self.columns], 1e-300), status[self.features]
-        block, self.point = self.hessian.block[:count], self.point * (status[problem.owner[self.columns]] != 0)
+        block, self.point = self.hessian.block, self.point * (status[problem.owner[self.columns]] != 0)
         now = problem.evaluate(self.level @ constants + self.point @ block)
         value, pulls = now.value + self._penalty(status, picks), block @ now.dual
         for done in range(100):

@@ -8,6 +8,7 @@ import numpy as np
 
 from subsetopt.constraints.propagation import FREE, IN, OUT
 from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start, unmet_by
+from subsetopt.core.newton.products import assign, combine, divergence
 from subsetopt.core.newton.state import (
     CHANGE,
     DEVIATION,
@@ -24,7 +25,7 @@ from subsetopt.core.newton.state import (
     TRIAL,
     Fitting,
 )
-from subsetopt.core.newton.system import assign, combine, divergence, solve
+from subsetopt.core.newton.system import solve
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import flag, inner, merged
 from subsetopt.numerics.qr import add_multiple, dot

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from subsetopt.constraints.propagation import FREE, IN, Rules, rules_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.newton.block import Block
-from subsetopt.core.newton.state import Directions
-from subsetopt.numerics.arrays import EPS, Floats, Ints, as_support
+from subsetopt.core.newton.stopping import is_slow, run_until
+from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, as_support
 from subsetopt.numerics.dependencies import dependencies
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.frontier import Frontier
@@ -37,44 +38,59 @@ class SmoothLauncher:
         self.problem: Any = space.problem
         self.block = block = Block(space.problem, features)
         self.most_in_full = MOST_IN_FULL if self.problem.ridge else min(MOST_IN_FULL, self.problem.capacity)
-        self.bounds_every_size = len(block.directions.rows) < self.most_in_full
+        self.bounds_every_size = block.directions.size < self.most_in_full
         self.ranks, self.extras = np.zeros(len(features)), 0
-        if self.bounds_every_size and self.problem.ridge == 0 and len(block.directions.rows):
+        if self.bounds_every_size and self.problem.ridge == 0 and block.directions.size:
             self._find_dependencies()
         self.idle = int((space.may_idle[features] & (self.ranks == 0)).sum())  # features that may add no rank
         self.ranks = np.maximum(self.ranks, 1.0)
         self.ranks[np.isin(features, self.problem.include)] = 0.0
-        sizes = np.abs(block.directions.rows[:, : len(block.anchor)])
-        self.spreads = sizes @ self.problem.weights / np.maximum(sizes.max(axis=1), 1e-300)
+        self.spreads = self._spreads()
         self.empty = block.problem.at_null.value
+
+    def _spreads(self) -> Floats:
+        """For each direction, the share of the rows that it moves."""
+        observations = self.problem.ones.shape[1]
+        sizes = np.abs(self.block.directions.rows[:, :observations])
+        by_column = sizes @ self.problem.weights[:observations] / np.maximum(sizes.max(axis=1), 1e-300)
+        contrasts = np.abs(self.problem.contrasts)
+        return np.outer(by_column, contrasts.sum(axis=0) / contrasts.max(axis=0)).ravel()
 
     def _find_dependencies(self) -> None:
         """Set the ranks. What is left of a near dependency becomes a direction of every full model, so that the
         dependency is exact there. That can only lower its value.
         """
-        (rows, blur, doubt), root = self.block.directions, self.problem.root_weights
+        directions = self.block.directions
+        rows = directions.rows
+        outputs = self.problem.outputs
+        root = self.problem.root_weights[: self.problem.ones.shape[1]]
         weighted = rows[:, : len(root)] * root
         lengths = np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)
         if (found := dependencies(triangle(weighted / lengths[:, None]).T)) is None:
             return
         clear = np.zeros(len(rows))
         clear[found.basis] = ~found.shares.any(axis=1)
-        ends = np.append(0, np.cumsum(clear))
+        ends = np.append(0, np.cumsum(clear.repeat(outputs)))
         self.ranks = ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]]
         mix = np.zeros((int(found.near.sum()), len(rows)))
         mix[:, found.basis], mix[np.arange(len(mix)), found.spare[found.near]] = -found.shares[:, found.near].T, 1.0
         mix /= lengths
         mix /= np.linalg.norm(mix @ weighted, axis=1, keepdims=True)
-        self.extras, rounding = len(mix), 4 * EPS * np.abs(mix) @ np.abs(rows).max(axis=1)
-        self.block.directions = Directions(
-            np.vstack([rows, mix @ rows]), np.append(blur, 0 * rounding), np.append(doubt, rounding)
+        if not len(mix):
+            return
+        rounding = np.repeat(4 * EPS * np.abs(mix) @ np.abs(rows).max(axis=1), outputs)
+        self.extras = len(rounding)
+        self.block.directions = directions._replace(
+            rows=np.vstack([rows, mix @ rows]),
+            blur=np.append(directions.blur, 0 * rounding),
+            doubt=np.append(directions.doubt, rounding),
         )
 
     def _limits(self, task: Task, pool: Frontier, sizes: int) -> Floats:
         pricing, cutoff = task.goal.pricing, pool.cutoffs[0]
         if pricing is None:
             return np.full((sizes, 1), cutoff)
-        most = self.space.least_rank(len(self.problem.include)) + len(self.block.directions.rows) + 1
+        most = self.space.least_rank(len(self.problem.include)) + self.block.directions.size + 1
         ranks = np.arange(min(most, len(pricing.rank_charges)) if pricing.prices_rank else 1)
         return np.ascontiguousarray(pricing.limit(cutoff, np.arange(sizes)[:, None], (ranks - self.idle).clip(0)))
 
@@ -97,7 +113,7 @@ class SmoothLauncher:
     def _tree(self, task: Task, pool: Frontier) -> state.Tree:
         block, count, node, problem = self.block, len(self.features), task.node, self.problem
         largest = min(task.goal.k if node.size is None else node.size, len(node.included) + len(node.free))
-        depth, directions = largest - len(node.included) + 2, len(block.directions.rows)
+        depth, directions = largest - len(node.included) + 2, block.directions.size
         widths = np.sort(block.spans[:, 1])[::-1]
         nodes, levels = np.zeros(depth, state.NODE), np.zeros((depth, state.LEVEL_ROWS, count))
         self._root(task, nodes, levels[0])
@@ -150,12 +166,24 @@ class SmoothLauncher:
             hint=tree.points[depth, state.WHOLE].astype(np.float32),
         )
 
-    def _bound_by_refit(self, tree: state.Tree) -> None:
+    def _bound_by_refit(self, tree: state.Tree, clock: Clock) -> None:
         """Near separation the kernel may find no dual point for the full model, where a careful refit does."""
         if self.bounds_every_size and tree.nodes["bound"][tree.run["floor"]] <= 0:
-            fit = self.problem.refit(as_support(self.features))
+            fit = self.problem.refit_until(as_support(self.features), clock)
             if self.problem.covers_subsets(fit):
                 np.maximum(tree.nodes["bound"], fit.floor, out=tree.nodes["bound"])
+
+    def _refits_in_time(self, support: Support, clock: Clock) -> bool:
+        """Does this subset's refit converge before the clock stops it? The problem then remembers it for the pool."""
+        problem = self.problem
+        directions = problem.intercepts + int(problem.widths[list(support)].sum())
+        return not is_slow(len(problem.offset), directions) or problem.refit_until(support, clock).converged
+
+    def _left_open(self, task: Task, support: Support, value_bound: float) -> Node:
+        """The node of this subset alone."""
+        bound = task.goal.score(value_bound, len(support), self.space.least_rank(len(support)))
+        packed = self.space.pack(self.features[:0])
+        return Node(support, packed, (max(bound, task.node.bounds[0]),), task.node.size)
 
     def search(self, task: Task, pool: Frontier, clock: Clock) -> tuple[list[Node], int]:
         """Offer the better subsets to the pool. Returns the nodes that are left, and how many were visited.
@@ -168,15 +196,18 @@ class SmoothLauncher:
         run, extension = tree.run, tree.run["budget"] / 10
         while run["depth"] >= run["floor"]:
             if not clock.expired:
-                search_tree(tree)
+                run_until(lambda: clock.expired, partial(search_tree, tree), [tree.whole, tree.part])
             if run["suspect"]:
                 run["suspect"] = False
                 run["budget"] -= 10.0 * tree.part.cells.shape[1] * (tree.part.progress["count"] + 20) ** 2
-                if pool.offer(as_support(self.features[tree.suspect])):
+                suspect = as_support(self.features[tree.suspect])
+                if not self._refits_in_time(suspect, clock):
+                    children.append(self._left_open(task, suspect, float(run["suspect_bound"])))
+                elif pool.offer(suspect):
                     tree.limits[:] = self._limits(task, pool, len(tree.limits))
             elif run["depth"] >= run["floor"]:
                 if task.number == 0 and not children and not clock.expired:
-                    self._bound_by_refit(tree)
+                    self._bound_by_refit(tree, clock)
                 children.append(self._hand_back(task, tree))
                 run["floor"], run["budget"] = run["floor"] + 1, run["budget"] + extension
         return children, int(run["nodes"])

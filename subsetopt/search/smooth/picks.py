@@ -49,5 +49,6 @@ def check(tree: Tree, depth: int, feature: int, limit: float) -> None:
     settle(tree.part, limit, limit, np.inf)
     if not tree.part.progress.floor >= limit:
         tree.run.suspect = True
+        tree.run.suspect_bound = max(tree.nodes[depth].bound, tree.part.progress.floor)
         for own in range(len(tree.spans)):
             tree.suspect[own] = own == feature or tree.levels[depth, STATE, own] == IN

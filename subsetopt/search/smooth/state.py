@@ -44,6 +44,7 @@ RUN = np.dtype(
         ("budget", "f8"),
         ("tolerance", "f8"),  # a Newton step that would gain less is not taken
         ("empty", "f8"),  # the value with no feature
+        ("suspect_bound", "f8"),  # on the value of `Tree.suspect`
         ("nodes", "i8"),
         ("depth", "i8"),
         ("floor", "i8"),  # shallower nodes have been handed back

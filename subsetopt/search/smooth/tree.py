@@ -3,7 +3,7 @@
 import numpy as np
 
 from subsetopt.constraints.propagation import FORCED, FREE, OUT, Rules, parent_first, propagate
-from subsetopt.core.newton.system import assign
+from subsetopt.core.newton.products import assign
 from subsetopt.numerics.compiled import index, inner, kernel, merged
 from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED
 from subsetopt.search.smooth.drops import fit_whole, must_stay, start_without, try_drop
@@ -141,9 +141,13 @@ def _bound_every_drop(tree: Tree, depth: int) -> None:
 
 @kernel
 def search_tree(tree: Tree) -> None:
-    """Search until the tree is done, a subset is suspect, or the budget is spent and the root has been split."""
+    """Search until the tree is done, a subset is suspect, a fit is stopped, or the budget is spent and the root has
+    been split.
+    """
     run = tree.run
     while run.depth >= run.floor and not run.suspect:
+        if tree.whole.progress.stopped or tree.part.progress.stopped:
+            return
         if tree.nodes[0].branch >= 0 and tree.whole.progress.work + tree.part.progress.work > run.budget:
             return
         feature = _examine(tree, run.depth)

@@ -1,0 +1,241 @@
+"""Products of a fit's directions with coefficients, with the gradient and with the Hessian.
+
+With several outputs, a direction is a design column times a contrast. It is never formed, and the listed directions
+must hold all outputs of each design column in turn.
+"""
+
+import numpy as np
+
+from subsetopt.core.newton.losses import call_curve, call_divergence
+from subsetopt.core.newton.state import PEAK, PULL, SIZE, SPARE, TRIAL, Fitting
+from subsetopt.losses.smooth import DUAL, MASS
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.compiled import index, inlined, inner, merged
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, peak, spread, store, total
+from subsetopt.numerics.qr import add_multiple, dot
+
+
+@inlined
+def must_stop(fitting: Fitting) -> bool:
+    """Note whether the work has passed its limit. Once it has, the fit stays stopped."""
+    progress = fitting.progress
+    progress.stopped = progress.stopped or progress.work > progress.limit
+    return bool(progress.stopped)
+
+
+@inner
+def assign(target: Floats, factor: float, source: Floats) -> None:
+    for i in range(len(target)):
+        target[i] = factor * source[i]
+
+
+@inner
+def curve(fitting: Fitting, change: Floats, result: Floats) -> None:
+    call_curve(fitting.loss.curve, fitting.response, fitting.work, change, result)
+    for cell in range(len(fitting.response.y), len(change)):
+        result[cell] = 2.0 * change[cell]
+
+
+@inner
+def divergence(fitting: Fitting, change: Floats) -> tuple[float, float]:
+    own, lowest = call_divergence(fitting.loss.divergence, fitting.response, fitting.work, change)
+    ridge = change[len(fitting.response.y) :]
+    fitting.progress.work += 20.0 * len(change)
+    return own + dot(ridge, ridge), lowest
+
+
+@merged
+def _combine_outputs(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
+    directions = fitting.directions
+    classes, outputs = directions.contrasts.shape
+    cells = len(fitting.response.y)
+    observations = cells // classes
+    for first in range(0, len(coefficients), outputs):
+        row = directions.rows[fitting.listed[first] // outputs]
+        own = coefficients[first : first + outputs]
+        for cell in range(classes):
+            factor = dot(own, directions.contrasts[cell])
+            if factor != 0:
+                add_multiple(result[cell * observations : (cell + 1) * observations], factor, row)
+        for entry in range(directions.ridged):
+            start = cells + entry * outputs
+            add_multiple(result[start : start + len(own)], row[observations + entry], own)
+        fitting.progress.work += 3.0 * len(result)
+
+
+@inner
+def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
+    """Add these multiples of the first listed directions to the result."""
+    if len(fitting.directions.contrasts) > 1:
+        _combine_outputs(fitting, coefficients, result)
+        return
+    rows, listed, last = fitting.directions.rows, fitting.listed, len(coefficients) - 1
+    for j in range(0, last + 1, 2):
+        one, other = coefficients[j], coefficients[j + 1] if j < last else 0.0
+        if one != 0 or other != 0:
+            first, second = rows[listed[j]], rows[listed[min(j + 1, last)]]
+            for start in range(0, len(result), WIDTH):
+                store(result, start, load(result, start) + one * load(first, start) + other * load(second, start))
+            fitting.progress.work += 3.0 * len(result)
+
+
+@inner
+def correlate(fitting: Fitting, j: int, vector: Floats) -> float:
+    """Return the product of listed direction j with a vector of cells."""
+    directions = fitting.directions
+    classes, outputs = directions.contrasts.shape
+    cells = len(fitting.response.y)
+    observations = cells // classes
+    row = directions.rows[fitting.listed[j] // outputs]
+    output = fitting.listed[j] % outputs
+    result = 0.0
+    for cell in range(classes):
+        result += directions.contrasts[cell, output] * dot(row[:observations], vector[cell * observations :])
+    for entry in range(directions.ridged):
+        result += row[observations + entry] * vector[cells + entry * outputs + output]
+    return result
+
+
+@inlined
+def _describe(fitting: Fitting, j: int) -> None:
+    row, dual, mass = fitting.directions.rows[fitting.listed[j]], fitting.work[DUAL], fitting.work[MASS]
+    pull, square, top = spread(0.0), spread(0.0), spread(0.0)
+    for start in range(0, len(row), WIDTH):
+        entry, weight = load(row, start), load(mass, start)
+        pull += entry * load(dual, start)
+        square += entry * entry * weight
+        top = higher(top, if_above(weight, 0.0, magnitude(entry), 0.0))
+    fitting.vectors[PULL, j], fitting.vectors[SIZE, j], fitting.vectors[PEAK, j] = (
+        total(pull),
+        np.sqrt(total(square)),
+        peak(top),
+    )
+
+
+@merged
+def _describe_outputs(fitting: Fitting, first: int) -> None:
+    """Fill in PULL, SIZE and PEAK for all outputs of the design column that is listed from `first` on."""
+    directions = fitting.directions
+    vectors = fitting.vectors
+    classes, outputs = directions.contrasts.shape
+    cells = len(fitting.response.y)
+    observations = cells // classes
+    row = directions.rows[fitting.listed[first] // outputs]
+    for output in range(outputs):
+        vectors[PULL, first + output] = vectors[SIZE, first + output] = vectors[PEAK, first + output] = 0.0
+        for entry in range(directions.ridged):
+            root = row[observations + entry]
+            place = cells + entry * outputs + output
+            vectors[PULL, first + output] += root * fitting.work[DUAL, place]
+            vectors[SIZE, first + output] += root * root * fitting.work[MASS, place]
+            vectors[PEAK, first + output] = max(vectors[PEAK, first + output], abs(root))
+    for cell in range(classes):
+        dual = fitting.work[DUAL][cell * observations :]
+        mass = fitting.work[MASS][cell * observations :]
+        pull = square = top = 0.0
+        for i in range(observations):
+            pull += row[i] * dual[i]
+            square += row[i] * row[i] * mass[i]
+            top = max(top, abs(row[i]) if mass[i] > 0 else 0.0)
+        for output in range(outputs):
+            contrast = directions.contrasts[cell, output]
+            vectors[PULL, first + output] += contrast * pull
+            vectors[SIZE, first + output] += contrast * contrast * square
+            vectors[PEAK, first + output] = max(vectors[PEAK, first + output], abs(contrast) * top)
+    for output in range(outputs):
+        vectors[SIZE, first + output] = np.sqrt(vectors[SIZE, first + output])
+    fitting.progress.work += 8.0 * cells
+
+
+@inlined
+def _tile(fitting: Fitting, one: Floats, other: Floats) -> tuple[float, float, float, float]:
+    """The products of the first row of `curved` with two rows, and those of its second: the innermost loop."""
+    a, b, c, d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
+    for start in range(0, len(one), WIDTH):
+        x, y = load(one, start), load(other, start)
+        top, bottom = load(fitting.curved[0], start), load(fitting.curved[1], start)
+        a, b, c, d = a + top * x, b + top * y, c + bottom * x, d + bottom * y
+    return total(a), total(b), total(c), total(d)
+
+
+@inlined
+def _hessian_rows(fitting: Fitting, upper: int, lower: int) -> None:
+    """Two rows at once, from `curved`, and two columns at a time."""
+    rows, listed, hessian = fitting.directions.rows, fitting.listed, fitting.hessian
+    for left in range(0, lower + 1, 2):
+        right = min(left + 1, lower)
+        a, b, c, d = _tile(fitting, rows[listed[left]], rows[listed[right]])
+        hessian[lower, left], hessian[lower, right] = c, d
+        hessian[upper, left], hessian[upper, right] = a, b
+    fitting.progress.work += (2.0 * lower + 16) * rows.shape[1]
+
+
+@merged
+def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None:
+    """Fill in the Hessian between two outputs: the design columns' products under the weights in `curved`."""
+    rows = fitting.directions.rows
+    listed = fitting.listed
+    hessian = fitting.hessian
+    weights = fitting.curved[2]
+    outputs = fitting.directions.contrasts.shape[1]
+    last = fitting.progress.count - outputs
+    for upper in range(first, last + 1, 2 * outputs):
+        lower = min(upper + outputs, last)
+        top = rows[listed[upper] // outputs]
+        bottom = rows[listed[lower] // outputs]
+        for start in range(0, len(weights), WIDTH):
+            store(fitting.curved[0], start, load(weights, start) * load(top, start))
+            store(fitting.curved[1], start, load(weights, start) * load(bottom, start))
+        for left in range(0, lower + 1, 2 * outputs):
+            right = min(left + outputs, lower)
+            a, b, c, d = _tile(fitting, rows[listed[left] // outputs], rows[listed[right] // outputs])
+            hessian[lower + one, left + other] = hessian[lower + other, left + one] = c
+            hessian[lower + one, right + other] = hessian[lower + other, right + one] = d
+            hessian[upper + one, left + other] = hessian[upper + other, left + one] = a
+            hessian[upper + one, right + other] = hessian[upper + other, right + one] = b
+        fitting.progress.work += (2.0 * lower / outputs + 8) * len(weights)
+
+
+@merged
+def _differentiate_outputs(fitting: Fitting, first: int) -> None:
+    """The loss links only the cells of one row of data, so each pair of outputs has one weight for each row."""
+    contrasts = fitting.directions.contrasts
+    classes, outputs = contrasts.shape
+    observations = len(fitting.response.y) // classes
+    change = fitting.cells[TRIAL]
+    curved = fitting.cells[SPARE]
+    weights = fitting.curved[2]
+    for j in range(first, fitting.progress.count, outputs):
+        _describe_outputs(fitting, j)
+    for one in range(outputs if first < fitting.progress.count else 0):
+        for cell in range(classes):
+            for i in range(cell * observations, (cell + 1) * observations):
+                change[i] = contrasts[cell, one]
+        call_curve(fitting.loss.curve, fitting.response, fitting.work, change, curved)
+        fitting.progress.work += 8.0 * len(change)
+        for other in range(one + 1):
+            if must_stop(fitting):
+                return
+            for i in range(len(weights)):
+                weights[i] = 2.0 if i >= observations and one == other else 0.0  # the ridge's entries come last
+            for cell in range(classes):
+                if contrasts[cell, other] != 0:
+                    add_multiple(weights[:observations], contrasts[cell, other], curved[cell * observations :])
+            _hessian_of_pair(fitting, first, one, other)
+
+
+@merged
+def differentiate(fitting: Fitting, first: int) -> None:
+    """Fill in the gradient and the Hessian for the listed directions from `first` on, unless the fit is stopped."""
+    rows = fitting.directions.rows
+    count = fitting.progress.count
+    if len(fitting.directions.contrasts) > 1:
+        _differentiate_outputs(fitting, first)
+        return
+    for j in range(first, count, 2):
+        if must_stop(fitting):
+            return
+        for offset in range(min(2, count - j)):
+            _describe(fitting, j + offset)
+            curve(fitting, rows[fitting.listed[j + offset]], fitting.curved[offset])
+        _hessian_rows(fitting, index(j), index(min(j + 1, count - 1)))
