@@ -30,6 +30,7 @@ from subsetopt.numerics.columns import standardize as standardized
 from subsetopt.numerics.stacked import StackedColumns
 
 SQUARED = Squared()
+SORTED_ROWS = 50_000  # from which survival data are put in order of time, so that the loss reads memory in order
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,11 @@ def prepare(
     encoding, matrix = table.encoding, table.matrix
     target = check_target(y, matrix.shape[0])
     weights, offset = check_weights(sample_weight, len(target)), np.zeros(len(target)) if offset is None else offset
-    if not weights.all():
+    sorts = loss.survival and len(target) >= SORTED_ROWS and target.ndim == 2
+    if sorts or not weights.all():
         kept = np.flatnonzero(weights)
+        if sorts:
+            kept = kept[np.argsort(-target[kept, 0], kind="stable")]
         matrix, target, weights, offset = matrix[kept], target[kept], weights[kept], offset[kept]
         strata = None if strata is None else strata[kept]
     target = target if loss.classifies else loss.target(target)

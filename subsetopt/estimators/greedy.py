@@ -50,7 +50,7 @@ class Heuristic(SizedModel):
         raise NotImplementedError
 
     def _problem(self, sample: Sample) -> Problem:
-        return sample.problem.compressed() if sample.problem.X.count <= 500 else sample.problem
+        return sample.problem.compressed() if sample.problem.X.plain.count <= 500 else sample.problem
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = self._problem(sample)

@@ -155,6 +155,8 @@ class _CriterionProof:
 
     def _climb(self, rows: dict[int, Solution], size: int) -> int:
         """Make an unproved winner a local optimum, even if the time is up. Returns its size."""
+        if self.problem.has_slow_refits and self.sample.clock.expired:
+            return size
         clock = Clock(self.sample.clock.remaining + CLIMB_GRACE, grace=0.0)
         support = climb(moves_for(self.problem, self.pricing, clock), rows[size].support, self.largest, clock)
         row = self._row_among(rows, support)

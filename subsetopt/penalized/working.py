@@ -12,7 +12,7 @@ from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.penalized.descent import Terms, minimise
 
 GRAM_LIMIT = 4000  # working columns; more are taken in blocks
-BLOCK = 256
+BLOCK = 256  # columns, rounded to whole runs
 
 
 class Point(NamedTuple):
@@ -83,7 +83,8 @@ class WorkingSet:
 
     def _fit_in_blocks(self, terms: Terms, values: Floats, tolerance: float, most: int) -> Point:
         X, residual = self.problem.X, self.residuals([Point(values)])[0]
-        edges = [*terms.runs.firsts(np.arange(len(values)))[::BLOCK].tolist(), len(values)]
+        firsts = terms.runs.firsts(np.arange(len(values)))
+        edges = [*firsts[np.diff(firsts // BLOCK, prepend=-1) > 0].tolist(), len(values)]
         for _ in range(most):
             largest = 0.0
             for start, end in pairwise(edges):

@@ -22,8 +22,9 @@ class IdleFeatures:
         self.choosable = set(space.free.tolist())
         self.columns = problem.columns_of(indices(sorted({*self.choosable, *problem.include})))
         self.tolerance = SUSPECT + 100 * problem.resolution[self.columns].max(initial=0.0)
-        self.block = problem.X.take(self.columns[:0] if problem.sides else self.columns)
-        if 0 < len(self.block) <= min(MOST_FOR_SVD, problem.X.rows):
+        self.block = problem.X.plain.take(problem.X.plain_indices(self.columns[:0] if problem.sides else self.columns))
+        self.columns = self.columns[:: problem.X.outputs]
+        if 0 < len(self.block) <= min(MOST_FOR_SVD, problem.X.plain.rows):
             self.block = triangle(self.block.copy())
             mixes, sizes, _ = np.linalg.svd(self.block)
             tangled = (np.abs(mixes[:, sizes < self.tolerance]) > LEAST_SHARE).any(axis=1)
