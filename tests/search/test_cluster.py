@@ -1,9 +1,11 @@
 """One search on a local Dask cluster."""
 
+import asyncio
 import itertools
 import os
 import pickle
 import signal
+import threading
 import time
 from contextlib import contextmanager
 
@@ -153,12 +155,20 @@ def test_ctrl_c_ends_the_wait_for_a_paused_worker(client, monkeypatch):
 
 def test_a_scheduler_that_is_lost_while_the_problem_is_sent_costs_only_time(monkeypatch):
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as own:
+        arrived = threading.Event()
+        wait = cluster.wait
 
-        async def close_instead(comm, **message):
-            comm.abort()
-            await own.close()
+        async def never_answer(comm, **message):
+            arrived.set()
+            await asyncio.Event().wait()
 
-        own.scheduler.handlers["register_worker_plugin"] = close_instead
+        def close_and_wait(*arguments):
+            monkeypatch.setattr(cluster, "wait", wait)
+            assert arrived.wait(60)
+            own.close()
+
+        own.scheduler.handlers["register_worker_plugin"] = never_answer
+        monkeypatch.setattr(cluster, "wait", close_and_wait)
         with pytest.warns(UserWarning, match="cluster has"):
             proof = so.BestSubset(7, start="none", scheduler=own.scheduler_address).fit(X, y).certificate_
     assert proof.proved and proof.objective == pytest.approx(optimum(X, y, 7))
