@@ -61,8 +61,11 @@ def _readstat(function: str, data: bytes, **options: Any) -> pd.DataFrame:
     read = partial(getattr(pyreadstat, function), **options)
     _, metadata = read(io.BytesIO(data), metadataonly=True)
     limits.check_cells((metadata.number_rows or 0) * metadata.number_columns)
-    frame, metadata = read(io.BytesIO(data), dates_as_pandas_datetime=True)
-    for name, kind in metadata.readstat_variable_types.items():
+    frame, metadata = read(io.BytesIO(data), dates_as_pandas_datetime="disable_datetime_conversion" not in options)
+    kinds = metadata.readstat_variable_types
+    if times := [name for name in frame if kinds[name] == "double" and frame[name].dtype == object]:
+        frame[times] = read(io.BytesIO(data), usecols=times, disable_datetime_conversion=True)[0]  # as seconds
+    for name, kind in kinds.items():
         if kind == "float" and frame[name].dtype.kind == "f":
             frame[name] = frame[name].astype(np.float32)  # so that 0.1 is spelled as it was typed
     frame.attrs[VALUE_LABELS] = metadata.variable_value_labels
@@ -73,7 +76,7 @@ def _sas_transport(data: bytes) -> pd.DataFrame:
     """The format names no encoding, so its text is taken as bytes. Latin-1 maps each byte to itself."""
     if data.count(b"HEADER RECORD*******MEMB") > 1:
         raise InputError("The SAS transport file holds several tables. Save the one that you need by itself.")
-    frame = _readstat("read_xport", data, encoding="LATIN1")
+    frame = _readstat("read_xport", data, encoding="LATIN1", disable_datetime_conversion=True)
     return frame.map(lambda cell: cell.encode("latin-1") if isinstance(cell, str) else cell)
 
 

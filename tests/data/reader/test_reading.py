@@ -566,3 +566,15 @@ def test_formulas_with_no_stored_value_get_a_notice(read):
 def test_an_error_in_a_workbook_is_no_gap(read):
     content = written(workbook(["x", "y"], [1, 2], [2, "#DIV/0!"], [4, "#N/A"]).save)
     assert read(content)["y"].fillna("").tolist() == ["2", "#DIV/0!", ""]
+
+
+@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_xport])
+def test_a_time_is_a_number_of_seconds(write, tmp_path):
+    formats = {"wait": "TIME8" if write is pyreadstat.write_sav else "TIME8."}
+    write(pd.DataFrame({"wait": [90.0, 100_000.0], "y": [1.0, 2.0]}), tmp_path / "times", variable_format=formats)
+    assert read_table(tmp_path / "times")["wait"].tolist() == [90, 100_000]
+
+
+def test_a_date_in_a_transport_file_counts_days(tmp_path):
+    pyreadstat.write_xport(pd.DataFrame({"day": [0.0, 366.0]}), tmp_path / "days", variable_format={"day": "DATE"})
+    assert read_table(tmp_path / "days")["day"].tolist() == [0, 366]
