@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -139,7 +140,7 @@ def _blocks(
         yield np.asarray(numbers).T, {column: batch[column] for column in others}
 
 
-def _typed_columns(data: bytes, delimiter: str, header: Header, most_rows: int, reading: Reading) -> list[Cells] | None:
+def _read_numbers(data: bytes, delimiter: str, header: Header, most_rows: int, reading: Reading) -> Table | None:
     """Let the parser convert the columns that start with numbers, which takes less time and memory than text.
 
     Return None unless each of their cells is a plain number or is missing, and each row holds a number.
@@ -162,12 +163,15 @@ def _typed_columns(data: bytes, delimiter: str, header: Header, most_rows: int, 
     except ValueError:  # a cell is no number, or a row is ragged
         return None
     typed = iter(values[:, :end])
-    return [
+    columns = [
         Cells(typed=next(typed))
         if column in header.numeric
         else Cells(as_text(pa.chunked_array([text[column] for text in texts], TEXT)))
         for column in range(header.width)
     ]
+    table = lay_out(header, columns, np.full(end, header.width), delimiter, reading)
+    is_whole = len(values) == len(header.names) and len(table.lines) == end
+    return replace(table, block=values[:, :end].T) if is_whole else table
 
 
 def _text_columns(data: bytes, delimiter: str, header: Header) -> tuple[list[Cells], Ints]:
@@ -205,6 +209,5 @@ def read_delimited(data: bytes, reading: Reading) -> Table:
     line_count = data.count(b"\n")
     if line_count * header.width > limits.MAX_CELLS:  # some of the lines may be short, or parts of one cell
         limits.check_cells(line_count + data.count(delimiter.encode()))
-    if columns := _typed_columns(data, delimiter, header, line_count, reading):
-        return lay_out(header, columns, np.full(len(columns[0]), header.width), delimiter, reading)
-    return lay_out(header, *_text_columns(data, delimiter, header), delimiter, reading)
+    table = _read_numbers(data, delimiter, header, line_count, reading)
+    return table or lay_out(header, *_text_columns(data, delimiter, header), delimiter, reading)

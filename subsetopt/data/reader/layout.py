@@ -59,8 +59,8 @@ def lay_out(header: Header, columns: list[Cells], widths: Ints, delimiter: str, 
     limits.check_cells(len(widths) * len(header.names))
     numbers = header.start + np.arange(len(widths))
     filled = (widths > header.width).astype(np.int64)
-    filled += sum(cells.text is None for cells in columns)  # the parser converts no column that has a blank row
     filled += sum(cells.filled() for cells in columns if cells.text is not None)
+    filled += sum(cells.text is None for cells in columns)  # the parser converts no table that has a blank row
     is_short = widths <= max(header.names)
     is_skipped = np.isin(numbers, list(reading.skip_rows))
     is_data = (filled > 0) & ~is_skipped
@@ -71,7 +71,7 @@ def lay_out(header: Header, columns: list[Cells], widths: Ints, delimiter: str, 
     is_data[comments] = False
     is_data[repeats] = False
     notes: list[int] = []
-    for row in np.flatnonzero(is_data)[::-1]:
+    for row in filter(is_data.item, reversed(range(len(is_data)))):
         may_be_note = is_short[row] or filled[row] == 1
         if not may_be_note or not _is_note(spelled_row(columns, row), is_short[row], header, reading):
             break

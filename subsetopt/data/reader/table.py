@@ -15,7 +15,7 @@ from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.totals import count_data_rows
 from subsetopt.data.reader.values import Converter
 from subsetopt.errors import InputError
-from subsetopt.numerics.arrays import Ints
+from subsetopt.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,7 @@ class Table:
     reading: Reading
     notices: list[str]
     rows_of_words: int = 0  # the first rows, if they hold no number
+    block: Floats | None = None  # all columns in one array, if they are nothing but numbers
 
     @property
     def names(self) -> Collection[str]:
@@ -59,12 +60,12 @@ class Table:
         """
         self._check_unique(names)
         lines = self.lines[: self.data_rows]
+        if self.block is not None and not text and self.reading.na is None and list(names) == list(self.names):
+            return pd.DataFrame(self.block[: self.data_rows], lines, list(names), copy=False)
         text = set(text)
         numeric = [name for name in (*names, *witnesses) if name not in text]
         converter = Converter(self.columns, lines, numeric, self.delimiter, self.rows_of_words, self.reading)
         columns = {name: converter.levels(name) if name in text else converter.values(name, codes) for name in names}
-        if columns and all(values.dtype == np.float64 for values in columns.values()):  # pandas is slow on many arrays
-            return pd.DataFrame(np.array(list(columns.values())).T, lines, list(columns), copy=False)
         return pd.DataFrame(columns, index=lines)
 
     def spelled(self, names: Sequence[str]) -> pd.DataFrame:

@@ -48,24 +48,26 @@ class Evidence:
     unmistakable: int = 0  # a sum so large that this column alone shows the row to be no ordinary one
 
     def add(self, value: float, others: Floats) -> None:
+        self.compared += 1
         total = others.sum()
-        largest = max(others.max(), -others.min())
+        from_sum = abs(value - total)
+        from_mean = abs(value - total / len(others))
         tolerance = _rounding(value)
+        slack = 2 * _rounding(*others[-RECENT:]) * np.sqrt(len(others))  # the rows may be rounded, and the total not
+        if from_sum > tolerance + slack and from_mean > tolerance:
+            return
+        largest = max(others.max(), -others.min())
         if 2 * tolerance > largest:  # a whole number says nothing at its own precision about a column of fractions
             tolerance = _rounding(value, *others[-RECENT:])
         far = abs(value) > FAR_BEYOND * largest
-        if far:  # the rows may be rounded for show, and the total not
-            tolerance += 2 * _rounding(*others[-RECENT:]) * np.sqrt(len(others))
-        is_sum = abs(value - total) <= tolerance
-        is_mean = abs(value - total / len(others)) <= tolerance
-        self.compared += 1
-        if is_sum or is_mean:
-            terms = np.count_nonzero(others)
-            sharp = tolerance < SHARP * others.std() and value not in others
+        is_sum = from_sum <= tolerance + far * slack
+        if is_sum or from_mean <= tolerance:
+            terms = np.count_nonzero(others) if is_sum else 0
+            sharp = tolerance + far * slack < SHARP * others.std() and value not in others
             self.fits += 1
-            self.sums += int(is_sum and terms >= 3 and (sharp or abs(value) > BEYOND * largest))
-            self.means += int(is_mean and sharp)
-            self.unmistakable += int(is_sum and far and terms >= 8)
+            self.sums += int(terms >= 3 and (sharp or abs(value) > BEYOND * largest))
+            self.means += int(from_mean <= tolerance and sharp)
+            self.unmistakable += int(far and terms >= 8)
 
 
 def _rounding(*values: float) -> float:
@@ -88,12 +90,12 @@ class _Rows:
             else:
                 numerals = cells.numerals(reading)
                 self.numbers.append(cells.numbers(numerals, reading.decimal or telling_cell(numerals)[0] or usual_mark))
+        self.gaps = [not np.isfinite(values).all() for values in self.numbers]
 
     def _pairs(self, row: int, run: slice) -> Iterator[tuple[float, Floats]]:
         """Yield each number of the row, with those of the run in its column."""
-        for values in self.numbers:
-            known = np.isfinite(values[run])
-            others = values[run] if known.all() else values[run][known]  # a column with no gaps is not copied
+        for values, has_gaps in zip(self.numbers, self.gaps, strict=True):
+            others = values[run][np.isfinite(values[run])] if has_gaps else values[run]
             if np.isfinite(values[row]) and len(others) >= 2:
                 yield values[row], others
 
