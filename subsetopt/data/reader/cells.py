@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subsetopt.data.reader.names import tidy
-from subsetopt.data.reader.numbers import number, numbers
+from subsetopt.data.reader.numbers import number, numbers, telling_cell
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 
@@ -34,6 +34,13 @@ def spell(value: Any) -> str:
     return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
 
 
+class Parsed(NamedTuple):
+    values: Floats
+    words: Ints  # the rows that hold something other than a number
+    mark: str  # with `cell`, the result of `telling_cell`
+    cell: str
+
+
 @dataclass(slots=True)
 class Cells:
     """A column has `text`, `typed` values, or in a workbook both, with each cell in one of them."""
@@ -49,18 +56,17 @@ class Cells:
             text = text[rows] if isinstance(rows, slice) else text.take(rows)
         return Cells(text, None if self.typed is None else self.typed[rows], self.literal, self.labels)
 
-    def __len__(self) -> int:
-        return len(self.typed if self.text is None else self.text)
-
-    @property
-    def may_hold_numbers(self) -> bool:
-        return self.typed.dtype.kind == "f" and not self.labels if self.text is None else not self.literal
-
     def equals(self, cell: str) -> Bools:
         """Return which rows hold this text, or the number that it spells."""
         value = np.float64(number(cell, "."))  # NaN for a word
-        same = np.zeros(len(self), bool) if self.text is None else np.asarray(pc.equal(self.text, cell))
-        return same if self.typed is None else np.where(np.isnan(self.typed), same, self.typed == value)
+        same = False if self.text is None else pc.equal(self.text, cell)
+        return np.asarray(same if self.typed is None else np.where(np.isnan(self.typed), same, self.typed == value))
+
+    def is_first(self, row: int) -> bool:
+        """Decide whether no row above has the same value, or is missing if this one is."""
+        if self.text is None:
+            return not pd.Series(self.typed[: row + 1]).duplicated().iloc[-1]
+        return bool(self.equals(str(self.text[row])).argmax() == row)
 
     def filled(self) -> Bools:
         return ~self.equals("")
@@ -78,16 +84,17 @@ class Cells:
             spelled[held] = [spell(value) for value in self.typed[held]]
         return spelled
 
-    def numerals(self, reading: Reading) -> pa.Array:
-        """Return the text, with null for each cell that would be missing in a column of numbers."""
+    def parse(self, reading: Reading, usual_mark: str = ".") -> Parsed:
+        """Read the text as numbers, with the decimal mark that is given, that a cell needs, or else that is usual."""
         declared = pc.is_in(self.text, pa.array(reading.missing, TEXT))
-        usual = pc.is_in(pc.ascii_lower(self.text), pa.array(MISSING_AMONG_NUMBERS, TEXT))
-        return pc.if_else(pc.or_(declared, usual), pa.scalar(None, TEXT), self.text)
-
-    def numbers(self, numerals: pa.Array, mark: str) -> Floats:
-        """Return the typed numbers as they are, among the values of the `numerals`."""
-        parsed = numbers(numerals, mark)
-        return parsed if self.typed is None else np.where(np.isnan(self.typed), parsed, self.typed)
+        missing = pc.or_(declared, pc.is_in(pc.ascii_lower(self.text), pa.array(MISSING_AMONG_NUMBERS, TEXT)))
+        text = pc.if_else(missing, pa.scalar(None, TEXT), self.text)
+        mark, cell = (reading.decimal, "") if reading.decimal else telling_cell(text)
+        values = numbers(text, mark or usual_mark)
+        words = np.flatnonzero(np.isnan(values) & ~np.asarray(missing))
+        if self.typed is not None:
+            values = np.where(np.isnan(self.typed), values, self.typed)
+        return Parsed(values, words, mark, cell)
 
 
 def spelled_row(columns: Sequence[Cells], row: Any) -> list[str]:

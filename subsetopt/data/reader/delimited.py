@@ -1,8 +1,7 @@
 """Delimited text, which Arrow's CSV parser splits into cells."""
 
-from __future__ import annotations
-
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +17,6 @@ from subsetopt.data.reader.cells import TEXT, Cells, as_text
 from subsetopt.data.reader.header import Header, NumberedRow, Row, find_header, found_in, take_head
 from subsetopt.data.reader.layout import lay_out
 from subsetopt.data.reader.numbers import is_number, telling_cell
-from subsetopt.data.reader.quoting import check_quotes, standardized
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.source import decode
 from subsetopt.data.reader.table import Table
@@ -31,6 +29,54 @@ HEAD_BYTES = 300_000  # a wide table shows them in fewer lines
 BLOCK_BYTES = 1 << 19  # are parsed at a time, and stay in the processor's cache
 BLOCK_BYTES_PER_COLUMN = 1_500  # each block has a fixed cost for each column
 WIDE = 2_000  # columns of numbers; that cost is then avoided by parsing each row as one column
+_QUOTED_WORD = re.compile(rb'("(?<!\S")(?:[^"\\]++|\\"|\\|"")*"(?!\S))')  # R escapes a quote, but not a backslash
+
+
+def _quoted_cells(delimiter: str) -> re.Pattern[bytes]:
+    """Match a quoted cell after any spaces. The groups are the cell and its closing quote, which may be absent."""
+    return re.compile(rb'(?<![^%s\n]) *+("[^"]*+(?:""[^"]*+)*+("?))' % delimiter.encode())
+
+
+def _standardized(data: bytes, delimiter: str) -> bytes:
+    """Remove the spaces that align cells or precede a quoted one, and double the quotes that R has escaped."""
+    if delimiter != " ":
+        return _quoted_cells(delimiter).sub(rb"\1", data) if b'"' in data and b' "' in data else data
+    parts = _QUOTED_WORD.split(data.replace(b"\t", b" ").lstrip(b" "))
+    parts[::2] = [re.sub(b"  +", b" ", part).replace(b"\n ", b"\n").replace(b" \n", b"\n") for part in parts[::2]]
+    parts[1::2] = [part[:-1].replace(b'\\"', b'""') + b'"' for part in parts[1::2]]
+    return b"".join(parts)
+
+
+def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
+    """Decide whether the lines that a quoted cell spans are rows in their own right, which a stray quote has joined.
+
+    They are if each has the table's width, or if the first and a later one have a number in the same place.
+    """
+    first, *later = (line.split(delimiter) for line in lines)
+    if width > 2 and all(len(cells) == width for cells in (first, *later)):
+        return True
+    places = range(-width, width)  # from both ends, since a quoted cell may hold the delimiter
+    return len(first) >= width and any(
+        len(cells) == width and any(is_number(first[place]) and is_number(cells[place]) for place in places)
+        for cells in later
+    )
+
+
+def _check_quotes(data: bytes, delimiter: str, width: int) -> None:
+    """Refuse a cell that spans lines, unless it is closed properly and its lines are not rows of `width` cells."""
+    mark = delimiter.encode()
+    if b'"' not in data or not re.search(rb'"(?<![^%s\n]")[^"\n]*+(?:""[^"\n]*+)*+\n' % mark, data):
+        return
+    inner_breaks = 0
+    for cell in _quoted_cells(delimiter).finditer(data):
+        if b"\n" not in cell[0]:
+            continue
+        start = data.rfind(b"\n", 0, cell.start()) + 1
+        lines = data[start : data.find(b"\n", cell.end())].decode().split("\n")
+        if not cell[2] or data[cell.end()] not in mark + b"\n" or _are_rows(lines, width, delimiter):
+            row = data.count(b"\n", 0, start) + 1 - inner_breaks
+            raise InputError(f"Row {row} has a quote that swallows what follows. Delete the stray quote, or close it.")
+        inner_breaks += cell[0].count(b"\n")
 
 
 def _options(
@@ -83,7 +129,7 @@ def _first_lines(data: bytes, reading: Reading) -> bytes:
 
 
 def _head(lines: bytes, delimiter: str, reading: Reading) -> list[NumberedRow]:
-    table, numbers, ragged = _split(standardized(lines, delimiter), delimiter, width=1)
+    table, numbers, ragged = _split(_standardized(lines, delimiter), delimiter, width=1)
     single = [(int(number), [cell]) for number, cell in zip(numbers, as_text(table[0]).tolist(), strict=True)]
     return take_head(sorted(single + ragged), reading)
 
@@ -203,9 +249,9 @@ def read_delimited(data: bytes, reading: Reading) -> Table:
     lines = _first_lines(data, reading)
     heads = {delimiter: _head(lines, delimiter, reading) for delimiter in DELIMITERS}
     delimiter = _choose_delimiter(heads, reading)
-    data = standardized(data, delimiter)
+    data = _standardized(data, delimiter)
     header = find_header(heads[delimiter], delimiter, reading)
-    check_quotes(data, delimiter, header.width)
+    _check_quotes(data, delimiter, header.width)
     line_count = data.count(b"\n")
     if line_count * header.width > limits.MAX_CELLS:  # some of the lines may be short, or parts of one cell
         limits.check_cells(line_count + data.count(delimiter.encode()))

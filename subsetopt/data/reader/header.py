@@ -1,11 +1,9 @@
 """Finding the header among the first rows of a text file or a sheet."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import filterfalse, islice, pairwise, takewhile, zip_longest
+from itertools import filterfalse, islice, pairwise, zip_longest
 from typing import Any
 
 from subsetopt.data.reader.cells import spell
@@ -32,12 +30,6 @@ class Header:
     numeric: frozenset[int]  # the columns that start with more numbers than words
     cells: list[str]  # a row that equals these repeats the header; empty if data could equal them
     notices: list[str]
-
-    @property
-    def rows_of_words(self) -> int:
-        """The number of rows directly below the header that hold no number, and so may be part of it."""
-        count = len(list(takewhile(lambda row: not any(map(is_number, row)), self.sample)))
-        return count if count < len(self.sample) else 0
 
 
 def filled(row: Row) -> int:
@@ -115,14 +107,8 @@ def _header_position(rows: list[Row], reading: Reading) -> int:
     return best
 
 
-def _first_data_position(rows: list[Row], reading: Reading) -> int:
-    """Find the first row that is neither a title nor a comment, in a table with no header."""
-    several_columns = max(map(filled, rows)) > 1
-    for position, row in enumerate(rows):
-        is_title = filled(row) == 1 and any(map(reading.is_word, row))
-        if not several_columns or not (is_title or spell(row[0]).startswith("#")):
-            return position
-    return 0
+def _is_title(row: Row, reading: Reading) -> bool:
+    return (filled(row) == 1 and any(map(reading.is_word, row))) or spell(row[0]).startswith("#")
 
 
 def _names(row: Row, sample: list[Row], delimiter: str) -> list[str]:
@@ -143,7 +129,8 @@ def find_header(head: list[NumberedRow], delimiter: str, reading: Reading) -> He
         raise InputError("The file is empty.")
     rows = [row for _, row in head]
     if reading.header is False:
-        position = _first_data_position(rows, reading)
+        titles = [max(map(filled, rows)) > 1 and _is_title(row, reading) for row in rows]
+        position = titles.index(False) if not all(titles) else 0
         start = head[position][0] if position else 1
         sample = rows[position:]
         used = [column for row in sample for column, cell in enumerate(row) if cell != ""]

@@ -1,7 +1,5 @@
 """Telling the rows of data below a header from blank rows, notes and repeats of the header."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np
@@ -92,4 +90,4 @@ def lay_out(header: Header, columns: list[Cells], widths: Ints, delimiter: str, 
         kept = [cells[np.flatnonzero(is_data)] for cells in kept]
     blanks = numbers[(filled == 0) & ~is_skipped]
     table = assemble(list(header.names.values()), kept, numbers[is_data], numbers, blanks, delimiter, reading)
-    return replace(table, notices=notices + table.notices, rows_of_words=header.rows_of_words)
+    return replace(table, notices=notices + table.notices)

@@ -1,7 +1,5 @@
 """Files in the format of libsvm, kept sparse. The label is the column y, and the feature 7 is x7."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Collection, Sequence

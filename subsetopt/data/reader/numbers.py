@@ -1,10 +1,7 @@
 """Numbers as people spell them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -72,25 +69,16 @@ def numbers(text: pa.Array, mark: str) -> Floats:
     return distinct[coded.indices.to_numpy()]
 
 
-def _with_marks(text: pa.Array) -> Iterator[str]:
-    """The cells that hold a point or a comma, a few at a time, since the first is usually enough."""
-    start, step = 0, 16
-    while start < len(text):
-        part = text[start : start + step]
-        yield from part.filter(pc.or_(pc.match_substring(part, "."), pc.match_substring(part, ","))).to_pylist()
-        start, step = start + step, 16 * step
+def telling_cell(text: pa.Array) -> tuple[str, str]:
+    """Return the decimal mark that the first cell with only one reading needs, and that cell.
 
-
-def telling_cell(text: pa.Array) -> tuple[str | None, str | None]:
-    """The decimal mark that the first cell with only one reading needs, and that cell.
-
-    If no cell needs either mark: None, and the first cell that has two readings, such as 1,234, if any has.
+    If no cell needs a mark, it is empty, and the cell is the first with two readings, such as 1,234, or is empty too.
     """
-    doubtful = None
-    for cell in _with_marks(text):
+    doubtful = ""
+    for cell in map(str, text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))):
         possible = [mark for mark in MARKS if number(cell, mark) is not None]
         if len(possible) == 1:
             return possible[0], cell
-        if possible and doubtful is None:
+        if possible and not doubtful:
             doubtful = cell
-    return None, doubtful
+    return "", doubtful

@@ -1,7 +1,5 @@
 """Any supported file as a table."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Iterable

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from subsetopt.data.reader import limits
@@ -58,12 +58,10 @@ def read_bytes(path: str | os.PathLike[str], member: str | None = None) -> bytes
     """`member` chooses among the files of a zip archive. The format is told by the content, not by the name."""
     if path == "-":
         data = _within_limit(sys.stdin.buffer, "Standard input")
-    elif Path(path).is_file():
-        limits.check_bytes(Path(path).stat().st_size, str(path))
-        data = Path(path).read_bytes()
     else:
-        with Path(path).open("rb") as file:
-            data = _within_limit(file, str(path))
+        limits.check_bytes(os.path.getsize(path), str(path))
+        with open(path, "rb") as file:
+            data = file.read() if os.path.isfile(path) else _within_limit(file, str(path))
     for kind, (signature, packer) in PACKERS.items():
         if re.match(signature, data):
             with limits.reporting_damage(f"{kind} file"), packer.open(io.BytesIO(data)) as stream:

@@ -1,21 +1,25 @@
 """A table that is found in its file, and whose columns are converted when they are asked for."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from subsetopt.data.reader.cells import Cells, spell
+from subsetopt.data.reader.cells import Cells, Parsed, spell
 from subsetopt.data.reader.names import ROW_LABELS
+from subsetopt.data.reader.numbers import MARKS, is_number, number
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.totals import count_data_rows
-from subsetopt.data.reader.values import Converter
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints
+
+HEADER_ROWS = 5  # below the names, this many rows with no number may be part of the header
+# The decimal mark of a cell such as 1,234 that no other cell settles, by the delimiter and the sign in the cell.
+# Any other pair is common under both conventions: 12.500 between semicolons or tabs, say.
+USUAL_MARK = {(",", "."): ".", (",", ","): ".", (" ", "."): ".", (";", ","): ","}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +27,8 @@ class Table:
     """Rows are known by their number in the file, from 1."""
 
     columns: dict[str, Cells]
-    duplicates: dict[str, list[int]]  # the positions of the columns that share a name, from 1
+    header: list[str]  # the names in the file's order
+    duplicates: set[str]  # those that several columns have
     lines: Ints  # the number of each stored row
     data_rows: int  # the stored rows after these are totals
     places: Ints  # the number of every row below the header, with the blank ones and the notes
@@ -32,7 +37,6 @@ class Table:
     delimiter: str
     reading: Reading
     notices: list[str]
-    rows_of_words: int = 0  # the first rows, if they hold no number
     block: Floats | None = None  # all columns in one array, if they are nothing but numbers
 
     @property
@@ -40,12 +44,19 @@ class Table:
         return self.columns.keys()
 
     def _check_unique(self, names: Sequence[str]) -> None:
-        for name in filter(self.duplicates.get, names):
-            positions = " and ".join(map(str, self.duplicates[name]))
+        for name in sorted(self.duplicates.intersection(names)):
+            positions = " and ".join(str(j) for j, other in enumerate(self.header, start=1) if other == name)
             raise InputError(
-                f"The header has the duplicate name {name!r}, in columns {positions}. Rename one, or leave them out "
-                "with --exclude."
+                f"The header has the duplicate name {name!r}, in columns {positions}. Rename one, or --exclude them."
             )
+
+    def _cells(self, name: str) -> Cells:
+        cells = self.columns[name]
+        if cells.text is None and cells.typed.dtype == object:
+            raise InputError(f"Column {name!r} holds lists or records, not single values. Leave it out with --exclude.")
+        if cells.labels:
+            cells = replace(cells, typed=self._without_missing(cells.typed, cells.labels))
+        return cells[: self.data_rows]
 
     def frame(
         self,
@@ -60,13 +71,100 @@ class Table:
         """
         self._check_unique(names)
         lines = self.lines[: self.data_rows]
-        if self.block is not None and not text and self.reading.na is None and list(names) == list(self.names):
-            return pd.DataFrame(self.block[: self.data_rows], lines, list(names), copy=False)
+        if self.block is not None and not text and self.reading.na is None and list(names) == self.header:
+            return pd.DataFrame(self.block[: self.data_rows], lines, self.header, copy=False)
         text = set(text)
-        numeric = [name for name in (*names, *witnesses) if name not in text]
-        converter = Converter(self.columns, lines, numeric, self.delimiter, self.rows_of_words, self.reading)
-        columns = {name: converter.levels(name) if name in text else converter.values(name, codes) for name in names}
+        others = {name: self.columns[name][: self.data_rows] for name in (*names, *witnesses) if name not in text}
+        parsed = {name: c.parse(self.reading) for name, c in others.items() if c.text is not None and not c.literal}
+        marks = {column.mark: name for name, column in parsed.items() if column.mark and not len(column.words)}
+        if self.delimiter and any(column.cell for column in parsed.values()):
+            for name, cells in others.items():
+                if cells.text is None and (cells.typed % 1 > 0).any():  # the parser has converted it
+                    marks.setdefault(".", name)
+        columns = {}
+        for name in names:
+            cells = self._cells(name)
+            if name in text or cells.literal:
+                columns[name] = self._levels(cells)
+            elif name in parsed:
+                columns[name] = self._from_text(name, parsed[name], marks)
+            elif cells.labels and name not in codes and not self.reading.lenient:  # a model asks for levels by name
+                columns[name] = self._from_codes(cells, cells.labels)
+            else:
+                columns[name] = self._without_missing(cells.typed)
         return pd.DataFrame(columns, index=lines)
+
+    def _levels(self, cells: Cells) -> Any:
+        """Return a column as it is written, with None where it is missing."""
+        spelled = cells.spelled()
+        has_own_gaps = self.reading.na is None and (cells.literal or cells.text is None)  # a typed format marks them
+        spelled[pd.Series(spelled, dtype=object).isin([""] if has_own_gaps else self.reading.missing).to_numpy()] = None
+        return spelled
+
+    def _from_codes(self, cells: Cells, labels: Mapping[float, str]) -> Any:
+        """Return a factor if every code has a label, and otherwise the codes."""
+        levels = list(dict.fromkeys(map(labels.get, np.unique(cells.typed[~np.isnan(cells.typed)]))))
+        return cells.typed if None in levels else pd.Categorical(self._levels(cells), levels)
+
+    def _without_missing(self, values: Any, labels: Mapping[float, str] | None = None) -> Any:
+        """Blank the values that --na names, by their number or by their label."""
+        tokens = self.reading.na
+        if not tokens:
+            return values
+        if isinstance(values, pd.Categorical):
+            return values.remove_categories([level for level in values.categories if spell(level) in tokens])
+        if values.dtype.kind != "f":
+            return values
+        codes = [number(token, ".") for token in tokens]
+        codes += [code for code, label in (labels or {}).items() if label in tokens]
+        return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
+
+    def _place(self, name: str, cell: str) -> str:
+        return f"row {self.lines[self.columns[name].equals(cell).argmax()]} has {cell!r}"
+
+    def _from_text(self, name: str, parsed: Parsed, marks: dict[str, str]) -> Any:
+        """Return numbers if every cell is one or is missing, and otherwise levels.
+
+        `marks` has each decimal mark that a column of numbers needs, with the name of such a column.
+        """
+        cells = self._cells(name)
+        if len(parsed.words):
+            self._check_words(name, parsed)
+            return self._levels(cells)
+        if parsed.mark == "," and "." in marks and not self.reading.lenient:
+            raise InputError(
+                f"Column {name!r} seems to have decimal commas ({self._place(name, parsed.cell)}), but {marks['.']!r} "
+                "has decimal points. Write all numbers alike, or name a column of codes or lists with --factor."
+            )
+        if parsed.cell and not parsed.mark:
+            mark = "".join(marks) or USUAL_MARK.get((self.delimiter, "," if "," in parsed.cell else "."))
+            if mark not in MARKS:
+                raise InputError(
+                    f"Column {name!r} could have a decimal mark or a thousands mark: "
+                    f"{self._place(name, parsed.cell)}. Give --decimal , or --decimal ."
+                )
+            parsed = cells.parse(self.reading, mark)
+        if self.reading.na is not None and np.isnan(parsed.values).all() and any(self._levels(cells)):
+            return self._levels(cells)  # with no number beside it, NA is missing only if it is declared so
+        return self._without_missing(parsed.values)
+
+    def _check_words(self, name: str, parsed: Parsed) -> None:
+        """Refuse a column whose only words are part of the header, or numbers with the other decimal mark."""
+        words = self.columns[name][parsed.words].spelled()
+        top = self.lines[: parsed.words[-1] + 1]
+        cells = (cell for column in self.columns.values() for cell in column[: len(top)].spelled())
+        if len(top) <= HEADER_ROWS and not np.isnan(parsed.values).all() and not any(map(is_number, cells)):
+            raise InputError(
+                f"Column {name!r} holds numbers, but row {self.lines[parsed.words[0]]} has {words[0]!r}. If that is "
+                f"part of the header, give --skip-rows {','.join(map(str, top))}. "
+                "Otherwise correct the cell, or name the column with --factor or --exclude."
+            )
+        if all(map(is_number, words)):
+            other = self._place(name, parsed.cell) if parsed.cell else f"--decimal is {parsed.mark!r}"
+            raise InputError(
+                f"Column {name!r} mixes decimal points and decimal commas: {self._place(name, words[0])}, and "
+                f"{other}. Write its numbers alike, since no --decimal fits them all, or name it with --factor."
+            )
 
     def spelled(self, names: Sequence[str]) -> pd.DataFrame:
         """Return these columns as the file spells them, in every row below the header. Empty cells are NaN."""
@@ -103,14 +201,11 @@ def assemble(
     labelled = names[0] in ROW_LABELS and len(names) > 1
     if not names[0]:
         names = [next(name for name in ("rownames", *ROW_LABELS[1:], "") if name not in names[1:]), *names[1:]]
-    duplicates: dict[str, list[int]] = {name: [] for name, count in Counter(names).items() if count > 1}
-    for position, name in enumerate(names, start=1):
-        if name in duplicates:
-            duplicates[name].append(position)
     data_rows = count_data_rows(columns, lines, reading, usual_mark="," if delimiter == ";" else ".")
     return Table(
         columns=dict(zip(names, columns, strict=True)),
-        duplicates=duplicates,
+        header=names,
+        duplicates={name for name, count in Counter(names).items() if count > 1},
         lines=lines,
         data_rows=data_rows,
         places=places,

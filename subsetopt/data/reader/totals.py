@@ -1,7 +1,5 @@
 """Rows that sum up the others, which are recognised by their values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +10,7 @@ import numpy as np
 
 from subsetopt.data.reader.cells import Cells, spelled_row
 from subsetopt.data.reader.names import key
-from subsetopt.data.reader.numbers import is_number, telling_cell
+from subsetopt.data.reader.numbers import is_number
 from subsetopt.data.reader.reading import Reading
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats, Ints
@@ -76,20 +74,23 @@ def _rounding(*values: float) -> float:
     return 0.5 * 10.0**-decimals + 1e-9 * abs(values[0])
 
 
+def _numbers(columns: Sequence[Cells], reading: Reading, usual_mark: str) -> Iterator[Floats]:
+    """Yield the values of each column that has numbers in its closing rows."""
+    for cells in columns:
+        if not cells.literal and any(map(is_number, cells[-CLOSING:].spelled())):
+            if cells.text is not None:
+                yield cells.parse(reading, usual_mark).values
+            elif cells.typed.dtype.kind == "f":
+                yield np.asarray(cells.typed, dtype=np.float64)
+
+
 class _Rows:
     """The rows of a table, each of which can be set against a run of others."""
 
     def __init__(self, columns: Sequence[Cells], reading: Reading, usual_mark: str) -> None:
         self.columns = columns[:COLUMNS]
         self.reading = reading
-        self.numbers: list[Floats] = []
-        numeric = (c for c in columns if c.may_hold_numbers and any(map(is_number, c[-CLOSING:].spelled())))
-        for cells in islice(numeric, COLUMNS):
-            if cells.text is None:
-                self.numbers.append(np.asarray(cells.typed, dtype=np.float64))
-            else:
-                numerals = cells.numerals(reading)
-                self.numbers.append(cells.numbers(numerals, reading.decimal or telling_cell(numerals)[0] or usual_mark))
+        self.numbers = list(islice(_numbers(columns, reading, usual_mark), COLUMNS))
         self.gaps = [not np.isfinite(values).all() for values in self.numbers]
 
     def _pairs(self, row: int, run: slice) -> Iterator[tuple[float, Floats]]:
@@ -105,19 +106,12 @@ class _Rows:
             evidence.add(value, others)
         return evidence
 
-    def _is_new(self, cell: str, column: int, row: int) -> bool:
-        """Decide whether no row above has this cell, which holds no number, in the same column."""
-        above = self.columns[column][:row]
-        if above.text is None:
-            return bool(above.may_hold_numbers and not np.isnan(above.typed).any())
-        return not above.equals(cell).any()
-
     def verdict(self, row: int, data_rows: int) -> Verdict:
         """Judge one of the closing rows against the `data_rows` at the top."""
         cells = spelled_row(self.columns, row)
         others = {column: cell for column, cell in enumerate(cells) if not is_number(cell)}
         words = {column: cell for column, cell in others.items() if self.reading.is_word(cell)}
-        new = [cell for column, cell in (words or others).items() if self._is_new(cell, column, row)]
+        new = [cell for column, cell in (words or others).items() if self.columns[column].is_first(row)]
         first = next(filter(None, cells), "")
         label = key(first) if first in new else ""
         pairs = zip(cells, spelled_row(self.columns, 0), strict=True)

@@ -1,7 +1,5 @@
 """Formats that store each column's name and type: Parquet, Feather, Stata, SPSS, SAS, R and ARFF."""
 
-from __future__ import annotations
-
 import io
 import re
 import warnings

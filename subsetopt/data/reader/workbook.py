@@ -1,7 +1,5 @@
 """Workbooks (.xlsx, .xls and .ods), which calamine reads. Their numbers stay numbers."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import re
