@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
@@ -84,13 +85,14 @@ def _options(
 ) -> dict[str, Any]:
     """Return the parser's options for columns of these types, after `skip` rows. Empty lines count as rows."""
     names = list(map(str, range(len(types))))
+    quoted = b'"' in data  # the parser is faster if it need not look for quotes
     block_size = min(max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(types)), limits.MAX_BYTES)
     return {
         "read_options": csv.ReadOptions(
             column_names=names, skip_rows_after_names=skip, block_size=block_size, use_threads=False
         ),
         "parse_options": csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=b'"' in data, ignore_empty_lines=False
+            delimiter=delimiter, quote_char=quoted and '"', newlines_in_values=quoted, ignore_empty_lines=False
         ),
         "convert_options": csv.ConvertOptions(column_types=dict(zip(names, types, strict=True)), null_values=missing),
     }
@@ -196,12 +198,13 @@ def _read_numbers(data: bytes, delimiter: str, header: Header, most_rows: int, r
     point_is_settled = reading.decimal or delimiter in ", "
     if not point_is_settled and telling_cell(as_text(list(chain(*header.sample))))[0] != ".":
         return None
+    missing = list({*reading.missing, "NA", *MISSING_AMONG_NUMBERS} - {"-"})  # that would slow each negative number
     values = np.empty((len(header.numeric), most_rows))
     texts = []
     end = 0
     try:
-        for numbers, text in _blocks(data, delimiter, header, [*reading.missing, "NA", *MISSING_AMONG_NUMBERS]):
-            if np.isnan(numbers).all(axis=0).any():
+        for numbers, text in _blocks(data, delimiter, header, missing):
+            if np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any():
                 return None
             values[:, end : end + numbers.shape[1]] = numbers
             end += numbers.shape[1]
@@ -216,8 +219,10 @@ def _read_numbers(data: bytes, delimiter: str, header: Header, most_rows: int, r
         for column in range(header.width)
     ]
     table = lay_out(header, columns, np.full(end, header.width), delimiter, reading)
-    is_whole = len(values) == len(header.names) and len(table.lines) == end
-    return replace(table, block=values[:, :end].T) if is_whole else table
+    if len(table.lines) < end:
+        return table
+    names = [name for name, column in zip(table.header, header.names, strict=True) if column in header.numeric]
+    return replace(table, block=pd.DataFrame(values[:, :end].T, table.lines, names, copy=False))
 
 
 def _text_columns(data: bytes, delimiter: str, header: Header) -> tuple[list[Cells], Ints]:
@@ -252,7 +257,8 @@ def read_delimited(data: bytes, reading: Reading) -> Table:
     data = _standardized(data, delimiter)
     header = find_header(heads[delimiter], delimiter, reading)
     _check_quotes(data, delimiter, header.width)
-    line_count = data.count(b"\n")
+    parts = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // BLOCK_BYTES)
+    line_count = sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)  # faster than bytes.count
     if line_count * header.width > limits.MAX_CELLS:  # some of the lines may be short, or parts of one cell
         limits.check_cells(line_count + data.count(delimiter.encode()))
     table = _read_numbers(data, delimiter, header, line_count, reading)

@@ -63,6 +63,7 @@ def numbers(text: pa.Array, mark: str) -> Floats:
     if mark == "." or not pc.any(pc.match_substring(text, ".")).as_py():
         plain = text if mark == "." else pc.replace_substring(text, ",", ".")
         with suppress(pa.ArrowInvalid):
+            plain[:100].cast(pa.float64())  # a cast that fails is slow, so most columns of words fail on these
             return np.asarray(plain.cast(pa.float64()).to_numpy(zero_copy_only=False))
     coded = text.fill_null("").dictionary_encode()
     distinct = np.array([number(cell, mark) for cell in coded.dictionary.to_pylist()], dtype=float)

@@ -14,7 +14,7 @@ from subsetopt.data.reader.numbers import MARKS, is_number, number
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.totals import count_data_rows
 from subsetopt.errors import InputError
-from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.arrays import Ints
 
 HEADER_ROWS = 5  # below the names, this many rows with no number may be part of the header
 # The decimal mark of a cell such as 1,234 that no other cell settles, by the delimiter and the sign in the cell.
@@ -37,7 +37,7 @@ class Table:
     delimiter: str
     reading: Reading
     notices: list[str]
-    block: Floats | None = None  # all columns in one array, if they are nothing but numbers
+    block: pd.DataFrame | None = None  # the columns that the parser converted, in one array that need not be copied
 
     @property
     def names(self) -> Collection[str]:
@@ -71,18 +71,20 @@ class Table:
         """
         self._check_unique(names)
         lines = self.lines[: self.data_rows]
-        if self.block is not None and not text and self.reading.na is None and list(names) == self.header:
-            return pd.DataFrame(self.block[: self.data_rows], lines, self.header, copy=False)
         text = set(text)
-        others = {name: self.columns[name][: self.data_rows] for name in (*names, *witnesses) if name not in text}
-        parsed = {name: c.parse(self.reading) for name, c in others.items() if c.text is not None and not c.literal}
+        others = {name: self.columns[name] for name in (*names, *witnesses) if name not in text}
+        spelled = [name for name, cells in others.items() if cells.text is not None and not cells.literal]
+        parsed = {name: self._cells(name).parse(self.reading) for name in spelled}
         marks = {column.mark: name for name, column in parsed.items() if column.mark and not len(column.words)}
         if self.delimiter and any(column.cell for column in parsed.values()):
             for name, cells in others.items():
                 if cells.text is None and (cells.typed % 1 > 0).any():  # the parser has converted it
                     marks.setdefault(".", name)
+        block = pd.DataFrame(index=lines)
+        if self.block is not None and self.reading.na is None:
+            block = self.block.iloc[: self.data_rows].drop(columns=list(text), errors="ignore")
         columns = {}
-        for name in names:
+        for name in pd.Index(names).difference(block.columns, sort=False):
             cells = self._cells(name)
             if name in text or cells.literal:
                 columns[name] = self._levels(cells)
@@ -92,7 +94,7 @@ class Table:
                 columns[name] = self._from_codes(cells, cells.labels)
             else:
                 columns[name] = self._without_missing(cells.typed)
-        return pd.DataFrame(columns, index=lines)
+        return pd.concat([block, pd.DataFrame(columns, index=lines)], axis=1).loc[:, list(names)]
 
     def _levels(self, cells: Cells) -> Any:
         """Return a column as it is written, with None where it is missing."""

@@ -145,7 +145,8 @@ class _Rows:
     def near_running_sum(self, start: int, end: int) -> list[int]:
         """Find the rows of which half the nonzero numbers are within 1% of the sum from `start` up to that row."""
         run = slice(start, min(end, start + LONGEST_RUN))
-        values = np.nan_to_num(np.atleast_2d([column[run] for column in self.numbers[:8]]), posinf=0.0, neginf=0.0)
+        values = np.atleast_2d([column[run] for column in self.numbers[:8]])
+        values[~np.isfinite(values)] = 0.0
         later = values[:, 1:]
         near = np.sum(np.abs(later - values[:, :-1].cumsum(axis=1)) < 0.01 * np.abs(later), axis=0)
         return (start + 1 + np.flatnonzero((near > 0) & (2 * near >= np.count_nonzero(later, axis=0)))).tolist()

@@ -578,3 +578,12 @@ def test_a_time_is_a_number_of_seconds(write, tmp_path):
 def test_a_date_in_a_transport_file_counts_days(tmp_path):
     pyreadstat.write_xport(pd.DataFrame({"day": [0.0, 366.0]}), tmp_path / "days", variable_format={"day": "DATE"})
     assert read_table(tmp_path / "days")["day"].tolist() == [0, 366]
+
+
+@pytest.mark.parametrize("token", ["-", ".", "?", "N/A", "Null"])
+def test_signs_for_missing_among_numbers(token, read):
+    assert read(f"x,kind,y\n-1.5,a,1\n{token},b,2\n").fillna(0).to_dict("list") == {
+        "x": [-1.5, 0],
+        "kind": ["a", "b"],
+        "y": [1, 2],
+    }
