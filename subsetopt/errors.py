@@ -82,7 +82,8 @@ def unstated_weights() -> InputError:
     )
     return InputError(
         "This result depends on what the weights stand for, and their values do not tell.",
-        choices.format("weight_kind='counts'", "weight_kind='relative'"),
+        choices.format("weight_kind='counts'", "weight_kind='relative'")
+        + " Under Tuned it goes on the inner estimator, as in Tuned(BestSubset(weight_kind='counts')).",
         choices.format("--weight-kind counts", "--weight-kind relative"),
     )
 

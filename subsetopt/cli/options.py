@@ -30,7 +30,8 @@ class Objective:
     no_standardize: bool = False
     """Penalise the coefficients in original units."""
     weight_kind: Literal["auto", "counts", "relative"] = "auto"
-    """Whether --weights repeat rows, or are relative as in R's lm. auto takes whole numbers for counts."""
+    """Whether --weights repeat rows, or are relative as in R's lm. auto takes zeros and ones for counts, and fractions
+    for relative if the loss has a free scale; otherwise a result that depends on the kind asks for it."""
     time_limit: float | None = None
     """Seconds for the exact solves: 60 by default, 120 for compare, 300 for all resamples. inf is no limit."""
     jobs: Annotated[int | None, Parameter(name=["--jobs", "--n-jobs"])] = None

@@ -16,7 +16,7 @@ from subsetopt.data.reader.source import ZIP, read_bytes
 from subsetopt.data.reader.table import Table
 from subsetopt.data.reader.typed import read_typed
 from subsetopt.data.reader.workbook import read_workbook
-from subsetopt.errors import check_choice, check_count
+from subsetopt.errors import InputError, check_choice, check_count
 
 OLE = b"\xd0\xcf\x11\xe0"  # starts an .xls workbook, and any workbook with a password
 
@@ -83,6 +83,12 @@ def read_table(
     ...     read_table(file, na=-999).to_dict("list")
     {'land': ['FR', 'DE'], 'price': [1250.5, nan]}
     """
+    if isinstance(skip_rows, str):
+        raise InputError(f"skip_rows takes row numbers, not the text {skip_rows!r}. Pass a list, such as [2, 3].")
+    if isinstance(target, Iterable) and not isinstance(target, str):
+        raise InputError(
+            f"target takes one name; got {target!r}. Name any one of them: the other columns are read too."
+        )
     skipped = skip_rows if isinstance(skip_rows, Iterable) else [skip_rows]
     reading = Reading(
         wanted=() if target is None else (str(target),),
