@@ -151,6 +151,13 @@ def _factor(
     return factor
 
 
+def _value_labels(stored: dict[str, str]) -> dict[float, str]:
+    labels = {float(code): label for code, label in stored.items()}
+    if not np.isfinite(list(labels)).all() or not all(isinstance(label, str) for label in labels.values()):
+        raise ValueError("a value label is no text, or its code no number")
+    return labels
+
+
 def _origin(content: dict[str, Any]) -> Origin:
     names = {role: content.get(role) for role in ("offset", "strata", "clusters")}
     if not all(name is None or isinstance(name, str) for name in names.values()):
@@ -160,6 +167,7 @@ def _origin(content: dict[str, Any]) -> Origin:
         **names,
         has_offset=bool(content.get("has_offset") or names["offset"]),
         event_codes=tuple(map(float, content.get("event_codes", ()))),
+        value_labels={name: _value_labels(labels) for name, labels in content.get("value_labels", {}).items()},
     )
 
 

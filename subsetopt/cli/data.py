@@ -63,9 +63,14 @@ class Data:
         if self.formula is None:
             return encode(self.X, intercept, exclude, self.fills, **of_levels) if self.fills else self.X
         assert isinstance(self.X, Encoded) and self.X.raw is not None
-        if intercept or not self.X.encoding.drop_first:
-            return self.X
-        return encode_terms(self.X.raw.frame, self.formula, False, self.options.get("exclude"), self.fills, **of_levels)
+        X = self.X
+        if not intercept and X.encoding.drop_first:
+            X = encode_terms(
+                self.X.raw.frame, self.formula, False, self.options.get("exclude"), self.fills, **of_levels
+            )
+        if self.origin.offset and self.formula.offsets:  # the fit is given only their sum
+            X = replace(X, encoding=replace(X.encoding, origin=Origin(offset=self.origin.offset, has_offset=True)))
+        return X
 
     def arguments(self, model: Any) -> tuple[Any, Any, Any]:
         """Those of this model's `fit`."""
@@ -297,10 +302,13 @@ def _outcome(rows: pd.DataFrame, roles: Roles, terms: Encoding | None, loss: Los
     return terms.target(rows, None), per_row
 
 
-def load_data(path: str, options: TableOptions, loss: str) -> Data:
+def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None = None) -> Data:
+    """A `saved` model lends its value labels to the columns that have none."""
     check_target_options(options)
     chosen_loss, parameters = make_loss(loss), _parameters(options)
     table = open_file(path, options, _wanted(options), verbatim=bool(options.factor) or _has_clusters(options))
+    if saved:
+        table = table.with_value_labels(saved.table.value_labels)
     roles = _roles(table, options)
     formula, expansion = roles.formula, None
     if formula:
@@ -329,6 +337,7 @@ def load_data(path: str, options: TableOptions, loss: str) -> Data:
         or named_features(options.random_slopes, _names(X), "--random-slopes", parts),
         "exclude": roles.unwanted_terms if formula else None,
     }
+    value_labels = table.value_labels(frame.columns)
     y, per_row = _outcome(rows, roles, X.encoding if formula else None, chosen_loss)
     return Data(
         X=X,
@@ -341,7 +350,7 @@ def load_data(path: str, options: TableOptions, loss: str) -> Data:
         options=parameters | {name: value for name, value in chosen.items() if value},
         expansion=expansion,
         fills=fills,
-        origin=Origin(options.tokens, roles.offset, roles.strata, roles.clusters),
+        origin=Origin(options.tokens, roles.offset, roles.strata, roles.clusters, value_labels=value_labels),
         formula=formula,
         survival=chosen_loss.survival,
     )
@@ -366,6 +375,7 @@ def load_validation(path: str, options: TableOptions, loss: str, first: Data) ->
     """
     features, factors = _first_columns(first, options)
     table = open_file(path, options, [*_wanted(options), *features], verbatim=bool(factors) or _has_clusters(options))
+    table = table.with_value_labels(first.origin.value_labels)
     own = {name: match(name, table.names, "The first table") for name in features}
     roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
     numeric = [name for name in roles.features if name not in roles.factors]

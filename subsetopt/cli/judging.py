@@ -85,7 +85,7 @@ def certify(
     if saved:
         table, features = as_it_was_read(table, saved), saved.predictor.selected
         objective = replace(objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None)
-    data = load_data(file, table, objective.loss)
+    data = load_data(file, table, objective.loss, saved)
     if saved and saved.predictor.effects and "clusters" not in data.per_row:
         raise InputError("The model was fitted with clusters. Name their column with --clusters.")
     if not saved and not features:

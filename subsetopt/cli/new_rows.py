@@ -14,6 +14,7 @@ from subsetopt.cli.notices import notice
 from subsetopt.data.factors import TRUTH, respelled
 from subsetopt.data.formula.parsing import columns_of
 from subsetopt.data.predictor import Predictor
+from subsetopt.data.reader.cells import spell
 from subsetopt.data.reader.numbers import is_number
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError
@@ -65,6 +66,17 @@ def needs_of(model: Predictor, expansion: QuadraticTerms | None, origin: Origin,
         fills=list(fills_used(model, expansion)),
         numeric=numeric,
     )
+
+
+def as_fitted_codes(rows: pd.DataFrame, needs: Needs, origin: Origin) -> pd.DataFrame:
+    """Turn labels back into codes where the levels are codes, as in factor() of a partly labelled column."""
+    rows = rows.copy(deep=False)
+    for name, levels in needs.text.items():
+        labels = origin.value_labels.get(name, {})
+        codes = {label: spell(code) for code, label in labels.items() if label not in levels and spell(code) in levels}
+        if codes:
+            rows[name] = rows[name].replace(codes)
+    return rows
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:

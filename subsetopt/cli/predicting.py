@@ -14,7 +14,7 @@ import pandas as pd
 
 from subsetopt.cli.checks import check_finite
 from subsetopt.cli.files import check_targets, open_file
-from subsetopt.cli.new_rows import complete_rows, known_strata, needs_of, predictable_rows
+from subsetopt.cli.new_rows import as_fitted_codes, complete_rows, known_strata, needs_of, predictable_rows
 from subsetopt.cli.notices import notice
 from subsetopt.cli.table_options import NewRowOptions
 from subsetopt.data.clusters import ClusterEffects
@@ -148,13 +148,14 @@ def predict(
     found = {name: match(name, table.names, "The model") for name in needs.columns}
     numeric_keys = set(map(key, needs.numeric))
     witnesses = [name for name in table.names if key(name) in numeric_keys]
-    frame = table.frame(list(found.values()), [found[name] for name in needs.text], witnesses)
+    labelled = table.with_value_labels(origin.value_labels)
+    frame = labelled.frame(list(found.values()), [found[name] for name in needs.text], witnesses)
     cluster_column = _cluster_column(saved, options.clusters, table.names)
     kept = table.spelled(match_all(keep, table.names, "--keep"))
     for message in table.notices:
         notice(message)
 
-    rows = frame[list(found.values())].set_axis(needs.columns, axis=1)
+    rows = as_fitted_codes(frame[list(found.values())].set_axis(needs.columns, axis=1), needs, origin)
     check_finite(rows)
     rows = rows.reindex(rows.index.union(table.blanks)) if len(table.blanks) else rows
     written = len(table.places)
@@ -163,7 +164,7 @@ def predict(
         usable = usable[known_strata(strata, whole, written)]
     clusters = None
     if cluster_column and whole.effects:
-        clusters = table.frame([cluster_column], [cluster_column])[cluster_column].reindex(usable.index)
+        clusters = labelled.frame([cluster_column], [cluster_column])[cluster_column].reindex(usable.index)
         _count_new_clusters(clusters, whole.effects)
     predicted = _predictions(expansion, _without_cluster_term(small), usable, origin, times, clusters)
     if whole.encoding.formula and whole.encoding.formula.scale_note:

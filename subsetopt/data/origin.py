@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Origin:
     clusters: str | None = None
     has_offset: bool = False  # one was given, with a name or without; a formula's own does not count
     event_codes: tuple[float, ...] = ()  # of a survival outcome, rising; the last is the event
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # by column, then by code
 
     def offset_in(self, frame: pd.DataFrame | None) -> pd.Series:
         """The offset of new rows for which none was given."""

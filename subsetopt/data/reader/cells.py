@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from subsetopt.data.reader.names import tidy
-from subsetopt.data.reader.numbers import number, numbers, telling_cell
+from subsetopt.data.reader.numbers import MARKS, number, numbers, telling_cell
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 
@@ -32,6 +33,16 @@ def spell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return "" if np.isnan(value) else str(value).removesuffix(".0")
     return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
+
+
+def _is_factor(values: Any) -> bool:
+    return isinstance(values, pd.Categorical)
+
+
+def _sole_number(cell: str, reading: Reading) -> float | None:
+    """Return the number that a cell spells, unless that depends on a decimal mark that is not given."""
+    values = {number(cell, mark) for mark in reading.decimal or MARKS} - {None}
+    return values.pop() if len(values) == 1 else None
 
 
 class Parsed(NamedTuple):
@@ -74,15 +85,40 @@ class Cells:
     def spelled(self) -> Any:
         """Return every cell as a string, in an array of objects. A code that has a label is spelled as that."""
         if self.text is None:
-            values = [self.labels.get(code, code) for code in self.typed] if self.labels else self.typed
-            return np.array([spell(value) for value in values], dtype=object)
+            return np.array(self._spell(self.typed), dtype=object)
         coded = self.text.dictionary_encode()
         spelled = np.array([tidy(cell) for cell in coded.dictionary.to_pylist()], dtype=object)
         spelled = spelled[coded.indices.to_numpy()]
         if self.typed is not None:
             held = ~np.isnan(self.typed)
-            spelled[held] = [spell(value) for value in self.typed[held]]
+            spelled[held] = self._spell(self.typed[held])
         return spelled
+
+    def _spell(self, values: Any) -> list[str]:
+        return [spell(self.labels.get(value, value) if self.labels else value) for value in values]
+
+    def with_labels(self, labels: Mapping[float, str], reading: Reading) -> Cells:
+        """Return the column with another file's value labels, unless it has its own. A cell may be a code or a label.
+
+        Labels such as "1" and "2" look like codes, so a column whose numbers all spell labels is left as it is.
+        """
+        if self.labels or (self.text is None and self.typed.dtype.kind != "f" and not _is_factor(self.typed)):
+            return self
+        spelled = pd.Series(self.spelled(), dtype=object)
+        uses = Counter(map(tidy, labels.values()))
+        values = {cell: value for cell in spelled.unique() if (value := _sole_number(cell, reading)) is not None}
+        if set(values) <= set(uses) and any(labels.get(value) != cell for cell, value in values.items()):
+            return self
+        if self.text is None and not _is_factor(self.typed):
+            return replace(self, labels=labels)
+        code_of = {tidy(label): code for code, label in labels.items() if reading.is_word(tidy(label))}
+        code_of = {label: code for label, code in code_of.items() if uses[label] == 1}
+        code_of |= {cell: value for cell, value in values.items() if value in labels}
+        codes = spelled.map(code_of).to_numpy(float)
+        if self.text is not None and self.typed is not None:
+            codes = np.where(np.isnan(self.typed), codes, self.typed)
+        others = spelled.where(np.isnan(codes), "").tolist()
+        return Cells(as_text(others) if any(others) else None, codes, labels=labels)
 
     def parse(self, reading: Reading, usual_mark: str = ".") -> Parsed:
         """Read the text as numbers, with the decimal mark that is given, that a cell needs, or else that is usual."""

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,12 @@ class SparseTable:
     @property
     def names(self) -> Collection[str]:
         return self.positions.keys()
+
+    def value_labels(self, names: Collection[str]) -> dict[str, Mapping[float, str]]:
+        return {}
+
+    def with_value_labels(self, labels: Mapping[str, Mapping[float, str]]) -> "SparseTable":
+        return self
 
     def matrix(self, names: Sequence[str]) -> Any:
         return self.entries[:, [self.positions[name] for name in names]]

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.data.reader.cells import Cells, Parsed, spell
-from subsetopt.data.reader.names import ROW_LABELS
+from subsetopt.data.reader.names import ROW_LABELS, key
 from subsetopt.data.reader.numbers import MARKS, is_number, number
 from subsetopt.data.reader.reading import MISSING_AMONG_NUMBERS, Reading
 from subsetopt.data.reader.totals import count_data_rows
 from subsetopt.errors import InputError
-from subsetopt.numerics.arrays import Ints
+from subsetopt.numerics.arrays import Floats, Ints
 
 HEADER_ROWS = 5  # below the names, this many rows with no number may be part of the header
 # The decimal mark of a cell such as 1,234 that no other cell settles, by the delimiter and the sign in the cell.
@@ -42,6 +42,23 @@ class Table:
     @property
     def names(self) -> Collection[str]:
         return self.columns.keys()
+
+    def value_labels(self, names: Collection[str]) -> dict[str, Mapping[float, str]]:
+        return {name: labels for name in names if (labels := self.columns[name].labels)}
+
+    def with_value_labels(self, labels: Mapping[str, Mapping[float, str]]) -> "Table":
+        """Return the table with another one's value labels, in the columns of the same name that have none."""
+        by_key = {key(name): name for name in labels}
+        sources = {name: name if name in labels else by_key.get(key(name)) for name in self.columns}
+        labelled = {
+            name: self.columns[name].with_labels(labels[source], self.reading)
+            for name, source in sources.items()
+            if source == name or (source is not None and source not in self.columns)
+        }
+        if not labelled:
+            return self
+        block = None if self.block is None else self.block.drop(columns=list(labelled), errors="ignore")
+        return replace(self, columns=self.columns | labelled, block=block)
 
     def _check_unique(self, names: Sequence[str]) -> None:
         for name in sorted(self.duplicates.intersection(names)):
@@ -90,10 +107,11 @@ class Table:
                 columns[name] = self._levels(cells)
             elif name in parsed:
                 columns[name] = self._from_text(name, parsed[name], marks)
-            elif cells.labels and name not in codes and not self.reading.lenient:  # a model asks for levels by name
-                columns[name] = self._from_codes(cells, cells.labels)
             else:
                 columns[name] = self._without_missing(cells.typed)
+            may_be_factor = name not in codes and not self.reading.lenient  # a model asks for levels by name
+            if cells.labels and may_be_factor and columns[name].dtype.kind == "f":
+                columns[name] = self._from_codes(columns[name], cells.labels)
         return pd.concat([block, pd.DataFrame(columns, index=lines)], axis=1).loc[:, list(names)]
 
     def _levels(self, cells: Cells) -> Any:
@@ -103,10 +121,10 @@ class Table:
         spelled[pd.Series(spelled, dtype=object).isin([""] if has_own_gaps else self.reading.missing).to_numpy()] = None
         return spelled
 
-    def _from_codes(self, cells: Cells, labels: Mapping[float, str]) -> Any:
+    def _from_codes(self, codes: Floats, labels: Mapping[float, str]) -> Any:
         """Return a factor if every code has a label, and otherwise the codes."""
-        levels = list(dict.fromkeys(map(labels.get, np.unique(cells.typed[~np.isnan(cells.typed)]))))
-        return cells.typed if None in levels else pd.Categorical(self._levels(cells), levels)
+        levels = list(dict.fromkeys(map(labels.get, np.unique(codes[~np.isnan(codes)]))))
+        return codes if None in levels else pd.Categorical(self._levels(Cells(typed=codes, labels=labels)), levels)
 
     def _without_missing(self, values: Any, labels: Mapping[float, str] | None = None) -> Any:
         """Blank the values that --na names, by their number or by their label."""
@@ -118,7 +136,9 @@ class Table:
         if values.dtype.kind != "f":
             return values
         codes = [number(token, ".") for token in tokens]
-        codes += [code for code, label in (labels or {}).items() if label in tokens]
+        for code, label in (labels or {}).items():
+            if label in tokens or all(part.strip() in tokens for part in label.split(",")):  # --na splits at commas
+                codes.append(code)
         return np.where(np.isin(values, np.array(codes, values.dtype)), np.nan, values)
 
     def _place(self, name: str, cell: str) -> str:
@@ -132,7 +152,7 @@ class Table:
         cells = self._cells(name)
         if len(parsed.words):
             self._check_words(name, parsed)
-            return self._levels(cells)
+            return self._levels(replace(cells, labels=None) if self.reading.lenient else cells)
         if parsed.mark == "," and "." in marks and not self.reading.lenient:
             raise InputError(
                 f"Column {name!r} seems to have decimal commas ({self._place(name, parsed.cell)}), but {marks['.']!r} "
@@ -148,7 +168,7 @@ class Table:
             parsed = cells.parse(self.reading, mark)
         if self.reading.na is not None and np.isnan(parsed.values).all() and any(self._levels(cells)):
             return self._levels(cells)  # with no number beside it, NA is missing only if it is declared so
-        return self._without_missing(parsed.values)
+        return self._without_missing(parsed.values, cells.labels)
 
     def _check_words(self, name: str, parsed: Parsed) -> None:
         """Refuse a column whose only words are part of the header, or numbers with the other decimal mark."""
@@ -185,7 +205,7 @@ class Table:
             elif (labels := self.columns[name].labels) and not frame[name].dropna().isin(labels).all():
                 for code in np.intersect1d(frame[name], list(labels)):
                     claim = f"{spell(code)}, labelled {labels[code]!r}, is read as a number in"
-                    suspects.setdefault((spell(code), claim), []).append(name)
+                    suspects.setdefault((labels[code], claim), []).append(name)
         for (token, claim), names in suspects.items():
             more = f" and {len(names) - 1} more columns" if len(names) > 1 else ""
             verb = "give" if self.reading.na is None else "add"

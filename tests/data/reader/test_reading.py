@@ -114,7 +114,7 @@ def test_sas_transport_file():
 
 def test_stata_labels_are_levels_in_their_order(read):
     frame = pd.DataFrame({"size": pd.Categorical(["small", "big"], ["small", "big"]), "age": [30, 99]})
-    with pytest.warns(UserWarning, match="99, labelled 'refused'.* --na='99'"):
+    with pytest.warns(UserWarning, match="99, labelled 'refused'.* --na='refused'"):
         table = read(written(frame.to_stata, write_index=False, value_labels={"age": {99: "refused"}}))
     assert list(table["size"].cat.categories) == ["small", "big"] and table["age"].tolist() == [30, 99]
 
@@ -509,6 +509,12 @@ def test_codes_and_labels_are_kept_apart(write, na, read, tmp_path):
     assert table["count"].fillna(-1).tolist() == [3, -1, 0, 7, 1]
     assert list(table["area"].cat.categories) == ["South", "North", "Other"]
     assert table["area"].cat.codes.tolist() == [1, 0, 2, 2, -1]
+
+
+@pytest.mark.parametrize(("options", "advice"), [({"skip_rows": "2,3"}, r"\[2, 3\]"), ({"target": ["a"]}, "one name")])
+def test_an_argument_of_the_wrong_type_is_explained(options, advice, read):
+    with pytest.raises(InputError, match=advice):
+        read("a,b\n1,2\n", **options)
 
 
 def test_a_transport_file_may_be_in_a_windows_encoding(read):
