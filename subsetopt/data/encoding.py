@@ -147,6 +147,10 @@ class Encoding:
             return given
         return self.origin.offset_in(as_frame(X))
 
+    def prediction_offset(self, X: Table, given: Any) -> Any:
+        """Return the offset of rows that a fitted model predicts."""
+        return self.offset(X, given)
+
     def strata(self, X: Table, given: Any) -> Any:
         frame = None if self.origin.strata is None or given is not None else as_frame(X)
         return given if frame is None else frame.get(self.origin.strata)

@@ -46,7 +46,8 @@ class Predictor:
         used = np.flatnonzero(np.atleast_2d(self.coefficients).any(axis=0))
         needed = self.support.copy()
         needed[self.encoding.feature_of[used]] = True
-        matrix, offset = self.encoding.matrix(X, self.method, needed), self.encoding.offset(X, offset)
+        matrix = self.encoding.matrix(X, self.method, needed)
+        offset = self.encoding.prediction_offset(X, offset)
         linear = np.asarray(matrix[:, used] @ self.coefficients[..., used].T) + self.intercept
         if (clusters := self.encoding.clusters(X, clusters)) is not None:
             if self.effects is None:

@@ -83,6 +83,15 @@ def _cluster_notes(model: Any) -> list[str]:
     return lines
 
 
+def _second_offset_notes(model: Any) -> list[str]:
+    """A formula's notes name only its own offset."""
+    formula, origin = model.encoding_.formula, model.encoding_.origin
+    if not (formula and formula.offsets and origin.has_offset):
+        return []
+    given = f"The offset {origin.offset}" if origin.offset else "The offset that was given to fit"
+    return [f"{given} is added to the linear predictor, besides the formula's."]
+
+
 def model_summary(model: Any, notes: list[str]) -> Summary:
     header, rows = coefficient_table(model)
     title = f"{type(model).__name__}: {int(model.support_.sum())} of {model.n_features_in_} features"
@@ -111,7 +120,7 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         lines.append(f"n = {model.n_observations_:.10g}, {meaning}")
     if hasattr(model, "certificate_"):
         lines += str(model.certificate_).splitlines()
-    summary = table(title, header, rows[:MOST_ROWS], lines + notes)
+    summary = table(title, header, rows[:MOST_ROWS], lines + notes + _second_offset_notes(model))
     if hasattr(model, "rivals_"):
         return join(summary, rivals_summary(model))
     if not (others := getattr(model, "runners_up_", [])):

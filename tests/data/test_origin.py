@@ -60,6 +60,26 @@ def test_one_number_replaces_a_formulas_offset():
     assert np.allclose(chosen.predict(TABLE), chosen.predict(X, offset=0) * TABLE.years)
 
 
+def test_a_formulas_offset_is_not_counted_twice(tmp_path):
+    fitted = so.BestSubset(1, loss="poisson", formula="y ~ a + b + offset(log(years))").fit(TABLE)
+    for model in (fitted, reloaded(fitted, tmp_path)):
+        for call in (model.predict, model.score):
+            with pytest.raises(so.InputError, match="on top"):
+                call(TABLE, offset=TABLE.log_years)
+        with pytest.raises(so.InputError, match=r"'years'.*offset=0"):
+            model.predict(X)
+
+
+def test_two_offsets_are_added_and_both_are_named(tmp_path, capsys):
+    table, formula = TABLE.assign(log_rest=TABLE.log_years - TABLE.b), "y ~ a + offset(b)"
+    model = so.BestSubset(1, loss="poisson", formula=formula).fit(table, offset=table.log_rest)
+    assert np.allclose(model.predict(table, offset=table.log_rest.to_numpy()), MEANS)
+    table.to_csv(file := tmp_path / "rows.csv", index=False)
+    main(["fit", str(file), "--formula", formula, "--offset", "log_rest", "--loss", "poisson", "--k", "1"])
+    for summary in (str(model.summary()), capsys.readouterr().out):
+        assert "offset b " in summary and "offset log_rest " in summary
+
+
 def test_the_command_line_asks_for_the_offset(tmp_path, capsys):
     TABLE.to_csv(tmp_path / "rows.csv", index=False)
     rates(TABLE.log_years.to_numpy()).save(tmp_path / "model.json")

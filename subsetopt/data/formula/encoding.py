@@ -24,7 +24,7 @@ from subsetopt.data.formula.parsing import Formula, columns_of
 from subsetopt.data.formula.values import Learnt, Scope, labels_of
 from subsetopt.data.reader.names import term_key
 from subsetopt.data.rows import check_offset
-from subsetopt.errors import InputError
+from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Table
 
 Cells = tuple[tuple[int, ...], ...]  # combinations of levels, by their codes
@@ -137,6 +137,25 @@ class TermEncoding(Encoding):
             return given
         found = outcome.offset_of(self._scope(X), self.formula.offsets)
         return found if given is None else found + check_offset(given, len(found))
+
+    def prediction_offset(self, X: Table, given: Any) -> Any:
+        """Refuse to add an array to the formula's offset, unless the fit did so too."""
+        if not self.formula.offsets or isinstance(X, Encoded) or np.isscalar(given):
+            return self.offset(X, given)
+        rate = "offset=0 for a rate per unit of exposure."
+        columns = columns_of(self.formula.offsets)
+        if given is not None and not self.origin.has_offset:
+            written = " + ".join(f"offset({node.text})" for node in self.formula.offsets)
+            raise InputError(
+                f"The formula has {written}, so an array given as offset would be counted on top of it.",
+                f"Leave offset out and put the values in {listing(columns)} of X, or give {rate}",
+            )
+        present = named_frame(X).columns
+        if lacking := [name for name in columns if name not in present]:
+            raise InputError(
+                f"X lacks the column {lacking[0]!r}, which the formula's offset needs.", f"Add it, or give {rate}"
+            )
+        return self.offset(X, given)
 
     def strata(self, X: Table, given: Any) -> Any:
         if not self.formula.strata or isinstance(X, Encoded):
