@@ -10,6 +10,7 @@ import pytest
 from oracle import ROOT, dataset, optimum
 
 import subsetopt
+from subsetopt.cli.main import main
 from subsetopt.saved import read_saved
 from subsetopt.search import searcher
 from subsetopt.studies import run_study, runner
@@ -102,3 +103,21 @@ def test_model_of_version_4_with_clusters():
     assert np.sum((target - model.predict(X, clusters=bands)) ** 2) == pytest.approx(model.rss_)
     assert np.sum((target - model.predict(X)) ** 2) > 1.01 * model.rss_ and read_saved(file).table.clusters == "band"
     assert model.cluster_variance_ > 0 and model.slope_variances_["bmi"] > 0
+
+
+def test_model_of_version_5(tmp_path, capsys):
+    """A Poisson model of a made-up SPSS file with value labels, fitted with --offset log_years --na Refused.
+
+    Every count of the level High is zero, so the fit is partly separated.
+    """
+    file, new = STORED / "model-5.json", tmp_path / "new.csv"
+    stored = json.loads(file.read_text())
+    mid, high, slope = (stored["coefficients"][column] for column in "012")
+    expected = np.exp(stored["intercept"] + np.array([5 * slope, mid + 2 * slope + 0.5, high + 3 * slope - 1]))
+    rows = pd.DataFrame({"educ": ["Low", "Mid", "High"], "sat": [5, 2, 3], "log_years": [0, 0.5, -1]})
+    model = subsetopt.load(file)
+    assert model.predict(rows) == pytest.approx(expected)
+    assert model.separation_ == stored["figures"]["separation"]
+    new.write_text("educ,sat,log_years\n1,Very high,0\n2,2,0.5\nHigh,3,-1\n1,9,0\n")
+    assert main(["predict", str(file), str(new), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["prediction"] == [*map(pytest.approx, expected), None]
