@@ -86,13 +86,16 @@ def exact_objectives(X, y, k, weights=None, ridge=0.0):
     for column in range(X.shape[1]):
         gram[column, column] *= 1 + Fraction(ridge)
 
-    def descend(gram, subset):
+    def descend(gram, subset, first):
+        """The matrix is of the columns from `first` on and y, with the subset projected out."""
         values[subset] = float(gram[-1, -1] / 2)
-        for column in range(max(subset, default=-1) + 1, X.shape[1]) if len(subset) < k else ():
-            pivot = gram[column, column]
-            descend(gram - np.outer(gram[column], gram[column] / pivot) if pivot else gram, (*subset, column))
+        for place in range(len(gram) - 1) if len(subset) < k else ():
+            later = slice(place + 1 if len(subset) < k - 1 else -1, None)
+            pivot, row = gram[place, place], gram[place, later]
+            rest = gram[later, later] - np.outer(row, row / pivot) if pivot else gram[later, later]
+            descend(rest, (*subset, first + place), first + place + 1)
 
-    descend(gram, ())
+    descend(gram, (), 0)
     return values
 
 

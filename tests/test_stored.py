@@ -7,12 +7,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from mixed_oracle import Dense
 from oracle import ROOT, dataset, optimum
 
 import subsetopt
 from subsetopt.cli.main import main
 from subsetopt.saved import read_saved
-from subsetopt.search import searcher
+from subsetopt.search import driver
 from subsetopt.studies import run_study, runner
 
 STORED, TABLE = ROOT / "tests" / "stored", pd.read_csv(ROOT / "examples" / "diabetes.csv")
@@ -28,13 +29,13 @@ def test_model_of_version_1():
 
 def first_tasks(monkeypatch):
     """A list that gathers the included features of the nodes that the search takes up."""
-    taken, expand = [], searcher.expand
+    taken, expand = [], driver.run_task
 
     def recording(space, heuristics, clock, task):
         taken.append(task.node.included)
         return expand(space, heuristics, clock, task)
 
-    monkeypatch.setattr(searcher, "expand", recording)
+    monkeypatch.setattr(driver, "run_task", recording)
     return taken
 
 
@@ -56,6 +57,14 @@ def test_checkpoint_of_version_2(tmp_path, monkeypatch):
     tuned = subsetopt.Tuned(subsetopt.BestSubset(start="none", checkpoint=file), by="bic").fit(X, y)
     assert tuned.proved_ and tuned.selected_ == ["sex", "bmi", "bp", "s3", "s5"]
     assert taken[0] != () and taken[0] in saved_nodes(STORED / "checkpoint-2.gz")
+
+
+def test_checkpoint_of_version_3(tmp_path, monkeypatch):
+    """It is of a search with clusters, whose nodes have intervals of the variance ratio."""
+    file, taken = shutil.copy(STORED / "checkpoint-3.gz", tmp_path), first_tasks(monkeypatch)
+    resumed = subsetopt.BestSubset(4, start="none", checkpoint=file).fit(X, y, clusters=X["s3"] // 15).certificate_
+    assert resumed.proved and resumed.objective == pytest.approx(1496.9388) and len(taken) > 1
+    assert Dense(X.to_numpy(), y.to_numpy(), (X["s3"] // 15).to_numpy()).objective([1, 2, 3, 8]) >= resumed.lower_bound
 
 
 def test_study_folder_of_version_1(tmp_path, monkeypatch):

@@ -141,6 +141,8 @@ def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit)
     """`constrained_refit`, from the refit without constraints."""
     if constraints is None or not len(rows := constraints.coefficients):
         return fit
+    if fit.position is not None:  # a nuisance parameter is optimised under the constraints already
+        return fit if fit.floor < np.inf else None
     own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
     if own.hold(fit.coefficients, 0.0):
         return fit

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
@@ -120,6 +122,9 @@ class Outcome:
     fit: Refit | None = None  # the support's QR refit if it is at hand, or its refit under side constraints
     constrained: bool = False  # does the bound hold only under side constraints?
     sources: Sources | None = None
+    score: float = math.inf  # of the best subset that the native search found
+    pool: Sequence[Any] = ()  # for a list: its members, the best first. `bound` is then for all other subsets
+    finished: bool = True  # did that search close all its nodes?
 
 
 @dataclass(frozen=True)

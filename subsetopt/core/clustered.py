@@ -7,6 +7,7 @@ act on a few coordinates of each cluster alone.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -52,7 +53,7 @@ class RowWise(Squares):
 class Whitened(Squares):
     """Generalised least squares. Its coefficients are in the plain problem's scale, so its columns are shorter."""
 
-    def refined(self, fit: Refit) -> Refit:
+    def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """The stored numbers are not whitened, so there is no second look. Searches on this problem are for bounds,
         and a subset that rounding blurs therefore counts at its floor.
         """

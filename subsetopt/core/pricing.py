@@ -53,6 +53,14 @@ class Pricing:
             + self.rank_charges[rank]
         )
 
+    def of_scaled(self, scale: float, shift: float = 0.0) -> Pricing:
+        """Return the pricing of a value v that scores at most what this one gives scale * v + shift.
+
+        It is the same score unless the shift meets factors that grow with the rank. The shift is not negative.
+        """
+        charges = self.size_charges + shift * self.size_factors * self.rank_factors[0]
+        return Pricing(scale * self.size_factors, charges, self.rank_factors, self.rank_charges)
+
     def limit(self, score: float, size: Any, rank: Any) -> Any:
         """The value that gives this score."""
         room = score - self.size_charges[size] - self.rank_charges[rank]

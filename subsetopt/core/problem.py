@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from subsetopt.core.clock import Clock
+from subsetopt.core.interval import Interval
 from subsetopt.core.source import Source
 from subsetopt.errors import unstated_weights
 from subsetopt.losses.base import Loss, Response
@@ -38,6 +40,7 @@ class Refit:
     dual: Floats | None = None  # for other losses: the optimal dual point
     floor: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
     converged: bool = True  # False if the time ran out first; the value is still attained, and the floor still holds
+    position: float | None = None  # of the nuisance parameter, if the problem has one
 
     @property
     def rank(self) -> int:
@@ -51,6 +54,22 @@ class Sides(NamedTuple):
     without: Problem
     within: Problem  # its fits cannot be refined
     rank: int  # that the feature's columns have
+
+
+class Minorant(NamedTuple):
+    """A problem without a nuisance parameter, whose values bound those in an interval of that parameter from below.
+
+    A subset's bound is `scale` times its value in `problem`, plus `shift`. It need only hold jointly: throughout the
+    interval, the subset's value is at least the smaller of that bound and its least value above the interval. So if
+    intervals cover all positions, the least of their bounds holds for all. At a single position it is exact.
+    """
+
+    problem: Problem
+    scale: float = 1.0
+    shift: float = 0.0
+
+    def applied(self, fit: Refit) -> Refit:
+        return replace(fit, value=self.scale * fit.value + self.shift, floor=self.scale * fit.floor + self.shift)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +116,15 @@ class Problem(ABC):
     def sides(self) -> Sides | None:
         """The two small problems that this one falls into, if it has a factor of very many levels."""
         return None
+
+    @property
+    def nuisance(self) -> Any:
+        """The parameter besides the coefficients that each refit optimises, if any; see `nuisance.family`."""
+        return None
+
+    def minorant(self, interval: Interval) -> Minorant:
+        """Return the problem that bounds this one in an interval of its nuisance parameter."""
+        return Minorant(self)
 
     @property
     def features(self) -> int:
@@ -250,6 +278,19 @@ class Problem(ABC):
         """Refit these features. An iterative fit that is slow stops unconverged once the clock is overdue."""
         return self.refit(support)
 
+    def refit_near(self, fit: Refit, clock: Clock) -> Refit:
+        """Refit the features of a similar problem's fit. An iterative fit starts from its coefficients."""
+        return self.refit_until(fit.support, clock)
+
+    def surrogate(self, fit: Refit) -> tuple[Problem, float]:
+        """Return a problem with quicker moves that is like this one near a fit, and the worth here of its value of 1.
+
+        It is least squares on the working response, as in iteratively reweighted least squares.
+        """
+        response = self.X.combine(fit.columns, fit.coefficients) + self.residual(fit) / self.stiffness
+        length = float(np.linalg.norm(response)) or 1.0
+        return replace(self.squares, y=response / length), self.stiffness * length**2 / 2
+
     @abstractmethod
     def residual(self, fit: Refit) -> Floats:
         """The vector whose correlation with a column points down the loss's gradient."""
@@ -270,13 +311,17 @@ class Problem(ABC):
     def loss_at(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> float:
         """The value without the ridge."""
 
-    def refined(self, fit: Refit) -> Refit:
-        """The same refit, done again with more care if rounding has blurred its value."""
+    def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
+        """Redo a refit with more care if its lower bound is far below both its value and the cutoff."""
         return fit
 
     def compressed(self, clock: Clock | None = None) -> Problem:
         """The same problem on fewer rows, where there is one."""
         return self
+
+    def completed(self, solution: Any, fit: Refit) -> Any:
+        """Add to a `Solution` what follows from this fit's nuisance parameter."""
+        return solution
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
         """For survival times: each stratum's times of events, and its cumulative hazards."""

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,34 +18,12 @@ from subsetopt.core.squares import Squares
 from subsetopt.losses.smooth import DUAL
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support
+from subsetopt.numerics.caching import Recent
 from subsetopt.numerics.stacked import stacked_products
 
 FAR_OUT = 1e-7  # a rate below this may be running off to zero
 MANY_CELLS = 200_000  # from which a refit takes tenths of a second or more
 REMEMBERED = 8  # results of each kind, since heuristics, the search and the certificate ask for the same ones
-
-T = TypeVar("T")
-
-
-class _Recent:
-    """The latest results of one function, by key. Threads may share it."""
-
-    def __init__(self) -> None:
-        self._entries: deque[tuple[Hashable, Any]] = deque(maxlen=REMEMBERED)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Recent, ()
-
-    def find(self, key: Hashable) -> Any:
-        return next((result for known, result in self._entries.copy() if known == key), None)
-
-    def keep(self, key: Hashable, result: T) -> T:
-        self._entries.appendleft((key, result))
-        return result
-
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
-        known: T | None = self.find(key)
-        return self.keep(key, compute()) if known is None else known
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,9 +32,9 @@ class Smooth(Problem):
 
     offset: Floats  # for each cell
     rate: float = 1.0  # the unit of the response; see `Loss.normalised`
-    _refits: _Recent = field(default_factory=_Recent, init=False, repr=False)
-    _baselines: _Recent = field(default_factory=_Recent, init=False, repr=False)
-    _divergences: _Recent = field(default_factory=_Recent, init=False, repr=False)
+    _refits: Recent = field(default_factory=partial(Recent, REMEMBERED), init=False, repr=False)
+    _baselines: Recent = field(default_factory=partial(Recent, REMEMBERED), init=False, repr=False)
+    _divergences: Recent = field(default_factory=partial(Recent, REMEMBERED), init=False, repr=False)
 
     @property
     def unit(self) -> float:
@@ -70,6 +46,12 @@ class Smooth(Problem):
             return self
         problem = replace(self, response=self.response._replace(weights=self.rate * self.response.weights), rate=1.0)
         vars(problem)["null"] = self.null
+        return problem
+
+    def with_parameter(self, parameter: float) -> Smooth:
+        """The same problem at another value of its loss's parameter. Fits start from the same intercepts."""
+        problem = replace(self, response=self.response._replace(parameter=parameter))
+        vars(problem).update(null=self.null, ones=self.ones, constants=self.constants, weights=self.weights)
         return problem
 
     @property
@@ -135,6 +117,10 @@ class Smooth(Problem):
             return known
         return self._refits.keep(support, self._solve(support, self.columns_of(support), clock))
 
+    def refit_near(self, fit: Refit, clock: Clock) -> Refit:
+        start = np.append(np.resize(fit.intercept, self.intercepts) - self.null, fit.coefficients)
+        return self._quick_refit(fit.support, fit.columns, clock, start) or self.refit_until(fit.support, clock)
+
     def _solve(self, support: Support, columns: Ints, clock: Clock) -> Refit:
         return self._quick_refit(support, columns, clock) or self._precise_refit(support, columns, clock)
 
@@ -150,14 +136,14 @@ class Smooth(Problem):
         dual = now.dual / self.weights
         return Refit(support, columns, coefficients, value, independent, intercept, dual, floor, converged=False)
 
-    def _quick_refit(self, support: Support, columns: Ints, clock: Clock) -> Refit | None:
+    def _quick_refit(self, support: Support, columns: Ints, clock: Clock, start: Floats | float = 0.0) -> Refit | None:
         """On the standardised columns. None if it ends with columns not clearly independent, or blurred by rounding."""
         first = self.intercepts
         unpenalised = np.zeros(len(self.ones))
         roots = np.append(unpenalised, np.sqrt(self.ridges[columns[:: self.outputs]]))
         doubt = np.append(unpenalised, self.resolution[columns[:: self.outputs]] / 64)
         directions = Directions.of(self.unweighted(columns), np.diag(roots)[:, roots > 0], self.contrasts, doubt=doubt)
-        fitting = fit_all(self, directions, self.offset + self.null @ self.constants, clock)
+        fitting = fit_all(self, directions, self.offset + self.null @ self.constants, clock, start=start)
         if fitting.progress["stopped"]:
             return self._stopped_refit(support, columns, fitting)
         value, floor, point = fitting.progress["value"], fitting.progress["floor"], fitting.vectors[POINT]

@@ -41,6 +41,8 @@ class Solution:
     diverges: bool = False  # see `Problem.diverges`
     baseline: Any = None  # see `Problem.baseline`
     variation: Variation | None = None  # with clusters; the loss is then the one that orders models by likelihood
+    position: float | None = None  # of the nuisance parameter, if the model has its own
+    dispersion: float | None = None  # if that is the nuisance parameter
     attributes: dict[str, Any] = field(default_factory=dict)  # more fitted attributes, by name
 
     @property
@@ -52,9 +54,10 @@ class Solution:
     def of_refit(problem: Problem, fit: Refit, setting: dict[str, Any], **rest: Any) -> Solution:
         loss = problem.loss_at(fit.columns, fit.coefficients, fit.intercept) if problem.ridge else fit.value
         rest |= {"baseline": problem.baseline(fit.columns, fit.coefficients), "diverges": problem.diverges(fit)}
-        return Solution(
+        solution = Solution(
             setting, fit.support, fit.columns, fit.coefficients, fit.intercept, loss, fit.rank, problem.ridge, **rest
         )
+        return problem.completed(solution, fit)  # type: ignore[no-any-return]
 
     @staticmethod
     def of_coefficients(

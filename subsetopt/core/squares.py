@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +70,7 @@ class Squares(Problem):
         verdict = solve_block(residual, np.zeros(1), np.array([rounding]))
         return BlockFit(coefficients.ravel(), independent.repeat(outputs), verdict.value, verdict.error)
 
-    def refined(self, fit: Refit) -> Refit:
+    def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """The second refit is from the stored numbers."""
         used, source = fit.columns[fit.independent], self.source
         affordable = self.outputs == 1 and len(source.target) * len(used) ** 2 <= REFINE_LIMIT

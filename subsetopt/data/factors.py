@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.data.reader.names import tidy
-from subsetopt.data.reader.numbers import number
+from subsetopt.data.reader.numbers import is_number, number
 from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Floats, Ints
 
@@ -133,7 +133,7 @@ def levels_of(values: pd.Series, name: str, skip_missing: bool = False) -> tuple
             "Exclude it, or turn it into a number such as days since the start.",
             "Leave it out with --exclude, or turn it into a number such as days since the start.",
         )
-    numeric = pd.to_numeric(distinct, errors="coerce").notna()
+    numeric = distinct.map(is_number).astype(bool)
     if numeric.sum() > max(1, (~numeric).sum()) and 0 < (words := ~text.isin(distinct[numeric])).mean() < 0.5:
         raise InputError(
             f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}.",

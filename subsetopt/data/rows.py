@@ -89,6 +89,8 @@ class Rows:
     ) -> Rows:
         """Other rows, encoded as these are."""
         encoding = self.table.encoding
+        if offset is not None:
+            encoding.prediction_offset(X, offset)  # refuses one that would be counted twice
         return Rows.read(Encoded(encoding, encoding.matrix(X)), X, y, weight, offset, strata, clusters)
 
     def __len__(self) -> int:

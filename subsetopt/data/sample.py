@@ -15,6 +15,7 @@ from subsetopt.core.problem import Problem
 from subsetopt.data.clusters import is_identified, number_clusters
 from subsetopt.data.design import Design
 from subsetopt.data.rows import Rows
+from subsetopt.losses.poisson import Poisson
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Sample:
     clock: Clock
     classes: Any = None
     clusters: Clusters | None = None  # `problem` is the one that ignores them
+    profiles_dispersion: bool = False  # does each subset have its own? `problem` has one for all
     masking: Masking | None = None  # a certificate needs it
     too_slow: dict[int, float] = field(default_factory=dict)  # features kept out for the seconds that they would take
 
@@ -41,6 +43,13 @@ class Sample:
         likelihood = design.likelihood._replace(extra_parameters=design.likelihood.extra_parameters + 1)
         design = replace(design, clusters=labels, likelihood=likelihood)
         return replace(self, design=design, clusters=Clusters(codes, identified, log_weight))
+
+    def with_own_dispersions(self) -> Sample:
+        """With a negative binomial dispersion for each subset. Losses are then measured from the saturated Poisson."""
+        problem = self.problem
+        counts = problem.response._replace(y=problem.response.y * problem.unit)
+        likelihood = Poisson().likelihood(counts, self.design.observations)._replace(extra_parameters=1)
+        return replace(self, design=replace(self.design, likelihood=likelihood), profiles_dispersion=True)
 
     @cached_property
     def split(self) -> Split:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,11 +31,13 @@ from subsetopt.data.weights import are_whole, weighting_of
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path, predictor_of
+from subsetopt.exact.capabilities import check_combination, traits_of
 from subsetopt.exact.certified import separation_note
 from subsetopt.exact.criteria import Criterion
+from subsetopt.exact.readying import affords_full_model
 from subsetopt.losses.base import QUADRATIC, SMOOTH, Loss
 from subsetopt.losses.registry import loss_names, losses, make_loss
-from subsetopt.numerics.arrays import Floats, Ints, Table
+from subsetopt.numerics.arrays import Floats, Ints, Support, Table, as_support
 from subsetopt.report.summaries import model_summary
 from subsetopt.report.text import Summary
 from subsetopt.saved import save
@@ -51,16 +52,6 @@ Grid = Mapping[str, Any]  # values to try, by parameter
 def is_method(thing: Any) -> bool:
     """Does it have the interface of `LinearModel`, on which tuning, certifying and comparing are built?"""
     return hasattr(thing, "tuning_path")
-
-
-def _full_model(problem_under: Callable[[Loss], Any], loss: Loss) -> Floats:
-    """Its fitted values."""
-    problem = replace(problem_under(loss), ridge=0.0)
-    columns = np.flatnonzero(problem.allowed[problem.owner])
-    if 2 * len(columns) > problem.capacity:
-        cause = f"The dispersion is estimated from the full model, but its {len(columns)} columns need twice the rows."
-        raise InputError(cause, "Give dispersion.", "Give --dispersion.")
-    return np.asarray(problem.offset + np.log(problem.unit) + problem.dual_source(problem.refit((), columns)))
 
 
 @parameters
@@ -232,10 +223,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
             "To keep such rows together in folds and no more, give them as groups of rows.",
             "To keep such rows together in folds and no more, use --row-groups.",
         )
-        if loss.family != QUADRATIC:
-            raise InputError(f"Clusters need the squared loss, not the {loss.name} loss.", *ways_out)
-        if rows.y.ndim > 1:
-            raise InputError(f"Clusters need one target, but y has {rows.y.shape[1]} columns.", *ways_out)
+        check_combination(traits_of(loss, rows.y.ndim, clusters=True), loss, *ways_out)
         if not self.takes_clusters:
             raise InputError(f"{type(self).__name__} takes no clusters. {WITH_CLUSTERS}", *ways_out)
 
@@ -261,9 +249,10 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
         clock, loss = clock or Clock(getattr(self, "time_limit", None)), self.loss_function()
-        if loss.needs_estimates:
-            loss = replace(loss, **rows.estimates or self._estimates(rows))
-        return self._prepare(rows, loss, clock)
+        if not loss.needs_estimates:
+            return self._prepare(rows, loss, clock)
+        sample = self._prepare(rows, replace(loss, **rows.estimates or self._estimates(rows)), clock)
+        return sample.with_own_dispersions() if self.profiles_dispersion() else sample
 
     def _prepare(self, rows: Rows, loss: Loss, clock: Clock) -> Sample:
         self.check_clusters(rows)
@@ -288,11 +277,40 @@ class LinearModel(TransformerMixin, BaseEstimator):
         sample = Sample(rows, design, problem, clock, classes)
         return sample if rows.clusters is None else sample.with_clusters()
 
+    def profiles_dispersion(self) -> bool:
+        """Does it give each subset its own negative binomial dispersion, where none is given?"""
+        return False
+
     def _estimates(self, rows: Rows) -> Mapping[str, Any]:
-        """Of the loss's own parameters, from the full model with no ridge."""
-        counted, loss = rows.take(np.flatnonzero(rows.weights)), self.loss_function()
-        fit = partial(_full_model, lambda own: self._prepare(counted, own, Clock()).problem)
-        return loss.estimates(counted.y, counted.weights / counted.weights.sum(), fit)
+        """Estimate the loss's own parameters once for all subsets, from the full model with no ridge.
+
+        Where that model is too slow for the time limit, the included features stand in for it.
+        """
+        counted = rows.take(np.flatnonzero(rows.weights))
+        clock = Clock(getattr(self, "time_limit", None)).share(0.5)
+        fitted: list[Floats] = []
+
+        def fit(loss: Loss) -> Floats:
+            if not (fitted and clock.expired):
+                sample = self._prepare(counted, loss, clock)
+                problem: Any = replace(sample.problem, ridge=0.0)
+                model = problem.refit_until(self._reference_features(sample), clock)
+                fitted[:] = [problem.offset + np.log(problem.unit) + problem.dual_source(model)]
+            return fitted[0]
+
+        return self.loss_function().estimates(counted.y, counted.weights / counted.weights.sum(), fit)
+
+    def _reference_features(self, sample: Sample) -> Support:
+        problem = sample.problem
+        columns = int(problem.widths[problem.allowed].sum())
+        is_wide = 2 * columns > problem.capacity
+        if is_wide and not self.profiles_dispersion():
+            cause = f"The dispersion is estimated from the full model, but its {columns} columns need twice the rows."
+            raise InputError(cause, "Give dispersion.", "Give --dispersion.")
+        whole_time = replace(sample, clock=Clock(sample.clock.limit))  # so that each round decides alike
+        if is_wide or not affords_full_model(whole_time):
+            return problem.include
+        return as_support(np.flatnonzero(problem.allowed))
 
     def _sample(self, X: Table, y: Any, *per_row: Any) -> Sample:
         clock = Clock(getattr(self, "time_limit", None))
@@ -376,7 +394,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         if (likelihood := design.likelihood) and design.loss.smooth:
             self.log_likelihood_ = -design.observations / 2 * likelihood.at(self.loss_)
         if hasattr(design.loss, "dispersion"):
-            self.dispersion_ = design.loss.dispersion
+            self.dispersion_ = solution.dispersion or design.loss.dispersion
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
             self.runners_up_ = [self.with_params()._adopt(design, classes, other) for other in solution.runners_up]

@@ -6,19 +6,20 @@ from dataclasses import field
 from typing import Any, ClassVar
 
 import numpy as np
-from joblib import effective_n_jobs
 
+from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.errors import check_number
+from subsetopt.errors import InputError
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.penalized import DEFAULT_SHARE, check_alphas
-from subsetopt.estimators.solving import Searching
+from subsetopt.estimators.rivalry import with_rivals
+from subsetopt.estimators.solving import Exact
 from subsetopt.estimators.subset import ExactSubset
 from subsetopt.estimators.targets import Classifier, RobustRegressor, SmoothRegressor
-from subsetopt.exact.solve import ByPrice, solve
-from subsetopt.heuristics.stepwise import resize
-from subsetopt.search.settings import Settings
+from subsetopt.exact.by_price import ByPrice
+from subsetopt.exact.solve import solve
+from subsetopt.heuristics.local_search import LocalSearch
 
 
 @parameters
@@ -62,7 +63,7 @@ class BestSubsetClassifier(Classifier, ExactSubset):
 
 
 @parameters
-class PenalizedSubset(SmoothRegressor, Searching):
+class PenalizedSubset(SmoothRegressor, Exact):
     """Minimises RSS / (2n) + (ridge / 2) * |s * b|^2 + alpha * (number of features), with a certificate.
 
     Parameters
@@ -70,8 +71,7 @@ class PenalizedSubset(SmoothRegressor, Searching):
     alpha : float or None
         Included features are not charged. By default 5% of the largest gain of one feature.
     ridge : float
-    gap_tol : float
-        The relative gap that counts as optimal.
+        The weight of the penalty on the squared coefficients.
 
     Examples
     --------
@@ -83,11 +83,10 @@ class PenalizedSubset(SmoothRegressor, Searching):
 
     alpha: float | None = field(default=None, kw_only=False)
     ridge: float = field(default=0.0, kw_only=False)
-    gap_tol: float = 1e-9
 
     def _largest_gain(self, sample: Sample) -> float:
         problem = sample.problem
-        first = resize(problem.squares, problem.include, len(problem.include) + 1)
+        first = LocalSearch(problem.squares, Clock(), thorough=True).resize(problem.include, len(problem.include) + 1)
         return max(problem.refit(problem.include).value - problem.refit(first).value, 1e-12) * problem.unit
 
     def _solve(self, sample: Sample) -> Solution:
@@ -99,6 +98,10 @@ class PenalizedSubset(SmoothRegressor, Searching):
             least = 1e-4 if problem.X.count <= min(50, len(problem.root_weights) - 2) else 0.1
             values = self._largest_gain(sample) * np.geomspace(1.001, least, 40)
         values = [DEFAULT_SHARE * self._largest_gain(sample) if alpha is None else alpha for alpha in np.ravel(values)]
-        gap_tol = check_number("gap_tol", self.gap_tol, 0, 0.999)
-        settings = Settings(gap_tol, threads=effective_n_jobs(self.n_jobs or 1), verbose=self.verbose)
-        return solve(sample, ByPrice(check_alphas(values).tolist()), settings).solutions
+        alphas = check_alphas(values).tolist()
+        if len(alphas) > 1 and (self.within is not None or self.n_best != 1):
+            raise InputError("within and n_best need one search, at one alpha. Use fit.")
+        answer = solve(sample, ByPrice(alphas), self.settings(sample, alphas))
+        if answer.rivals is None:
+            return answer.solutions
+        return [with_rivals(answer.solutions[0], sample, answer.rivals, None)]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from subsetopt.constraints.kinds import compile_constraints
 from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.errors import check_choice, check_count
+from subsetopt.errors import InfeasibleError, InputError, check_choice, check_count
 from subsetopt.estimators.base import Grid
 from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.path import Path
@@ -18,21 +19,25 @@ from subsetopt.estimators.sized import SizedModel
 from subsetopt.estimators.targets import Classifier, Regressor, SmoothRegressor
 from subsetopt.exact.certified import until_separation
 from subsetopt.exact.criteria import Criterion
-from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
-from subsetopt.heuristics.local import LocalSearch
-from subsetopt.heuristics.priced import moves_for, priced_steps, steps_by_refits
+from subsetopt.heuristics.local_search import LocalSearch
+from subsetopt.heuristics.stepwise import DIRECTIONS, orthogonal_greedy, steps_by_score, steps_by_value
 from subsetopt.losses.base import SMOOTH
-from subsetopt.mixed.steps import ProfiledMoves
+from subsetopt.nuisance.profiled import profiled
 from subsetopt.numerics.arrays import Support
 
-DIRECTIONS = ("forward", "backward", "both")
 
-
-def _by_size(supports: Iterable[Support], sizes: list[int]) -> list[Support]:
-    """For each size, the largest of these nested or growing models that fits in it."""
+def _by_size(supports: Iterable[Support], sizes: list[int]) -> dict[int, Support]:
+    """For each size, the largest of these nested or growing models that fits in it. A size with none is left out."""
     ordered = sorted(supports, key=len, reverse=True)
-    return [next(support for support in ordered if len(support) <= k) for k in sizes]
+    if len(ordered[-1]) > sizes[-1]:
+        raise InfeasibleError(f"The steps reach no model of up to {sizes[-1]} features that meets the constraints.")
+    return {k: next(own for own in ordered if len(own) <= k) for k in sizes if k >= len(ordered[-1])}
+
+
+def _solutions(sample: Sample, problem: Problem, supports: dict[int, Support]) -> list[Solution]:
+    solutions = (Solution.of_refit(problem, problem.refit(support), {"k": k}) for k, support in supports.items())
+    return list(until_separation(sample, solutions))
 
 
 @parameters
@@ -42,21 +47,21 @@ class Heuristic(SizedModel):
     Parameters
     ----------
     ridge : float
+        The weight of the penalty on the squared coefficients.
     """
 
     ridge: float = 0.0
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
         raise NotImplementedError
 
     def _problem(self, sample: Sample) -> Problem:
-        return sample.problem.compressed() if sample.problem.X.plain.count <= 500 else sample.problem
+        problem = sample.problem
+        return profiled(sample) or (problem.compressed() if problem.X.plain.count <= 500 else problem)
 
     def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
         problem = self._problem(sample)
-        supports = self._supports(sample, problem, sizes)
-        fits = zip(map(problem.refit, supports), sizes, strict=True)
-        return list(until_separation(sample, (Solution.of_refit(problem, fit, {"k": k}) for fit, k in fits)))
+        return _solutions(sample, problem, self._supports(sample, problem, sizes))
 
     def _notes(self) -> list[str]:
         return ["a heuristic's subset: certify() shows how far it is from the best"]
@@ -70,43 +75,35 @@ class _Stepwise(Heuristic):
     ----------
     direction : {"forward", "backward", "both"}
         "both" is forward, with a step back whenever that beats the best smaller model so far.
+    constraints : list of `subsetopt.constraints`
+        On the selection. A step that would break one is not taken, so `Hierarchy` keeps to marginality as R's `step`
+        does. Features that can only enter together belong in `groups`.
     """
 
     direction: str = "forward"
+    constraints: Any = None
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
-        direction = check_choice("direction", self.direction, DIRECTIONS)
-        if problem.loss.smooth:
-            return _by_size(
-                steps_by_refits(moves_for(problem, Pricing.free(problem), sample.clock), direction, sizes[-1]), sizes
-            )
-        if direction == "forward":
-            return _by_size(islice(stepwise.forward(problem), sizes[-1] - len(problem.include) + 1), sizes)
-        return _by_size(
-            stepwise.floating(problem, sizes[-1]) if direction == "both" else stepwise.backward(problem), sizes
-        )
+    def profiles_dispersion(self) -> bool:
+        return True
 
-    def _solve_sizes(self, sample: Sample, sizes: list[int]) -> list[Solution]:
-        if sample.clusters is None:
-            return super()._solve_sizes(sample, sizes)
-        direction = check_choice("direction", self.direction, DIRECTIONS)
-        moves = ProfiledMoves.of(sample.split, Pricing.free(sample.problem), sample.clock)
-        return moves.solutions(_by_size(steps_by_refits(moves, direction, sizes[-1]), sizes), sizes)
+    def _local_search(self, sample: Sample, problem: Problem, pricing: Pricing | None = None) -> LocalSearch:
+        check_choice("direction", self.direction, DIRECTIONS)
+        constraints = compile_constraints(self.constraints, sample.design, sample.problem)
+        if constraints is not None and len(constraints.coefficients):
+            raise InputError("Stepwise selection takes constraints on the selection only. Best subset takes all.")
+        return LocalSearch(problem, sample.clock, pricing, constraints, thorough=True)
+
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
+        return _by_size(steps_by_value(self._local_search(sample, problem), self.direction, sizes[-1]), sizes)
 
     def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
         if (sizes := self._criterion_sizes(sample, grid, criterion)) is None:
             return self.tuning_path(sample, grid)
-        direction = check_choice("direction", self.direction, DIRECTIONS)
         largest = sample.problem.features if self.k is None and "k" not in grid else sizes[-1]
-        if sample.clusters is not None:
-            profiled = ProfiledMoves.of(sample.split, criterion.pricing, sample.clock)
-            supports = priced_steps(profiled, direction, sizes[-1], largest, sample.clock)
-            return self._path(sample, profiled.solutions(supports, list(map(len, supports))))
         problem = self._problem(sample)
-        moves = moves_for(problem, criterion.pricing, sample.clock)
-        supports = priced_steps(moves, direction, sizes[-1], largest, sample.clock)
-        solutions = (Solution.of_refit(problem, problem.refit(support), {"k": len(support)}) for support in supports)
-        return self._path(sample, list(until_separation(sample, solutions)))
+        local = self._local_search(sample, problem, criterion.pricing)
+        supports = steps_by_score(local, self.direction, sizes[-1], largest)
+        return self._path(sample, _solutions(sample, problem, {len(support): support for support in supports}))
 
 
 @parameters
@@ -158,8 +155,8 @@ class OrthogonalGreedy(Regressor, Heuristic):
     ['bmi', 'bp', 's5']
     """
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
-        steps = stepwise.forward(problem, by_correlation=True)
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
+        steps = orthogonal_greedy(problem)
         return _by_size(islice(steps, sizes[-1] - len(problem.include) + 1), sizes)
 
 
@@ -184,9 +181,9 @@ class FirstOrder(Regressor, Heuristic):
     restarts: int = 10
     random_state: int | None = 0
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
         restarts = check_count("restarts", self.restarts)
-        return [first_order(problem, k, restarts, self.random_state, sample.clock) for k in sizes]
+        return {k: first_order(problem, k, restarts, self.random_state, sample.clock) for k in sizes}
 
 
 @parameters
@@ -201,6 +198,7 @@ class LocalSwaps(Regressor, Heuristic):
     ['bmi', 'bp', 's5']
     """
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
-        local, clock = LocalSearch(problem), sample.clock
-        return [stepwise.swap(problem, local.improve(problem.include, k, clock), clock) for k in sizes]
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
+        quick = LocalSearch(problem, sample.clock)
+        thorough = LocalSearch(problem, sample.clock, thorough=True)
+        return {k: thorough.descend(quick.descend(problem.include, k).support, k).support for k in sizes}

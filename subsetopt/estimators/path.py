@@ -28,7 +28,7 @@ def predictor_of(method: str, design: Design, classes: Any, solution: Solution) 
     coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
     return Predictor(
         method=method,
-        loss=design.loss,
+        loss=design.loss if solution.dispersion is None else replace(design.loss, dispersion=solution.dispersion),  # type: ignore[call-arg]
         encoding=design.encoding,
         support=design.mask(solution.support),
         coefficients=coefficients,
@@ -116,7 +116,10 @@ class Path(Sequence[Any]):
         effects = [] if clusters is None else self._effects()
         columns = np.append(used, effects[0].columns) if effects else used  # all models have the same slopes
         needed = np.isin(np.arange(encoding.count), encoding.feature_of[columns])
-        matrix, offset = encoding.matrix(X, type(self.estimator).__name__, needed), encoding.offset(X, offset)
+        matrix, offset = (
+            encoding.matrix(X, type(self.estimator).__name__, needed),
+            encoding.prediction_offset(X, offset),
+        )
         linear = np.asarray(matrix[:, used] @ coefficients[:, used].toarray().T) + intercepts
         linear += 0.0 if offset is None else new_offset(offset, len(linear))[:, None]
         if effects:

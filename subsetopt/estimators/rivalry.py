@@ -14,6 +14,7 @@ from subsetopt.errors import InputError
 from subsetopt.exact.criteria import LIKELIHOOD, Criterion
 from subsetopt.exact.readying import affords_full_model
 from subsetopt.exact.rivals import Rivals
+from subsetopt.nuisance.profiled import nuisance_of
 from subsetopt.numerics.arrays import Floats
 
 BESIDE = ("aic", "aicc", "bic", "cp", "adjusted_r2")
@@ -43,8 +44,8 @@ def _weights(criteria: dict[str, Floats], chosen: Criterion | None, count: int) 
     return np.asarray(weights / weights.sum())
 
 
-def _averaged(sample: Sample, rivals: Rivals, weights: Floats) -> Solution:
-    """A model that lacks a column counts as 0 there."""
+def _averaged(sample: Sample, rivals: Rivals, weights: Floats, best: Solution) -> Solution:
+    """A model that lacks a column counts as 0 there. A nuisance parameter is that of the best model."""
     problem = sample.problem
     total, intercept = np.zeros(problem.X.count), np.zeros(1)
     for member, weight in zip(rivals.members, weights.tolist(), strict=True):
@@ -53,7 +54,10 @@ def _averaged(sample: Sample, rivals: Rivals, weights: Floats) -> Solution:
         intercept = intercept + weight * member.point[len(columns) :]
     level = intercept if len(intercept) > 1 else intercept.item()
     solution = Solution.of_coefficients(problem, np.arange(len(total)), total, {}, level)
-    return replace(solution, setting={"k": len(solution.support)}, attributes={"n_averaged_": len(weights)})
+    if best.position is not None and (family := nuisance_of(sample)):
+        solution = family.completed(solution, best.position)
+    setting = {"k": len(solution.support)} if "k" in best.setting else best.setting
+    return replace(solution, setting=setting, attributes={"n_averaged_": len(weights)})
 
 
 def _importance(sample: Sample, rivals: Rivals, weights: Floats) -> pd.DataFrame:
@@ -72,7 +76,7 @@ def with_rivals(best: Solution, sample: Sample, rivals: Rivals, chosen: Criterio
     weights = _weights(criteria, chosen, len(members))
     names = list(sample.design.encoding.names)
     grouped = len(names) != sample.problem.features
-    scores = np.array([own.value for own in members]) * sample.design.unit if chosen is None else criteria[chosen.name]
+    scores = np.array([own.score for own in members]) * sample.design.unit if chosen is None else criteria[chosen.name]
     table = {
         "features": [
             sample.design.names(own.support) if grouped else tuple([names[j] for j in own.support]) for own in members
@@ -89,4 +93,4 @@ def with_rivals(best: Solution, sample: Sample, rivals: Rivals, chosen: Criterio
         "importance_": importance,
         "inclusion_": importance["inclusion"],
     }
-    return replace(best, attributes=best.attributes | attributes, averaged=_averaged(sample, rivals, weights))
+    return replace(best, attributes=best.attributes | attributes, averaged=_averaged(sample, rivals, weights, best))

@@ -52,8 +52,8 @@ class SureScreening(Regressor, Heuristic):
     def _solve(self, sample: Sample) -> Solution:
         return self._solve_sizes(sample, [self._limit(sample, _usual_size(sample) if self.k is None else 0)])[0]
 
-    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> list[Support]:
-        return [screening.sure_screening(problem, k, check_count("rounds", self.rounds, 1)) for k in sizes]
+    def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
+        return {k: screening.sure_screening(problem, k, check_count("rounds", self.rounds, 1)) for k in sizes}
 
 
 @parameters

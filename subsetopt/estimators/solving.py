@@ -1,9 +1,33 @@
-"""The parameters of every exact solve."""
+"""The parameters of the exact solves, and their translation into a solver's settings."""
 
-from typing import ClassVar
+from __future__ import annotations
 
-from subsetopt.estimators.base import LinearModel
+import os
+import pathlib
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, clone
+
+from subsetopt.constraints.kinds import compile_constraints
+from subsetopt.constraints.rows import Constraints
+from subsetopt.core.solution import Solution
+from subsetopt.data.design import Design
+from subsetopt.data.sample import Sample
+from subsetopt.errors import InputError, check_choice, check_count, check_number
+from subsetopt.estimators.base import LinearModel, is_method
 from subsetopt.estimators.declaring import parameters
+from subsetopt.exact.capabilities import Trait, traits_of
+from subsetopt.exact.fingerprint import fingerprint
+from subsetopt.exact.routes import choose_solver
+from subsetopt.heuristics.starts import STARTS, Guess, ranking
+from subsetopt.numerics.compiled import working_time
+from subsetopt.search.cluster import address_of
+from subsetopt.search.settings import Settings
 
 
 @parameters
@@ -22,11 +46,43 @@ class Certifying(LinearModel):
 
 
 @parameters
-class Searching(Certifying):
-    """One that may run the native search.
+class Exact(Certifying):
+    """One that finds the best subset by branch and bound, natively or in a MIP solver.
 
     Parameters
     ----------
+    n_best : int
+        Also find the next best subsets; they are fitted estimators in `runners_up_`. They have the winner's size, or
+        any size if a criterion or a price chooses it.
+    within : float or None
+        List in `rivals_` every such subset whose objective is at most this share above the best. The list is cut to
+        the best 100,000, or to `n_best`.
+    solver : {"auto", "native", "big_m", "sos1", "perspective", "cutting_plane"}
+        The native branch and bound, or a mixed-integer formulation; see docs/solvers.md.
+    backend : {"auto", "highs", "scip"} or another Pyomo solver's name
+        The MIP solver that runs the formulation.
+    start : {"auto", "none", "lasso", "relaxed_lasso", "forward", "first_order"}, estimator or features
+        The warm start.
+    constraints : list of `subsetopt.constraints`
+        Side constraints on the selection or on the coefficients; see docs/constraints.md.
+    presolve : bool
+        Reduce the problem first: the MIP routes fix features by bounds, and the native search drops copies.
+    solver_heuristics : bool
+        False switches off the solver's own primal heuristics, so that start="none" is really cold.
+    raw : bool
+        Give a MIP solver the formulation and the start alone: no presolve, and no bound or cut from the relaxation.
+    solver_options : dict or None
+        A MIP solver's own parameters. Its bound is used only if each is known to be harmless; see docs/solvers.md.
+    solver_seed : int or None
+        A MIP solver's random seed.
+    node_limit : int or None
+        The most nodes of a MIP solver for one size, over all its solves.
+    gap_tol : float or None
+        The relative gap that counts as optimal. By default 1e-9 for the native search and 1e-6 for MIP solvers.
+    checkpoint : path or None
+        The native search saves its open nodes there, and resumes from them.
+    scheduler : str, Dask client or None
+        Spread the native search over the Dask cluster at this address.
     n_jobs : int or None
         Threads for the native search, whose answer does not depend on them, or for a solver that is reached through
         Pyomo; -1 is every core.
@@ -34,5 +90,140 @@ class Searching(Certifying):
         None shows progress on a terminal only; 2 adds a MIP solver's log.
     """
 
+    n_best: int = 1
+    within: float | None = None
+    solver: str = "auto"
+    backend: str = "auto"
+    start: Any = "auto"
+    constraints: Any = None
+    presolve: bool = True
+    solver_heuristics: bool = True
+    raw: bool = False
+    solver_options: Mapping[str, Any] | None = None
+    solver_seed: int | None = None
+    node_limit: int | None = None
+    gap_tol: float | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    scheduler: Any = None
     n_jobs: int | None = None
     verbose: bool | int | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Dask client cannot be pickled or copied, so its address stands in for it."""
+        return {**super().__getstate__(), "scheduler": address_of(self.scheduler)}
+
+    def __sklearn_clone__(self) -> Self:
+        """A clone shares the Dask client."""
+        cloned: Self = BaseEstimator.__sklearn_clone__(copy(self))
+        cloned.scheduler = self.scheduler
+        return cloned
+
+    def _guess(self, sample: Sample) -> str | Guess:
+        start, design, problem = self.start, sample.design, sample.problem
+        if start is None or isinstance(start, str):
+            return check_choice("start", "none" if start is None else start, STARTS)
+        if not hasattr(start, "fit"):
+            features = design.group_of[design.encoding.locate(start, "start")]
+            return Guess("given", tuple(dict.fromkeys(features.tolist())))
+        began, name = working_time(), type(start).__name__
+        if not any(hasattr(start, fitted) for fitted in ("coef_", "support_")):
+            start, rows = clone(start), sample.rows
+            if getattr(start, "along", None) == "k" and start.k is None:
+                start.k = getattr(self, "k", None)
+            per_row = {"sample_weight": rows.weight, "offset": rows.offset, "strata": rows.strata}
+            if getattr(getattr(start, "estimator", start), "takes_clusters", False):
+                per_row["clusters"] = rows.clusters
+            weights = {name: values for name, values in per_row.items() if values is not None}
+            start.fit(
+                rows.table if is_method(getattr(start, "estimator", start)) else rows.table.matrix, rows.y, **weights
+            )
+        if not hasattr(start, "coef_"):
+            ranked = design.locate(start.get_support(), "start")
+        elif (coefficients := np.atleast_2d(start.coef_)).shape[1] == len(design.units):
+            sizes = np.linalg.norm(coefficients, axis=0) * design.scaling.length
+            ranked = ranking(problem, np.arange(0, problem.X.count, problem.outputs), sizes)
+        else:
+            raise InputError(f"start has {coefficients.shape[1]} coefficients, but X has {len(design.units)} columns.")
+        return Guess(name, ranked, working_time() - began)
+
+    def _with_mip_controls(self, settings: Settings) -> Settings:
+        options, seed, nodes = self.solver_options, self.solver_seed, self.node_limit
+        if options is not None and not (isinstance(options, Mapping) and all(isinstance(n, str) for n in options)):
+            raise InputError(f"solver_options must be a dict from the solver's names to values; got {options!r}.")
+        if settings.solver == "native":
+            controls = ("raw", "solver_seed", "node_limit")
+            reason = "is for the MIP solvers, such as solver='cutting_plane', and not for the native search"
+            self._refuse(controls + (("solver_options",) if options else ()), reason)
+        return replace(
+            settings,
+            raw=bool(self.raw),
+            presolve=settings.presolve and not self.raw,
+            solver_options=dict(options or {}),
+            seed=None if seed is None else check_count("solver_seed", seed),
+            node_limit=None if nodes is None else check_count("node_limit", nodes, 1),
+        )
+
+    def profiles_dispersion(self) -> bool:
+        return self.solver in ("auto", "native") and self.backend == "auto"
+
+    def _traits(self, sample: Sample, constraints: Constraints | None) -> set[Trait]:
+        if not isinstance(self.backend, str):
+            raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {self.backend!r}.")
+        return traits_of(
+            sample.problem.loss,
+            sample.problem.outputs,
+            self.backend,
+            clusters=sample.clusters is not None,
+            coefficient_constraints=constraints is not None and len(constraints.coefficients),
+            own_dispersions=sample.profiles_dispersion,
+            checkpoint=self.checkpoint is not None,
+            scheduler=self.scheduler is not None,
+            proof=getattr(self, "proof", None) is not None,
+        )
+
+    def settings(self, sample: Sample, sizes: list[Any]) -> Settings:
+        """Its parameters as the exact solve takes them, with the solver chosen. `sizes` may also be prices."""
+        constraints = compile_constraints(self.constraints, sample.design, sample.problem)
+        solver = choose_solver(sample.problem, self.solver, self._traits(sample, constraints), constraints)
+        default = 1e-9 if solver == "native" else 1e-6
+        settings = Settings(
+            gap_tol=default if self.gap_tol is None else check_number("gap_tol", self.gap_tol, 0, 0.999),
+            start=self._guess(sample),
+            n_best=check_count("n_best", self.n_best, 1),
+            within=None if self.within is None else check_number("within", self.within),
+            threads=1 if self.n_jobs in (None, 1) else effective_n_jobs(self.n_jobs),
+            scheduler=self.scheduler,
+            verbose=self.verbose,
+            backend="scip" if self.backend == "auto" and solver != "native" else self.backend,
+            presolve=bool(self.presolve),
+            cold=not self.solver_heuristics,
+            solver=solver,
+            constraints=constraints,
+        )
+        settings = self._with_mip_controls(settings)
+        if self.checkpoint is None:
+            return settings
+        loss = [str(getattr(self, name, None)) for name in ("loss", "quantile", "class_weight")]
+        defining: tuple[Any, ...] = (
+            sizes,
+            float(sample.problem.ridge),
+            bool(self.standardize),
+            settings.gap_tol,
+            settings.n_best,
+            loss,
+        )
+        if settings.within is not None:
+            defining += (settings.within,)
+        if getattr(self, "proof", None) is not None:
+            defining += ("proof",)
+        return replace(
+            settings, checkpoint=pathlib.Path(self.checkpoint), fingerprint=fingerprint(sample, constraints, *defining)
+        )
+
+    def _adopt(self, design: Design, classes: Any, solution: Solution) -> Self:
+        super()._adopt(design, classes, solution)
+        if solution.averaged is not None:
+            changes = {"within": None, "n_best": 1, "proof": None, "checkpoint": None} | solution.averaged.setting
+            plain = self.with_params(**{name: value for name, value in changes.items() if hasattr(self, name)})
+            self.averaged_ = plain._adopt(design, classes, solution.averaged)
+        return self

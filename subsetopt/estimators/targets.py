@@ -51,8 +51,8 @@ class SmoothRegressor(Regressor):
     loss : {"squared", "poisson", "negative_binomial", "gamma", "cox"}
         With a likelihood, deviance / (2n) replaces RSS / (2n). "squared" also takes several targets.
     dispersion : float or None
-        For "negative_binomial": the variance is mean + dispersion * mean^2. By default it is estimated once, from the
-        model of all features. It ends as `dispersion_`.
+        For "negative_binomial": the variance is mean + dispersion * mean^2. By default the native search and
+        stepwise selection estimate it for each subset, and other methods once. It ends as `dispersion_`.
     """
 
     loss: str = "squared"

@@ -5,14 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
 from subsetopt.core.clock import Clock
+from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Refit
-from subsetopt.core.progress import Progress
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
@@ -25,20 +26,15 @@ from subsetopt.exact.certified import (
     vouched,
     with_separation,
 )
-from subsetopt.exact.clustered_criterion import best_by_criterion
 from subsetopt.exact.criteria import Criterion
 from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.exact.rivals import Rivals, RivalSearch, Scale
 from subsetopt.exact.solve import Answer, BySize
-from subsetopt.heuristics.moves import climb
-from subsetopt.heuristics.priced import moves_for
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Support
-from subsetopt.search.each_size import best_of_each_size
+from subsetopt.search.driver import search
 from subsetopt.search.frontier import TIE
-from subsetopt.search.guesses import out_of_reach
-from subsetopt.search.native import SURVEY_SCANS
-from subsetopt.search.priced import solve_priced
-from subsetopt.search.searcher import keep_fraction
+from subsetopt.search.primal import KNOWN, SURVEY_SCANS, out_of_reach
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
@@ -58,8 +54,6 @@ class ByCriterion:
     unlimited: bool
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
-        if sample.clusters is not None:
-            return Answer(*best_by_criterion(sample, self.criterion, self.sizes, self.unlimited, settings))
         return _CriterionProof(self, sample, settings).run()
 
 
@@ -95,11 +89,11 @@ class _CriterionProof:
             while reach < self.largest and not (self.unlimited and out_of_reach(problem, reach + 1, SURVEY_SCANS)):
                 reach += 1
             _, feasible = feasible_sizes(problem, [self.largest], self.settings, clock)
-            reach, progress = (
-                max(reach, len(feasible)),
-                Progress(clock, self.criterion.progress_line, self.settings.verbose),
+            reach = max(reach, len(feasible))
+            goal = Goal((reach,), self.settings.keep, pricing=self.pricing)
+            (outcome,) = search(
+                problem, [goal], self.settings, clock, [feasible], describe=self.criterion.progress_line
             )
-            (outcome,) = solve_priced(problem, [self.pricing], reach, self.settings, clock, progress, feasible)
             try:
                 refuse_separation(self.sample, self._row(outcome))
             except SeparationError as error:
@@ -125,10 +119,20 @@ class _CriterionProof:
             rows = BySize(sizes).answer(self.sample, brief).solutions
         if self.has_factors:
             known = [winner.support, *(row.support for row in rows)]
-            outcomes = best_of_each_size(self.problem, self.pricing, sizes, known, brief, self.sample.clock)
+            outcomes = self._best_of_each_size(sizes, known, brief)
             bounded = (replace(outcome, bound=max(outcome.bound, winner.bound)) for outcome in outcomes)
             rows = list(until_separation(self.sample, map(self._row_by_score, bounded)))
         return {row.setting["k"]: row for row in rows}
+
+    def _best_of_each_size(self, sizes: range, known: list[Support], settings: Settings) -> list[Outcome]:
+        """An outcome for each size of which a subset is found. Its bound is a score."""
+        clock = self.sample.clock
+        forward = LocalSearch(self.problem, clock, self.pricing).walk(self.problem.include, add=True)
+        steps = takewhile(lambda step: len(step.support) <= sizes[-1] and not clock.overdue, forward)
+        goals = [Goal((k,), settings.keep, exact_size=True, pricing=self.pricing) for k in sizes]
+        starts = [*known, *(step.support for step in steps)]
+        outcomes = search(self.problem, goals, replace(settings, start=KNOWN), clock, starts)
+        return [outcome for outcome in outcomes if outcome.score < BARRED]
 
     def _row_by_score(self, outcome: Outcome) -> Solution:
         """For an outcome whose bound is on the score of the subsets of its size.
@@ -158,7 +162,9 @@ class _CriterionProof:
         if self.problem.has_slow_refits and self.sample.clock.expired:
             return size
         clock = Clock(self.sample.clock.remaining + CLIMB_GRACE, grace=0.0)
-        support = climb(moves_for(self.problem, self.pricing, clock), rows[size].support, self.largest, clock)
+        _, support = LocalSearch(self.problem, clock, self.pricing, thorough=True).descend(
+            rows[size].support, self.largest
+        )
         row = self._row_among(rows, support)
         if row.loss == 0 or not self._score(row) < self._score(rows[size]):
             return size
@@ -179,10 +185,10 @@ class _CriterionProof:
 
     def _rivals(self, winner: Support, proof: CriterionCertificate) -> Rivals:
         criterion, settings = self.criterion, replace(self.settings, journal=None)
-        goal = Goal((max(self.reach, len(winner)),), keep_fraction(settings.gap_tol), pricing=self.pricing)
+        goal = Goal((max(self.reach, len(winner)),), settings.keep, pricing=self.pricing)
         scale = Scale(criterion.name, criterion.distance, criterion.widened)
-        search = RivalSearch(self.sample, self.problem, goal, scale, settings, self.largest, self.beyond)
-        return search.rivals(search.listing(winner, proof.proved), winner, proof.covers)
+        rivals = RivalSearch(self.sample, self.problem, goal, scale, settings, self.largest, self.beyond)
+        return rivals.rivals(rivals.listing(winner, proof.proved), winner, proof.covers)
 
     def run(self) -> Answer:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Outcome
+from subsetopt.core.clock import Clock
 from subsetopt.data.sample import Sample
 from subsetopt.errors import unstated_weights
 from subsetopt.exact.certified import certified, coverage, for_search
 from subsetopt.exact.rivals import SHARE, RivalSearch
 from subsetopt.exact.solve import Answer, BySize
-from subsetopt.heuristics.stepwise import resize
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Support
-from subsetopt.search.searcher import keep_fraction
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
@@ -32,11 +32,11 @@ class ByMargin:
         assert best.certificate is not None
         start, constrained = best.support, settings.constraints is not None
         if len(start) < self.k and not (best.certificate.proved or constrained):  # the solver was stopped early
-            start = resize(sample.problem.squares, start, self.k)
+            start = LocalSearch(sample.problem.squares, Clock(), thorough=True).resize(start, self.k)
         size = len(start)
         settings = replace(settings, journal=None)
         problem = for_search(sample, settings)
-        goal = Goal((size,), keep_fraction(settings.gap_tol), exact_size=True)
+        goal = Goal((size,), settings.keep, exact_size=True)
         search = RivalSearch(sample, problem, goal, SHARE, settings, size)
         listing = search.listing(start, best.certificate.proved)
         rivals = search.rivals(listing, best.support, coverage(sample, f"subsets of size {size}", constrained))

@@ -16,6 +16,7 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError, listing
 from subsetopt.losses.base import Loss
+from subsetopt.nuisance.profiled import profiled
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.settings import Settings
 
@@ -50,7 +51,7 @@ def may_use_levels(sample: Sample, settings: Settings) -> bool:
 
 def for_search(sample: Sample, settings: Settings) -> Problem:
     """The problem in the form that the native search is quickest on."""
-    problem = leveled(sample.problem) if may_use_levels(sample, settings) else None
+    problem = leveled(sample.problem) if may_use_levels(sample, settings) else profiled(sample, settings.constraints)
     return problem or compressed(sample)
 
 
@@ -100,7 +101,12 @@ def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
     if constrained:
         limits.append("meet the constraints")
     covered = f"all {subsets} that {' and '.join(limits)}" if limits else f"all {subsets}"
-    return covered if sample.clusters is None else f"{covered}, at every ratio of the two variances"
+    if sample.clusters is not None:
+        return f"{covered}, at every ratio of the two variances"
+    if sample.profiles_dispersion:
+        return f"{covered}, at every dispersion"
+    is_estimated = getattr(problem.loss, "estimated", False)
+    return f"{covered}, at one estimated dispersion for all" if is_estimated else covered
 
 
 def certified(
@@ -139,8 +145,13 @@ def _culprits(sample: Sample, fit: Refit) -> str:
 
 
 def refuse_separation(sample: Sample, solution: Solution) -> None:
-    """With no ridge, a smooth loss has no minimum on features that order all rows perfectly."""
+    """With no ridge, a likelihood has no maximum on features that order all rows perfectly, or leave no noise."""
     loss = sample.problem.loss
+    if solution.diverges and sample.clusters is not None:
+        raise SeparationError(
+            f"A model of {len(solution.support)} features fits y exactly within every cluster, so the likelihood has "
+            "no maximum. Use a smaller k, or a ridge."
+        )
     if solution.diverges and solution.loss == 0 and (loss.classifies or loss.survival):
         names = _culprits(sample, sample.problem.refit(solution.support))
         raise SeparationError(

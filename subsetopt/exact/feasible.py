@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from subsetopt.core.clock import Clock
+from subsetopt.core.interval import Interval
 from subsetopt.core.problem import Problem
 from subsetopt.errors import InfeasibleError
-from subsetopt.heuristics.constrained import ConstrainedSteps
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.settings import Settings
 
@@ -18,11 +19,11 @@ def _model_within(problem: Problem, k: int, settings: Settings, clock: Clock) ->
     """Where greedy steps find none, a MIP solver looks for one. It is also quicker to prove that there is none."""
     if settings.constraints is None:
         return problem.include
-    steps = ConstrainedSteps(problem, settings.constraints, k, clock)
-    if steps.score(problem.include) < np.inf:
-        return problem.include
-    if steps.score(grown := steps.grow(problem.include, until_allowed=True)) < np.inf:
-        return grown
+    if problem.nuisance is not None:  # it has no bearing on what is feasible
+        problem = problem.minorant(Interval(0.0, 0.0)).problem
+    allowed = LocalSearch(problem, clock, constraints=settings.constraints).first_allowed(problem.include, k)
+    if allowed.score < np.inf:
+        return allowed.support
     from subsetopt.mio.session import Session  # Pyomo takes a second to load
     from subsetopt.mio.solve import candidates, first_model
 

@@ -31,7 +31,13 @@ def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any)
     per_row: list[Any] = [] if rows.offset is None else [rows.offset]
     repeats_events = problem.loss.survival and sample.design.weighting == "counts"
     per_row += [problem.response.layout] if rows.strata is not None or repeats_events else []
-    per_row += [problem.response.parameter / problem.unit] if problem.response.parameter else []
+    per_row += (
+        [problem.response.parameter / problem.unit]
+        if problem.response.parameter and not sample.profiles_dispersion
+        else []
+    )
+    per_row += [[-1.0]] if sample.profiles_dispersion else []
+    per_row += [] if sample.clusters is None else [sample.clusters.codes]
     for rules in () if constraints is None else (constraints.selection, constraints.coefficients):
         per_row += [rules.matrix.indptr, rules.matrix.indices, rules.matrix.data, rules.low, rules.high]
     for group in (parts, (target, weight, problem.owner, problem.allowed), per_row):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -29,21 +30,6 @@ from subsetopt.search.journal import Journal
 from subsetopt.search.settings import Settings
 
 CHUNK = 2**20  # bytes that are copied at once
-
-
-def _obstacle(sample: Sample, settings: Settings) -> str | None:
-    problem, (rows, columns) = sample.problem, sample.rows.table.matrix.shape
-    if not problem.loss.quadratic:
-        return f"covers least squares, not the {problem.loss.name} loss"
-    if problem.outputs > 1:
-        return "covers one target, not several"
-    if settings.solver != "native":
-        return f"needs the native search, but the solver is {settings.solver!r}"
-    if settings.constraints is not None and len(settings.constraints.coefficients):
-        return "covers constraints on the selection, not on coefficients"
-    if rows * columns > MOST_CELLS:
-        return f"covers tables of up to {MOST_CELLS:,} cells, zeros included, and this one has {rows * columns:,}"
-    return None
 
 
 @contextmanager
@@ -165,8 +151,9 @@ class Proving:
                     records.write(journal.file.read(min(CHUNK, journal.length - start)))
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
-        if obstacle := _obstacle(sample, settings):
-            raise InputError(f"A proof file {obstacle}.", "Leave proof unset.", "Leave out --proof.")
+        if (cells := math.prod(sample.rows.table.matrix.shape)) > MOST_CELLS:
+            cause = f"A proof file covers tables of up to {MOST_CELLS:,} cells, zeros included, and this has {cells:,}."
+            raise InputError(cause, "Leave proof unset.", "Leave out --proof.")
         sample = readied(sample, settings.constraints, by_levels=False)  # a journal has every column as it is
         if sample.too_slow:
             raise InputError(f"No proof file can be written. {out_of_time(sample)}")

@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from subsetopt.core.certificate import RivalsCertificate, status_of
+from subsetopt.constraints.refit import constrained_refit
+from subsetopt.core.certificate import Outcome, RivalsCertificate, status_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import BARRED
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Problem, Refit
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning
 from subsetopt.exact.certified import vouched
 from subsetopt.numerics.arrays import Bools, Floats, Support, as_support
+from subsetopt.search.driver import search
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.gathering import Rival, Wanted
-from subsetopt.search.listing import Listing, best_score, list_subsets
+from subsetopt.search.pool import Rival, Wanted
+from subsetopt.search.primal import KNOWN
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
@@ -28,6 +30,36 @@ MOST_RIVALS = 100_000
 TIED = 1e-9  # scores that differ by this, relatively, are the same
 PADDING = 1e-8  # the search looks this much further, so that rounding at the edge leaves no doubt inside it
 NEAR = 5  # listed subsets from which the search for the best with or without a feature starts
+SECONDS_FOR_EACH = 1e-4  # kept back from the search, to turn a listed subset into a row or an estimator
+
+
+def _unless_barred(score: float) -> float:
+    return float(score) if score < BARRED / 2 else np.inf
+
+
+def _list(problem: Problem, goal: Goal, best: Support, wanted: Wanted, settings: Settings, clock: Clock) -> Outcome:
+    clock = clock.share(1.0, clock.remaining - min(SECONDS_FOR_EACH * goal.count, clock.remaining / 5))
+    return search(problem, [goal], settings, clock, [best], wanted)[0]
+
+
+def with_runners_up(problem: Problem, outcomes: list[Outcome], settings: Settings, clock: Clock) -> list[Outcome]:
+    """Search again for the next best subsets with as many features as each winner."""
+    winners = {len(outcome.support): outcome.support for outcome in outcomes}
+    listings: dict[int, Outcome] = {}
+    for size, support in winners.items():
+        goal = Goal((size,), settings.keep, settings.n_best, exact_size=True)
+        share = clock.share(min(0.7, 1.4 / (len(winners) - len(listings))))  # the rest is for the refits below
+        listings[size] = _list(problem, goal, support, Wanted(lambda _: np.inf, size), settings, share)
+    if not all(listing.finished for listing in listings.values()):
+        message = "The search stopped early, so the runners-up are the best found, not proved the next best."
+        warnings.warn(message, GapWarning, stacklevel=2)
+
+    def runners_up(winner: Support) -> tuple[Refit, ...]:
+        others = [member.support for member in listings[len(winner)].pool if member.support != winner]
+        fits = (constrained_refit(problem, settings.constraints, own) for own in others[: settings.n_best - 1])
+        return tuple(filter(None, fits))
+
+    return [replace(outcome, runners_up=runners_up(outcome.support)) for outcome in outcomes]
 
 
 @dataclass(frozen=True)
@@ -76,23 +108,23 @@ class RivalSearch:
         within = self.settings.within
         return np.inf if within is None else self.scale.widened(best, within) * (1 + padding)
 
-    def listing(self, best: Support, hopeful: bool) -> Listing:
+    def listing(self, best: Support, hopeful: bool) -> Outcome:
         """One subset more than is wanted, which shows whether the list was cut."""
         goal, clock = replace(self.goal, count=self._most + 1, keep=1 - TIED / 10), self.sample.clock.share(0.7)
-        wanted = Wanted(lambda score: self._edge(score, PADDING), self.largest)
-        return list_subsets(self.problem, goal, best, wanted, self.settings, clock, hopeful)
+        wanted = Wanted(lambda score: self._edge(score, PADDING), self.largest, hopeful)
+        return _list(self.problem, goal, best, wanted, self.settings, clock)
 
     @property
     def _most(self) -> int:
         return self.settings.n_best if self.settings.n_best > 1 else MOST_RIVALS
 
-    def _floor(self, listing: Listing) -> float:
-        return vouched(self.sample, self.goal.k, min(listing.floor, self.beyond))
+    def _floor(self, listing: Outcome) -> float:
+        return vouched(self.sample, self.goal.k, min(_unless_barred(listing.bound), self.beyond))
 
-    def _certificate(self, listing: Listing, members: list[Rival], covers: str) -> RivalsCertificate:
+    def _certificate(self, listing: Outcome, members: list[Rival], covers: str) -> RivalsCertificate:
         best, within = members[0].score, self.settings.within
         listed = {member.support for member in members}
-        left_out = min((rival.score for rival in listing.rivals if rival.support not in listed), default=np.inf)
+        left_out = min((rival.score for rival in listing.pool if rival.support not in listed), default=np.inf)
         cut = left_out < np.inf and left_out <= self._edge(best, TIED)
         floor = self._floor(listing)
         wanted = members[-1].score if cut else self._edge(best, 0.0)
@@ -129,9 +161,14 @@ class RivalSearch:
         if clock.expired:  # one refit still gives a figure that the true one is not above
             pool = Frontier(self.problem, replace(goal, constraints=self.settings.constraints), [])
             pool.offer(near[0])
-            return float(pool.scores[0]) if pool.scores[0] < BARRED else np.inf, False
-        settings = replace(self.settings, checkpoint=None)
-        score, bound = best_score(problem, goal, near, settings, clock)
+            return _unless_barred(pool.scores[0]), False
+        if len(problem.include) > goal.k:
+            return np.inf, True
+        start = KNOWN if self.settings.start == "auto" else "none"
+        settings = replace(self.settings, checkpoint=None, verbose=False, start=start)
+        (outcome,) = search(problem, [goal], settings, clock, near)
+        score = _unless_barred(outcome.score)
+        bound = _unless_barred(outcome.bound)
         return score, bool(vouched(self.sample, goal.k, min(bound, self.beyond)) >= score * (1 - settings.gap_tol))
 
     def _features(self, members: list[Rival], floor: float) -> tuple[Floats, Bools]:
@@ -156,10 +193,10 @@ class RivalSearch:
             proved[feature] &= settled
         return scores, proved & (floor >= members[0].score * (1 - TIED))  # distances need the best to be known
 
-    def rivals(self, listing: Listing, winner: Support, covers: str) -> Rivals:
+    def rivals(self, listing: Outcome, winner: Support, covers: str) -> Rivals:
         """Of subsets that tie, the winner comes first, and then the smaller ones."""
-        best = listing.rivals[0].score
-        inside = [rival for rival in listing.rivals if rival.score <= self._edge(best, TIED)]
+        best = listing.pool[0].score
+        inside = [rival for rival in listing.pool if rival.score <= self._edge(best, TIED)]
         steps = np.diff([rival.score for rival in inside], prepend=best) > TIED * best
         keys = zip(np.cumsum(steps).tolist(), inside, strict=True)
         ordered = sorted(keys, key=lambda own: (own[0], own[1].support != winner, len(own[1].support), own[1].support))

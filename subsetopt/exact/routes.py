@@ -1,9 +1,8 @@
-"""The router: what each solver needs, and which one takes a problem."""
+"""The router: which solver takes a problem, and running it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -11,41 +10,16 @@ from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome
 from subsetopt.core.problem import Problem
 from subsetopt.data.sample import Sample
-from subsetopt.errors import InputError, check_choice
+from subsetopt.errors import check_choice
+from subsetopt.exact.capabilities import SOLVERS, Trait, able_solvers, check_combination, check_solver
 from subsetopt.exact.certified import compressed, for_search
 from subsetopt.exact.feasible import feasible_sizes
-from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
+from subsetopt.exact.rivals import with_runners_up
 from subsetopt.mio.big_m import kept_modest
 from subsetopt.mio.trust import well_conditioned
-from subsetopt.search import native
+from subsetopt.search.driver import search
 from subsetopt.search.settings import Settings
-
-
-class Needs(NamedTuple):
-    families: tuple[str, ...]  # of the losses that the solver takes
-    runs_on_highs: bool = True
-
-
-SOLVERS = {
-    "native": Needs((QUADRATIC, SMOOTH)),
-    "big_m": Needs((QUADRATIC, PIECEWISE_LINEAR)),
-    "sos1": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
-    "perspective": Needs((QUADRATIC, PIECEWISE_LINEAR), runs_on_highs=False),
-    "cutting_plane": Needs((QUADRATIC, SMOOTH, PIECEWISE_LINEAR)),
-}
-PAIRS = "big_m and cutting_plane run on 'highs' and 'scip'; sos1 and perspective run on 'scip'."
-
-
-def _obstacle(solver: str, problem: Problem, backend: str) -> str | None:
-    """Why this solver cannot take the problem."""
-    needs, loss = SOLVERS[solver], problem.loss
-    who = "The native search" if solver == "native" else solver
-    if backend == "highs" and not needs.runs_on_highs:
-        return f"HiGHS has no SOS or cone constraints, so it cannot run {solver}. {PAIRS}"
-    if loss.family not in needs.families:
-        able = " or ".join(repr(name) for name, own in SOLVERS.items() if loss.family in own.families)
-        return f"{who} does not take the {loss.name} loss. Use solver={able}."
-    return None
+from subsetopt.search.task import Goal
 
 
 def _bounded(problem: Problem) -> bool:
@@ -60,44 +34,29 @@ def _bounded(problem: Problem) -> bool:
     return bool(np.linalg.eigvalsh(problem.X.gram(columns, columns)).min(initial=1) > 1e-6)
 
 
-def explicit_solver(problem: Problem, backend: str, constraints: Constraints | None) -> str:
-    """The formulation with coefficients that suits the problem, or cutting planes where there is none."""
-    for solver in ("big_m", "sos1") if _bounded(problem) or kept_modest(problem, constraints) else ("sos1",):
-        if not _obstacle(solver, problem, backend):
-            return solver
-    return "cutting_plane"
+def explicit_solver(problem: Problem, traits: Collection[Trait], constraints: Constraints | None) -> str:
+    """Return the formulation with coefficients that suits the problem, or cutting planes where there is none."""
+    suitable = ("big_m", "sos1") if _bounded(problem) or kept_modest(problem, constraints) else ("sos1",)
+    return next((solver for solver in suitable if solver in able_solvers(traits)), "cutting_plane")
 
 
-def _best_solver(problem: Problem, backend: str, constraints: Constraints | None) -> str:
-    if backend == "auto" and not _obstacle("native", problem, backend):
+def _best_solver(problem: Problem, traits: Collection[Trait], constraints: Constraints | None) -> str:
+    if "native" in able_solvers(traits):
         return "native"
-    on_coefficients = constraints is not None and len(constraints.coefficients) > 0
-    if not on_coefficients and (problem.ridge > 0 or problem.loss.quadratic):
+    if Trait.COEFFICIENT_CONSTRAINTS not in traits and (problem.ridge > 0 or problem.loss.quadratic):
         return "cutting_plane"
-    solver = explicit_solver(problem, backend, constraints)
+    solver = explicit_solver(problem, traits, constraints)
     proves_nothing = solver == "sos1" and not well_conditioned(problem, problem.features, constraints)
     return "cutting_plane" if proves_nothing else solver
 
 
-def choose_route(problem: Problem, solver: str, backend: str, constraints: Constraints | None) -> tuple[str, str]:
-    """Resolve "auto", and refuse a pair that cannot work."""
-    if not isinstance(backend, str):
-        raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {backend!r}.")
-    if (
-        constraints is not None
-        and len(constraints.coefficients)
-        and not (problem.loss.quadratic and problem.outputs == 1)
-    ):
-        raise InputError(
-            "Constraints on coefficients need the squared loss and one target. Those on the selection take any."
-        )
+def choose_solver(problem: Problem, solver: str, traits: Collection[Trait], constraints: Constraints | None) -> str:
+    """Resolve "auto", and refuse what cannot work."""
+    check_combination(traits, problem.loss)
     if check_choice("solver", solver, ("auto", *SOLVERS)) == "auto":
-        solver = _best_solver(problem, backend, constraints)
-    if obstacle := _obstacle(solver, problem, backend):
-        raise InputError(obstacle)
-    if solver == "native":
-        return solver, "auto"
-    return solver, "scip" if backend == "auto" else backend
+        solver = _best_solver(problem, traits, constraints)
+    check_solver(solver, traits, problem.loss)
+    return solver
 
 
 def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tuple[Problem, list[Outcome]]:
@@ -105,7 +64,8 @@ def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tupl
     if settings.solver == "native":
         problem = for_search(sample, settings)
         sizes, feasible = feasible_sizes(problem, sizes, settings, sample.clock)
-        return problem, native.solve(problem, sizes, settings, sample.clock, feasible)
+        outcomes = search(problem, [Goal(tuple(sizes), settings.keep)], settings, sample.clock, [feasible])
+        return problem, with_runners_up(problem, outcomes, settings, sample.clock) if settings.n_best > 1 else outcomes
     from subsetopt.mio.solve import solve  # Pyomo takes a second to load
 
     problem = compressed(sample)

@@ -8,16 +8,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from subsetopt.core.certificate import CriterionCertificate
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.exact.certified import certified, for_search, may_use_levels, until_separation, with_separation
-from subsetopt.exact.clustered import best_by_size
+from subsetopt.exact.certified import certified, may_use_levels, until_separation
 from subsetopt.exact.readying import readied
 from subsetopt.exact.rivals import Rivals
 from subsetopt.exact.routes import run_solver
 from subsetopt.search.cluster import connected
-from subsetopt.search.priced import solve_priced
 from subsetopt.search.settings import Settings
 from subsetopt.search.subgradient import boolean_relaxation
 
@@ -52,29 +49,10 @@ class BySize:
     sizes: Sequence[int]
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
-        if sample.clusters is not None:
-            return Answer(best_by_size(sample, self.sizes, settings))
         problem, outcomes = run_solver(sample, self.sizes, settings)
         outcomes = [replace(outcome, constrained=settings.constraints is not None) for outcome in outcomes]
         solutions = (certified(sample, problem, outcome, settings.gap_tol, {"k": outcome.k}) for outcome in outcomes)
         return Answer(list(until_separation(sample, solutions)))
-
-
-@dataclass(frozen=True)
-class ByPrice:
-    """The best subset of any size, at each of these prices for a feature that is not included."""
-
-    alphas: Sequence[float]
-
-    def answer(self, sample: Sample, settings: Settings) -> Answer:
-        problem = for_search(sample, settings)
-        pricings = [Pricing.per_feature(problem, alpha / problem.unit) for alpha in self.alphas]
-        outcomes = solve_priced(problem, pricings, int(problem.allowed.sum()), settings, sample.clock)
-        solutions = [
-            certified(sample, problem, outcome, settings.gap_tol, {"alpha": alpha}, alpha / problem.unit)
-            for alpha, outcome in zip(self.alphas, outcomes, strict=True)
-        ]
-        return Answer([with_separation(sample, solutions[0])] if len(solutions) == 1 else solutions)
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices
+from subsetopt.heuristics.moves import NO_FEATURE, Moves, MoveScorer
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices, largest
 from subsetopt.numerics.qr import ARITHMETIC, triangle
 
 DOUBTFUL = 1e-9  # a column with less norm left than this is judged by a refit
 GAIN_ERROR = 1e-4  # relative: a norm that small, found by subtraction, has five digits or so
+EXACT = 1e-26  # a value or a gain below this is rounding
+NEARLY_EXACT = 1e-12  # below this value, a refit says whether the fit is exact
+SWAPS_KEPT = 5  # for each feature that may leave
 BATCH = 64  # columns that join the basis together
 CANCELLED = 0.5  # with less of a vector's length left than this, its rounding along the basis has grown
 
@@ -142,6 +146,20 @@ class Projection:
                 self.open[feature] = fit.rank > current.rank
         return np.where(self.open, gains, -1.0)
 
+    def useful_gains(self) -> Floats:
+        """Return the gains, with 0 for every feature that would add nothing but rounding."""
+        if self.value <= EXACT or (self.value < NEARLY_EXACT and self.problem.refit(self.support).value == 0):
+            return np.zeros(self.problem.features)
+        gains = self.gains()
+        return np.where(gains > EXACT, gains, 0.0)
+
+    def added_ranks(self) -> Ints:
+        """Estimate the rank that each feature would add."""
+        ranks = np.full(self.problem.features, self.outputs)
+        for feature in self.wide[self.open[self.wide]]:
+            ranks[feature] *= max(np.count_nonzero(np.linalg.eigvalsh(self.blocks[feature]) > DOUBTFUL), 1)
+        return ranks
+
 
 def _inverse_factor(problem: Problem, fit: Refit) -> tuple[Floats, Floats]:
     """The inverse triangular factor of a fit's independent design columns, and the others' part of the factor."""
@@ -177,3 +195,83 @@ def drop_costs(problem: Problem, support: Support) -> Floats:
             whitened = np.linalg.solve(triangle(inverse[own]), coefficients[own])
             costs[position] = np.vdot(whitened, whitened)
     return costs
+
+
+class ProjectionScorer(MoveScorer):
+    """Scores least-squares moves with no Gram matrix, by passes over the data. It takes any width and any design."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._model: Projection | None = None
+
+    def move_to(self, support: Support) -> tuple[float, int]:
+        self.support = support
+        if self._model is not None and set(support) >= set(self._model.support):
+            if added := set(support) - set(self._model.support):
+                self._model.add(*added)
+            return self._model.value, self._model.rank
+        self._model = None  # backward steps need none
+        fit = self.problem.refit(support)
+        return fit.value, fit.rank
+
+    @property
+    def model(self) -> Projection:
+        self._model = self._model or Projection(self.problem, self.support)
+        return self._model
+
+    def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
+        leaving = indices([feature for feature in reversed(self.support) if feature not in self.problem.include])
+        parts = [_additions(self.model)] if add else []
+        if drop and len(leaving):
+            parts.append(self._removals(leaving))
+        if swap and len(leaving):
+            fit = self.problem.refit(self.support)
+            is_plain = not self.problem.grouped and fit.independent.all()
+            parts += self._column_swaps(fit, leaving) if is_plain else map(self._swaps_of, leaving)
+        return Moves.joined(parts)
+
+    def _removals(self, leaving: Ints) -> Moves:
+        """While some feature adds nothing to the others, its removal is the only move."""
+        fit = self.problem.refit(self.support)
+        ranks = np.bincount(self.problem.owner[fit.columns[fit.independent]], minlength=self.problem.features)
+        if len(redundant := leaving[ranks[leaving] == 0]):
+            return Moves.of(redundant[0], NO_FEATURE, np.array([fit.value]), fit.rank)
+        costs = drop_costs(self.problem, self.support)[np.searchsorted(self.support, leaving)]
+        return Moves.of(leaving, NO_FEATURE, fit.value + costs, fit.rank - ranks[leaving])
+
+    def _swaps_of(self, leaving: int) -> Moves:
+        moves = _additions(Projection(self.problem, as_support(set(self.support) - {leaving})))
+        others = moves.entering != leaving
+        return Moves.of(leaving, moves.entering[others], moves.values[others], moves.ranks[others])
+
+    def _column_swaps(self, fit: Refit, leaving: Ints) -> Iterator[Moves]:
+        """Score all swaps of independent single columns from their rows of the Gram matrix.
+
+        Removing a column gives back the direction that is orthogonal to the others. That adds to the residual, and to
+        what is left of every other column.
+        """
+        problem = self.problem
+        model = self.model
+        inverse = _inverse_factor(problem, fit)[0]
+        deviations = np.linalg.norm(inverse, axis=1)
+        correlations = model.correlations()
+        for start in range(0, len(leaving), BATCH):
+            places = np.searchsorted(fit.columns, leaving[start : start + BATCH])
+            mixes = (inverse[places] / deviations[places, None]) @ inverse.T
+            loadings = problem.X.correlate(problem.X.combine(fit.columns, mixes))
+            for place, loading in zip(places, loadings, strict=True):
+                regained = fit.coefficients[place] / deviations[place]
+                norms = model.norms + loading**2
+                gains = (correlations + regained * loading) ** 2 / np.maximum(norms, DOUBTFUL)
+                gains[~problem.candidates | (norms < DOUBTFUL)] = -1.0
+                gains[fit.columns] = -1.0
+                entering = largest(gains, min(SWAPS_KEPT, int(np.count_nonzero(gains >= 0))))
+                values = np.maximum(fit.value + regained**2 - gains[entering], 0.0)
+                yield Moves.of(fit.columns[place], entering, values, fit.rank)
+
+
+def _additions(model: Projection) -> Moves:
+    gains = model.useful_gains()
+    entering = np.flatnonzero(gains)
+    values = np.maximum(model.value - gains[entering], 0.0)
+    return Moves.of(NO_FEATURE, entering, values, model.rank + model.added_ranks()[entering])

@@ -10,9 +10,8 @@ import numpy as np
 from subsetopt.core.certificate import Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics import stepwise
 from subsetopt.heuristics.first_order import first_order
-from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, largest
 from subsetopt.numerics.compiled import working_time
 from subsetopt.penalized.engine import Engine, Recipe
@@ -46,7 +45,7 @@ def cut(problem: Problem, ranked: tuple[int, ...], k: int, clock: Clock) -> Supp
     first, more = _top(problem, ranked, k), _top(problem, ranked, 2 * k + 10)
     if len(more) <= k:
         return more
-    reduced = stepwise.resize(problem.squares, more, k)
+    reduced = LocalSearch(problem.squares, clock, thorough=True).resize(more, k)
     return min(first, reduced, key=lambda support: problem.refit_until(support, clock).value)
 
 
@@ -83,15 +82,15 @@ def repaired(name: str, start: str | Guess, k: int) -> str:
     return f"{name}+repair"
 
 
-def first_start(
-    local: LocalSearch, k: int, start: str | Guess, smaller: Support, clock: Clock
-) -> tuple[Support, Start | None]:
+def first_start(local: LocalSearch, k: int, start: str | Guess, smaller: Support) -> tuple[Support, Start | None]:
     """The subset that a solve begins with, and its record, whose objective the caller fills in.
 
     `smaller` is the start of the size before, on a path. For "auto" this is the quick part, forward
     selection with swaps; each solver tries the lasso starts once they are a small share of its time.
     """
-    problem, began = local.problem, working_time()
+    problem = local.problem
+    clock = local.clock
+    began = working_time()
     if start == "none":
         return problem.include, None
     if isinstance(start, Guess):
@@ -99,9 +98,9 @@ def first_start(
     if k == len(problem.include) or (clock.overdue and smaller != problem.include):
         support = smaller
     elif start == "auto":
-        support, start = local.improve(smaller, k, clock), "forward+swaps"
+        support, start = local.descend(smaller, k).support, "forward+swaps"
     elif start == "forward":
-        support = stepwise.resize(problem.squares, smaller, k, clock)
+        support = LocalSearch(problem.squares, clock, thorough=True).resize(smaller, k)
     elif start == "first_order":
         support = first_order(problem.squares, k, 10, 0, clock.share(0.2))
     else:

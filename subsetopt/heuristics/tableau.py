@@ -7,7 +7,8 @@ swaps each cost |S| * p. Values here are never reported: a refit decides.
 
 import numpy as np
 
-from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.core.problem import Problem
+from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
 
@@ -71,7 +72,7 @@ def _best_addition(vectors: Floats, row: Floats, step: float, weight: float, lea
 
 
 @kernel
-def _climb(
+def _descend(
     gram: Floats, chosen: Ints, given: int, locked: int, k: int, rows: Floats, inverse: Floats, vectors: Floats
 ) -> tuple[int, float]:
     """From the `given` first of `chosen`, reach k features and then a local optimum under swaps."""
@@ -108,17 +109,18 @@ def _climb(
     return size, value
 
 
-def climb(
-    gram: Floats, correlations: Floats, allowed: Bools, start: list[int], locked: int, k: int
-) -> tuple[list[int], float]:
-    """A local optimum of at most k columns, and its rough value. The first `locked` of `start` stay."""
-    room, count = max(k, len(start)) + 1, len(gram)
-    chosen, vectors = np.empty(room, dtype=np.int64), np.empty((4, max(count, room)))
-    chosen[: len(start)] = start
-    vectors[CORRELATION, :count], vectors[NORM, :count], vectors[OPEN, :count] = (
-        correlations,
-        gram.diagonal(),
-        allowed,
-    )
-    size, value = _climb(gram, chosen, len(start), locked, k, np.empty((room, count)), np.empty((room, room)), vectors)
-    return sorted({*chosen[:size].tolist(), *start[:locked]}), value
+def descend(problem: Problem, start: Support, k: int) -> tuple[float, Support]:
+    """Return the rough value of a local optimum of at most k single columns, and those columns."""
+    locked = problem.include
+    count = problem.X.count
+    room = max(k, len(start)) + 1
+    chosen = np.empty(room, dtype=np.int64)
+    chosen[: len(start)] = [*locked, *(feature for feature in start if feature not in locked)] if locked else start
+    vectors = np.empty((4, max(count, room)))
+    vectors[CORRELATION, :count] = problem.correlations
+    vectors[NORM, :count] = problem.gram.diagonal()
+    vectors[OPEN, :count] = problem.candidates
+    rows = np.empty((room, count))
+    inverse = np.empty((room, room))
+    size, value = _descend(problem.gram, chosen, len(start), len(locked), k, rows, inverse, vectors)
+    return value, tuple(sorted({*chosen[:size].tolist(), *locked}))

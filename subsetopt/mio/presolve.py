@@ -13,7 +13,7 @@ from scipy.linalg import LinAlgError, cholesky, solve_triangular
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.mio import semidefinite
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 from subsetopt.numerics.columns import Columns
@@ -203,7 +203,7 @@ def reduce(
     Without `bound`, nothing is bounded or fixed: there is only the scale and the diagonal that a model is stated with.
     With `tune`, a hard problem gets the optimal perspective diagonal.
     """
-    guess = LocalSearch(problem).improve(start or problem.include, k, clock)
+    guess = LocalSearch(problem, clock).descend(start or problem.include, k).support
     typical = max(min(ceiling, problem.refit(guess).value), constrained / SPREAD, LEAST_TYPICAL)
     reduction = Reduction(problem, k, problem.include, candidates, ceiling * (1 + 1e-8), typical)
     whole = whole_model(problem, reduction.features)

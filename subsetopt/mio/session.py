@@ -19,7 +19,7 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
 from subsetopt.errors import GapWarning, InputError
-from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.mio.additions import TOLERANCE, Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cuts import Cutter
@@ -335,7 +335,7 @@ class Session:
     def challenge(self) -> None:
         """Try to refute the solver's bound by local search. Short of that, the solver's result is left as its own."""
         if self.best and self.claimed > self.floor and not self.clock.interrupted:
-            rival = LocalSearch(self.problem).improve(self.best.support, self.k, Clock(0.3))
+            rival = LocalSearch(self.problem, Clock(0.3)).descend(self.best.support, self.k).support
             if (fit := self.refit(rival)) and fit.value * (1 + 1e-6) < self.claimed:
                 self.offer(rival)
         if self.refuted:

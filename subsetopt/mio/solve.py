@@ -17,8 +17,7 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.twins import Twins, without_idle
 from subsetopt.errors import GapWarning, InfeasibleError, InputError
-from subsetopt.heuristics.constrained import ConstrainedSteps
-from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
 from subsetopt.mio.backend import find_solver
 from subsetopt.mio.feasible import UndecidedError, find_model, nearest_allowed
@@ -37,8 +36,8 @@ PATH_GRACE = (0.05, 0.5)  # a path's starts may overrun its limit by as much aga
 def _begin(session: Session) -> None:
     """Give a session its warm start, made feasible if there are side constraints."""
     problem, k, settings, clock = session.problem, session.k, session.settings, session.clock
-    began, local = working_time(), LocalSearch(problem)
-    support, start = first_start(local, k, settings.start, problem.include, clock)
+    began = working_time()
+    support, start = first_start(LocalSearch(problem, clock), k, settings.start, problem.include)
     guesses = {start.name: support} if start else {}
     if settings.start == "auto" and k > len(problem.include) and not clock.expired:
         guesses |= lasso_starts(problem, k, clock.share(0.02))
@@ -54,8 +53,8 @@ def _begin(session: Session) -> None:
                 if trial is not None:
                     session.offer(trial)
         if session.best and settings.start == "auto":
-            steps = ConstrainedSteps(problem, constraints, k, clock.share(0.05, 1.0))
-            session.offer(steps.improve(min(session.best.support, steps.grow(problem.include), key=steps.score)))
+            local = LocalSearch(problem, clock.share(0.05, 1.0), constraints=constraints)
+            session.offer(min(local.descend(session.best.support, k), local.descend(problem.include, k)).support)
     if start and session.best:
         seconds = max(working_time() - began, start.seconds)
         name = repaired(ordered[0], settings.start, k) if broken else ordered[0]
@@ -180,12 +179,12 @@ def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: C
     """Where refits are slow, a model of each size from one refit, before any size has time for its proof."""
     fits: dict[int, Refit] = {}
     if not problem.loss.quadratic and len(sizes) > 1 and settings.start == "auto":
-        local, support = LocalSearch(problem.squares), problem.include
+        local, support = LocalSearch(problem.squares, clock), problem.include
         with clock.interruptible():
             for k in sizes:
                 if fits and _too_late(clock):
                     break
-                support = local.improve(support, k, clock) if k > len(support) else support
+                support = local.descend(support, k).support if k > len(support) else support
                 fits[k] = problem.refit(support)
     return fits
 

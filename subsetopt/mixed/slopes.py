@@ -11,14 +11,14 @@ the predictions of a mixed model at some ratio from 0 to log n, so the descent i
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from scipy.optimize import brentq
 
+from subsetopt.core.clock import Clock
 from subsetopt.core.clustered import Clusters, Split
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics.stepwise import forward
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.mixed.covariance import MOST_STEPS, Covariance, Residuals
 from subsetopt.numerics.arrays import Floats, Ints, as_support
 from subsetopt.penalized.penalties import Penalty
@@ -40,7 +40,8 @@ def _fixed_columns(problem: Problem, clusters: Clusters) -> Ints:
     if len(every) <= most:
         return every
     whitened = Covariance(split, np.log([problem.observations])).problem
-    *_, support = islice(forward(whitened), int(most / np.log(problem.observations)) + 1)
+    size = len(problem.include) + int(most / np.log(problem.observations))
+    support = LocalSearch(whitened, Clock(), thorough=True).resize(problem.include, size)
     return problem.columns_of(support)
 
 

@@ -110,7 +110,8 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         likelihood = f", log likelihood {model.log_likelihood_:.8g}" if hasattr(model, "log_likelihood_") else ""
         lines.append(f"mean {model.predictor().loss.name} loss {model.loss_:.8g}{likelihood}")
     if hasattr(model, "dispersion_"):
-        origin = "estimated from the model of all features" if model.dispersion is None else "as given"
+        origin = "estimated for this model" if model.profiles_dispersion() else "estimated once for all models"
+        origin = origin if model.dispersion is None else "as given"
         lines.append(f"dispersion {model.dispersion_:.6g} (R's theta {1 / model.dispersion_:.6g}), {origin}")
     if hasattr(model, "separation_"):
         lines.append(model.separation_)

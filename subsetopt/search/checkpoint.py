@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.core.interval import Interval
 from subsetopt.core.pricing import BARRED
 from subsetopt.data.files import check_writable, replacing
 from subsetopt.errors import InputError
@@ -20,16 +21,18 @@ from subsetopt.numerics.compiled import working_time
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.task import Goal, Node
 
-FORMAT, VERSION = "subsetopt checkpoint", 2
+FORMAT, VERSION = "subsetopt checkpoint", 3
 
-Key = tuple[Support, bytes, int | None, tuple[int, int]]  # a node but for its bounds
+Key = tuple[Support, bytes, int | None, tuple[int, int], Interval | None]  # a node but for its bounds
 
 
 def _name(goal: Goal, k: int) -> str:
-    below = f" below {goal.ceiling!r}" if goal.ceiling not in (None, np.inf) else ""
     if goal.pricing is None:
-        return f"best {goal.count} of size {k}{below}"
-    return f"best score up to size {k}" if goal.ceiling is None else f"best {goal.count} scores up to size {k}{below}"
+        name = f"best {goal.count} of size {k}"
+    else:
+        name = f"best score up to size {k}" if goal.ceiling is None else f"best {goal.count} scores up to size {k}"
+    below = f" below {goal.ceiling!r}" if goal.ceiling not in (None, np.inf) else ""
+    return name + below + goal.label
 
 
 def _stored_unit(frontier: Frontier) -> float:
@@ -43,15 +46,19 @@ def _converted(bound: float, factor: float) -> float:
 
 def _encoded(node: Node, position: int, recorded: bool, unit: float = 1.0) -> list[Any]:
     fields = [node.included, base64.b64encode(node.packed).decode(), _converted(node.bounds[position], unit)]
+    if node.interval is not None:
+        low, high = node.interval
+        return [*fields, node.size, node.origin, [low, None if node.interval.is_tail else high]]
     if recorded:
         return [*fields, node.size, node.origin]
     return fields if node.size is None else [*fields, node.size]
 
 
 def _decoded(
-    held: list[int], free: str, bound: float, size: int | None = None, origin: Any = (0, 0)
+    held: list[int], free: str, bound: float, size: int | None = None, origin: Any = (0, 0), ends: Any = None
 ) -> tuple[Key, float]:
-    return (tuple(held), base64.b64decode(free), size, tuple(origin)), bound
+    interval = None if ends is None else Interval(ends[0], np.inf if ends[1] is None else ends[1])
+    return (tuple(held), base64.b64decode(free), size, tuple(origin), interval), bound
 
 
 class Checkpoint:
@@ -93,7 +100,8 @@ class Checkpoint:
             )
         visited, tasks = (max(own[count] if own else 0 for own in saved) for count in ("nodes", "tasks"))
         nodes = [
-            Node(held, free, tuple(own), size, origin=origin) for (held, free, size, origin), own in bounds.items()
+            Node(held, free, tuple(own), size, origin=origin, interval=interval)
+            for (held, free, size, origin, interval), own in bounds.items()
         ]
         frontier.restart(nodes, visited, tasks)
         if frontier.journal is not None and saved[0]:

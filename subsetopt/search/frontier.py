@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from subsetopt.search.journal import Journal
 from subsetopt.search.task import Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000
+SHARED_TASKS = 1  # that all sizes of a path spend in one tree. Then they go on in bands, so that easy ones get proved
+BAND = 4  # sizes
 TIE = 1e-13  # relative; of scores that differ by rounding alone, the one found first stays
 
 
@@ -64,9 +67,21 @@ class Frontier:
     def _take_rankings(self, rankings: list[Ranking]) -> None:
         self.rankings, self.cutoffs = rankings, np.array([self.goal.cutoff(ranking) for ranking in rankings])
 
-    def part(self, sizes: slice, capacity: int) -> Frontier:
+    @property
+    def _task_limit(self) -> float:
+        return min(self.max_tasks, SHARED_TASKS) if len(self.goal.sizes) > BAND else self.max_tasks
+
+    def successors(self) -> list[Frontier]:
+        """Return the frontiers that go on from here in another round: a long path's bands."""
+        if len(self.goal.sizes) <= BAND or self.finished or self.tasks >= self.max_tasks:
+            return []
+        firsts = range(0, len(self.goal.sizes), BAND)
+        return [self._band(slice(first, first + BAND), max(self.capacity // len(firsts), 200)) for first in firsts]
+
+    def _band(self, sizes: slice, capacity: int) -> Frontier:
         """A frontier that goes on with some of the sizes."""
         part = Frontier(self.problem, replace(self.goal, sizes=self.goal.sizes[sizes]), [], capacity)
+        part.max_tasks = self.max_tasks
         part._take_rankings(self.rankings[sizes])
         part.fits, part.doubts, part.relaxed = dict(self.fits), self.doubts[sizes].copy(), self.relaxed[sizes].copy()
         part.history = [(seconds, best[sizes], bounds[sizes]) for seconds, best, bounds in self.history]
@@ -120,6 +135,16 @@ class Frontier:
         return not any(map(self.is_alive, self.open_nodes()))
 
     @property
+    def is_complete(self) -> bool:
+        """Has its goal been met, in this round and in any that must follow?"""
+        return self.finished
+
+    @property
+    def members(self) -> Sequence[Any]:
+        """For a list: its subsets, the best first."""
+        return ()
+
+    @property
     def scores(self) -> Floats:
         """Of the best subset of each size."""
         return np.array([ranking[0][0] if ranking else np.inf for ranking in self.rankings])
@@ -144,9 +169,11 @@ class Frontier:
         support = plain.support
         size = len(support)
         first = bisect_left(goal.sizes, size)
-        if goal.score(plain.floor, size, plain.rank) >= self.cutoffs[first:].max() / goal.keep:
+        worst = self.cutoffs[first:].max() / goal.keep
+        if goal.score(plain.floor, size, plain.rank) >= worst:
             return False
-        if (fit := within_limits(self.problem, goal.constraints, self.problem.refined(plain))) is None:
+        refined = self.problem.refined(plain, goal.limit(worst, size, plain.rank))
+        if (fit := within_limits(self.problem, goal.constraints, refined)) is None:
             return False
         if fit.converged:  # otherwise the tree still answers for the subset
             np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
@@ -165,7 +192,7 @@ class Frontier:
 
     def take(self) -> Task | None:
         """The next node that could still hold a better subset."""
-        while (self.stack or self.queue) and self.tasks + len(self.running) < self.max_tasks:
+        while (self.stack or self.queue) and self.tasks + len(self.running) < self._task_limit:
             node = self.stack[-1] if self.stack else self.queue[0][2]
             alive = self.is_alive(node)
             if alive:

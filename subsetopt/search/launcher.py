@@ -100,10 +100,6 @@ class Launcher:
         """Is there a bound that prunes large subsets too? If not, the small ones had better be searched first."""
         return self.constants is not None or (self.sub.full is not None and self.sub.full.value > 0)
 
-    @property
-    def takes_several_sizes(self) -> bool:
-        return self.bounds_every_size
-
     def _next_twins(self) -> Ints:
         sub, following = self.sub, np.full(self.size, -1)
         if self.space.has_twins:

@@ -29,10 +29,15 @@ class Settings:
     survey: bool = False  # give sizes that would be slow to prove to local search alone
     backend: str = "auto"
     presolve: bool = True
-    cold: bool = False  # switch off the MIP solver's own primal heuristics
+    cold: bool = False  # switch off the solver's own primal heuristics
     solver: str = "native"
     constraints: Constraints | None = None
     raw: bool = False  # give the MIP solver its formulation and nothing else
     seed: int | None = None  # of the MIP solver
     node_limit: int | None = None  # for the MIP solver, per size
     solver_options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def keep(self) -> float:
+        """See `Goal.keep`. Pruning stops a little short of the tolerance, so that rounding leaves the gap within it."""
+        return 1 - max(self.gap_tol - 1e-9, self.gap_tol / 10)

@@ -12,13 +12,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from subsetopt.constraints.rows import Constraints
-from subsetopt.core.problem import Problem
+from subsetopt.core.interval import Interval
+from subsetopt.core.problem import Minorant, Problem
 from subsetopt.core.twins import Twins
-from subsetopt.heuristics.local import LocalSearch
 from subsetopt.numerics.arrays import Ints, Support
+from subsetopt.numerics.caching import Recent
 from subsetopt.search.task import Goal, Node
 
 DENSE_LIMIT = 6000  # free columns, past which no Gram matrix is formed
+REMEMBERED_CELLS = 1e8  # in the problems of all intervals that are kept
 
 T = TypeVar("T")
 
@@ -52,7 +54,7 @@ class Space:
         choosable[list(problem.include)] = False
         self.may_idle = choosable & (needed | keep_redundant)
         self.twins, self.original = Twins(problem), np.arange(problem.features)
-        self.local, self.may_have_copies = LocalSearch(problem), True
+        self.may_have_copies = True
         free = np.flatnonzero(choosable)
         small = problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7
         if small and not (keep_redundant or keep_twins) and constraints is None:
@@ -79,6 +81,19 @@ class Space:
     def of_side(self, side: Problem, absorbed: int) -> Space:
         """See `Problem.sides`."""
         return Space(side, self.keep_redundant, absorbed, self.constraints, self.keep_twins)
+
+    @cached_property
+    def _intervals(self) -> Recent:
+        return Recent(int(min(max(REMEMBERED_CELLS / (self.problem.X.count * self.problem.X.rows + 1), 3), 200)))
+
+    def within(self, interval: Interval, keep_redundant: bool) -> tuple[Minorant, Space]:
+        """Return the problem that bounds this one in an interval of its nuisance parameter, and its space."""
+
+        def make() -> tuple[Minorant, Space]:
+            minorant = self.problem.minorant(interval)
+            return minorant, Space(minorant.problem, keep_redundant, constraints=self.constraints, keep_twins=True)
+
+        return self._intervals.get((interval, keep_redundant), make)
 
     def pack(self, free: Ints) -> bytes:
         mask = np.zeros(self.problem.features, dtype=bool)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.constraints.rows import Constraints
+from subsetopt.core.interval import Interval
 from subsetopt.core.pricing import Pricing
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.search.journal import Steps
@@ -25,6 +26,7 @@ class Node:
     size: int | None = None  # if set, only the subsets of just this size
     hint: Any = None  # from the parent; it steers the work and has no bearing on what is proved
     origin: tuple[int, int] = (0, 0)  # for a proof: the record that deferred it, and its place there
+    interval: Interval | None = None  # if set, only these positions of the nuisance parameter
 
     @property
     def free(self) -> Ints:
@@ -47,6 +49,12 @@ class Goal:
     first_share: float = 1.0  # of the usual work, for the first task: on a long path every size soon needs a bound
     constraints: Constraints | None = None
     ceiling: float | None = None
+    label: str = ""  # tells it from goals of the same shape in one checkpoint
+
+    @property
+    def is_path(self) -> bool:
+        """Does it ask for the least value up to each size? A subset then serves larger sizes, and a bound smaller."""
+        return self.pricing is None and self.ceiling is None and not self.exact_size
 
     @property
     def k(self) -> int:

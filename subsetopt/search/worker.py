@@ -14,7 +14,7 @@ from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.scheduler import Expand
 from subsetopt.search.task import Result, Task
 
-SEARCH = "subsetopt.search.expand"
+SEARCH = "subsetopt.search.tasks"
 
 
 class Resident(WorkerPlugin):

@@ -15,8 +15,8 @@ from subsetopt.errors import InputError, listing
 from subsetopt.estimators.base import is_method
 from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
 from subsetopt.estimators.subset import ExactSubset
-from subsetopt.exact.clustered import profiled_refit
 from subsetopt.exact.solve import BySize, solve
+from subsetopt.nuisance.profiled import profiled
 from subsetopt.numerics.arrays import Support, Table, as_support
 from subsetopt.selection.methods import fit_to_table
 
@@ -67,14 +67,9 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
         raise InputError(f"The subset holds {listing(design.names(tuple(barred)))}, which is excluded.")
     support = as_support([*support, *problem.include])
     settings = replace(rival.settings(sample, [len(support)]), survey=survey)
-    if sample.clusters is None:
-        fit = constrained_refit(problem, settings.constraints, support)
-    else:
-        fit = profiled_refit(sample, settings.constraints, support)
+    fit = constrained_refit(profiled(sample, settings.constraints) or problem, settings.constraints, support)
     if fit is None or (settings.constraints and not settings.constraints.allows(support)):
         raise InputError("The subset does not meet the constraints.")
-    if sample.clusters is None and not (settings.constraints and len(settings.constraints.coefficients)):
-        fit = problem.refined(fit)
     best = solve(sample, BySize([len(support)]), settings).solutions[0].certificate
     assert best is not None
     reason = "open" if best.proved else best.status

@@ -13,7 +13,7 @@ from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.best_subset import BestSubset
 from subsetopt.exact.certified import doubt
-from subsetopt.heuristics.local import LocalSearch
+from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Table
 from subsetopt.numerics.threads import single_blas_thread
 
@@ -73,7 +73,7 @@ def relaxations(
     rows = []
     with single_blas_thread():
         free = np.flatnonzero(problem.candidates)
-        best = problem.refit(LocalSearch(problem).improve((), k, Clock(time_limit))).value
+        best = problem.refit(LocalSearch(problem, Clock(time_limit)).descend((), k).support).value
         reduction = Reduction(problem, k, (), free, ceiling=best * (1 + 1e-8), typical=best)
         least = convex_bounds.full_model(reduction)
         for name in names:

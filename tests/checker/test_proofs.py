@@ -15,7 +15,8 @@ from priced_oracle import CRITERIA, KINDS, enumerated, stopped_after, tuned
 import subsetopt as so
 from subsetopt import constraints
 from subsetopt.checker.format import CLAIM, RECORDS, Step, packed, read_records
-from subsetopt.search import dive, expand, journal, launcher
+from subsetopt.search import journal, launcher
+from subsetopt.search.node_solvers import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 
@@ -69,8 +70,7 @@ def test_constraints_on_the_selection(kind, rules, file):
 
 @pytest.mark.parametrize("ridge", [0.0, 0.3])
 def test_tables_too_wide_for_a_gram_matrix(ridge, file, monkeypatch):
-    for module in (dive, expand):
-        monkeypatch.setattr(module, "fits_dense", lambda space, free, first: len(free) < 22)
+    monkeypatch.setattr(compiled, "fits_dense", lambda space, free, strict: len(free) < 22)
     monkeypatch.setattr("subsetopt.checker.columns.MOST_IN_FULL", 10)
     X, y = simulate(20, 30, 4, 0.5, 2)
     assert check(so.BestSubset(3, ridge, proof=file, start="none").fit(X, y), file, X, y).optimal

@@ -13,7 +13,8 @@ from smooth_oracle import minus_two_log_likelihood
 
 from subsetopt import BestSubset, BestSubsetClassifier, InfeasibleError, InputError, Tuned
 from subsetopt import constraints as c
-from subsetopt.search import expand, launcher
+from subsetopt.search import launcher
+from subsetopt.search.node_solvers import compiled
 
 DESIGNS, ROWS, K = ("twins", "dependent", "factor"), 60, 3
 NAMES = ["a", "b", "c", "d", "e", "a:b", "g"]
@@ -167,7 +168,7 @@ def test_tasks_that_stop_at_once_and_the_search_without_a_gram_matrix(pair, monk
     design = DESIGNS[PAIRS.index(pair) % 3]
     monkeypatch.setattr(launcher, "BUDGET", 1.0)
     first = check(pair, design, 0, start="none")
-    monkeypatch.setattr(expand, "fits_dense", lambda *_, **__: False)
+    monkeypatch.setattr(compiled, "fits_dense", lambda *_, **__: False)
     second = check(pair, design, 0, start="none")
     assert first is None or (first.proved and second.proved)
 

@@ -12,7 +12,8 @@ import subsetopt as so
 from subsetopt.core import piecewise_refit, squares
 from subsetopt.data.design import prepare
 from subsetopt.losses.registry import make_loss
-from subsetopt.search import dive, launcher
+from subsetopt.search import launcher
+from subsetopt.search.node_solvers import compiled
 
 
 def blurred(kind, seed):
@@ -35,8 +36,7 @@ def test_close_calls_are_settled_exactly(kind, route, monkeypatch):
     if route == "tiny_tasks":
         monkeypatch.setattr(launcher, "BUDGET", 1.0)
     if route == "wide":
-        monkeypatch.setattr("subsetopt.search.expand.fits_dense", lambda *_, **__: False)
-        monkeypatch.setattr(dive, "fits_dense", lambda *_, **__: False)
+        monkeypatch.setattr(compiled, "fits_dense", lambda *_, **__: False)
     for seed in range(3):
         X, y = blurred(kind, seed)
         values = exact_objectives(X, y, 5)

@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 import subsetopt as so
 from subsetopt.exact.solve import BySize, solve
+from subsetopt.search import subtree
 from subsetopt.search.smooth import launcher
-from subsetopt.search.smooth.dive import SmoothDive
 
 SMOOTH = ("logistic", "poisson")
 KINDS = ("correlated", "duplicate", "dummies", "scales", "offset", "dependent", "constant", "plain")
@@ -104,7 +104,7 @@ def test_every_loss_and_solver_agrees_with_enumeration(loss, solver, backend, ri
 @pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 @pytest.mark.parametrize("ridge", [0.0, 0.1])
 def test_logistic_bounds_hold_at_every_stop(ridge, monkeypatch):
-    monkeypatch.setattr(SmoothDive, "budget", 0)
+    monkeypatch.setattr(subtree, "BUDGET", 0)
     monkeypatch.setattr(launcher, "BUDGET", 1.0)
     (X, y, weights), best = case("logistic", 0), enumerated("logistic", 0, ridge, 3)
     model = so.BestSubsetClassifier(3, ridge, start="none")

@@ -85,7 +85,7 @@ def test_counts_and_amounts_match_r():
     assert (1 / full.dispersion_, full.best_score_) == pytest.approx(
         (KNOWN["quine"]["theta"], KNOWN["quine"]["aic"]), rel=1e-6
     )
-    assert "estimated from the model of all features" in full.summary()
+    assert "estimated for this model" in full.summary()
     tuned = {"quine": so.Tuned(so.BestSubset(loss="negative_binomial", dispersion=0.5), by="bic").fit(X, y)}
     X, y = dataset("Insurance", "Claims", "MASS")
     X, offset = X.astype({"District": str}).drop(columns="Holders"), np.log(X["Holders"])
@@ -173,7 +173,6 @@ def test_tuning_comparing_and_drawing_work_with_each(loss):
     [
         ("poisson", [1, -2, 3, 0], {}, "negative value -2"),
         ("negative_binomial", [0, 0, 0, 0], {}, "Every count"),
-        ("negative_binomial", [0, 1, 5, 0], {}, "Give dispersion"),
         ("gamma", [1, 2, 0, 3], {}, "row 2 has 0"),
         ("gamma", np.ones((4, 2)), {}, "takes one target"),
         ("cox", [1, 2, 3, 4], {}, "two columns"),
@@ -244,4 +243,4 @@ def test_a_code_for_a_missing_value_is_charged_in_full():
 def test_large_counts_with_a_small_dispersion_match_r():
     model = so.Tuned(so.BestSubset(loss="negative_binomial"), by="bic").fit(*dataset("Seatbelts", "kms", "datasets"))
     assert model.selected_ == ["front", "rear", "VanKilled", "law"] and model.proved_
-    assert (model.dispersion_, model.best_score_) == pytest.approx((0.01338, 3438.0), rel=1e-4)  # glm.nb and step
+    assert (model.dispersion_, model.best_score_) == pytest.approx((0.0136171, 3438.0159), rel=1e-5)  # glm.nb

@@ -11,10 +11,9 @@ from mixed_oracle import Dense, clustered, least
 from subsetopt import BestSubset, GapWarning, InputError, Stepwise, Tuned
 from subsetopt import constraints as c
 from subsetopt.core.clock import Clock
-from subsetopt.exact import clustered as exact
-from subsetopt.mixed import profiles
-from subsetopt.mixed.faint import Faintness
-from subsetopt.mixed.ratios import Cell, Ratios
+from subsetopt.core.interval import Interval
+from subsetopt.nuisance import profiled, variance_ratio
+from subsetopt.search.node_solvers.intervals import IntervalSolver
 
 EIGHT = np.repeat(np.arange(8), 5)
 
@@ -38,7 +37,7 @@ def table_with_level(spread, p=4, share=0.7):
 
 def ratios_of(X, y):
     model = BestSubset()
-    return Ratios(model.prepare(model.rows_of(X, y, clusters=EIGHT)).split)
+    return variance_ratio.VarianceRatio(model.prepare(model.rows_of(X, y, clusters=EIGHT)).split)
 
 
 @pytest.mark.parametrize(("difference", "spread"), [(1e-9, 1e5), (1e-11, 1e3), (1e-12, 1e2), (1e-13, 10)])
@@ -67,9 +66,9 @@ def test_a_hidden_difference_among_three_columns_of_a_wide_table():
 def test_a_difference_is_seen_even_if_other_columns_span_it(p, difference, hidden):
     X, y, level = table_with_level(1e3, p)
     X[:, 3], X[:, -1] = level, X[:, 1] + difference * level
-    faintness = Faintness(ratios_of(X, y))
-    assert faintness.hides(2, Cell(14.0, 15.0), Clock()) is hidden
-    assert faintness.hides(2, Cell(0.0, 1.0), Clock()) is False
+    family = ratios_of(X, y)
+    assert family.may_lose_rank(2, Interval(14.0, 15.0), Clock()) is hidden
+    assert family.may_lose_rank(2, Interval(0.0, 1.0), Clock()) is False
 
 
 @pytest.mark.parametrize("hidden", [False, True])
@@ -105,8 +104,8 @@ def test_a_feature_of_whole_clusters_far_from_zero(spread):
 def test_noise_within_clusters_is_never_an_exact_fit():
     X, y, level = table_with_level(1e6, share=3)
     X[:, 0] = X[:, 1] + 1e-8 * level
-    subset = profiles._Subset(ratios_of(X, y), None, (0, 1, 2))
-    fits = [subset.at(place).fit for place in np.arange(0.0, 40.0)]
+    subset = ratios_of(X, y).fits_of((0, 1, 2), None, Clock())
+    fits = [subset.fit(Interval(place, place)) for place in np.arange(0.0, 40.0)]
     assert all(fit.value > 0 for fit in fits) and any(fit.floor == 0 for fit in fits)
 
 
@@ -115,8 +114,8 @@ def test_supersets_that_tie_under_limits_need_few_searches(limit, monkeypatch):
     normal, clusters = np.random.default_rng(1).standard_normal, np.repeat(np.arange(12), 5)
     X = normal((60, 8))
     y = X[:, 0] + X[:, 1] - 0.6 * X[:, 2:].sum(axis=1) + normal(12)[clusters] + normal(60)
-    listing, searches = exact.list_subsets, []
-    monkeypatch.setattr(exact, "list_subsets", lambda *arguments: searches.append(1) or listing(*arguments))
+    listing, searches = IntervalSolver._search, []
+    monkeypatch.setattr(IntervalSolver, "_search", lambda *arguments: searches.append(1) or listing(*arguments))
     model = BestSubset(5, constraints=[limit]).fit(X, y, clusters=clusters)
     optimum, proof = Dense(X, y, clusters, positive=True).objective(range(8)), model.certificate_
     assert proof.proved and proof.objective == pytest.approx(optimum, rel=1e-9) and proof.lower_bound <= optimum
@@ -126,13 +125,13 @@ def test_supersets_that_tie_under_limits_need_few_searches(limit, monkeypatch):
 @pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 def test_past_the_limit_a_size_costs_a_few_fits(monkeypatch):
     X, y, clusters = clustered("unequal", 0, p=12)
-    fit, solve, fits, searches = profiles._Subset.fit, exact.native.solve, [], []
+    fit, solve, fits, searches = variance_ratio._RatioFits.fit, IntervalSolver._search, [], []
     monkeypatch.setattr(Clock, "overdue", True)
-    monkeypatch.setattr(profiles, "LATE_SECONDS", 0.0)
-    monkeypatch.setattr(profiles._Subset, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
-    monkeypatch.setattr(exact.native, "solve", lambda *arguments: searches.append(1) or solve(*arguments))
+    monkeypatch.setattr(profiled, "LATE_SECONDS", 0.0)
+    monkeypatch.setattr(variance_ratio._RatioFits, "fit", lambda *arguments: fits.append(1) or fit(*arguments))
+    monkeypatch.setattr(IntervalSolver, "_search", lambda *arguments: searches.append(1) or solve(*arguments))
     path, dense = BestSubset(time_limit=0).path(X, y, clusters=clusters), Dense(X, y, clusters)
-    assert len(path) == 13 and len(searches) == 1 and len(fits) <= 4 * len(path)
+    assert len(path) == 13 and not searches and len(fits) <= 4 * len(path)
     for model in path:
         ratio = model.cluster_variance_ / model.residual_variance_
         assert model.loss_ == pytest.approx(dense.at(model.get_support(indices=True), ratio))

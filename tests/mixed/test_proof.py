@@ -11,10 +11,9 @@ from mixed_oracle import KINDS, RATIOS, Dense, clustered, least
 
 from subsetopt import BestSubset, GapWarning, InputError, Stepwise, Tuned, certify
 from subsetopt import constraints as c
-from subsetopt.exact import clustered as exact
-from subsetopt.exact import clustered_criterion
-from subsetopt.mixed import contest
-from subsetopt.mixed.ratios import Ratios
+from subsetopt.nuisance.variance_ratio import VarianceRatio
+from subsetopt.search import driver, primal
+from subsetopt.search.node_solvers import intervals
 
 
 @cache
@@ -33,10 +32,8 @@ def check(model, optimum):
 @pytest.fixture
 def poor_starts(monkeypatch):
     """Leave the proof itself to find the best subset, from the empty model at its own ratio."""
-    nothing = [exact.Outcome((), 0.0)]
-    monkeypatch.setattr(exact.native, "solve", lambda *_: nothing)
-    monkeypatch.setattr(clustered_criterion, "solve_priced", lambda *_: nothing)
-    monkeypatch.setattr(exact.Search, "_forward", lambda _: iter(()))
+    monkeypatch.setattr(primal.WarmStarts, "_unconstrained_start", lambda self, *_: (self.problem.include, None))
+    monkeypatch.setattr(driver, "share_incumbents", lambda *_: None)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -50,12 +47,11 @@ def test_every_size_matches_enumeration(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("most", [1, 8])
+@pytest.mark.parametrize("most", [0, 8])
 def test_the_proof_alone_finds_the_best(kind, most, poor_starts, monkeypatch):
-    """A list of one is always full, so then the cells' bounds do all the work."""
+    """If no spurious subset is tolerated, the intervals' bounds do all the work."""
     X, y, clusters, _, table = case(kind)
-    for module in (contest, exact):
-        monkeypatch.setattr(module, "MOST_LISTED", most)
+    monkeypatch.setattr(intervals, "MOST_SPURIOUS", most)
     check(BestSubset(2).fit(X, y, clusters=clusters), least(table, 2))
 
 
@@ -75,13 +71,14 @@ def test_criteria_match_enumeration(kind, by, poor_starts):
     assert all(row.lower_bound <= least(table, row.k) * (1 + 1e-12) for row in tuned.table_.itertuples())
 
 
-def test_cells_bound_every_ratio():
+def test_intervals_bound_every_ratio():
     X, y, clusters, dense, _ = case("some_alone")
     model = BestSubset()
     sample = model.prepare(model.rows_of(X, y, clusters=clusters))
-    ratios = Ratios(sample.split)
-    for cell in ratios.cells(2.0, 0.03):
-        bound = ratios.problem(cell).refit((1, 4)).value * ratios.inflation(cell) * sample.problem.unit
+    ratios = VarianceRatio(sample.split)
+    for cell in ratios.cover(2.0, 0.03):
+        minorant = ratios.minorant(cell)
+        bound = minorant.applied(minorant.problem.refit((1, 4))).value * sample.problem.unit
         values = [dense.at((1, 4), ratios.ratio(place)) for place in np.linspace(cell.low, min(cell.high, 15), 9)]
         assert bound <= values[0] and min(bound, values[-1]) <= min(values)
         assert cell.is_tail or bound >= values[0] * (1 - (cell.high - cell.low) ** 2)
@@ -175,16 +172,16 @@ def test_exact_fits():
 def test_bounds_hold_wherever_the_search_is_interrupted(by_criterion, poor_starts, monkeypatch):
     X, y, clusters, dense, table = case("some_alone")
     best = min(dense.deviance(value) + 2 * (len(subset) + 3) for subset, value in table.items())
-    listing, statuses = exact.list_subsets, []
+    listing, statuses = intervals.IntervalSolver._search, []
     for searches in range(30):
         left = iter(range(searches, -1, -1))
 
         def interrupting(*arguments, left=left):
             if not next(left):
-                arguments[-1].interrupt()
+                arguments[1].clock.interrupt()
             return listing(*arguments)
 
-        monkeypatch.setattr(exact, "list_subsets", interrupting)
+        monkeypatch.setattr(intervals.IntervalSolver, "_search", interrupting)
         if by_criterion:
             proof = Tuned(BestSubset(), by="aic").fit(X, y, clusters=clusters).criterion_certificate_
             assert proof.bound <= best + 1e-10 and proof.score >= best - 1e-7

@@ -35,7 +35,7 @@ def test_each_estimator_fits_clusters_or_refuses_them(name, tmp_path):
     model = CLASSES[name]()
     if name not in TAKERS:
         for call in (model.fit, model.path):
-            with pytest.raises(InputError, match=r"takes no clusters|Clusters need the squared loss"):
+            with pytest.raises(InputError, match=r"takes no clusters|must be the squared loss"):
                 call(FRAME, y > 3 if model.classifies else y, clusters=SITES)
         return
     model.fit(FRAME, y, clusters=SITES).save(tmp_path / "model.json")
@@ -60,10 +60,7 @@ def test_each_estimator_fits_clusters_or_refuses_them(name, tmp_path):
         (BestSubset(loss="absolute"), {}, "not the absolute loss"),
         (MCP(loss="sqrt"), {}, "not the sqrt loss"),
         (BestSubset(solver="big_m"), {}, "native search"),
-        (BestSubset(n_best=2), {}, "n_best and within"),
-        (Tuned(BestSubset(), by="aic", within=2), {}, "n_best and within"),
         (BestSubset(proof="unwritten"), {}, "proof file"),
-        (BestSubset(checkpoint="unwritten"), {}, "checkpoint file"),
         (Tuned(Lasso(), by="cp"), {}, "cp is undefined with clusters"),
         (Tuned(Lasso(), cv=np.arange(len(y)) % 3), {}, "cv splits the cluster"),
         (Tuned(Lasso()), {"groups": np.arange(len(y)) % 3}, "row groups split the cluster"),

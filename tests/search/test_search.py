@@ -11,9 +11,10 @@ from scipy import sparse
 
 from subsetopt import BestSubset, BooleanRelaxation, GapWarning, InputError, PenalizedSubset
 from subsetopt.data import encoding
-from subsetopt.heuristics import local
+from subsetopt.heuristics import scorers
 from subsetopt.numerics import columns
-from subsetopt.search import dive, expand, frontier, launcher, searcher
+from subsetopt.search import driver, frontier, launcher
+from subsetopt.search.node_solvers import compiled
 
 
 @pytest.fixture
@@ -130,8 +131,7 @@ def test_a_full_queue_overflows_to_a_small_stack(monkeypatch):
 @pytest.mark.parametrize("ridge", [0.0, 0.01, 0.5])
 def test_wide_route_agrees_with_enumeration(layout, ridge, monkeypatch, tmp_path):
     monkeypatch.setattr(columns, "COPY_LIMIT", 0)
-    for module in (expand, dive):
-        monkeypatch.setattr(module, "fits_dense", lambda space, free, first: len(free) <= 4)
+    monkeypatch.setattr(compiled, "fits_dense", lambda space, free, strict: len(free) <= 4)
     for seed, kind in enumerate(("wide", "correlated", "duplicate", "constant", "offset", "dummies")):
         X, y = awkward(kind, seed, p=10)
         X = X.astype(np.float32) if layout == "float32" and kind not in ("offset", "duplicate") else X
@@ -154,7 +154,7 @@ def test_very_wide_certificate_covers_a_column_that_screening_misses():
     X[:, 5] = X[:, 6999] + 0.5 * hidden
     y = hidden + 0.1 * random.standard_normal(300)
     X[:, 6999] -= y * (X[:, 6999] @ y) / (y @ y)
-    assert X.shape[1] > local.GRAM_LIMIT
+    assert X.shape[1] > scorers.GRAM_LIMIT
     model = BestSubset(2, ridge=0.05, start="none").fit(X, y)
     assert model.selected_ == ["x5", "x6999"] and model.certificate_.status == "optimal"
 
@@ -211,7 +211,7 @@ def test_progress_is_shown_when_asked_for(capsys):
 
 
 def test_a_stopped_search_has_the_bound_of_the_boolean_relaxation(monkeypatch):
-    monkeypatch.setattr(searcher, "RELAXATION_GRACE", 600.0)
+    monkeypatch.setattr(driver, "RELAXATION_GRACE", 600.0)
     X, y = simulate(40, 200, 6, 0.9, 1)
     stop_after(monkeypatch, 0)
     with pytest.warns(GapWarning, match="Interrupted"):

@@ -14,7 +14,8 @@ import subsetopt as so
 from subsetopt.exact.by_criterion import ByCriterion
 from subsetopt.exact.criteria import Criterion
 from subsetopt.exact.solve import solve
-from subsetopt.search.smooth import dive, launcher
+from subsetopt.search.node_solvers import compiled
+from subsetopt.search.smooth import launcher
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -83,7 +84,7 @@ def test_a_ridge_on_either_route_gives_the_best_refit(loss, ridge, monkeypatch):
     problem = model.prepare(model.rows_of(X, y, weights)).problem
     best = min(problem.refit(subset).value for subset in subsets(11, 3, exact=True))
     for small in (0.0, 1.0):
-        monkeypatch.setattr(dive, "SMALL_RIDGE", small)
+        monkeypatch.setattr(compiled, "SMALL_RIDGE", small)
         proof = model.fit(X, y, weights).certificate_
         assert proof.proved and proof.objective == pytest.approx(best, rel=1e-9)
 

@@ -14,7 +14,7 @@ from scipy.stats import poisson
 import subsetopt as so
 from subsetopt import constraints
 from subsetopt.exact import rivals
-from subsetopt.search import launcher, listing
+from subsetopt.search import launcher, pool
 from subsetopt.search.smooth import launcher as smooth_launcher
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -57,7 +57,7 @@ def tuned(by, kind, within, seed=0, **changes):
 def test_least_squares_by_every_criterion(kind, seed, monkeypatch):
     groups = enumerated(kind, seed)[2]["groups"]
     monkeypatch.setattr(launcher, "BASKET", (3, 3) if seed else launcher.BASKET)
-    monkeypatch.setattr(listing, "FIRST_COUNT", 500 if seed else 2)
+    monkeypatch.setattr(pool, "FIRST_COUNT", 500 if seed else 2)
     for by in ("ebic", "gic") if kind == "wide" else CRITERIA[seed::2]:
         scores = criterion(by, kind, seed)
         within = 0.1 * abs(min(scores.values()) + (by == "adjusted_r2")) if by in ("fpe", "adjusted_r2") else 5
@@ -121,7 +121,7 @@ def test_n_best_ranks_across_sizes():
 
 def test_a_list_past_the_cap_is_cut_and_says_how_far_it_is_complete(monkeypatch):
     monkeypatch.setattr(rivals, "MOST_RIVALS", 7)
-    monkeypatch.setattr(listing, "FIRST_COUNT", 2)
+    monkeypatch.setattr(pool, "FIRST_COUNT", 2)
     groups, distances = enumerated("plain", 0)[2]["groups"], from_the_best(criterion("aic", "plain", 0))
     with pytest.warns(so.GapWarning, match="cut to the best 7"):
         model = tuned("aic", "plain", 100)

@@ -29,12 +29,18 @@ LEAST_RATES = (1e-15, 1e-10, 1e-15, 1e-8, 1e-12, 1e-6, 1e-15, 1e-5)
 
 
 def fit_all(
-    problem: Any, directions: Directions, anchor: Floats, clock: Clock, least: float = LEAST_RATES[0]
+    problem: Any,
+    directions: Directions,
+    anchor: Floats,
+    clock: Clock,
+    least: float = LEAST_RATES[0],
+    start: Floats | float = 0.0,
 ) -> Fitting:
     """Fit all the directions. A slow fit is stopped on Ctrl-C, or once it has moved and the clock is overdue."""
     count = directions.size
     fitting = Fitting.of(problem.loss, problem.response, directions, anchor, count, least)
     fitting.listed[:], fitting.progress["count"] = np.arange(count), count
+    fitting.vectors[POINT] = start
 
     def is_late() -> bool:
         return clock.interrupted or (clock.overdue and bool(fitting.vectors[POINT].any()))

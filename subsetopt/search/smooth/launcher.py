@@ -16,8 +16,8 @@ from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, as_support
 from subsetopt.numerics.dependencies import dependencies
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.gathering import pool_for
 from subsetopt.search.kernels.state import CLOSED
+from subsetopt.search.pool import pool_for
 from subsetopt.search.smooth import state
 from subsetopt.search.smooth.tree import search_tree
 from subsetopt.search.space import Space
@@ -30,8 +30,6 @@ TOLERANCE = 0.5  # of a log likelihood; a fit that is this near its end guides t
 
 class SmoothLauncher:
     """The parts of the kernel's arguments that depend on nothing but the features, which are sorted."""
-
-    takes_several_sizes = False
 
     def __init__(self, space: Space, features: Ints) -> None:
         self.space, self.features = space, features

@@ -11,11 +11,11 @@ from subsetopt.core.clock import Clock
 from subsetopt.data.design import prepare
 from subsetopt.search import launcher
 from subsetopt.search.bounds.scan import FINISHED, IMPROVED, scan
-from subsetopt.search.expand import expand
 from subsetopt.search.kernels import state
 from subsetopt.search.kernels.moves import drop_costs, exclude
 from subsetopt.search.space import Space
 from subsetopt.search.task import Goal, Task
+from subsetopt.search.tasks import run_task
 
 
 def at_root(monkeypatch, problem, k, rankings=((),)):
@@ -77,7 +77,7 @@ def test_a_task_gives_the_same_result_after_pickling(monkeypatch):
     monkeypatch.setattr(launcher, "BUDGET", 1e4)
     space, goal = Space(prepare(*simulate(40, 26, 8, 0.8, 0.5))[1]), Goal((7, 8), 1 - 1e-10)
     arguments = (space, False, Clock(), Task(space.root(goal), goal, ((), ())))
-    here, there = expand(*arguments), expand(*pickle.loads(pickle.dumps(arguments)))
+    here, there = run_task(*arguments), run_task(*pickle.loads(pickle.dumps(arguments)))
     assert here.found == there.found and here.nodes == there.nodes and len(here.children) > 0
     assert [(n.included, n.packed, n.bounds) for n in here.children] == [
         (n.included, n.packed, n.bounds) for n in there.children

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics.stepwise import first_best
-from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support
+from subsetopt.heuristics.moves import Moves, MoveScorer
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
 
@@ -110,16 +109,6 @@ def _list_moves(tableau: Tableau, add: bool, drop: bool, swap: bool, moves: Ints
     return found
 
 
-class Listing(NamedTuple):
-    """Moves, and the subsets that they lead to. -1 stands for no feature."""
-
-    leaving: Ints
-    entering: Ints
-    values: Floats
-    sizes: Ints
-    ranks: Ints
-
-
 class Sweeps:
     """A Gram matrix of a problem's columns in `order`, and then y, with a subset swept."""
 
@@ -147,41 +136,34 @@ class Sweeps:
         self.size, self.rank, value = len(support), int(np.count_nonzero(tableau.swept)), tableau.matrix[-1, -1]
         self.value = value if value > EXACT else 0.0
 
-    def moves(self, add: bool, drop: bool, swap: bool) -> Listing:
+    def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
         room = (self.size + 1) * (self.problem.features + 1) if swap else self.problem.features + 1
         moves, values = np.empty((3, room), dtype=np.int64), np.empty(room)
         count = _list_moves(self._tableau, add, drop, swap, moves, values)
         leaving, entering, change = moves[:, :count]
-        return Listing(
-            leaving, entering, values[:count], self.size + (entering >= 0) * 1 - (leaving >= 0), self.rank + change
-        )
+        return Moves(leaving, entering, values[:count], self.rank + change)
 
 
-class SweepMoves:
-    """The `Moves` of a least-squares problem whose Gram matrix fits in memory."""
+class GramScorer(MoveScorer):
+    """Scores the moves of a least-squares problem whose Gram matrix fits in memory."""
 
-    def __init__(self, problem: Problem, pricing: Pricing) -> None:
-        self.problem, self.pricing, self.sweeps = problem, pricing, Sweeps(problem)
-        order, self._gram = self.sweeps.order, np.empty((problem.X.count + 1,) * 2)
+    def __init__(self, problem: Problem) -> None:
+        self.sweeps = Sweeps(problem)
+        order = self.sweeps.order
+        self._gram = np.empty((problem.X.count + 1,) * 2)
         self._gram[:-1, :-1] = problem.gram[np.ix_(order, order)]
         self._gram[-1, :-1] = self._gram[:-1, -1] = problem.correlations[order]
         self._gram[-1, -1] = problem.y @ problem.y
-        self.reset(problem.include)
+        self._support: Support | None = None
 
-    def reset(self, support: Support) -> None:
-        self.sweeps.load(self._gram, support)
-        self._note(support)
+    def move_to(self, support: Support) -> tuple[float, int]:
+        """A subset that is more than one move away is swept afresh, so that rounding does not pile up."""
+        if self._support is None or len(set(support) ^ set(self._support)) > 2:
+            self.sweeps.load(self._gram, support)
+        elif support != self._support:
+            self.sweeps.take(support)
+        self._support = support
+        return self.sweeps.value, self.sweeps.rank
 
-    def _note(self, support: Support) -> None:
-        self.support, self.score = support, float(self.pricing.score(self.sweeps.value, len(support), self.sweeps.rank))
-
-    def step(self, add: bool, drop: bool, swap: bool, below: float) -> bool:
-        moves = self.sweeps.moves(add, drop, swap)
-        scores = self.pricing.score(moves.values, moves.sizes, moves.ranks)
-        if not scores.min(initial=np.inf) < below:
-            return False
-        best = first_best(-scores)
-        support = as_support({*self.support, moves.entering[best]} - {moves.leaving[best], -1})
-        self.sweeps.take(support)
-        self._note(support)
-        return True
+    def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
+        return self.sweeps.moves(add, drop, swap)

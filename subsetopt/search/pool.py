@@ -1,10 +1,12 @@
-"""A frontier that lists subsets: all that score below a ceiling, or the best so many of them."""
+"""The solution pool: a frontier that lists all subsets that score below a ceiling, or the best so many of them."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,14 @@ from subsetopt.constraints.refit import within_limits
 from subsetopt.core.clock import Clock
 from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem
-from subsetopt.numerics.arrays import Floats, Support
+from subsetopt.numerics.arrays import Floats, Support, as_support
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.idle import IdleFeatures
 from subsetopt.search.space import Space
 from subsetopt.search.task import Goal, Result, Task
+
+FIRST_COUNT = 500  # a longer list is found in rounds, each of which starts the tree again with a higher ceiling
+SEEDS = 200  # neighbours of the best subset, which give a full list its first cutoff
 
 
 class Rival(NamedTuple):
@@ -36,9 +41,21 @@ class Wanted(NamedTuple):
 
     reach: Callable[[float], float]  # the score that a subset must be below, given the best one
     largest: int  # the tree stops at the goal's size, but idle features may take a subset up to this
+    hopeful: bool = True  # was the best subset proved in time? If not, the tree is unlikely to find many
 
 
-class Gathering(Frontier):
+def _neighbours(space: Space, support: Support) -> Iterator[Support]:
+    """Yield the subsets with a feature less, one more, or one swapped."""
+    outside = np.setdiff1d(space.free, support).tolist()
+    removable = [feature for feature in support if feature not in space.problem.include]
+    smaller = [tuple(other for other in support if other != feature) for feature in removable]
+    yield from smaller
+    for base in (support, *smaller):
+        for feature in outside:
+            yield as_support((*base, feature))
+
+
+class SolutionPool(Frontier):
     """Its cutoff is the lower of the reach of the best score, and the worst score in a full list.
 
     Attributes
@@ -48,8 +65,15 @@ class Gathering(Frontier):
     """
 
     def __init__(self, space: Space, goal: Goal, wanted: Wanted, capacity: int, clock: Clock) -> None:
+        self.most = goal.count
+        goal = replace(goal, count=min(goal.count, FIRST_COUNT), ceiling=np.inf)
         super().__init__(space.problem, goal, [space.root(goal)], capacity)
-        self.space, self.reach, self.clock = space, wanted.reach, clock
+        self.space = space
+        self.reach = wanted.reach
+        self.hopeful = wanted.hopeful
+        self.clock = clock
+        self._earlier_floor = 0.0  # from the rounds before this one
+        self._earlier_count = 0
         self.allows = replace(goal, sizes=(wanted.largest,)).allows
         self.equivalents = (lambda _: []) if goal.exact_size else IdleFeatures(space).added_to
         self.worst_first: list[tuple[float, int, Rival]] = []
@@ -57,11 +81,39 @@ class Gathering(Frontier):
         self.unexpanded = np.inf
 
     @property
-    def rivals(self) -> list[Rival]:
-        """The best first."""
+    def members(self) -> list[Rival]:
         ceiling = self.reach(self.scores[0])
         kept = [rival for _, _, rival in self.worst_first if rival.score < ceiling]
         return sorted(kept)
+
+    @property
+    def proved(self) -> Floats:
+        """No subset outside the list scores lower."""
+        return np.maximum(np.minimum(super().proved, self.unexpanded), self._earlier_floor)
+
+    def _is_wide_enough(self) -> bool:
+        return len(self.members) == self.most or bool(self.cutoffs[0] >= self.reach(self.scores[0]))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.finished and self.unexpanded == np.inf and self._is_wide_enough()
+
+    def seed(self, best: Support) -> None:
+        """Start the list from the best subset that is known, and from its neighbours."""
+        self.offer(best)
+        self.offer(self.problem.include)
+        clock = self.clock.share(0.5)
+        waiting = deque([] if self.hopeful else [best])
+        while waiting and not clock.expired:
+            for support in _neighbours(self.space, waiting.popleft()):
+                if clock.expired:
+                    break
+                if self.offer(support):
+                    waiting.append(support)
+        for support in islice(filter(self.goal.allows, _neighbours(self.space, best)), SEEDS):
+            if self.cutoffs[0] < np.inf or self.clock.expired:
+                break
+            self.offer(support)
 
     def kept(self, position: int) -> list[Support]:
         return [rival.support for _, _, rival in self.worst_first]
@@ -74,7 +126,8 @@ class Gathering(Frontier):
         plain = self.problem.refit(support)
         if goal.score(plain.floor, size, plain.rank) >= cutoff:
             return None
-        if (fit := within_limits(self.problem, goal.constraints, self.problem.refined(plain))) is None:
+        refined = self.problem.refined(plain, goal.limit(cutoff, size, plain.rank))
+        if (fit := within_limits(self.problem, goal.constraints, refined)) is None:
             return None
         if (score := goal.score(fit.value, size, fit.rank)) < cutoff:
             point = np.append(fit.coefficients[np.argsort(fit.columns)], fit.intercept)
@@ -117,14 +170,34 @@ class Gathering(Frontier):
             self.offer(support)
         return super().settle(task, replace(result, found=[]))
 
-    def widen(self, count: int, ceiling: float) -> None:
-        """Start the tree again, for a longer list."""
-        self.goal = replace(self.goal, count=count, ceiling=ceiling)
-        self.cutoffs[0], self.doubts[0] = min(ceiling, self.reach(self.scores[0])), np.inf
+    def _next_ceiling(self, members: list[Rival]) -> float:
+        """Lists grow about exponentially with their reach. This one is to grow eightfold, or to just past its limit.
+
+        A tree that started with too high a ceiling would fill the list many times over with subsets that do not stay.
+        """
+        if len(members) <= self._earlier_count:
+            return np.inf
+        ceiling = float(self.cutoffs[0])
+        doubling = ceiling - members[len(members) // 2].score
+        step = doubling * min(3.0, np.log2(self.most / len(members)) + 0.4)
+        return float(ceiling + step) if step > 1e-8 * ceiling else np.inf
+
+    def successors(self) -> list[Frontier]:
+        """Start the tree again with a higher ceiling, if the list is not yet long enough."""
+        if not self.finished or self.unexpanded < np.inf or self._is_wide_enough():
+            return []
+        members = self.members
+        ceiling = self._next_ceiling(members)
+        self._earlier_floor = float(self.proved[0])
+        self._earlier_count = len(members)
+        self.goal = replace(self.goal, count=self.most, ceiling=ceiling)
+        self.cutoffs[0] = min(ceiling, self.reach(self.scores[0]))
+        self.doubts[0] = np.inf
         self.restart([self.space.root(self.goal)], self.nodes, 0)
         self.offer(self.problem.include)  # the tree finds only the subsets that add to it
-        for rival in self.rivals:
-            self._add_equivalents(rival)
+        for member in members:
+            self._add_equivalents(member)
+        return [self]
 
     def take(self) -> Task | None:
         task = super().take()

@@ -2,48 +2,50 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from subsetopt.core.clock import Clock
 from subsetopt.core.newton.block import Block
 from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.state import POINT
-from subsetopt.core.pricing import Pricing
-from subsetopt.heuristics.sweep_moves import Sweeps
-from subsetopt.numerics.arrays import Floats, Support, as_support
+from subsetopt.heuristics.gram_scorer import Sweeps
+from subsetopt.heuristics.moves import Moves, MoveScorer
+from subsetopt.numerics.arrays import Floats, Support
 from subsetopt.numerics.stacked import stacked, stacked_products
 
-DAMPING = 1e-4  # of the usual curvature is added everywhere, so that rows which are split off still count for rank
-MOST_WORK = 3e8
-FEW = 3  # moves that are fitted at each step, if not all are
-SMALL = 40  # directions in a model, up to which every addition and removal is fitted
+DAMPING = 1e-4  # of the usual curvature is added everywhere, so that separated rows still count towards the rank
+MOST_WORK = 3e8  # multiplications for one Hessian, beyond those of 60 columns
+SMALL_MODEL = 40  # directions, up to which a thorough search fits every neighbour
+FITS_OF_LARGE_MODEL = 9
 PRECISION = 1e-9  # of a fit, relative to the empty model's value
 
 
-def takes(problem: Any) -> bool:
-    """Is it smooth, with a Hessian of all its columns that is quick to form?"""
+def has_cheap_hessian(problem: Any) -> bool:
+    """Is this a smooth problem whose Hessian in all columns is quick to form?"""
     return bool(problem.loss.smooth and problem.X.count**2 * problem.X.rows <= MOST_WORK + 3600 * problem.X.rows)
 
 
-class NewtonMoves:
-    """The `Moves` of a smooth problem whose columns fit in a block. Unless `thorough`, a step fits only a few."""
+class NewtonScorer(MoveScorer):
+    """Ranks moves on the quadratic model at the current fit, and fits them by Newton's method from there."""
 
-    def __init__(self, problem: Any, pricing: Pricing, clock: Clock, thorough: bool = True) -> None:
-        self.problem, self.pricing, self.clock, self.thorough = problem, pricing, clock, thorough
-        self.block, self.sweeps = Block(problem, np.arange(problem.features)), Sweeps(problem)
+    exact = False
+
+    def __init__(self, problem: Any) -> None:
+        self.problem = problem
+        self.block = Block(problem, np.arange(problem.features))
+        self.sweeps = Sweeps(problem)
         self.rows = self.block.directions.rows[:, : problem.ones.shape[1]]
         self.stacked = stacked(self.rows, problem.contrasts)
         self.fitting = self.block.fitting(len(self.stacked))
         self.point = np.zeros(len(self.stacked))
         self.ridges = np.append(np.zeros(problem.intercepts), problem.ridges[self.sweeps.order])
         self.empty = problem.at_null.value
+        self.support: Support | None = None
         self._added = DAMPING * self._hessian(problem.at_null) / 2 + np.diag(self.ridges)
-        self._modelled: Support | None = None
-        self.support = problem.include
-        self.reset(problem.include)
+        self._neighbours: dict[Support, tuple[float, Floats]] = {}  # those that were fitted to the end
 
     def _hessian(self, at: Evaluation) -> Floats:
         return stacked_products(at.curve, self.rows, self.rows, self.problem.contrasts)
@@ -70,32 +72,29 @@ class NewtonMoves:
             whole[:first, :first], whole[:first, first:]
         )
         scale = np.append(1 / np.sqrt(np.maximum(whole.diagonal()[:-1], 1e-9 * DAMPING * problem.stiffness)), 1.0)
+        assert self.support is not None
         self.sweeps.load(whole * np.outer(scale, scale), self.support)
-        self._modelled = self.support
 
-    def reset(self, support: Support) -> None:
-        if not support == self.support == self._modelled:
-            self.point[:], self.support = 0.0, support
-            self.value, self.point = self._fit(support, np.inf)
+    def move_to(self, support: Support) -> tuple[float, int]:
+        if support != self.support:
+            if support not in self._neighbours:
+                self.point = np.zeros(len(self.point))
+            self.value, self.point = self._neighbours.get(support) or self._fit(support, np.inf)
+            self.support = support
+            self._neighbours.clear()
             self._model()
-            self.score = float(self.pricing.score(self.value, len(support), self.sweeps.rank))
+        return self.value, self.sweeps.rank
 
-    def step(self, add: bool, drop: bool, swap: bool, below: float) -> bool:
-        if self._modelled != self.support:
-            self._model()
-        moves, best = self.sweeps.moves(add, drop, swap), None
-        guesses = self.pricing.score(moves.values, moves.sizes, moves.ranks)
-        small = len(self.block.rows_of(self.support)) <= SMALL
-        for tried, move in enumerate(np.argsort(guesses, kind="stable").tolist()):
-            every = self.thorough and not swap and (small or (best is None and tried < 3 * FEW))
-            may_end = best is not None or (tried > 0 and self.problem.has_slow_refits)
-            if (tried >= FEW and not every) or (may_end and self.clock.overdue):
-                break
-            support = as_support({*self.support, moves.entering[move]} - {moves.leaving[move], -1})
-            size, rank = moves.sizes[move], moves.ranks[move]
-            value, point = self._fit(support, float(self.pricing.limit(below, size, rank)))
-            if (score := float(self.pricing.score(value, size, rank))) < below * (1 - 100 * PRECISION):
-                best, below = (support, value, point), score
-        if best is not None:
-            (self.support, self.value, self.point), self.score = best, below
-        return best is not None
+    def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
+        return self.sweeps.moves(add, drop, swap)
+
+    def value_of(self, support: Support, cutoff: float) -> float:
+        """The value is padded by the fit's imprecision, so that no move is made for that alone."""
+        value, point = self._fit(support, cutoff)
+        if value < cutoff:
+            self._neighbours[support] = (value, point)
+        return value * (1 + 100 * PRECISION)
+
+    def affordable_fits(self) -> float:
+        assert self.support is not None
+        return math.inf if len(self.block.rows_of(self.support)) <= SMALL_MODEL else FITS_OF_LARGE_MODEL

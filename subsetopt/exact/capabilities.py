@@ -1,0 +1,111 @@
+"""The one table of what each exact solver takes. Routing, refusals and the table in docs/solvers.md come from it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from enum import Enum
+
+from subsetopt.errors import InputError
+from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT, Loss
+
+
+class Trait(Enum):
+    """Something that a problem has or a call asks for. Its value names it in messages."""
+
+    SQUARED_LOSS = "the squared loss"
+    SMOOTH_LOSS = "a smooth loss, such as the logistic"
+    PIECEWISE_LOSS = "the hinge, absolute or quantile loss"
+    SQUARE_ROOT_LOSS = "the square-root loss"
+    SEVERAL_TARGETS = "several targets"
+    CLUSTERS = "clusters"
+    COEFFICIENT_CONSTRAINTS = "constraints on coefficients"
+    OWN_DISPERSIONS = "a dispersion for each subset"
+    CHECKPOINT = "a checkpoint"
+    SCHEDULER = "a Dask scheduler"
+    PROOF = "a proof file"
+    HIGHS = "the backend HiGHS"
+    OTHER_BACKEND = "SCIP or another backend"
+
+
+_LOSSES = {
+    QUADRATIC: Trait.SQUARED_LOSS,
+    SMOOTH: Trait.SMOOTH_LOSS,
+    PIECEWISE_LINEAR: Trait.PIECEWISE_LOSS,
+    SQUARE_ROOT: Trait.SQUARE_ROOT_LOSS,
+}
+_EVERY_SOLVER = {Trait.SQUARED_LOSS, Trait.SEVERAL_TARGETS, Trait.COEFFICIENT_CONSTRAINTS}
+_EVERY_MIP = _EVERY_SOLVER | {Trait.PIECEWISE_LOSS, Trait.OTHER_BACKEND}
+_NATIVE_ONLY = {Trait.CLUSTERS, Trait.OWN_DISPERSIONS, Trait.CHECKPOINT, Trait.SCHEDULER, Trait.PROOF}
+
+SOLVERS = {
+    "native": _EVERY_SOLVER | _NATIVE_ONLY | {Trait.SMOOTH_LOSS},
+    "big_m": _EVERY_MIP | {Trait.HIGHS},
+    "sos1": _EVERY_MIP,  # HiGHS has no SOS constraints
+    "perspective": _EVERY_MIP,  # nor cones
+    "cutting_plane": _EVERY_MIP | {Trait.HIGHS, Trait.SMOOTH_LOSS},
+}
+
+# These are for least squares with one target, whichever method fits it. Each has the further traits that it excludes.
+LEAST_SQUARES_ONLY: dict[Trait, set[Trait]] = {
+    Trait.CLUSTERS: set(),  # the likelihood is profiled in closed form
+    Trait.COEFFICIENT_CONSTRAINTS: set(),  # a refit is a quadratic program
+    Trait.PROOF: {Trait.CLUSTERS, Trait.COEFFICIENT_CONSTRAINTS},  # the checker knows no bound for those
+}
+
+
+def traits_of(loss: Loss, targets: int = 1, backend: str = "auto", **present: object) -> set[Trait]:
+    """Return the traits of a call. Each keyword names one more in lower case, which counts if its value is true."""
+    traits = {_LOSSES[loss.family], *(Trait[name.upper()] for name, value in present.items() if value)}
+    if targets > 1 and loss.quadratic:
+        traits.add(Trait.SEVERAL_TARGETS)
+    if backend != "auto":
+        traits.add(Trait.HIGHS if backend == "highs" else Trait.OTHER_BACKEND)
+    return traits
+
+
+def able_solvers(traits: Collection[Trait]) -> list[str]:
+    return [solver for solver, taken in SOLVERS.items() if taken.issuperset(traits)]
+
+
+def _named(trait: Trait, loss: Loss) -> str:
+    return f"the {loss.name} loss" if trait in _LOSSES.values() else trait.value
+
+
+def check_combination(traits: Collection[Trait], loss: Loss, *ways_out: str) -> None:
+    """Refuse traits that no method takes together."""
+    for trait, excluded in LEAST_SQUARES_ONLY.items():
+        if trait not in traits:
+            continue
+        if Trait.SQUARED_LOSS not in traits:
+            raise InputError(
+                f"With {trait.value} the loss must be the squared loss, not the {loss.name} loss.", *ways_out
+            )
+        if Trait.SEVERAL_TARGETS in traits:
+            raise InputError(f"With {trait.value} there must be one target, but y has several columns.", *ways_out)
+        for other in Trait:
+            if other in excluded and other in traits:
+                raise InputError(f"No solver takes {trait.value} together with {other.value}.", *ways_out)
+
+
+def check_solver(solver: str, traits: Collection[Trait], loss: Loss) -> None:
+    """Refuse a solver that lacks one of the traits, and name those that have them all."""
+    lacking = [trait for trait in Trait if trait in traits and trait not in SOLVERS[solver]]
+    if not lacking:
+        return
+    who = "The native search" if solver == "native" else solver
+    cause = f"{who} does not take {_named(lacking[0], loss)}"
+    if able := able_solvers(traits):
+        names = " or ".join("the native search, solver='native'" if own == "native" else repr(own) for own in able)
+        raise InputError(f"{cause}. Use {'' if able[0] == 'native' else 'solver='}{names}.")
+    rest = [own for own in Trait if own in traits and not able_solvers({lacking[0], own})]
+    others = " or ".join(_named(own, loss) for own in rest)
+    only = "the native search does" if able_solvers(lacking[:1]) == ["native"] else "other solvers do"
+    raise InputError(f"{cause}; {only}, but not with {others}.")
+
+
+def as_markdown() -> str:
+    """Return the table for the docs."""
+    lines = [f"| takes | {' | '.join(f'`{solver}`' for solver in SOLVERS)} |", "|---" * (len(SOLVERS) + 1) + "|"]
+    for trait in filter(lambda own: able_solvers({own}), Trait):
+        lines.append(f"| {trait.value} | {' | '.join('yes' if trait in own else 'no' for own in SOLVERS.values())} |")
+    return "\n".join(lines)

@@ -1,0 +1,323 @@
+"""Local search by additions, removals and swaps of whole features, for any model, pricing and constraints."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from subsetopt.constraints.propagation import FREE, IN, OUT, Rules, propagate, rules_of
+from subsetopt.constraints.refit import within_limits
+from subsetopt.constraints.relaxed import with_equalities
+from subsetopt.constraints.rows import Constraints
+from subsetopt.core.clock import Clock
+from subsetopt.core.pricing import Pricing
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics import tableau
+from subsetopt.heuristics.moves import Moves, MoveScorer
+from subsetopt.heuristics.scorers import GRAM_LIMIT, IntervalScorer, needs_surrogate, scorer_for
+from subsetopt.numerics.arrays import Ints, Support, as_support, indices, largest
+
+IMPROVEMENT = 1e-10  # relative; a move must lower the score by this much
+TIED_CHANGE = 1e-11  # relative; of moves whose changes of the score are this close, the first is made
+TIED_SCORE = 4e-16  # relative; the same for the scores themselves
+QUICK_FITS = 3  # neighbours that are fitted at one step, unless the search is thorough
+CONSTRAINED_FITS = 8  # the same under constraints, for each feature that may leave
+WORKING_SET = 200  # features that one pass over wide data adds to the working set
+MOST_PASSES = 8  # over wide data, or of a new surrogate, in one descent
+MOST_PERTURBED = 12  # features
+
+
+class Scored(NamedTuple):
+    score: float  # infinite for a subset that the constraints forbid
+    support: Support
+
+
+class LocalSearch:
+    """Improves subsets of one problem. Without a pricing, a subset's score is its value.
+
+    A `thorough` search makes the best move at each step, as stepwise selection must. Otherwise it takes shortcuts that
+    end at a local optimum or close to one. An instance is for one thread.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        clock: Clock,
+        pricing: Pricing | None = None,
+        constraints: Constraints | None = None,
+        thorough: bool = False,
+    ) -> None:
+        self.problem = problem
+        self.clock = clock
+        self.pricing = pricing
+        self.constraints = constraints
+        self.thorough = thorough
+        self._constrained_scores: dict[Support, float] = {}
+
+    @cached_property
+    def scorer(self) -> MoveScorer:
+        problem = self.problem
+        if problem.loss.quadratic and problem.nuisance is not None and self.thorough:
+            return IntervalScorer(problem, self.clock)
+        if problem.loss.quadratic and problem.nuisance is None:
+            problem = with_equalities(problem, self.constraints)
+        return scorer_for(problem, self.clock, stable=self.thorough and self.pricing is None)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        assert self.constraints is not None
+        every = np.arange(self.problem.features)
+        return rules_of(self.constraints, (), every, every, self.problem.features)
+
+    def _price(self, value: float, size: int, rank: int) -> float:
+        return value if self.pricing is None else float(self.pricing.score(value, size, rank))
+
+    def scored(self, support: Support) -> Scored:
+        if self.constraints is None:
+            value, rank = self.scorer.move_to(support)
+            return Scored(self._price(value, len(support), rank), support)
+        if support not in self._constrained_scores:
+            fit = None
+            if self.constraints.allows(support):
+                fit = within_limits(self.problem, self.constraints, self.problem.refit_until(support, self.clock))
+            self._constrained_scores[support] = self._price(fit.value, len(support), fit.rank) if fit else math.inf
+        return Scored(self._constrained_scores[support], support)
+
+    def completed(self, support: Support, k: int) -> Support | None:
+        """Add the features that the constraints then force. None if no allowed subset of k or fewer holds these."""
+        if self.constraints is None:
+            return support
+        problem = self.problem
+        states = np.where(problem.candidates | (problem.allowed & self.constraints.may_need_idle), FREE, OUT)
+        states[list(support)] = IN
+        if len(support) > k or not propagate(self._rules, states, k - len(support)):
+            return None
+        return as_support(np.flatnonzero((self._rules.states != FREE) & (self._rules.states != OUT)))
+
+    def _most_fits(self, size: int, swap: bool) -> float:
+        if self.thorough and not swap:
+            return self.scorer.affordable_fits()
+        if self.constraints is not None and self.scorer.exact:
+            return CONSTRAINED_FITS * (1 + size * swap)
+        return QUICK_FITS
+
+    def _fitted(self, moves: Moves, move: int, support: Support, below: float) -> Scored:
+        if self.constraints is not None:
+            return self.scored(support)
+        rank = int(moves.ranks[move])
+        cutoff = below if self.pricing is None else float(self.pricing.limit(below, len(support), rank))
+        return Scored(self._price(self.scorer.value_of(support, cutoff), len(support), rank), support)
+
+    def _ranked_moves(self, support: Support, add: bool, drop: bool, swap: bool) -> tuple[Moves, np.ndarray]:
+        self.scorer.move_to(support)
+        moves = self.scorer.moves(add, drop, swap)
+        if self.pricing is None:
+            return moves, moves.values
+        return moves, self.pricing.score(moves.values, moves.sizes(support), moves.ranks)
+
+    def best_move(
+        self,
+        current: Scored,
+        below: float = math.inf,
+        *,
+        add: bool = False,
+        drop: bool = False,
+        swap: bool = False,
+        k: int | None = None,
+    ) -> Scored | None:
+        """Return the best neighbour by these kinds of move, if it scores below `below`.
+
+        Given `k`, a move brings in the features that it forces. Otherwise it is skipped if it breaks a constraint.
+        """
+        moves, estimates = self._ranked_moves(current.support, add, drop, swap)
+        if not len(estimates):
+            return None
+        if self.scorer.exact and self.constraints is None:
+            least = estimates.min()
+            tolerance = TIED_CHANGE * abs(least - current.score) + TIED_SCORE * least
+            move = int(np.argmax(estimates <= least + min(tolerance, TIED_CHANGE * max(least, current.score))))
+            return Scored(float(estimates[move]), moves.applied(move, current.support)) if least < below else None
+        best = None
+        fits = self._most_fits(len(current.support), swap)
+        for move in np.argsort(estimates, kind="stable").tolist():
+            if self.scorer.bounds_values and estimates[move] >= below:  # constraints only raise a value
+                break
+            support: Support | None = moves.applied(move, current.support)
+            if k is not None and support is not None:
+                support = self.completed(support, k)
+            if support is None or support == current.support or not self._allows(support):
+                continue
+            neighbour = self._fitted(moves, move, support, below)
+            if neighbour.score < below * (1 - IMPROVEMENT):
+                best = neighbour
+                below = neighbour.score
+            fits -= 1
+            if fits <= 0 or self.clock.overdue:
+                break
+        return best
+
+    def _allows(self, support: Support) -> bool:
+        return self.constraints is None or self.constraints.allows(support)
+
+    def walk(self, start: Support, add: bool) -> Iterator[Scored]:
+        """Yield the start, and then the best addition or removal each time, whether or not it lowers the score."""
+        current: Scored | None = self.scored(start)
+        while current is not None:
+            yield current
+            current = self.best_move(current, add=add, drop=not add)
+
+    def resize(self, support: Support, k: int) -> Support:
+        """Step backward or forward to k features. Forward steps end early if the time is up or nothing helps."""
+        grows = len(support) < k
+        for step in self.walk(support, add=grows):
+            if len(step.support) == k or (grows and self.clock.overdue):
+                break
+        return step.support
+
+    def first_allowed(self, start: Support, k: int) -> Scored:
+        """Add promising features until the constraints hold. The score is infinite if they never do."""
+        support = self.completed(start, k)
+        while support is not None and self.scored(support).score == math.inf and not self.clock.overdue:
+            moves, estimates = self._ranked_moves(support, add=True, drop=False, swap=False)
+            ranked = moves.entering[np.argsort(estimates, kind="stable")]
+            redundant = np.setdiff1d(np.flatnonzero(self.problem.allowed), [*ranked, *support])
+            larger = (self.completed(as_support((*support, feature)), k) for feature in (*ranked, *redundant))
+            support = next(filter(None, larger), None)
+        return self.scored(start if support is None else support)
+
+    def grow(self, start: Support, k: int) -> Scored:
+        """Add the best feature each time, with those that it forces, while that lowers the score."""
+        current = self.first_allowed(start, k)
+        while len(current.support) < k and current.score < math.inf and not self.clock.overdue:
+            larger = self.best_move(current, current.score * (1 - IMPROVEMENT), add=True, k=k)
+            if larger is None:
+                break
+            current = larger
+        return current
+
+    def descend(self, start: Support, k: int) -> Scored:
+        """Reach a local optimum of at most k features from a start that holds the included ones."""
+        problem = self.problem
+        k = min(k, problem.features)
+        if self.constraints is not None:
+            allowed = self.first_allowed(start if len(start) <= k else problem.include, k)
+            return allowed if allowed.score == math.inf else self._descend_by_moves(allowed, k)
+        if needs_surrogate(problem):
+            reached = self._descend_on_surrogates(start if len(start) <= k else problem.include, k)
+            return self._descend_by_moves(reached, k) if self.thorough and not problem.has_slow_refits else reached
+        if self._is_wide and not self.thorough:
+            return self._descend_on_working_sets(start, k)
+        if self._is_compiled:
+            return Scored(*tableau.descend(problem, start, k))
+        return self._descend_by_moves(self.scored(start), k)
+
+    @property
+    def _is_wide(self) -> bool:
+        problem = self.problem
+        return problem.X.count > GRAM_LIMIT and problem.features > 4 * WORKING_SET and not problem.sides
+
+    @property
+    def _is_compiled(self) -> bool:
+        """Does the compiled descent take this search? It knows only least squares on single columns."""
+        is_plain = self.pricing is None and self.constraints is None and not self.thorough
+        return is_plain and self.problem.loss.quadratic and self.problem.nuisance is None and not self.problem.grouped
+
+    def _descend_by_moves(self, current: Scored, k: int) -> Scored:
+        """Swaps are tried last, since they cost most."""
+        while len(current.support) > k:
+            current = self.best_move(current, drop=True) or self.scored(self.problem.include)
+        for _ in range(20 * (k + 5)):  # rough scores could lead round in a circle
+            below = current.score * (1 - IMPROVEMENT)
+            better = self.best_move(current, below, add=len(current.support) < k, drop=True, k=k)
+            if better is None and not self.clock.expired:
+                better = self.best_move(current, below, swap=True, k=k)
+            current = better or current
+            if better is None or self.clock.overdue:
+                break
+        return current
+
+    def _descend_on_surrogates(self, start: Support, k: int) -> Scored:
+        """Descend on the surrogate at the current subset, for as long as a refit confirms a lower score."""
+        problem = self.problem
+        is_late = self.clock.interrupted or (self.clock.overdue and start != problem.include)
+        if problem.has_slow_refits and is_late:
+            return Scored(math.inf, start)
+        current = self.scored(start)
+        for _ in range(MOST_PASSES):
+            surrogate, scale = problem.surrogate(problem.refit_until(current.support, self.clock))
+            pricing = self.pricing and self.pricing.of_scaled(scale)
+            trial = self.scored(LocalSearch(surrogate, self.clock, pricing).descend(current.support, k).support)
+            if not trial.score < current.score:
+                break
+            current = trial
+            if current.score == 0 or self.clock.expired:
+                break
+        return current
+
+    def _most_correlated(self, support: Support, count: int) -> Ints:
+        """Return the subset together with the features that are most correlated with its residual."""
+        problem = self.problem
+        correlations = problem.per_feature(problem.X.correlate(problem.residual(problem.refit(support))) ** 2)
+        return np.union1d(largest(np.where(problem.candidates, correlations, -1.0), count), indices(support))
+
+    def _restricted(self, features: Ints) -> LocalSearch:
+        return _NarrowSearch(self.problem.restricted(features), self.clock, self.pricing)
+
+    def _descend_on_working_sets(self, support: Support, k: int) -> Scored:
+        """Descend among a few features, which are renewed from the residual until the subset stays the same."""
+        working = indices(support)
+        for _ in range(MOST_PASSES):
+            count = WORKING_SET + (k if self.pricing is None else len(support))
+            kept = working if len(working) < 3 * count else indices(support)
+            working = np.union1d(kept, self._most_correlated(support, count))
+            score, inside = self._restricted(working).descend(as_support(np.searchsorted(working, support)), k)
+            previous = support
+            support = as_support(working[list(inside)])
+            if support == previous or self.clock.expired:
+                break
+        return Scored(score, support)
+
+    def iterate(self, support: Support, k: int, seed: int, work: float) -> Support:
+        """Iterated local search: replace some features at random, descend again, and mostly keep what is better.
+
+        `work` is roughly in multiplications. It always allows one descent.
+        """
+        problem = self.problem
+        if self._is_wide and self.constraints is None and not needs_surrogate(problem):
+            working = self._most_correlated(support, 2 * WORKING_SET + 2 * len(support))
+            working = np.union1d(working, largest(problem.per_feature(problem.correlations**2), WORKING_SET))
+            inside = self._restricted(working).iterate(as_support(np.searchsorted(working, support)), k, seed, work)
+            return self.descend(as_support(working[list(inside)]), k).support
+        random = np.random.default_rng(seed)
+        candidates = np.flatnonzero(problem.candidates)
+        best = current = Scored(math.inf, support)
+        for _ in range(max(1, int(work / self._work_of_descent(k)))):
+            if not len(candidates) or self.clock.expired:
+                break
+            free = [feature for feature in current.support if feature not in problem.include]
+            count = int(random.integers(1, min(max(len(free), 1), MOST_PERTURBED) + 1))
+            kept = random.permutation(free)[count:]
+            start = as_support({*problem.include, *kept, *random.choice(candidates, (count + 1) // 2)})
+            trial = self.descend(start, k)
+            best = min(best, trial)
+            if trial.score < current.score * (1 + 0.1 * random.exponential() / max(k, 5)):
+                current = trial
+        return best.support
+
+    def _work_of_descent(self, k: int) -> float:
+        problem = self.problem
+        if not problem.loss.quadratic or needs_surrogate(problem) or self.constraints or self.pricing:
+            return math.inf
+        return 3e5 + 20.0 * k * k * problem.X.count + 2e6 * k * problem.grouped
+
+
+class _NarrowSearch(LocalSearch):
+    """The search within a working set, however large that is."""
+
+    @property
+    def _is_wide(self) -> bool:
+        return False

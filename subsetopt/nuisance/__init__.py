@@ -1,0 +1,1 @@
+"""Models in which each subset has its own best value of one more parameter, such as a variance or a dispersion."""

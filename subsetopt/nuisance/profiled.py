@@ -1,0 +1,209 @@
+"""A problem in which each subset has its own best value of a nuisance parameter, as in a profile likelihood."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
+
+from subsetopt.constraints.refit import within_limits
+from subsetopt.constraints.rows import Constraints
+from subsetopt.core.clock import Clock
+from subsetopt.core.interval import FARTHEST, Interval
+from subsetopt.core.problem import Minorant, Problem, Refit
+from subsetopt.core.solution import Solution
+from subsetopt.data.sample import Sample
+from subsetopt.nuisance.dispersion import Dispersion
+from subsetopt.nuisance.family import Nuisance, SubsetFits
+from subsetopt.nuisance.variance_ratio import VarianceRatio
+from subsetopt.numerics.arrays import Floats, Ints, Support
+from subsetopt.numerics.caching import Recent
+
+TOLERANCE = 5e-11  # relative, between a subset's value and its floor
+DIFFERENCE = 3e-4  # between the positions from which derivatives are taken
+LONGEST_STEP = 2.0
+CONVERGED = 1e-4  # a Newton step that leaves an error of about its square
+MOST_STEPS = 100
+MOST_INTERVALS = 20_000  # for one subset; only a likelihood that is all but flat needs so many
+LATE_SECONDS = 0.1  # for all subsets together, once the time is up
+REMEMBERED_CELLS = 2e7  # in all fits that are kept
+
+
+def _limited(constraints: Constraints, problem: Problem, fit: Refit) -> Refit:
+    return within_limits(problem, constraints, fit) or replace(fit, value=math.inf, floor=math.inf)
+
+
+def _at(fits: SubsetFits, position: float) -> Refit:
+    return replace(fits.fit(Interval(position, position)), position=position)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profiled(Problem):
+    """`refit` finds a local optimum of the nuisance parameter, and so has no floor. `refined` proves a global one.
+
+    Both keep to the constraints on coefficients, since those move the optimum.
+    """
+
+    family: Nuisance
+    constraints: Constraints | None
+    clock: Clock
+    _fits: Recent = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        count = int(min(max(REMEMBERED_CELLS / len(self.root_weights), 8), 4096)) if self.loss.smooth else 4096
+        object.__setattr__(self, "_fits", Recent(count))
+
+    @property
+    def nuisance(self) -> Nuisance:
+        return self.family
+
+    @property
+    def unit(self) -> float:
+        return self.family.problem.unit
+
+    @property
+    def squares(self) -> Problem:
+        return self._with_own_features(self.family.problem.squares)
+
+    @property
+    def has_slow_refits(self) -> bool:
+        return self.family.problem.has_slow_refits
+
+    def _with_own_features(self, problem: Problem) -> Problem:
+        if problem.include == self.include and problem.allowed is self.allowed:
+            return problem
+        return replace(problem, include=self.include, allowed=self.allowed)
+
+    def minorant(self, interval: Interval) -> Minorant:
+        minorant = self.family.minorant(interval)
+        return minorant._replace(problem=self._with_own_features(minorant.problem))
+
+    @cached_property
+    def _overtime(self) -> Clock:
+        """It starts when it is first asked for."""
+        return Clock(LATE_SECONDS)
+
+    def _is_late(self) -> bool:
+        return self.clock.overdue and self._overtime.expired
+
+    def _fits_of(self, support: Support) -> SubsetFits:
+        constraints = self.constraints
+        limiter = partial(_limited, constraints) if constraints and len(constraints.coefficients) else None
+        return self.family.fits_of(support, limiter, self.clock)
+
+    def _local_optimum(self, fits: SubsetFits, best: Refit) -> Refit:
+        """Descend from this fit's position by Newton's method on differences, as far as there is time."""
+        for _ in range(MOST_STEPS):
+            position = best.position or 0.0
+            if position > FARTHEST or self._is_late():
+                break
+            centre = max(position, DIFFERENCE)
+            left, right = (_at(fits, centre + offset).value for offset in (-DIFFERENCE, DIFFERENCE))
+            middle = best.value if centre == position else _at(fits, centre).value
+            slope = (right - left) / (2 * DIFFERENCE)
+            curvature = (left - 2 * middle + right) / DIFFERENCE**2
+            if not math.isfinite(curvature):
+                break
+            step = centre - position - slope / max(curvature, abs(slope) / LONGEST_STEP, 1e-300)
+            step = max(step, -position)
+            while abs(step) > CONVERGED**2 and (trial := _at(fits, position + step)).value >= best.value:
+                step = step / 4 if abs(step) > CONVERGED else 0.0
+            if abs(step) > CONVERGED**2:
+                best = trial
+            if abs(step) < CONVERGED:
+                break
+        return best
+
+    @cached_property
+    def _usual_position(self) -> float:
+        """Where each descent starts. It does not depend on earlier refits, so that threads do not change results."""
+        fits = self._fits_of(self.include)
+        at_zero = _at(fits, 0.0)
+        is_regular = 0 < at_zero.value < math.inf and not fits.unbounded
+        return (self._local_optimum(fits, at_zero).position or 0.0) if is_regular else 0.0
+
+    def _descended(self, support: Support) -> Refit:
+        fits = self._fits_of(support)
+        if not self.family.identified:
+            return _at(fits, 0.0)
+        if fits.unbounded:  # its value falls to 0, unless it is 0 all along
+            fit = _at(fits, 0.0)
+            return replace(fit, value=0.0, floor=0.0, position=math.inf) if 0 < fit.value < math.inf else fit
+        fit = _at(fits, self._usual_position)
+        if fit.floor == math.inf:
+            return fit
+        return replace(self._local_optimum(fits, fit) if fit.value < math.inf else fit, floor=0.0)
+
+    def refit(self, support: Support, columns: Ints | None = None) -> Refit:
+        assert columns is None
+        return self._fits.get(support, partial(self._descended, support))
+
+    def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
+        """Split every interval whose bound is too low. A better optimum shows at the splits."""
+        best = self.refit(fit.support)
+        is_settled = best.floor >= min(cutoff, best.value * (1 - 8 * TOLERANCE))
+        if is_settled or best.value == math.inf or not self.family.identified:
+            return best
+        fits = self._fits_of(best.support)
+        waiting = self.family.cover(best.position or 0.0, max(TOLERANCE, 1 - cutoff / best.value) / 2)
+        floor = math.inf
+        for _ in range(MOST_INTERVALS):
+            if not waiting or self._is_late():
+                break
+            bound, halves = fits.bound(waiting.pop())
+            rounding = bound.value - bound.floor  # which no split would take away
+            if not halves or bound.value + rounding >= min(cutoff, best.value * (1 - TOLERANCE)):
+                floor = min(floor, bound.floor)
+                continue
+            waiting += halves
+            if (middle := _at(fits, halves[1].low)).value < best.value * (1 - TOLERANCE / 4):
+                best = self._local_optimum(fits, middle)
+        floor = max(0.0 if waiting else min(floor, best.value), self.refit(fit.support).floor)
+        return self._fits.keep(best.support, replace(best, floor=floor))
+
+    def covers_subsets(self, fit: Refit) -> bool:
+        """Dependencies must be exact at both ends of the range."""
+        ends = (self.minorant(Interval(0.0, high)).problem for high in (0.0, math.inf))
+        return all(problem.covers_subsets(problem.refit(fit.support)) for problem in ends)
+
+    def _where(self, fit: Refit) -> Minorant:
+        position = fit.position or 0.0
+        return self.minorant(Interval(position, position) if position < math.inf else Interval(0.0, 0.0))
+
+    def surrogate(self, fit: Refit) -> tuple[Problem, float]:
+        """It is the problem at the fit's own position."""
+        problem, scale, _ = self._where(fit)
+        return problem, scale
+
+    def completed(self, solution: Solution, fit: Refit) -> Solution:
+        if fit.position is None or fit.position == math.inf:
+            return solution
+        return replace(self.family.completed(solution, fit.position), position=fit.position)
+
+    def diverges(self, fit: Refit) -> bool:
+        return fit.position == math.inf or (self.loss.smooth and self._where(fit).problem.diverges(fit))
+
+    def residual(self, fit: Refit) -> Floats:
+        return self.family.problem.residual(fit)
+
+    def dual_terms(self, source: Floats) -> tuple[float, Floats]:
+        """No one dual point serves all positions, so this is the trivial one."""
+        return 0.0, 0 * source
+
+    def loss_at(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> float:
+        """Ignores the nuisance parameter, which `completed` then brings in."""
+        return self.family.problem.loss_at(columns, coefficients, intercept)
+
+
+def nuisance_of(sample: Sample) -> Nuisance | None:
+    if sample.clusters is not None:
+        return VarianceRatio(sample.split)
+    return Dispersion(sample.problem) if sample.profiles_dispersion else None  # type: ignore[arg-type]
+
+
+def profiled(sample: Sample, constraints: Constraints | None = None) -> Problem | None:
+    """Return the sample's problem with its nuisance parameter, if it has one."""
+    if (family := nuisance_of(sample)) is None:
+        return None
+    return sample.problem.as_kind(Profiled, family=family, constraints=constraints, clock=sample.clock)

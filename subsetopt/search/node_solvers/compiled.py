@@ -1,0 +1,125 @@
+"""The compiled searches as node solvers. Each searches a whole subtree, on a dense block of the node's columns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from subsetopt.constraints.relaxed import aimed_at
+from subsetopt.core.newton.block import fits_in_block
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics.local_search import LocalSearch
+from subsetopt.numerics.arrays import Ints, Support, indices
+from subsetopt.search.launcher import Launcher
+from subsetopt.search.smooth.launcher import SmoothLauncher
+from subsetopt.search.space import DENSE_LIMIT, Space
+from subsetopt.search.subtree import NodeSolver, Subtree
+from subsetopt.search.task import Node, Result
+
+FEW_COLUMNS = 100  # on which, under a small ridge, a smooth loss's full model beats its perspective relaxation
+SMALL_RIDGE = 2e-3
+
+
+def fits_dense(space: Space, free: Ints, strict: bool) -> bool:
+    """Is a Gram matrix affordable? With a ridge the matrix-free solver often does as well, hence a `strict` limit."""
+    problem = space.problem
+    count = int(problem.widths[free].sum())
+    limit = 4e10 if problem.ridge == 0 else 2e9 if strict else 1e10
+    return count <= 64 or (count <= DENSE_LIMIT and count * count * problem.X.rows <= limit)
+
+
+def bounds_all_sizes(space: Space, root: Node) -> bool:
+    """Can one tree serve all sizes of a path?"""
+    problem = space.problem
+    if not CompiledSquares.takes(problem) or not _squares_accept(space, root, strict=True):
+        return False
+    return _squares_launcher(space, root, priced=False).bounds_every_size
+
+
+def _squares_accept(space: Space, node: Node, strict: bool) -> bool:
+    sides = space.problem.sides
+    return sides.feature not in node.free if sides else fits_dense(space, node.free, strict)
+
+
+def _squares_launcher(space: Space, node: Node, priced: bool) -> Launcher:
+    if sides := space.problem.sides:
+        has_factor = sides.feature in node.included
+        return Launcher(
+            space.of_side(sides.within, sides.rank) if has_factor else space.of_side(sides.without, 0), node
+        )
+    if space.is_root(node):
+        return space.at_root(lambda weak: Launcher(weak, node, priced))
+    return Launcher(space, node, priced)
+
+
+class _Compiled(NodeSolver):
+    needs_own_task = True
+
+    @abstractmethod
+    def _launcher(self, tree: Subtree, node: Node) -> Launcher | SmoothLauncher: ...
+
+    def solve(self, tree: Subtree, node: Node) -> Result | None:
+        launcher = self._launcher(tree, node)
+        is_first = tree.space.is_root(node) or tree.task.number == 0
+        if tree.goal.pricing is not None and node.size is None and is_first and not launcher.bounds_every_size:
+            return None  # the small sizes had better be searched first
+        return launcher.run(tree.task_at(node), tree.clock)
+
+
+class CompiledSquares(_Compiled):
+    """Least squares, by updates of a Gram matrix."""
+
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        return problem.loss.quadratic and problem.nuisance is None
+
+    def accepts(self, tree: Subtree, node: Node) -> bool:
+        return _squares_accept(tree.space, node, strict=node is not tree.current or tree.space.is_root(node))
+
+    def _launcher(self, tree: Subtree, node: Node) -> Launcher:
+        priced = tree.goal.pricing is not None
+        if (lagrangian := self._lagrangian(tree, node)) is not None:
+            return Launcher(tree.space, node, priced, lagrangian)
+        return _squares_launcher(tree.space, node, priced)
+
+    def _lagrangian(self, tree: Subtree, node: Node) -> Problem | None:
+        """Return the problem with the full fit's multipliers, if the node's good subsets have higher values there."""
+        full = tree.full_fit
+        if full is None or not all(tree.pool.rankings) or (lagrangian := aimed_at(tree.problem, full)) is None:
+            return None
+        allowed = np.isin(np.arange(lagrangian.features), full.support)
+        incumbent = tree.pool.rankings[-1][0][1]
+        size = max(len(incumbent), len(node.included) + 1) if node.size is None else node.size
+
+        def greedy_value(problem: Problem) -> float:
+            own = replace(problem, include=node.included, allowed=allowed)
+            return own.refit(LocalSearch(own, tree.clock, thorough=True).resize(node.included, size)).value
+
+        return lagrangian if greedy_value(lagrangian) > greedy_value(tree.problem) else None
+
+
+def _smooth_accepts(problem: Problem, included: Support, free: Ints) -> bool:
+    columns = int(problem.widths[free].sum() + problem.widths[list(included)].sum())
+    if problem.ridge > 0:
+        return columns <= FEW_COLUMNS and bool(problem.ridges.mean() < SMALL_RIDGE)
+    return fits_in_block(problem, columns)
+
+
+class CompiledSmooth(_Compiled):
+    """A smooth loss, by Newton's method and its dual bounds."""
+
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        return problem.loss.smooth and problem.nuisance is None
+
+    def accepts(self, tree: Subtree, node: Node) -> bool:
+        return _smooth_accepts(tree.problem, node.included, node.free)
+
+    def _launcher(self, tree: Subtree, node: Node) -> SmoothLauncher:
+        space = tree.space
+        include = tree.problem.include
+        if _smooth_accepts(tree.problem, include, space.free):  # one that holds every feature serves all nodes
+            return space.at_root(lambda weak: SmoothLauncher(weak, np.union1d(indices(include), space.free)))
+        return SmoothLauncher(space, np.union1d(indices(node.included), node.free))

@@ -1,0 +1,179 @@
+"""Node solvers for nodes that the compiled searches do not take. Each bound costs passes over X."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from subsetopt.checker.format import Step
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics.projection import Projection
+from subsetopt.numerics.arrays import Ints, Support, as_support, indices
+from subsetopt.search.bounds.loss_relaxation import relaxation_of
+from subsetopt.search.bounds.relaxation import Relaxation, worths
+from subsetopt.search.smooth.launcher import SmoothLauncher
+from subsetopt.search.subtree import NodeSolver, Subtree
+from subsetopt.search.task import Node
+
+LAST_PICKS = 200  # that are set up together, under a smooth loss
+LINEAR_PROGRAM = 1e8  # multiplications that one counts as
+
+
+class _MatrixFree(NodeSolver):
+    """Bounds a node by the perspective relaxation of its ridge, and scans the last pick one feature at a time."""
+
+    def __init__(self) -> None:
+        self.relaxation: Relaxation | None = None
+
+    @abstractmethod
+    def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
+        """Offer each free feature that may beat the cutoff beside the included ones. Returns those left unscanned."""
+
+    def _projection(self, problem: Problem, included: Support) -> Projection:
+        self.work += (8.0 + len(included)) * problem.X.entries + 3e6
+        return Projection(problem, included)
+
+    def _bound_and_branch(self, tree: Subtree, node: Node) -> list[Node]:
+        if tree.problem.ridge > 0:
+            return self._by_relaxation(tree, node)
+        free = node.free
+        return tree.branch(node, free[np.argmax(self._projection(tree.problem, node.included).gains()[free])])
+
+    def _by_relaxation(self, tree: Subtree, node: Node) -> list[Node]:
+        is_first = self.relaxation is None
+        if self.relaxation is None:
+            known = [feature for _, support in tree.task.rankings[0] for feature in support]
+            hint = node.hint if isinstance(node.hint, tuple) else ()
+            self.relaxation = relaxation_of(tree.problem, indices([*known, *hint]))
+        relaxation = self.relaxation
+        free = node.free
+        picks = tree.size(node) - len(node.included)
+        before = relaxation.work
+        dual = relaxation.solve(node.included, free, picks, tree.clock, tree.cutoff(node), thorough=is_first)
+        self.work += relaxation.work - before
+        ranked = relaxation.ranked(free)
+        tree.pool.offer(as_support((*node.included, *ranked[:picks])))
+        if dual is None:
+            return tree.branch(node, ranked[0] if len(ranked) else free[0])
+        tree.steps.add_dual(*dual.point)
+        if dual.bound >= tree.cutoff(node):
+            return []
+        forced, rest = dual.fix(free, tree.cutoff(node))
+        node = tree.fixed(tree.bounded(node, dual.bound), forced, rest)
+        if len(forced) or 2 * len(rest) < len(free):
+            return [node]
+        ranked = np.concatenate([free[np.isinf(dual.worth)], ranked[np.isin(ranked, rest)], rest[:1]])
+        return tree.branch(node, ranked[0])
+
+    def _dominates_its_subsets(self, tree: Subtree, support: Support) -> bool:
+        """With dependent columns, a subset may keep a direction that the whole has lost."""
+        if tree.space.constraints is not None and not tree.space.constraints.allows(support):
+            return False
+        return tree.problem.ridge > 0 or bool(tree.problem.refit(support).independent.all())
+
+    def solve(self, tree: Subtree, node: Node) -> list[Node]:
+        self.work += 300.0 * tree.problem.features + 1e6
+        free = node.free
+        picks = tree.size(node) - len(node.included)
+        if len(free) <= picks:
+            everything = as_support((*node.included, *free))
+            tree.pool.offer(everything)
+            return [] if not len(free) or self._dominates_its_subsets(tree, everything) else tree.branch(node, free[0])
+        if picks > 1:
+            return self._bound_and_branch(tree, node)
+        if len(unscanned := self._scan_last_pick(tree, node)):
+            return [tree.fixed(node, (), unscanned)]
+        tree.steps.add(Step.SCAN, tree.size(node))
+        return []
+
+    def with_hint(self, node: Node) -> Node:
+        if (relaxation := self.relaxation) is None:
+            return node
+        return replace(node, hint=tuple(relaxation.features[relaxation.sizes() > 0].tolist()))
+
+
+class MatrixFreeSquares(_MatrixFree):
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        return problem.loss.quadratic
+
+    def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
+        """Refit each addition whose bound is below the cutoff, the lowest first."""
+        free = node.free
+        bounds = self._projection(tree.problem, node.included).floors()[free]
+        suspects = np.flatnonzero(bounds < tree.cutoff(node))
+        suspects = suspects[np.argsort(bounds[suspects], kind="stable")]
+        for done, position in enumerate(suspects):
+            if max(bounds[position], 0.0) >= tree.cutoff(node):
+                break
+            if tree.clock.expired:
+                return free[suspects[done:]]
+            self.work += 1e7
+            tree.pool.offer(as_support((*node.included, free[position])))
+        return free[:0]
+
+
+class MatrixFreeSmooth(_MatrixFree):
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        return problem.loss.smooth
+
+    def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
+        """A ridge's dual bound screens the features, and the compiled search takes the rest in batches."""
+        problem = tree.problem
+        included = node.included
+        free = node.free
+        if problem.ridge > 0:
+            constant, worth = worths(problem, problem.dual_source(problem.refit(included)))
+            worth = problem.per_feature(worth)
+            free = free[~(constant - worth[list(included)].sum() - worth[free] >= tree.cutoff(node))]
+        unscanned = [free[:0]]
+        for start in range(0, len(free), LAST_PICKS):
+            batch = free[start : start + LAST_PICKS]
+            task = replace(tree.task_at(replace(tree.fixed(node, (), batch), hint=None)), number=1, growth=1.0)
+            launcher = SmoothLauncher(tree.space, np.union1d(indices(included), batch))
+            children, _ = launcher.search(task, tree.pool, tree.clock)
+            unscanned += [np.union1d(own.free, np.setdiff1d(indices(own.included), included)) for own in children]
+            self.work += 500.0 * problem.X.rows * (len(batch) + 1)
+        return np.concatenate(unscanned)
+
+
+class ByRefits(_MatrixFree):
+    """Bounds a node by the floor of its full model. It needs nothing of a model but `refit`, so it takes any.
+
+    Under a piecewise linear loss a MIP solver is quicker to the best subset, but would start afresh for each of a list.
+    """
+
+    @staticmethod
+    def takes(problem: Problem) -> bool:
+        return True
+
+    def _full_model(self, problem: Problem, node: Node) -> tuple[float, int]:
+        """Return a bound on the node's values, and the free feature with the largest coefficients."""
+        free = node.free
+        everything = as_support((*node.included, *free))
+        if problem.ridge == 0 and len(problem.columns_of(everything)) >= problem.X.rows:
+            return 0.0, free[0]
+        self.work += LINEAR_PROGRAM
+        fit = problem.refit(everything)
+        sizes = np.bincount(problem.owner[fit.columns], fit.coefficients**2, problem.features)
+        return fit.floor if problem.covers_subsets(fit) else 0.0, free[np.argmax(sizes[free])]
+
+    def _bound_and_branch(self, tree: Subtree, node: Node) -> list[Node]:
+        bound, feature = self._full_model(tree.problem, node)
+        return [] if bound >= tree.cutoff(node) else tree.branch(tree.bounded(node, bound), feature)
+
+    def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
+        free = node.free
+        if self._full_model(tree.problem, node)[0] >= tree.cutoff(node):
+            return free[:0]
+        for done, feature in enumerate(free):
+            if tree.clock.expired:
+                return free[done:]
+            self.work += LINEAR_PROGRAM
+            support = as_support((*node.included, feature))
+            if tree.problem.refit(support).floor < tree.cutoff(node):
+                tree.pool.offer(support)
+        return free[:0]

@@ -1,0 +1,147 @@
+"""Primal heuristics: the warm starts of a search, and the local searches that run beside its tasks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from subsetopt.core.certificate import Start
+from subsetopt.core.clock import Clock
+from subsetopt.core.problem import Problem
+from subsetopt.heuristics.local_search import LocalSearch, Scored
+from subsetopt.heuristics.scorers import GRAM_LIMIT, needs_surrogate
+from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
+from subsetopt.heuristics.stepwise import all_features, is_tall
+from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.compiled import working_time
+from subsetopt.search.frontier import Frontier
+from subsetopt.search.launcher import BUDGET
+from subsetopt.search.space import Space
+from subsetopt.search.task import Goal, Task
+
+KNOWN = "known"  # as a start: the subsets that the caller gives, and no others
+LASSO_TASK = 60  # the lasso starts are tried once a goal has taken this many tasks: about a second
+BACKWARD_LIMIT = 60  # columns, up to which steps that need refits start from the full model too
+SURVEY_SCANS = 3e6  # see `out_of_reach`; a size that needs more is slow to prove
+
+
+def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
+    """With no ridge and p >= n, only the leaf scan prunes. Would it take more than some minutes?"""
+    count = int(problem.candidates.sum())
+    picks = k - len(problem.include)
+    rows = len(problem.root_weights)
+    return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
+
+
+class WarmStarts:
+    """Gives each size of each goal its start, which grows out of the one before."""
+
+    def __init__(self, space: Space, method: str | Guess, known: Sequence[Support], clock: Clock) -> None:
+        self.space = space
+        self.problem = space.problem
+        self.method = method
+        self.known = known
+        self.clock = clock
+        self.unconstrained = space.problem.include  # the latest start, as if there were no constraints
+        self.allowed = known[0] if known else space.problem.include  # and within them
+
+    def _starts_backward(self) -> bool:
+        problem = self.problem
+        is_quick = problem.loss.quadratic and not needs_surrogate(problem)
+        return is_tall(problem) and problem.X.count <= (GRAM_LIMIT if is_quick else BACKWARD_LIMIT)
+
+    def _unconstrained_start(self, local: LocalSearch, k: int) -> tuple[Support, Start | None]:
+        if local.pricing is None or self.method == "none" or isinstance(self.method, Guess):
+            return first_start(local, k, self.method, self.unconstrained)
+        began = working_time()
+        best = local.descend(self.unconstrained, k)
+        if self._starts_backward() and not self.clock.overdue:
+            best = min(best, local.descend(all_features(self.problem), k))
+        return best.support, Start("stepwise+swaps", np.nan, working_time() - began)
+
+    def _within_constraints(self, goal: Goal, k: int, start: Start, is_path: bool) -> Start:
+        """Make an allowed subset from the start that ignores the constraints, and say which it is."""
+        began = working_time() - start.seconds
+        local = LocalSearch(self.problem, self.clock, goal.pricing, self.space.constraints)
+        plain = local.scored(self.unconstrained)
+        best = min(local.scored(self.allowed), plain)
+        fit = self.problem.refit_until(plain.support, self.clock)
+        binds = plain.score > goal.score(fit.value, len(fit.support), fit.rank) * (1 + 1e-9)
+        name = start.name
+        if binds and self.method == "auto":
+            name = "greedy within the constraints"
+            best = min(best, local.grow(self.allowed if is_path else self.problem.include, k))
+            best = best if is_path else min(best, local.descend(best.support, k))
+        elif plain.score == np.inf:
+            name = repaired(name, self.method, k)
+            best = min(best, local.grow(self.problem.include, k))
+        self.allowed = best.support if best.score < np.inf else self.allowed
+        named: Scored = plain if name == start.name else best
+        return Start(name, named.score, working_time() - began)
+
+    def offer(self, frontier: Frontier, is_path: bool) -> list[Start | None]:
+        """Offer the known subsets and the starts. Returns the record of each size's start."""
+        goal = frontier.goal
+        local = LocalSearch(self.problem, self.clock, goal.pricing)
+        starts: list[Start | None] = []
+        supports = list(self.known)
+        for k in goal.sizes:
+            start = None
+            with self.clock.interruptible():
+                if self.method != KNOWN:
+                    self.unconstrained, start = self._unconstrained_start(local, k)
+                if start is not None and self.space.constraints is not None:
+                    start = self._within_constraints(goal, k, start, is_path)
+            starts.append(start)
+            supports.append(self.unconstrained if self.space.constraints is None else self.allowed)
+        for support in reversed(supports):  # the largest first, so that each has only its own size to improve
+            frontier.offer_until(support, self.clock)
+        frontier.offer_until(self.problem.include, self.clock)
+        if self.space.constraints is not None:
+            return starts
+        return [
+            own and own._replace(objective=score) for own, score in zip(starts, frontier.scores.tolist(), strict=True)
+        ]
+
+
+def share_incumbents(space: Space, frontiers: list[Frontier], improved: int, clock: Clock) -> None:
+    """Carry one frontier's best subsets to the neighbouring sizes of a path, and on while that helps."""
+    local = LocalSearch(space.problem, clock)
+    for step, own_end, other_end in ((1, -1, 0), (-1, 0, -1)):
+        for position in range(improved + step, len(frontiers) if step > 0 else -1, step):
+            other = frontiers[position]
+            if other.finished:
+                break
+            support = frontiers[position - step].rankings[own_end][0][1]
+            if not other.offer_until(local.descend(support, other.goal.sizes[other_end]).support, clock):
+                break
+
+
+def survey(space: Space, frontier: Frontier, clock: Clock) -> None:
+    """Leave a frontier to a brief local search, if a proof would be slow."""
+    k = frontier.goal.k
+    if out_of_reach(space.problem, k, SURVEY_SCANS):
+        frontier.max_tasks = 0
+        local = LocalSearch(space.problem, clock)
+        frontier.offer_until(local.iterate(frontier.rankings[-1][0][1], k, 0, BUDGET / 50), clock)
+
+
+def primal_heuristics(space: Space, task: Task, clock: Clock) -> list[Support]:
+    """They get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
+    problem = space.problem
+    goal = task.goal
+    local = LocalSearch(problem, clock, goal.pricing, space.constraints)
+    turn = math.isqrt(task.number)
+    positions = range(len(goal.sizes)) if space.constraints is None else [turn % len(goal.sizes)]
+    found = []
+    for position in positions:
+        k = goal.sizes[position]
+        if task.number == LASSO_TASK and goal.pricing is None:
+            found += [local.descend(start, k).support for start in lasso_starts(problem, k, clock).values()]
+        is_hopeless = goal.pricing is None and out_of_reach(problem, k)
+        if is_hopeless or turn**2 == task.number:
+            work = BUDGET * (1.0 if is_hopeless else min(1.0, task.number / 200)) / np.sqrt(len(goal.sizes))
+            found.append(local.iterate(task.rankings[position][0][1], k, task.number, work))
+    return found

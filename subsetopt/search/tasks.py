@@ -1,0 +1,34 @@
+"""Doing one task. The result depends on nothing but the arguments, all of which can be pickled."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from subsetopt.core.clock import Clock
+from subsetopt.search.node_solvers.compiled import CompiledSmooth, CompiledSquares
+from subsetopt.search.node_solvers.intervals import IntervalSolver
+from subsetopt.search.node_solvers.matrix_free import ByRefits, MatrixFreeSmooth, MatrixFreeSquares
+from subsetopt.search.node_solvers.splits import FactorSplit, SizeSplit
+from subsetopt.search.primal import primal_heuristics
+from subsetopt.search.space import Space
+from subsetopt.search.subtree import NodeSolver, Subtree
+from subsetopt.search.task import Result, Task
+
+NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves it
+    IntervalSolver,
+    FactorSplit,
+    CompiledSquares,
+    CompiledSmooth,
+    SizeSplit,
+    MatrixFreeSquares,
+    MatrixFreeSmooth,
+    ByRefits,
+]
+
+
+def run_task(space: Space, heuristics: bool, clock: Clock, task: Task) -> Result:
+    """Search the task's node for a while. With `heuristics`, also look for better subsets anywhere."""
+    result = Subtree(space, task, clock, NODE_SOLVERS).run()
+    if heuristics and task.number >= 2 and all(task.rankings):
+        return replace(result, found=result.found + primal_heuristics(space, task, clock))
+    return result
