@@ -13,6 +13,7 @@ class InputError(ValueError):
     Parameters
     ----------
     message : str
+        The cause.
     advice, option_advice : str
         The way out in Python, and at the command line if it differs there.
 

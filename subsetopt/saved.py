@@ -89,7 +89,8 @@ def save(
     model: Any, path: str | os.PathLike[str], expansion: QuadraticTerms | None = None, table: Origin | None = None
 ) -> None:
     """Write a fitted estimator, with the expansion that made its columns if there was one."""
-    predictor, proof = model.predictor(), getattr(model, "certificate_", None)
+    predictor = model.predictor()
+    proof = getattr(model, "certificate_", None)
     encoding, coefficients = predictor.encoding, predictor.coefficients
     origin = encoding.origin
     if table is not None:  # the command line knows every column's name
@@ -172,7 +173,9 @@ def _origin(content: dict[str, Any]) -> Origin:
 
 
 def _encoding(content: dict[str, Any]) -> Encoding:
-    names, parameters, details = content["features"], content["parameters"], content.get("factors", {})
+    names = content["features"]
+    parameters = content["parameters"]
+    details = content.get("factors", {})
     fills = {
         int(place): fill if isinstance(fill, str) else float(fill) for place, fill in content.get("fills", {}).items()
     }
@@ -215,7 +218,8 @@ def _baseline(times: list[Any], hazards: list[Any], strata: list[str], ends: lis
 
 def _effects(stored: dict[str, Any], selected: Bools) -> ClusterEffects:
     """`selected` marks the design columns of the model's features."""
-    labels, columns = tuple(map(str, stored["labels"])), indices(stored["columns"])
+    labels = tuple(map(str, stored["labels"]))
+    columns = indices(stored["columns"])
     effects, variances, centres = (np.array(stored[name], float) for name in ("effects", "variances", "centres"))
     shapes = (effects.shape, variances.shape, centres.shape)
     fits = shapes == ((len(set(labels)), len(columns) + 1), (len(columns) + 1,), columns.shape)
@@ -265,17 +269,18 @@ def _figures(stored: dict[str, Any], clustered: bool) -> dict[str, Any]:
 
 
 def _predictor(content: dict[str, Any]) -> Predictor:
-    encoding, parameters, intercept = _encoding(content), content["parameters"], np.array(content["intercept"], float)
-    support, coefficients = np.zeros(encoding.count, dtype=bool), np.zeros((*intercept.shape, len(encoding.feature_of)))
+    encoding = _encoding(content)
+    parameters = content["parameters"]
+    intercept = np.array(content["intercept"], float)
+    support = np.zeros(encoding.count, dtype=bool)
+    coefficients = np.zeros((*intercept.shape, len(encoding.feature_of)))
     support[_positions(content["support"])] = True
     values = np.array(list(content["coefficients"].values()), float)
     if len(values) and values.shape[1:] != intercept.shape:
         raise ValueError("the coefficients and the intercepts do not fit together")
     coefficients[..., _positions(list(map(int, content["coefficients"])))] = values.T
-    loss, classes = (
-        make_loss(parameters.get("loss", "squared"), parameters),
-        content["classes"] and np.array(content["classes"]),
-    )
+    loss = make_loss(parameters.get("loss", "squared"), parameters)
+    classes = content["classes"] and np.array(content["classes"])
     effects = content.get("cluster_effects")
     predictor = Predictor(
         method=str(content["method"]),
@@ -295,12 +300,15 @@ def _predictor(content: dict[str, Any]) -> Predictor:
 
 def _expansion(stored: dict[str, Any], encoding: Encoding) -> QuadraticTerms:
     expansion = QuadraticTerms(new_levels=encoding.new_levels)
-    expansion.terms_, expansion.centres_, expansion.levels_ = stored["terms"], stored["centres"], stored["levels"]
+    expansion.terms_ = stored["terms"]
+    expansion.centres_ = stored["centres"]
+    expansion.levels_ = stored["levels"]
     columns = [name for name in encoding.names if name not in expansion.terms_]
     for parts in expansion.terms_.values():
         if len(parts) != 2 or not all(part in columns and np.isfinite(expansion.centres_[part]) for part in parts):
             raise ValueError("a square or product is not made of two centred columns")
-    expansion.feature_names_in_, expansion.n_features_in_ = np.array(columns, dtype=object), len(columns)
+    expansion.feature_names_in_ = np.array(columns, dtype=object)
+    expansion.n_features_in_ = len(columns)
     expansion.fills_ = encoding.named_fills
     expansion.declared_ = {encoding.name(feature): factor.declared for feature, factor in encoding.factors.items()}
     expansion.left_out_ = [encoding.name(feature) for feature, levels in encoding.levels.items() if len(levels) > 2]

@@ -56,14 +56,16 @@ def values_without(data: Columns, columns: Ints, drops: list[Ints]) -> tuple[flo
     for number, places in enumerate(drops):
         if len(places) > 1:
             gains[number] = _gain(inverse[places][:, places], inverse[-1, places])
-    pivots, scale = inverse[-1, -1] - gains, (1 - 1.01 * miss) ** 2 * (1 - 8 * U)
+    pivots = inverse[-1, -1] - gains
+    scale = (1 - 1.01 * miss) ** 2 * (1 - 8 * U)
     return (scale / inverse[-1, -1], scale / pivots) if (pivots > 0).all() else None
 
 
 def values_with(data: Columns, held: Ints, free: Ints, firsts: Ints) -> Floats:
     """The value of the held columns with each feature, whose columns start at these places among the free ones."""
     widths = np.diff(firsts, append=len(free))
-    size, both = len(held) + int(widths.max()) + 1, np.append(free, data.y)
+    size = len(held) + int(widths.max()) + 1
+    both = np.append(free, data.y)
     rows = _eliminated(data.shifted(held, size), data.gram(held, both))
     if rows is None:
         return np.zeros(len(firsts))
@@ -80,7 +82,8 @@ def _failing_triples(matrix: Floats, pairs: Ints) -> Iterator[list[int]]:
     """Go on with the Cholesky factorisation for each pair, and for every third column."""
     diagonal = matrix.diagonal()
     for part in np.array_split(pairs, len(pairs) * len(matrix) // CHUNK + 1):
-        (one, other), each = part.T, np.arange(len(part))
+        (one, other) = part.T
+        each = np.arange(len(part))
         first = matrix[one] / np.sqrt(diagonal[one, None])
         pivots = diagonal - first**2
         second = (matrix[other] - first[each, other, None] * first) / np.sqrt(pivots[each, other, None])
@@ -96,7 +99,8 @@ def suspects(data: Columns, held: Ints, free: Ints, picks: int, limit: float) ->
     A set does not if the Gram matrix of all three parts, with the limit taken off y's entry, is positive definite. None
     if that cannot be shown even of the held columns alone.
     """
-    base, size = np.append(held, data.y), len(held) + 4
+    base = np.append(held, data.y)
+    size = len(held) + 4
     matrix = data.shifted(base, size)
     matrix[-1, -1] -= limit
     if (rows := _eliminated(matrix, data.gram(base, free))) is None:
@@ -118,7 +122,8 @@ def ridge_bound(data: Columns, columns: Ints, coefficients: Floats) -> Separable
     """By weak duality, from any vector: here the residual of these coefficients on columns of unit length."""
     block = data.rows[columns]
     vector = data.rows[-1] - coefficients / np.maximum(np.linalg.norm(block, axis=1), 1e-100) @ block
-    square, links = float(vector @ vector), data.rows @ vector
+    square = float(vector @ vector)
+    links = data.rows @ vector
     error = 2 * data.row_error * np.sqrt(square)
     worths = np.divide(
         (np.abs(links) + error) ** 2, data.ridges, out=np.full(len(links), np.inf), where=data.ridges > 0
@@ -143,7 +148,8 @@ class Perspective(NamedTuple):
 
     def at(self, places: Ints, values: Floats) -> Separable:
         """b'Q b >= 2 g'Q b - g'Q g for any point g, and what is left separates by column."""
-        product, reach = values @ self.matrix[places], 1 + float(np.abs(values).sum())
+        product = values @ self.matrix[places]
+        reach = 1 + float(np.abs(values).sum())
         error = 4 * (len(places) + 4) * U * reach
         worths = np.zeros(len(self.covered))
         worths[self.columns] = (np.abs(self.links - product) + error) ** 2 / self.diagonal * self.scale * (1 + 8 * U)
@@ -154,11 +160,13 @@ def perspective(
     data: Columns, included: Ints, held: Ints, covered: Bools, columns: Ints, shares: Floats
 ) -> Perspective | None:
     """`held` spans the included features. None unless nearly all of the proposed diagonal can be taken out."""
-    both, size = np.append(columns, data.y), len(held) + len(columns) + 1
+    both = np.append(columns, data.y)
+    size = len(held) + len(columns) + 1
     if (rows := _eliminated(data.shifted(held, size), data.gram(held, both))) is None:
         return None
     matrix = data.shifted(both, size) - rows.T @ rows
-    pivots, margin = matrix.diagonal().copy(), 4 * size * (size + 4) * U
+    pivots = matrix.diagonal().copy()
+    margin = 4 * size * (size + 4) * U
     if not ((pivots > 0).all() and (shares > 1e-100).all()):
         return None
     matrix /= np.outer(np.sqrt(pivots), np.sqrt(pivots))

@@ -10,7 +10,8 @@ from subsetopt.errors import ProofError, listing
 
 CRITERIA = (None, "aic", "aicc", "bic", "ebic", "gic", "cp", "fpe", "adjusted_r2")
 
-NOTHING, NUMBER = type(None), (int, float)
+NOTHING = type(None)
+NUMBER = (int, float)
 SINGLE = {
     **dict.fromkeys(("named", "intercept", "standardize", "weights_are_counts", "wide"), (bool,)),
     **dict.fromkeys(("weights", "offset", "formula", "criterion"), (str, NOTHING)),

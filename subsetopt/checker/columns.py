@@ -24,7 +24,8 @@ def _integers(values: Floats) -> tuple[list[int], fmpq]:
     """Whole numbers, and the power of two that turns them into these values."""
     fractions, exponents = np.frexp(values)
     least = int(exponents[values != 0].min(initial=0))
-    digits, shifts = np.ldexp(fractions, 53).astype(np.int64).tolist(), (exponents - least).clip(0).tolist()
+    digits = np.ldexp(fractions, 53).astype(np.int64).tolist()
+    shifts = (exponents - least).clip(0).tolist()
     return [digit << shift for digit, shift in zip(digits, shifts, strict=True)], fmpq(2) ** (least - 53)
 
 
@@ -45,14 +46,13 @@ class Columns:
     """
 
     def __init__(self, raw: Floats, weights: Floats, ridge: float, intercept: bool, standardize: bool) -> None:
-        self.raw, self.weights, self.ridge, self.intercept, self.standardize = (
-            raw,
-            weights,
-            ridge,
-            intercept,
-            standardize,
-        )
-        count, self.y = raw.shape[1], len(raw) - 1
+        self.raw = raw
+        self.weights = weights
+        self.ridge = ridge
+        self.intercept = intercept
+        self.standardize = standardize
+        count = raw.shape[1]
+        self.y = len(raw) - 1
         root = np.sqrt(weights / math.fsum(weights))
         means = raw @ root**2
         means += (raw - means[:, None]) @ root**2
@@ -68,7 +68,7 @@ class Columns:
         self.rows /= self.lengths[:, None]
         self.row_error = 4 * (count + 16) * U
         self.ridges = ridges / self.lengths**2 * (1 - 2 * self.row_error)
-        self.blur = 8 * U * (64 * np.sqrt(squares) + intercept * np.abs(means)) / self.lengths
+        self.rounding_error = 8 * U * (64 * np.sqrt(squares) + intercept * np.abs(means)) / self.lengths
         depth = BLOCK + count // BLOCK if len(raw) <= MOST_IN_FULL else count
         self.error = 1.01 * (min(depth, count) + 32) * U + self.row_error**2
         self._whole_numbers: dict[int, tuple[fmpz_mat, fmpz_mat, fmpq]] = {}
@@ -100,7 +100,7 @@ class Columns:
         and Stability of Numerical Algorithms, theorem 10.3), in whatever order its sums are taken. So after the shift
         its product lies below the exact Gram matrix (Rump, 2006). The blur makes it fail on a dependency in rounding.
         """
-        return size * (self.error + 2 * (size + 4) * U + self.blur[columns] ** 2)
+        return size * (self.error + 2 * (size + 4) * U + self.rounding_error[columns] ** 2)
 
     def shifted(self, columns: Ints, size: int | None = None) -> Floats:
         matrix = self.gram(columns, columns)

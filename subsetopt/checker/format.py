@@ -60,7 +60,8 @@ def read_json(archive: zipfile.ZipFile, name: str) -> Any:
 @contextmanager
 def _records_file(archive: zipfile.ZipFile) -> Iterator[IO[bytes]]:
     """On a terminal, a bar shows how much of it has been read."""
-    console, size = Console(stderr=True), archive.getinfo(RECORDS).file_size
+    console = Console(stderr=True)
+    size = archive.getinfo(RECORDS).file_size
     with archive.open(RECORDS) as file:
         if not console.is_terminal:
             yield file

@@ -21,11 +21,17 @@ class Scores:
 
     def __init__(self, claim: dict[str, Any], spans: Spans, columns: Any, included: int, free: int) -> None:
         """`columns` are those that may be used, and `free` counts the features that may be chosen or left."""
-        self.spans, self.columns, self.free, self.included = spans, columns, free, included
+        self.spans = spans
+        self.columns = columns
+        self.free = free
+        self.included = included
         data: Columns = spans.data
-        self.name, self.penalty, self.intercepts = claim["criterion"], claim["penalty"], int(data.intercept)
+        self.name = claim["criterion"]
+        self.penalty = claim["penalty"]
+        self.intercepts = int(data.intercept)
         self.unit = arb(data.lengths[-1]) ** 2  # the mean square at a value of 1
-        total, rows = sum(map(arb, data.weights.tolist()), arb(0)), len(data.weights)
+        total = sum(map(arb, data.weights.tolist()), arb(0))
+        rows = len(data.weights)
         self.n = total if claim["weights_are_counts"] else arb(rows)
         self.log_weight = arb(0)
         if self.name in LOGARITHMIC and not claim["weights_are_counts"]:
@@ -41,7 +47,8 @@ class Scores:
 
     def _uncached_line(self, size: int, rank: int) -> tuple[arb, arb] | None:
         """None where the criterion is undefined. Offset and slope never fall as the size or the rank grows."""
-        n, count = self.n, rank + self.intercepts
+        n = self.n
+        count = rank + self.intercepts
         if self.name is None:
             return arb(0), self.unit / 2
         if rank > self.most_rank or n - count <= (2 if self.name == "aicc" else 0):

@@ -29,8 +29,8 @@ class Node:
 
     held: Bools
     free: Bools
-    floors: Floats  # for each size, a value that none of them is below; inf if that size is settled
-    may_idle: Bools  # the features that a subset may hold although they add nothing to its rank
+    lower_bounds: Floats  # for each size, a value that none of them is below; inf if that size is settled
+    may_be_redundant: Bools  # the features that a subset may hold although they add nothing to its rank
 
     @property
     def size(self) -> int:
@@ -38,24 +38,30 @@ class Node:
 
     def fixing(self, forced: Bools | bool = False, barred: Bools | bool = False) -> Node:
         if np.any(np.logical_and(forced, barred)):
-            return self.settling(len(self.floors))
+            return self.settling(len(self.lower_bounds))
         return replace(self, held=self.held | forced, free=self.free & ~np.logical_or(forced, barred))
 
     def settling(self, size: int) -> Node:
         """Without the subsets of this size or less."""
-        return replace(self, floors=np.where(np.arange(len(self.floors)) <= size, np.inf, self.floors))
+        return replace(
+            self, lower_bounds=np.where(np.arange(len(self.lower_bounds)) <= size, np.inf, self.lower_bounds)
+        )
 
-    def raised(self, floors: Floats) -> Node:
+    def raised(self, lower_bounds: Floats) -> Node:
         """With these bounds, for no pick, one, and so on. The last holds for all larger numbers too."""
-        picks = np.clip(np.arange(len(self.floors)) - self.size, 0, len(floors) - 1)
-        return replace(self, floors=np.fmax(self.floors, floors[picks]))
+        picks = np.clip(np.arange(len(self.lower_bounds)) - self.size, 0, len(lower_bounds) - 1)
+        return replace(self, lower_bounds=np.fmax(self.lower_bounds, lower_bounds[picks]))
 
 
 class Arguments:
     """`owner` has each column's feature. `precise` replaces floating point by balls in the drop bound."""
 
     def __init__(self, spans: Spans, owner: Ints, rules: Rules, scores: Scores, bound: float, root: Node) -> None:
-        self.spans, self.data, self.rules, self.scores, self.root = spans, spans.data, rules, scores, root
+        self.spans = spans
+        self.data = spans.data
+        self.rules = rules
+        self.scores = scores
+        self.root = root
         self.columns = np.flatnonzero(~self.data.constant[:-1])
         self.columns = self.columns[np.argsort(owner[self.columns], kind="stable")]
         self.owner, self.widths = owner, np.bincount(owner[self.columns], minlength=len(root.held))
@@ -83,14 +89,15 @@ class Arguments:
     def open_sizes(self, node: Node, extra: int = 0) -> tuple[Ints, Floats]:
         """The numbers of picks that are not ruled out, and the limit of each.
 
-        The smallest subset that refutes the claim has no idle feature, unless a constraint needs it. So each pick adds
+        The least subset that refutes the claim has no redundant feature unless a constraint needs it. So each pick adds
         to the rank. `extra` is any rank that is known to come on top of that.
         """
-        size, rank = node.size, self.rank(node.held) + extra
-        picks = np.flatnonzero(node.floors[size : size + np.count_nonzero(node.free) + 1] < np.inf)
-        idle = int(np.count_nonzero(node.free & node.may_idle))
-        limits = np.array([self.limit(size + own, rank + max(own - idle, 0)) for own in picks.tolist()])
-        still_open = ~(node.floors[size + picks] >= limits)
+        size = node.size
+        rank = self.rank(node.held) + extra
+        picks = np.flatnonzero(node.lower_bounds[size : size + np.count_nonzero(node.free) + 1] < np.inf)
+        redundant = int(np.count_nonzero(node.free & node.may_be_redundant))
+        limits = np.array([self.limit(size + own, rank + max(own - redundant, 0)) for own in picks.tolist()])
+        still_open = ~(node.lower_bounds[size + picks] >= limits)
         return picks[still_open], limits[still_open]
 
     def is_empty(self, node: Node) -> bool:
@@ -112,11 +119,11 @@ class Arguments:
             self.check_subset(node.held)
         return node.settling(node.size)
 
-    def holds_an_idle_feature(self, node: Node) -> bool:
+    def holds_a_redundant_feature(self, node: Node) -> bool:
         """One that every subset of the node could do without, and stay allowed."""
-        whole, tangled = self.basis(node.held)
+        whole, collinear = self.basis(node.held)
         suspects = node.held & ~self.root.held & ~self.rules.needed
-        suspects &= (self.widths == 0) | (np.bincount(self.owner, tangled[:-1], len(suspects)) > 0)
+        suspects &= (self.widths == 0) | (np.bincount(self.owner, collinear[:-1], len(suspects)) > 0)
         others = (node.held & (np.arange(len(suspects)) != feature) for feature in np.flatnonzero(suspects))
         return any(len(self.basis(own).columns) == len(whole) for own in others)
 
@@ -125,26 +132,29 @@ class Arguments:
 
         Only columns outside every dependency are dropped, which can only lower a value.
         """
-        columns, tangled = self._basis(key)
-        places = np.flatnonzero(~tangled[columns])
+        columns, collinear = self._basis(key)
+        places = np.flatnonzero(~collinear[columns])
         features, firsts, counts = np.unique(self.owner[columns[places]], return_index=True, return_counts=True)
         drops = np.split(places, firsts[1:]) if len(places) else []
         found = None if precise else bounds.values_without(self.data, columns, drops)
         value, without = found or self.spans.values(columns, drops)
-        values, ranks = np.full(len(self.widths), value), np.zeros(len(self.widths), np.int64)
-        values[features], ranks[features] = np.maximum(without, value), counts
+        values = np.full(len(self.widths), value)
+        ranks = np.zeros(len(self.widths), np.int64)
+        values[features] = np.maximum(without, value)
+        ranks[features] = counts
         return value, values, ranks
 
     def drop(self, node: Node, precise: bool = False) -> Node:
         """A subset of r picks lacks one of the r + 1 features without which the value of all is highest."""
         value, without, ranks = self._drops((node.held | node.free).tobytes(), precise)
-        node = replace(node, may_idle=node.may_idle & (ranks == 0))
+        node = replace(node, may_be_redundant=node.may_be_redundant & (ranks == 0))
         while True:
             node = self.beyond_the_held(node.raised(np.append(np.sort(without[node.free])[::-1], value)))
             picks, limits = self.open_sizes(node)
             if not len(picks):
                 return node
-            forced, barred = node.free & (without >= limits.max()), np.zeros(len(without), dtype=bool)
+            forced = node.free & (without >= limits.max())
+            barred = np.zeros(len(without), dtype=bool)
             for feature in np.flatnonzero(node.free & (ranks > 1)) if self.scores.name else ():
                 barred[feature] = not len(self.open_sizes(node, int(ranks[feature]) - 1)[0])
             if not (forced.any() or barred.any()):
@@ -154,21 +164,23 @@ class Arguments:
     def separate(self, node: Node, bound: bounds.Separable) -> Node:
         """No r picks are worth more than the r worthiest. That also says what holding or lacking one would cost."""
         worths = np.bincount(self.owner[self.columns], bound.worths[self.columns], len(self.widths))
-        ordered, node = np.append(np.sort(worths[node.free])[::-1], 0.0), self.beyond_the_held(node)
+        ordered = np.append(np.sort(worths[node.free])[::-1], 0.0)
+        node = self.beyond_the_held(node)
         spent = worths[node.held].sum() + np.append(0.0, np.cumsum(ordered))
-        floors = bound.constant - spent - 4 * (len(self.owner) + 8) * U * (spent + abs(bound.constant) + 1)
-        node = node.raised(floors)
+        lower_bounds = bound.constant - spent - 4 * (len(self.owner) + 8) * U * (spent + abs(bound.constant) + 1)
+        node = node.raised(lower_bounds)
         picks, limits = self.open_sizes(node)
         if not len(picks):
             return node
-        room = limits - floors[picks]
-        forced, barred = worths >= (ordered[picks] + room).max(), worths <= (ordered[picks - 1] - room).min()
+        room = limits - lower_bounds[picks]
+        forced = worths >= (ordered[picks] + room).max()
+        barred = worths <= (ordered[picks - 1] - room).min()
         return node.fixing(node.free & forced, node.free & barred) if np.isfinite(room).all() else node
 
     def follow_rules(self, node: Node) -> Node:
         while len(picks := self.open_sizes(node)[0]):
             if (found := self.rules.deduce(node.held, node.free, int(picks[-1]))) is None:
-                return node.settling(len(node.floors))
+                return node.settling(len(node.lower_bounds))
             if not (found[0].any() or found[1].any()):
                 break
             node = node.fixing(*found)
@@ -180,7 +192,8 @@ class Arguments:
         return held
 
     def _scan_singles(self, node: Node, limit: float) -> None:
-        held, columns = self.basis(node.held).columns, self.columns_of(node.free)
+        held = self.basis(node.held).columns
+        columns = self.columns_of(node.free)
         values = np.zeros(len(self.widths))
         if len(columns):
             features, firsts = np.unique(self.owner[columns], return_index=True)

@@ -72,7 +72,9 @@ def _encoded(claim: dict[str, Any], X: Table) -> Encoded:
     """A frame's columns are matched by name, in any order."""
     if isinstance(X, Encoded):
         return X
-    frame, names, pooling = as_frame(X), claim["features"], {"min_level_rows": claim["min_level_rows"]}
+    frame = as_frame(X)
+    names = claim["features"]
+    pooling = {"min_level_rows": claim["min_level_rows"]}
     excluded = np.isin(claim["groups"], claim["exclude"])
     if claim["formula"] is not None:
         frame = _with_claimed_levels(named_frame(X), claim)
@@ -110,7 +112,8 @@ def _without_parentheses(names: list[str]) -> list[str]:
 
 def _with_own_names(claim: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
     """Put the table's names in place of the file's. Those of a bare array are x0, x1 and so on."""
-    features, columns = list(encoding.names), [encoding.column_name(own) for own in range(len(encoding.feature_of))]
+    features = list(encoding.names)
+    columns = [encoding.column_name(own) for own in range(len(encoding.feature_of))]
     comparable = encoding.given_names is not None and (claim["named"] or claim["formula"] is not None)
     # Files of release 0.2.0 and before name a term without the parentheses that it does not need.
     spelling = _without_parentheses if encoding.formula else list
@@ -156,7 +159,8 @@ def numbers_of(claim: dict[str, Any], X: Table, y: Any, sample_weight: Any, offs
         table = _encoded(claim, X)
     except InputError as error:
         raise ProofError(f"{OTHER_DATA}: {error} {SAME_WAY}") from error
-    encoding, (rows, count) = table.encoding, table.matrix.shape
+    encoding = table.encoding
+    (rows, count) = table.matrix.shape
     if rows != claim["rows"]:
         raise ProofError(f"{OTHER_DATA}: it has {claim['rows']:,} rows, but the table has {rows:,}.")
     if rows * count > MOST_CELLS:

@@ -16,7 +16,8 @@ class Rules:
     """Each row is a list of distinct features, a list of their weights, and a limit."""
 
     def __init__(self, rows: Sequence[Any], features: int) -> None:
-        self.features, self.limits = features, np.array([limit for _, _, limit in rows], float)
+        self.features = features
+        self.limits = np.array([limit for _, _, limit in rows], float)
         self.row = np.repeat(np.arange(len(rows)), [len(members) for members, _, _ in rows])
         self.member = np.array([member for members, _, _ in rows for member in members], np.int64)
         self.weight = np.array([weight for _, weights, _ in rows for weight in weights], float)
@@ -40,14 +41,20 @@ class Rules:
 
         None if there is no such subset.
         """
-        row, member, weight, is_free = self.row, self.member, self.weight, free[self.member]
-        terms, ease = weight * held[member], np.minimum(weight, 0.0) * is_free
+        row = self.row
+        member = self.member
+        weight = self.weight
+        is_free = free[self.member]
+        terms = weight * held[member]
+        ease = np.minimum(weight, 0.0) * is_free
         room = self.limits - self._by_row(terms) + self._rounding(terms + ease)
-        relief, best = self._by_row(ease), np.zeros(len(room))
+        relief = self._by_row(ease)
+        best = np.zeros(len(room))
         np.minimum.at(best, row, ease)
         if (np.maximum(relief, picks * best) > room).any():
             return None
-        others, left = relief[row] - ease, room[row]
+        others = relief[row] - ease
+        left = room[row]
         forced, barred = np.zeros((2, self.features), dtype=bool)
         forced[member[is_free & (others > left)]] = True
         barred[

@@ -14,8 +14,8 @@ from subsetopt.numerics.arrays import Bools, Floats, Ints
 BITS = 800  # of the balls' midpoints
 SLIGHT = 1e-6  # a column whose share of a dependency is below this is probably no part of it
 MOST_TO_THIN = 40  # columns, up to which each is tried for whether a dependency needs it
-MOST_BLUR = 1e-6  # a longer residual of y is never rounding
-FAINT = 2.0**-20  # of the blur: a ridge that makes any Gram matrix invertible, and changes no fit that matters
+MOST_ROUNDING = 1e-6  # a longer residual of y is never rounding
+FAINT = 2.0**-20  # of the rounding: a ridge that makes any Gram matrix invertible, and changes no fit that matters
 
 
 def below(ball: arb) -> float:
@@ -26,32 +26,36 @@ def below(ball: arb) -> float:
 class Dependency(NamedTuple):
     spare: int  # it is left out of any fit that holds all the members
     members: Ints
-    exact: bool  # or else it holds only up to the columns' blur
+    exact: bool  # or else it holds only up to the columns' rounding error
 
 
 class Basis(NamedTuple):
     columns: Ints  # independent ones with the same span
-    tangled: Bools  # for each of all the columns: it is a member of a dependency that was used
+    collinear: Bools  # for each of all the columns: it is a member of a dependency that was used
 
 
 class Spans:
     """Dependencies are looked for when a factorisation fails, and remembered."""
 
     def __init__(self, data: Columns) -> None:
-        self.data, self.known = data, list[Dependency]()
+        self.data = data
+        self.known = list[Dependency]()
         self._independent: set[bytes] = set()
 
     def _faintly_ridged(self, columns: Ints) -> arb_mat:
         matrix = arb_mat(self.data.exact(columns, columns))
-        for place, blur in enumerate(self.data.blur[columns].tolist()):
-            matrix[place, place] += arb(FAINT * blur) ** 2
+        for place, rounding_error in enumerate(self.data.rounding_error[columns].tolist()):
+            matrix[place, place] += arb(FAINT * rounding_error) ** 2
         return matrix
 
     def _dependency(self, columns: Ints) -> Dependency | None:
-        """One whose combination is shorter than the blur of its terms. With None, the columns are independent."""
-        inverse, blur = self._faintly_ridged(columns).inv(), self.data.blur[columns]
-        spare = int(np.argmax([float(inverse[j, j]) for j in range(len(columns))] * blur**2))
-        shares = np.abs([float(inverse[spare, j] / inverse[spare, spare]) for j in range(len(columns))]) * blur
+        """One whose combination is shorter than the rounding of its terms. With None, the columns are independent."""
+        inverse = self._faintly_ridged(columns).inv()
+        rounding_error = self.data.rounding_error[columns]
+        spare = int(np.argmax([float(inverse[j, j]) for j in range(len(columns))] * rounding_error**2))
+        shares = (
+            np.abs([float(inverse[spare, j] / inverse[spare, spare]) for j in range(len(columns))]) * rounding_error
+        )
         if 1 / inverse[spare, spare] > arb(float(shares.sum())) ** 2:  # a dependency would make this 2^20 times smaller
             return None
         needed = shares > SLIGHT * shares[spare]
@@ -81,15 +85,16 @@ class Spans:
         return found
 
     def basis(self, columns: Ints) -> Basis:
-        held, tangled = np.zeros((2, len(self.data.rows)), dtype=bool)
+        held, collinear = np.zeros((2, len(self.data.rows)), dtype=bool)
         held[columns], used = True, 0
         while True:
             for spare, members, _ in self.known[used:]:
                 if held[members].all():
-                    held[spare], tangled[members] = False, True
-            used, columns = len(self.known), columns[held[columns]]
+                    held[spare], collinear[members] = False, True
+            used = len(self.known)
+            columns = columns[held[columns]]
             if (found := self._new_dependency(columns)) is None:
-                return Basis(columns, tangled)
+                return Basis(columns, collinear)
             self.known.append(found)
 
     def _fit(self, matrix: arb_mat, columns: Ints) -> tuple[arb, arb_mat, arb_mat]:
@@ -98,7 +103,8 @@ class Spans:
         whole = arb(self.data.exact(y, y)[0][0])
         if not len(columns):
             return whole, matrix, matrix
-        inverse, links = matrix.inv(), arb_mat(self.data.exact(columns, y))
+        inverse = matrix.inv()
+        links = arb_mat(self.data.exact(columns, y))
         coefficients = inverse * links
         return whole - (links.transpose() * coefficients)[0, 0], coefficients, inverse
 
@@ -117,8 +123,10 @@ class Spans:
         return below(value), np.array(without)
 
     def attained(self, columns: Ints) -> tuple[float, float]:
-        """A value that some coefficients of these columns attain, and the length that the blur could account for."""
+        """A value that some coefficients of these columns attain, and the length that rounding could account for."""
         value, coefficients, _ = self._fit(self._faintly_ridged(columns), columns)
         sizes = np.abs([float(coefficients[j, 0]) for j in range(len(columns))])
-        blur = min(MOST_BLUR, float(self.data.blur[-1] + sizes @ self.data.blur[columns]))
-        return float(value.upper()) * (1 + 4 * U) if value.is_finite() else np.inf, blur
+        rounding_error = min(
+            MOST_ROUNDING, float(self.data.rounding_error[-1] + sizes @ self.data.rounding_error[columns])
+        )
+        return float(value.upper()) * (1 + 4 * U) if value.is_finite() else np.inf, rounding_error

@@ -37,7 +37,8 @@ class _Reader:
 
     def __init__(self, record: Record) -> None:
         self.codes: Iterator[int] = iter(record.codes.tolist())
-        self.numbers, self.used = record.numbers, 0
+        self.numbers = record.numbers
+        self.used = 0
 
     def indices(self, count: int, end: int) -> Ints:
         values = np.array(list(islice(self.codes, count)), dtype=np.int64)
@@ -63,7 +64,9 @@ class Walk:
     """A branching splits a node in two, and every other step removes only what it can rule out itself."""
 
     def __init__(self, arguments: Arguments) -> None:
-        self.arguments, self.features, self.leaves = arguments, len(arguments.widths), 0
+        self.arguments = arguments
+        self.features = len(arguments.widths)
+        self.leaves = 0
         self.waiting: dict[tuple[int, int], Trail] = {(-1, 0): self._checked(Trail(arguments.root))}
         self.perspective: Callable[[], bounds.Perspective | None] = lambda: None
         self.perspective_size = 0
@@ -93,7 +96,7 @@ class Walk:
 
     def _closes(self, node: Node, precise: bool) -> bool:
         arguments = self.arguments
-        if arguments.is_empty(node := arguments.beyond_the_held(node)) or arguments.holds_an_idle_feature(node):
+        if arguments.is_empty(node := arguments.beyond_the_held(node)) or arguments.holds_a_redundant_feature(node):
             return True
         return arguments.is_empty(arguments.drop(node, precise))
 
@@ -101,22 +104,25 @@ class Walk:
         self.leaves += 1
         if trail.node is None or self._closes(trail.node, False) or self._closes(self._precisely(trail), True):
             return
-        held, free = trail.node.size, int(trail.node.free.sum())
+        held = trail.node.size
+        free = int(trail.node.free.sum())
         raise ProofError(f"{cause}: no bound rules out the node that holds {held} features and leaves {free} free.")
 
     def _branch(self, feature: int, holding: bool, node: Node, _: bool) -> Node:
         if not node.free[feature]:
-            return node if node.held[feature] == holding else node.settling(len(node.floors))
+            return node if node.held[feature] == holding else node.settling(len(node.lower_bounds))
         only = np.arange(self.features) == feature
         return node.fixing(forced=only) if holding else node.fixing(barred=only)
 
     def _up_to(self, size: int, node: Node, _: bool) -> Node:
-        return replace(node, floors=np.where(np.arange(len(node.floors)) > size, np.inf, node.floors))
+        return replace(node, lower_bounds=np.where(np.arange(len(node.lower_bounds)) > size, np.inf, node.lower_bounds))
 
     def _diagonal(self, included: Ints, columns: Ints, shares: Floats) -> bounds.Perspective | None:
         """A column that the included ones span needs no place in it."""
-        arguments, held = self.arguments, np.isin(np.arange(self.features), included)
-        basis, live = arguments.basis(held).columns, ~arguments.data.constant[columns]
+        arguments = self.arguments
+        held = np.isin(np.arange(self.features), included)
+        basis = arguments.basis(held).columns
+        live = ~arguments.data.constant[columns]
         if len(columns) > MOST_COLUMNS or not live.all():
             return None
         covered = np.isin(np.arange(len(arguments.owner)), columns) | held[arguments.owner]
@@ -129,7 +135,8 @@ class Walk:
     def _at_point(
         self, frame: Callable[[], bounds.Perspective | None], point: tuple[Ints, Floats], node: Node, _: bool
     ) -> Node:
-        found, used = frame(), self.arguments.columns_of(node.held | node.free)
+        found = frame()
+        used = self.arguments.columns_of(node.held | node.free)
         applies = found is not None and node.held[found.included].all() and found.covered[used].all()
         return self.arguments.separate(node, found.at(*point)) if found and applies else node
 
@@ -152,17 +159,21 @@ class Walk:
     def _follow(self, number: int, record: Record) -> None:
         if record.origin not in self.waiting:
             raise ProofError(f"Record {number} goes on with a node that no record before it has left.")
-        reader, stack, deferred = _Reader(record), deque([self.waiting.pop(record.origin)]), 0
+        reader = _Reader(record)
+        stack = deque([self.waiting.pop(record.origin)])
+        deferred = 0
         for step in reader.codes:
             if len(stack) + len(self.waiting) > MOST_WAITING:
                 raise ProofError(f"It keeps more nodes open than the limit of {MOST_WAITING:,}.")
             if not stack:
                 raise ProofError(f"Record {number} goes on after its last node.")
             if step == Step.BRANCH:
-                feature, trail = reader.index(self.features), stack.pop()
+                feature = reader.index(self.features)
+                trail = stack.pop()
                 stack += [self._after(trail, partial(self._branch, feature, holding)) for holding in (False, True)]
             elif step == Step.SPLIT:
-                size, trail = reader.index(self.features + 1), stack.pop()
+                size = reader.index(self.features + 1)
+                trail = stack.pop()
                 stack.append(self._after(trail, lambda node, _, size=size: node.settling(size)))  # type: ignore[misc]
                 stack.append(self._after(trail, partial(self._up_to, size)))
             elif step == Step.CLOSE:
@@ -171,7 +182,8 @@ class Walk:
                 self.waiting[number, deferred] = stack.pop() if step == Step.DEFER else stack.popleft()
                 deferred += 1
             elif step == Step.DIAGONAL:
-                included, (columns, shares) = reader.listed(self.features), reader.valued(len(self.arguments.owner))
+                included = reader.listed(self.features)
+                (columns, shares) = reader.valued(len(self.arguments.owner))
                 self.perspective = cache(partial(weak_method(self._diagonal), included, columns, shares))
                 self.perspective_size = len(columns)
             else:

@@ -73,17 +73,20 @@ class _Check:
     def __init__(self, numbers: Numbers) -> None:
         self.numbers = numbers
         self.claim = numbers.claim
-        claim, owner = self.claim, np.array(self.claim["groups"])[numbers.encoding.feature_of]
-        self.count, self.sign = max(claim["groups"]) + 1, -1.0 if claim["criterion"] == "adjusted_r2" else 1.0
+        claim = self.claim
+        owner = np.array(self.claim["groups"])[numbers.encoding.feature_of]
+        self.count = max(claim["groups"]) + 1
+        self.sign = -1.0 if claim["criterion"] == "adjusted_r2" else 1.0
         self.data = data = Columns(
             numbers.raw, numbers.weights, claim["ridge"], claim["intercept"], claim["standardize"]
         )
         self.spans, self.rules = Spans(data), Rules(claim["rules"], self.count)
         self.largest = self.count if claim["largest"] is None else claim["largest"]
-        held, allowed = self._mask("include"), ~self._mask("exclude")
+        held = self._mask("include")
+        allowed = ~self._mask("exclude")
         varies = np.bincount(owner, ~data.constant[:-1], self.count) > 0
-        floors = np.where(np.arange(self.count + 1) <= self.largest, 0.0, np.inf)
-        self.root = Node(held, allowed & ~held & (varies | self.rules.needed), floors, self.rules.needed)
+        lower_bounds = np.where(np.arange(self.count + 1) <= self.largest, 0.0, np.inf)
+        self.root = Node(held, allowed & ~held & (varies | self.rules.needed), lower_bounds, self.rules.needed)
         usable = np.flatnonzero(allowed[owner] & ~data.constant[:-1])
         self.scores = Scores(claim, self.spans, usable, int(held.sum()), int((allowed & varies & ~held).sum()))
         self.bound = -math.inf if claim["bound"] is None else self.sign * claim["bound"]
@@ -93,21 +96,25 @@ class _Check:
         return np.isin(np.arange(self.count), self.claim[field])
 
     def _check_model(self) -> _Model:
-        model, score = self._mask("model"), self.sign * self.claim["score"]
-        size, barred = int(model.sum()), (model & self._mask("exclude")) | (self.root.held & ~model)
-        basis, digit = self.arguments.basis(model).columns, 32 * U * abs(score)
+        model = self._mask("model")
+        score = self.sign * self.claim["score"]
+        size = int(model.sum())
+        barred = (model & self._mask("exclude")) | (self.root.held & ~model)
+        basis = self.arguments.basis(model).columns
+        digit = 32 * U * abs(score)
         if (
             size > self.largest
             or barred.any()
             or not (self.rules.allow(model) and self.scores.is_defined(size, len(basis)))
         ):
             raise ProofError("Its model is not among the subsets that it covers.")
-        value, blur = self.spans.attained(basis)
+        value, rounding_error = self.spans.attained(basis)
         low, high = (self.scores.limit(own, size, len(basis)) for own in (score - digit, score + digit))
-        exact, attained = value <= blur**2, value <= high * (1 + TOLERANCE)
+        exact = value <= rounding_error**2
+        attained = value <= high * (1 + TOLERANCE)
         if not (exact or attained):  # the solver may have told apart columns that are taken for dependent here
             attained = self.spans.attained(self.arguments.columns_of(model))[0] <= high * (1 + TOLERANCE)
-        if low > max(value, blur**2) * (1 + TOLERANCE) or not (attained or exact):
+        if low > max(value, rounding_error**2) * (1 + TOLERANCE) or not (attained or exact):
             raise ProofError(f"Its model does not have the score that it claims, {self.claim['score']:.10g}.")
         if self.bound > score + digit:
             raise ProofError("Its bound is better than its own model.")
@@ -118,7 +125,8 @@ class _Check:
         return _Model(score=self.claim["score"], optimal=bool(optimal), exact_fit=bool(exact))
 
     def _rounded(self) -> tuple[tuple[str, ...], ...]:
-        data, names = self.data, self.claim["columns"]
+        data = self.data
+        names = self.claim["columns"]
         sets = [[column] for column in np.flatnonzero(data.constant[:-1]).tolist() if np.ptp(data.raw[column]) > 0]
         for spare, members, exact in self.spans.known:
             if not exact:

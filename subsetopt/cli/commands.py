@@ -108,9 +108,9 @@ def compare(
     out: OutputOptions = OUTPUT,
 ) -> None:
     """Cross-validate methods on the same folds, and certify the subset that each chooses."""
-    from subsetopt.cli import judging
+    from subsetopt.cli import assessment
 
-    judging.compare(file, table, comparison, objective, out)
+    assessment.compare(file, table, comparison, objective, out)
 
 
 def certify(
@@ -133,9 +133,9 @@ def certify(
     model
         A saved model. Its features are the subset, and its loss, groups, degree and handling of missing values apply.
     """
-    from subsetopt.cli import judging
+    from subsetopt.cli import assessment
 
-    judging.certify(file, table, features, model, method, objective, out)
+    assessment.certify(file, table, features, model, method, objective, out)
 
 
 def verify(proof: Path, file: File, /, *, json: bool = False, table: TableOptions = TABLE) -> None:

@@ -59,7 +59,8 @@ class Data:
 
     def features(self, intercept: bool, exclude: Any = None) -> Any:
         """X as an estimator takes it: encoded already, if there are missing values to be filled."""
-        of_levels, intercept = _of_levels(self.options), intercept or self.survival
+        of_levels = _of_levels(self.options)
+        intercept = intercept or self.survival
         if self.formula is None:
             return encode(self.X, intercept, exclude, self.fills, **of_levels) if self.fills else self.X
         assert isinstance(self.X, Encoded) and self.X.raw is not None
@@ -141,7 +142,8 @@ def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
         *targets,
         *filter(None, (weights, offset, strata, clusters, None if row_groups == clusters else row_groups)),
     ]
-    typed, terms = split_lists(options.exclude, names), typed_terms(options, names)
+    typed = split_lists(options.exclude, names)
+    terms = typed_terms(options, names)
     excluded = [match(name, names, "--exclude") for name in typed if name not in terms]
     for name in fixed:
         if fixed.count(name) > 1 or (name in targets and name in excluded):
@@ -151,7 +153,8 @@ def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
     named = [*fixed, *excluded, *factors, *split_lists(options.include, names)]
     if options.formula is not None:
         named += [name for side in names_in(options.formula) for name in side]
-    others, formula = {*fixed, *excluded}, None
+    others = {*fixed, *excluded}
+    formula = None
     features = [name for name in data_columns(table, named) if name not in others]
     if options.formula is not None:
         formula = parse_formula(options.formula, names, features)
@@ -161,7 +164,8 @@ def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
             raise InputError("The formula has strata(), so leave out --strata.")
         if formula.clusters and clusters:
             raise InputError(f"The formula has (1 | {formula.clusters}), so leave out --clusters.")
-        features, terms = formula.columns, excluded_terms(formula, excluded, terms)
+        features = formula.columns
+        terms = excluded_terms(formula, excluded, terms)
     if not features:
         raise InputError(
             f"The table has no column besides {listing(fixed)}. Its cells must be split by commas, semicolons, tabs, "
@@ -269,7 +273,8 @@ def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.
 
 def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
     """With the tokens, roles, terms, pooling and handling of missing values that a saved model's table had."""
-    fills, policy = saved.predictor.encoding.fills.values(), table.missing
+    fills = saved.predictor.encoding.fills.values()
+    policy = table.missing
     if fills and policy is None:
         policy = "level" if all(isinstance(fill, str) for fill in fills) else "impute"
     degree = 2 if saved.expansion else table.degree
@@ -296,7 +301,8 @@ def _outcome(rows: pd.DataFrame, roles: Roles, terms: Encoding | None, loss: Los
         return _target(rows[roles.targets], loss), per_row
     found = {"offset": terms.offset(rows, per_row.get("offset")), "strata": terms.strata(rows, per_row.get("strata"))}
     found["clusters"] = terms.clusters(rows, per_row.get("clusters"))
-    per_row, left = {name: values for name, values in found.items() if values is not None}, terms.formula.target
+    per_row = {name: values for name, values in found.items() if values is not None}
+    left = terms.formula.target
     if left is None or left.head == "column":
         return _target(rows[left.columns if left else roles.targets], loss), per_row
     return terms.target(rows, None), per_row
@@ -310,7 +316,8 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
     if saved:
         table = table.with_value_labels(saved.table.value_labels)
     roles = _roles(table, options)
-    formula, expansion = roles.formula, None
+    formula = roles.formula
+    expansion = None
     if formula:
         formula.check_loss(chosen_loss)
     frame, sparse_features = _cells(table, roles, options, _coded_columns(roles, chosen_loss))
@@ -384,6 +391,7 @@ def load_validation(path: str, options: TableOptions, loss: str, first: Data) ->
         check_stray_words(name, frame[name])
     rows, weight = _rows(frame, roles, options.missing)
     X = sparse_features or rows[roles.features].set_axis(features, axis=1)
-    X, per_row = first.expansion.transform(X) if first.expansion else X, _per_row(rows, roles)
+    X = first.expansion.transform(X) if first.expansion else X
+    per_row = _per_row(rows, roles)
     y = _target(rows[roles.targets], make_loss(loss)) if roles.targets else None
     return X, y, weight, per_row.get("offset"), per_row.get("strata"), per_row.get("clusters")

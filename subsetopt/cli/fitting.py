@@ -78,7 +78,8 @@ def fit(
     drawings: list[Drawing] = [("plot_model", model)]
     if model.certifies and not model.certificate_.proved:
         drawings.append(("plot_history", model))
-    summary, record = with_fills(shown.summary(), model, data.expansion), model_record(model, data.expansion)
+    summary = with_fills(shown.summary(), model, data.expansion)
+    record = model_record(model, data.expansion)
     result = Result(summary, record, coefficient_frame(shown), drawings)
     emit(out, data, table, findings.added_to(result), saving(model, data, *saves))
 

@@ -37,7 +37,8 @@ def shared_parameters(objective: Objective, data: Data) -> dict[str, Any]:
 def _read_constraints(path: Path) -> list[Any]:
     """Each [[Name]] table of the file holds the arguments of the constraint of that name."""
     try:
-        tables, found = tomllib.loads(path.read_text(encoding="utf-8-sig")), []
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        found = []
         for name, entries in tables.items():
             if name not in constraints.__all__:
                 raise InputError(f"there is no constraint {name!r}. {suggestion(name, constraints.__all__)}")

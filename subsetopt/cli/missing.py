@@ -55,7 +55,8 @@ def usable_rows(
     To lose more than half of the rows takes the explicit policy "drop".
     """
     missing = frame.drop(columns=list(filled)).isna()
-    lost, counts = missing.any(axis=1), missing.sum()
+    lost = missing.any(axis=1)
+    counts = missing.sum()
     left = len(frame) - int(lost.sum())
     offered = len(frame)
     if policy is not None:  # no policy can save a row that has no target
@@ -88,13 +89,15 @@ def plan_fills(features: pd.DataFrame, policy: Policy | None, weight: Any) -> tu
     filled = fillable(features, policy)
     if not filled:
         return features, {}
-    counts, features = features[filled].isna().sum(), features.copy(deep=False)
+    counts = features[filled].isna().sum()
+    features = features.copy(deep=False)
     fills: dict[str, Fill] = {}
     for name in filled:
         if _is_numeric(features[name].dtype):
             fills[name] = known_mean(features[name].to_numpy(np.float64), weight)
         elif counts[name]:
-            features[name], fills[name] = _with_missing_level(features[name], name), LEVEL
+            features[name] = _with_missing_level(features[name], name)
+            fills[name] = LEVEL
     in_factors = counts.index.isin([name for name, fill in fills.items() if fill == LEVEL])
     if counts[in_factors].any():
         notice(f"Missing values are the level {LEVEL} of their factor ({_by_column(counts[in_factors])}).")

@@ -49,7 +49,8 @@ def _of_terms(model: Predictor) -> tuple[dict[str, Sequence[str]], list[str]]:
 
 def needs_of(model: Predictor, expansion: QuadraticTerms | None, origin: Origin, curves: bool) -> Needs:
     """Only survival `curves` need the strata."""
-    formula, columns = model.encoding.formula, columns_used(model, expansion)
+    formula = model.encoding.formula
+    columns = columns_used(model, expansion)
     text, numeric = _of_terms(model) if formula else _of_features(model)
     factors = [] if formula else [name for name in columns if name in text]
     if formula:
@@ -126,7 +127,8 @@ def _count_new(values: pd.Series, new: Bools, written: int, averaged: bool, advi
 def predictable_rows(rows: pd.DataFrame, model: Predictor, needs: Needs, written: int) -> pd.DataFrame:
     """Less those with a new level, unless the model averages them, and those in which a term is undefined."""
     encoding: Any = model.encoding
-    averaged, usable = encoding.new_levels == "average", np.ones(len(rows), dtype=bool)
+    averaged = encoding.new_levels == "average"
+    usable = np.ones(len(rows), dtype=bool)
     levels = [(rows[name], rows[name].notna() & ~rows[name].isin(needs.text[name])) for name in needs.factors]
     if encoding.formula and len(rows):
         for name, undefined in encoding.undefined_rows(rows, model.support):

@@ -44,10 +44,8 @@ def _predictions(
     expansion: Any, model: Predictor, rows: pd.DataFrame, origin: Origin, times: list[float], clusters: Any
 ) -> pd.DataFrame:
     width = model.coefficients.shape[-1]
-    table, offset = (
-        Encoded(model.encoding, np.empty((len(rows), width))),
-        rows[origin.offset] if origin.offset else None,
-    )
+    table = Encoded(model.encoding, np.empty((len(rows), width)))
+    offset = rows[origin.offset] if origin.offset else None
     if len(rows) and (width or model.encoding.formula):
         table = expansion.transform(rows) if expansion else rows
     predicted = model.predict(table, offset, clusters)
@@ -138,7 +136,9 @@ def predict(
     if output:
         check_sheet_name(output)
     saved = _with_offset(_with_new_levels(read_saved(model), options.new_levels), offset)
-    whole, small, origin = saved.predictor, saved.predictor.reduced(), saved.table
+    whole = saved.predictor
+    small = saved.predictor.reduced()
+    origin = saved.table
     expansion = saved.expansion and saved.expansion.restricted(small.selected)
     needs = needs_of(whole, expansion, origin, curves=bool(times))
 

@@ -58,7 +58,8 @@ class Findings:
 
     def _diagnostic(self) -> Drawing:
         """On the held-out rows, if there are any."""
-        model, per_row = chosen_model(self.fitted), self.data.per_row
+        model = chosen_model(self.fitted)
+        per_row = self.data.per_row
         X, y, weight = self.data.arguments(model)
         rows = (model, X, y, self.intervals.held_out if self.intervals else weight, per_row.get("offset"))
         loss = model.loss_function()
@@ -122,7 +123,9 @@ def _plan(asked: PublishOptions, objective: Objective, seed: int, verbose: bool)
 
 def examine(method: Any, data: Data, asked: PublishOptions, objective: Objective, seed: int, verbose: bool) -> Findings:
     """Fit the method. With --holdout, neither the fit nor its resamples see the held-out rows."""
-    plan, held, steady = _plan(asked, objective, seed, verbose), None, None
+    plan = _plan(asked, objective, seed, verbose)
+    held = None
+    steady = None
     X, y, weight = data.arguments(inner_of(method))
     given: dict[str, Any] = {"level": asked.level, "errors": asked.errors}
     given = {name: value for name, value in given.items() if value is not None}

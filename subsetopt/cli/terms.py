@@ -103,7 +103,8 @@ def _feature(name: str, names: Collection[str], role: str, X: pd.DataFrame) -> s
     """The one of the `names` that is meant. A product of columns of X may be typed in either order."""
     if name in names:
         return name
-    known, columns = set(map(key, names)), {key(column): column for column in X.columns}
+    known = set(map(key, names))
+    columns = {key(column): column for column in X.columns}
     typed = [name.removesuffix("^2")] * 2 if name.endswith("^2") else name.split(":")
     if key(name) in known or len(typed) != 2 or not all(key(part) in columns for part in typed):
         return match(name, names, role)

@@ -48,7 +48,8 @@ def _chosen(options: TableOptions) -> dict[str, Any]:
 
 
 def _noted(archive: zipfile.ZipFile) -> TableOptions:
-    noted, kinds = dict(read_json(archive, READING)), {"header": bool, "degree": int, "min_level_rows": int}
+    noted = dict(read_json(archive, READING))
+    kinds = {"header": bool, "degree": int, "min_level_rows": int}
     for name, value in noted.items():
         is_list = isinstance(getattr(TableOptions(), name), list) or name == "na"
         is_typed = all(type(own) is kinds.get(name, str) for own in np.ravel(value).tolist())

@@ -52,7 +52,8 @@ class _Count(Constraint):
     sides: ClassVar[tuple[bool, bool]]
 
     def rows(self, design: Design, problem: Problem) -> Iterator[Row]:
-        count, members = check_count("count", self.count), design.locate(self.features, type(self).__name__)
+        count = check_count("count", self.count)
+        members = design.locate(self.features, type(self).__name__)
         yield (dict.fromkeys(members, 1.0), count if self.sides[0] else -math.inf, count if self.sides[1] else math.inf)
 
 
@@ -62,7 +63,9 @@ class AtMost(_Count):
     Parameters
     ----------
     count : int
+        The number of these features that the model may or must hold.
     features : names or indices
+        The features that it applies to.
 
     Examples
     --------
@@ -82,7 +85,9 @@ class AtLeast(_Count):
     Parameters
     ----------
     count : int
+        The number of these features that the model may or must hold.
     features : names or indices
+        The features that it applies to.
 
     Examples
     --------
@@ -102,7 +107,9 @@ class Exactly(_Count):
     Parameters
     ----------
     count : int
+        The number of these features that the model may or must hold.
     features : names or indices
+        The features that it applies to.
 
     Examples
     --------
@@ -123,6 +130,7 @@ class Requires(Constraint):
     Parameters
     ----------
     feature, needs : names or indices
+        The first may be selected only beside the second.
 
     Examples
     --------
@@ -167,7 +175,8 @@ class Hierarchy(Constraint):
     """
 
     def rows(self, design: Design, problem: Problem) -> Iterator[Row]:
-        encoding, found = design.encoding, False
+        encoding = design.encoding
+        found = False
         names = set(encoding.names)
         for feature, name in enumerate(encoding.names):
             parents = encoding.parents[feature] if feature in encoding.parents else _named_parents(name, names)
@@ -187,7 +196,9 @@ class LinearSelection(Constraint):
     Parameters
     ----------
     weights : a dict by name, or one number for each feature
+        The multiplier of each feature in the sum.
     low, high : float or None
+        The limits. None leaves that side open.
 
     Examples
     --------
@@ -217,7 +228,9 @@ class Budget(Constraint):
     Parameters
     ----------
     costs : a dict by name, or one number for each feature
+        What each feature costs if it is selected.
     limit : float
+        The largest total cost.
 
     Examples
     --------
@@ -242,6 +255,7 @@ class MaxCorrelation(Constraint):
     Parameters
     ----------
     limit : float
+        No two selected features have a larger absolute correlation.
 
     Examples
     --------
@@ -255,7 +269,9 @@ class MaxCorrelation(Constraint):
     limit: float
 
     def rows(self, design: Design, problem: Problem) -> Iterator[Row]:
-        limit, every, pairs = check_number("limit", self.limit, 0, 1), np.arange(problem.X.count), set()
+        limit = check_number("limit", self.limit, 0, 1)
+        every = np.arange(problem.X.count)
+        pairs = set()
         means = problem.X.correlate(problem.root_weights)
         spreads = np.sqrt(np.maximum(problem.norms - means**2, 0))
         for part in np.array_split(every, 1 + len(every) // 500):
@@ -275,7 +291,9 @@ class LinearCoefficients(Constraint):
     Parameters
     ----------
     weights : a dict by name, or one number for each feature
+        The multiplier of each feature in the sum.
     low, high : float or None
+        The limits. None leaves that side open.
 
     Examples
     --------
@@ -307,7 +325,9 @@ class Bounds(Constraint):
     Parameters
     ----------
     features : names or indices
+        The features that it applies to.
     low, high : float or None
+        The limits. None leaves that side open.
 
     Examples
     --------
@@ -338,7 +358,9 @@ class Sign(Constraint):
     Parameters
     ----------
     features : names or indices
+        The features that it applies to.
     sign : {1, -1}
+        1 keeps the coefficients at 0 or above, and -1 at 0 or below.
 
     Examples
     --------
@@ -363,10 +385,8 @@ class Sign(Constraint):
 def stack(rows: list[Row], units: Any) -> Rows:
     """Rows in the solver's units, each scaled to a largest weight of one: solvers mishandle extreme ones."""
     entries = [(i, j, weight * units[j]) for i, (row, _, _) in enumerate(rows) for j, weight in row.items()]
-    where, values = (
-        np.array([e[:2] for e in entries], dtype=np.int64).reshape(-1, 2),
-        np.array([e[2] for e in entries]),
-    )
+    where = np.array([e[:2] for e in entries], dtype=np.int64).reshape(-1, 2)
+    values = np.array([e[2] for e in entries])
     peaks = np.zeros(len(rows))
     np.maximum.at(peaks, where[:, 0], np.abs(values))
     peaks[peaks == 0] = 1.0

@@ -1,4 +1,4 @@
-"""A quick floor under one subset's least squares, given the constraints on its coefficients.
+"""A quick lower bound under one subset's least squares, given the constraints on its coefficients.
 
 With any multipliers m, no feasible fit is below y'y - 2 m'b - (c - A'm)' G^-1 (c - A'm), where a row's b is its upper
 limit if its multiplier is positive and else its lower one. Hildreth's coordinate ascent finds good multipliers, and
@@ -47,7 +47,9 @@ def limits_of(problem: Problem, rows: Rows, free: Ints, fixed: Ints, room: int) 
     """For subsets of up to `room` columns, with the fixed ones. Rows past a multiple of that are passed over."""
     columns = np.append(free, fixed) if len(rows) else free[:0]
     block, ridges, resolution = problem.with_target(columns)
-    gram, matrix, most = block @ block.T + np.diag(ridges), sparse.csc_array(rows.matrix[:, columns]), 4 * room + 50
+    gram = block @ block.T + np.diag(ridges)
+    matrix = sparse.csc_array(rows.matrix[:, columns])
+    most = 4 * room + 50
     noise = ARITHMETIC * resolution / np.sqrt(np.maximum(gram.diagonal(), 1e-200))
     return Limits(
         gram=gram,
@@ -84,7 +86,8 @@ def _whiten(factor: Floats, vector: Floats, result: Floats, count: int) -> None:
 def _factorise(limits: Limits, count: int, margin: float) -> bool:
     """Of the Gram matrix less a margin. False if that is not definite."""
     for i in range(count):
-        source, row = limits.gram[limits.columns[i]], limits.factor[i]
+        source = limits.gram[limits.columns[i]]
+        row = limits.factor[i]
         for j in range(i):
             row[j] = source[limits.columns[j]]
         _whiten(limits.factor, row, row, i)
@@ -97,13 +100,16 @@ def _factorise(limits: Limits, count: int, margin: float) -> bool:
 
 @inlined
 def _gather_rows(limits: Limits, count: int) -> int:
-    touched, notes = 0, limits.notes
+    touched = 0
+    notes = limits.notes
     for j in range(count):
         column = limits.columns[j]
         for entry in range(limits.first_entry[column], limits.first_entry[column + 1]):
             row = limits.rows[entry]
             if limits.slots[row] < 0 and touched < limits.normals.shape[1]:
-                limits.slots[row], notes[ROW, touched], notes[MULTIPLIER, touched] = touched, row, 0.0
+                limits.slots[row] = touched
+                notes[ROW, touched] = row
+                notes[MULTIPLIER, touched] = 0.0
                 for i in range(count):
                     limits.normals[0, touched, i] = 0.0
                 touched += 1
@@ -118,55 +124,61 @@ def _gather_rows(limits: Limits, count: int) -> int:
 
 @inlined
 def _ascend(limits: Limits, count: int, touched: int, wanted: float) -> None:
-    """Raise the floor until it is clearly above the value that is wanted, or stops rising."""
-    notes, point = limits.notes, limits.vectors[POINT]
+    """Raise the lower bound until it is clearly above the value that is wanted, or stops rising."""
+    notes = limits.notes
+    point = limits.vectors[POINT]
     _whiten(limits.factor, limits.vectors[TARGET], point, count)
-    floor = limits.gram[-1, -1] - _dot(point, point, count)
+    lower_bound = limits.gram[-1, -1] - _dot(point, point, count)
     for _ in range(SWEEPS):
-        before = floor
+        before = lower_bound
         for slot in range(touched):
-            row, length, normal = int(notes[ROW, slot]), notes[LENGTH, slot], limits.normals[1, slot]
+            row = int(notes[ROW, slot])
+            length = notes[LENGTH, slot]
+            normal = limits.normals[1, slot]
             unpriced = _dot(normal, point, count) + notes[MULTIPLIER, slot] * length
             multiplier = (unpriced - min(max(unpriced, limits.ends[LOW, row]), limits.ends[HIGH, row])) / length
-            step, notes[MULTIPLIER, slot] = multiplier - notes[MULTIPLIER, slot], multiplier
-            floor += step * step * length  # at least this is gained
+            step = multiplier - notes[MULTIPLIER, slot]
+            notes[MULTIPLIER, slot] = multiplier
+            lower_bound += step * step * length  # at least this is gained
             for j in range(count):
                 point[j] -= step * normal[j]
-        if floor > 1.0001 * wanted or not floor > before + SETTLED:
+        if lower_bound > 1.0001 * wanted or not lower_bound > before + SETTLED:
             break
 
 
 @inlined
-def _checked_floor(limits: Limits, count: int, touched: int, margin: float) -> float:
+def _checked_bound(limits: Limits, count: int, touched: int, margin: float) -> float:
     """From the multipliers alone, less all that rounding could have added."""
     target, point, spread = limits.vectors[TARGET], limits.vectors[POINT], limits.vectors[SPREAD]
-    floor = terms = limits.gram[-1, -1]
+    lower_bound = terms = limits.gram[-1, -1]
     for j in range(count):
         spread[j] = 0.0
     for slot in range(touched):
         multiplier = limits.notes[MULTIPLIER, slot]
         if multiplier != 0:
             charge = 2 * multiplier * limits.ends[HIGH if multiplier > 0 else LOW, int(limits.notes[ROW, slot])]
-            floor, terms = floor - charge, terms + abs(charge)
+            lower_bound = lower_bound - charge
+            terms = terms + abs(charge)
             for j in range(count):
                 target[j] -= multiplier * limits.normals[0, slot, j]
                 spread[j] += abs(multiplier * limits.normals[0, slot, j])
     _whiten(limits.factor, target, point, count)
     for j in range(count):
-        floor -= point[j] ** 2
+        lower_bound -= point[j] ** 2
         terms += point[j] ** 2 + spread[j] ** 2 / limits.gram[limits.columns[j], limits.columns[j]]
-    floor -= 2 * margin * terms
-    return floor if 0 < floor < np.inf else 0.0
+    lower_bound -= 2 * margin * terms
+    return lower_bound if 0 < lower_bound < np.inf else 0.0
 
 
 @inner
-def constrained_floor(limits: Limits | None, features: Ints, widths: Ints, wanted: float) -> float:
+def constrained_bound(limits: Limits | None, features: Ints, widths: Ints, wanted: float) -> float:
     """For features that go by their first columns. It is 0 for dependent columns, and -1 if there are no rows."""
     if limits is None:
         return -1.0
     if len(limits.slots) == 0:
         return -1.0
-    count, margin = 0, 4 * limits.noise[-1]
+    count = 0
+    margin = 4 * limits.noise[-1]
     for column in limits.fixed:
         limits.columns[count] = column
         count += 1
@@ -180,4 +192,4 @@ def constrained_floor(limits: Limits | None, features: Ints, widths: Ints, wante
         return 0.0
     touched = _gather_rows(limits, count)
     _ascend(limits, count, touched, wanted)
-    return _checked_floor(limits, count, touched, margin)
+    return _checked_bound(limits, count, touched, margin)

@@ -15,7 +15,10 @@ from subsetopt.constraints.rows import Constraints
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inlined, inner, kernel, merged
 
-IN, OUT, FREE, FORCED = -1.0, 0.0, 1.0, 2.0
+IN = -1.0
+OUT = 0.0
+FREE = 1.0
+FORCED = 2.0
 CONFLICTS, NEEDS = 0, 1  # the rows of `Rules.first_link`
 ROUNDING = 1e-14  # of a row's terms; it only ever keeps a feature free
 
@@ -43,14 +46,18 @@ def rules_of(constraints: Constraints, included: Support, features: Ints, places
     matrix, limits = constraints.one_sided
     held = np.zeros(matrix.shape[1])
     held[list(included)] = 1.0
-    limits, matrix = limits - matrix @ held, sparse.csr_array(matrix[:, features])
+    limits = limits - matrix @ held
+    matrix = sparse.csr_array(matrix[:, features])
     matrix = sparse.csr_array((matrix.data, places[matrix.indices], matrix.indptr), shape=(len(limits), length))
     general = matrix.maximum(0).sum(axis=1) > limits
     pairs = np.flatnonzero(general & (np.diff(matrix.indptr) == 2) & (limits >= 0))
     entries = matrix.indptr[pairs] + np.arange(2)[:, None]
-    ends, weights = matrix.indices[entries].astype(np.int64), matrix.data[entries]
-    alone, together = weights <= limits[pairs], weights.sum(axis=0) <= limits[pairs]
-    clash, lean = alone.all(axis=0) & ~together, ~alone & alone[::-1] & together
+    ends = matrix.indices[entries].astype(np.int64)
+    weights = matrix.data[entries]
+    alone = weights <= limits[pairs]
+    together = weights.sum(axis=0) <= limits[pairs]
+    clash = alone.all(axis=0) & ~together
+    lean = ~alone & alone[::-1] & together
     general[pairs[clash | lean.any(axis=0)]] = False
     first_conflict, conflicts = _links(ends[:, clash].ravel(), ends[::-1, clash].ravel(), length)
     first_need, needs = _links(ends[lean], ends[::-1][lean], length)
@@ -79,7 +86,8 @@ def _is_held(state: float) -> bool:
 @inner
 def _follow_links(rules: Rules, picks: int) -> int:
     """These and the next return how many features they fixed, or -1 if no subset is left."""
-    states, fixed = rules.states, 0
+    states = rules.states
+    fixed = 0
     for feature in range(len(states)):
         if _is_held(states[feature]):
             for kind in range(2):
@@ -101,14 +109,21 @@ def _follow_links(rules: Rules, picks: int) -> int:
 
 @inner
 def _follow_row(rules: Rules, row: int, picks: int) -> int:
-    states, entries = rules.states, range(rules.first_member[row], rules.first_member[row + 1])
-    room, size, relief, best = rules.limits[row], 0.0, 0.0, 0.0
+    states = rules.states
+    entries = range(rules.first_member[row], rules.first_member[row + 1])
+    room = rules.limits[row]
+    size = 0.0
+    relief = 0.0
+    best = 0.0
     for entry in entries:
-        weight, state = rules.weights[entry], states[rules.members[entry]]
+        weight = rules.weights[entry]
+        state = states[rules.members[entry]]
         if _is_held(state):
-            room, size = room - weight, size + abs(weight)
+            room = room - weight
+            size = size + abs(weight)
         elif state == FREE and weight < 0:
-            relief, best = relief + weight, min(best, weight)
+            relief = relief + weight
+            best = min(best, weight)
     room += ROUNDING * (size - relief)
     if max(relief, picks * best) > room:
         return -1
@@ -149,13 +164,15 @@ def propagate(rules: Rules, states: Floats, picks: int) -> bool:
     """
     for feature in range(len(states)):
         rules.states[feature] = states[feature]
-    left, fixed = _unforced(rules, picks), 1
+    left = _unforced(rules, picks)
+    fixed = 1
     while fixed > 0 and left >= 0:
         fixed = 0
         for row in range(-1, len(rules.limits)):
             own = _follow_links(rules, left) if row < 0 else _follow_row(rules, row, left)
             if own > 0:
-                fixed, left = fixed + own, _unforced(rules, picks)
+                fixed = fixed + own
+                left = _unforced(rules, picks)
             if own < 0 or left < 0:
                 return False
     return left >= 0

@@ -1,7 +1,7 @@
 """Least squares on one support under linear constraints on the coefficients.
 
 SciPy's `nnls` finds the active rows, as a least-distance problem (Lawson and Hanson, chapter 23). Nothing rests on
-its having succeeded: the point is checked against the rows, and the floor comes from duality.
+its having succeeded: the point is checked against the rows, and the lower bound comes from duality.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from subsetopt.numerics.arrays import EPS, Bools, Floats, Support
 from subsetopt.numerics.qr import ARITHMETIC
 
 MET = 1e-13  # a row holds if it is missed by at most this share of the size of its terms
-SETTLED = 1e-9  # the relative distance between value and floor at which no other point is tried
+SETTLED = 1e-9  # the relative distance between value and lower bound at which no other point is tried
 FAINTEST = (1e-6, 1e-10, 1e-3)  # in turn, the least singular value that the least-distance problem is shown
 
 
@@ -31,7 +31,8 @@ class _Program:
     def __init__(self, problem: Problem, fit: Refit, matrix: Floats, limits: Floats) -> None:
         self.design = np.vstack([problem.X.take(fit.columns).T, np.diag(np.sqrt(problem.ridges[fit.columns]))])
         self.target = np.append(problem.y, np.zeros(len(fit.columns)))
-        self.matrix, self.limits = matrix, limits
+        self.matrix = matrix
+        self.limits = limits
         self.resolution = problem.resolution[np.append(fit.columns, -1)]
         left, self.sizes, self.directions = np.linalg.svd(self.design, full_matrices=False)
         self.real = np.arange(len(self.sizes)) < fit.rank  # the other directions are dependencies
@@ -65,9 +66,13 @@ class _Program:
 
         Each row is solved for one coefficient. Unlike a rotation, that keeps the digits of its small weights.
         """
-        matrix, limits, count = self.matrix[active], self.limits[active], int(active.sum())
+        matrix = self.matrix[active]
+        limits = self.limits[active]
+        count = int(active.sum())
         order = np.argsort(lu(matrix.T, p_indices=True)[0]) if count and len(start) > 1 else np.arange(len(start))
-        solved, free, point = order[:count], order[count:], start.copy()
+        solved = order[:count]
+        free = order[count:]
+        point = start.copy()
 
         def meet_rows() -> None:
             point[solved] = 0.0
@@ -92,13 +97,16 @@ class _Program:
                 yield self.least_distance(faintest)
 
     def bracket(self, point: Floats) -> tuple[float, float]:
-        """The value at a point, and a floor under every point that meets the rows.
+        """The value at a point, and a lower bound under every point that meets the rows.
 
         With the residual r and any prices p >= 0, let e = design'r - matrix'p. No feasible point is lower than this
         one by more than 2 p'slack + e' (design'design)^-1 e.
         """
-        residual, (slack, size) = self.target - self.design @ point, self._slack(point)
-        length, pull, tight = float(np.linalg.norm(residual)), residual @ self.design, slack <= 1e-9 * size
+        residual = self.target - self.design @ point
+        (slack, size) = self._slack(point)
+        length = float(np.linalg.norm(residual))
+        pull = residual @ self.design
+        tight = slack <= 1e-9 * size
         moved = ARITHMETIC * float(self.resolution @ np.append(np.abs(point), 1))
         if length <= moved / ARITHMETIC < 1e-6:
             return 0.0, 0.0
@@ -132,7 +140,7 @@ def _vertex(matrix: Floats, limits: Floats) -> tuple[Floats | None, bool]:
 def constrained_refit(problem: Problem, constraints: Constraints | None, support: Support) -> Refit | None:
     """The best coefficients on a support that meet the constraints on coefficients; None if there are none.
 
-    Where rounding leaves it open whether there are any, the value is infinite and the floor still holds.
+    Where rounding leaves it open whether there are any, the value is infinite and the lower bound still holds.
     """
     return within_limits(problem, constraints, problem.refined(problem.refit(support)))
 
@@ -142,12 +150,13 @@ def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit)
     if constraints is None or not len(rows := constraints.coefficients):
         return fit
     if fit.position is not None:  # a nuisance parameter is optimised under the constraints already
-        return fit if fit.floor < np.inf else None
+        return fit if fit.lower_bound < np.inf else None
     own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
     if own.hold(fit.coefficients, 0.0):
         return fit
     above, below = np.isfinite(rows.high), np.isfinite(rows.low)
-    matrix, limits = np.vstack([own.matrix[above], -own.matrix[below]]), np.append(rows.high[above], -rows.low[below])
+    matrix = np.vstack([own.matrix[above], -own.matrix[below]])
+    limits = np.append(rows.high[above], -rows.low[below])
     peaks = np.abs(matrix).max(axis=1, initial=0)
     used = peaks > 0
     if (limits[~used] < 0).any():
@@ -156,7 +165,7 @@ def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit)
     best = replace(fit, value=np.inf)
     for point in filter(program.allows, program.points()):
         best = _with_point(best, program, point)
-        if best.floor >= best.value * (1 - SETTLED):
+        if best.lower_bound >= best.value * (1 - SETTLED):
             break
     if best.value < np.inf:
         return best
@@ -189,7 +198,7 @@ def without_unneeded(problem: Problem, constraints: Constraints, fit: Refit) -> 
 
 
 def _with_point(best: Refit, program: _Program, point: Floats) -> Refit:
-    value, floor = program.bracket(point)
+    value, lower_bound = program.bracket(point)
     if value < best.value:
         best = replace(best, coefficients=point, value=value)
-    return replace(best, floor=min(max(best.floor, floor), best.value))
+    return replace(best, lower_bound=min(max(best.lower_bound, lower_bound), best.value))

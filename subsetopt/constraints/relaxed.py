@@ -27,7 +27,8 @@ def with_equalities(problem: Problem, constraints: Constraints | None) -> Proble
     if not len(equal) or problem.X.count * (problem.X.rows + len(equal)) > MOST_CELLS:
         return problem
     data = np.hstack([problem.X.take(slice(None)), WEIGHT * rows.matrix[equal].toarray().T])
-    y, lengths = np.append(problem.y, WEIGHT * rows.high[equal]), np.linalg.norm(data, axis=1)
+    y = np.append(problem.y, WEIGHT * rows.high[equal])
+    lengths = np.linalg.norm(data, axis=1)
     resolution = problem.resolution * np.append(np.ones(len(lengths)), np.linalg.norm(y).clip(1.0))
     norms = (lengths > 0) * 1.0
     lengths[lengths == 0] = 1.0
@@ -41,11 +42,12 @@ def aimed_at(problem: Problem, whole: Refit) -> Problem | None:
     By convexity, a feasible fit's value is at least the optimum's plus the squared distance d^2 between their fitted
     values. The optimum's are within the root of `doubt` of this fit's, and (d - root)^2 >= (1 - e) d^2 - doubt / e.
     """
-    doubt = whole.value - whole.floor + 1e-14 * whole.value
+    doubt = whole.value - whole.lower_bound + 1e-14 * whole.value
     if problem.ridge > 0 or not doubt < ROUGH * whole.value or problem.X.count * problem.X.rows > MOST_CELLS:
         return None
-    share, fitted = np.sqrt(doubt / whole.value), problem.X.combine(whole.columns, whole.coefficients)
-    y = np.append(np.sqrt(1 - share) * fitted, np.sqrt(whole.floor - doubt / share))
+    share = np.sqrt(doubt / whole.value)
+    fitted = problem.X.combine(whole.columns, whole.coefficients)
+    y = np.append(np.sqrt(1 - share) * fitted, np.sqrt(whole.lower_bound - doubt / share))
     resolution = problem.resolution.copy()
     resolution[-1] += problem.resolution[whole.columns] @ np.abs(whole.coefficients)
     return replace(

@@ -42,7 +42,8 @@ class Rows:
 
     def natural_units(self) -> Floats:
         """A size for each x at which every row's terms and limits are as alike as can be (Curtis and Reid, 1972)."""
-        entries, (height, width) = sparse.coo_array(self.matrix), self.matrix.shape
+        entries = sparse.coo_array(self.matrix)
+        (height, width) = self.matrix.shape
         ends = np.abs(np.nan_to_num([self.low, self.high], posinf=0, neginf=0)).max(axis=0, initial=0)
         limited = np.flatnonzero(ends)
         logs = np.log(np.append(np.abs(entries.data), ends[limited]))
@@ -73,14 +74,16 @@ class Constraints:
 
         Beside the rows on the selection: a row that zero coefficients do not meet needs one of its features.
         """
-        rows, above, below = self.selection, np.isfinite(self.selection.high), np.isfinite(self.selection.low)
+        rows = self.selection
+        above = np.isfinite(self.selection.high)
+        below = np.isfinite(self.selection.low)
         wanted = self._named[np.flatnonzero(self.coefficients.exclude_zero)]
         matrix = sparse.vstack([rows.matrix[above], -rows.matrix[below], -wanted], format="csr")
         limits = np.concatenate([rows.high[above], -rows.low[below], -np.ones(wanted.shape[0])])
         return sparse.csr_array(matrix - SELECTION_TOLERANCE * abs(matrix)), limits
 
     @cached_property
-    def may_need_idle(self) -> Bools:
+    def may_need_redundant(self) -> Bools:
         """The features that the best model may hold although the others span their columns.
 
         This is the one switch of the search's dominance rules. Any other feature can leave such a model at no cost.
@@ -90,7 +93,8 @@ class Constraints:
     @cached_property
     def may_force(self) -> Bools:
         """The features without which a model that meets the constraints may cease to."""
-        matrix, forced = self.one_sided[0], np.zeros(self.features, dtype=bool)
+        matrix = self.one_sided[0]
+        forced = np.zeros(self.features, dtype=bool)
         forced[matrix.indices[matrix.data < 0]] = True
         if len(self.coefficients):
             forced[self._named.indices] = True
@@ -99,7 +103,8 @@ class Constraints:
     @cached_property
     def _named(self) -> Any:
         """For each row on coefficients, 1 for each feature that it names."""
-        entries, shape = sparse.coo_array(self.coefficients.matrix), (len(self.coefficients), self.features)
+        entries = sparse.coo_array(self.coefficients.matrix)
+        shape = (len(self.coefficients), self.features)
         return sparse.csr_array((np.ones(entries.nnz), (entries.row, self.owner[entries.col])), shape=shape).sign()
 
     @property

@@ -74,7 +74,8 @@ class Bases:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = replace(problem, ridge=0.0)
-        self._held, self._free = indices(problem.include), np.flatnonzero(problem.candidates)
+        self._held = indices(problem.include)
+        self._free = np.flatnonzero(problem.candidates)
         self._widest = min(2 * problem.X.rows, COMPRESS_LIMIT, int(MOST_CELLS // problem.X.rows))
 
     def _columns(self, *features: Ints) -> Ints:
@@ -86,14 +87,16 @@ class Bases:
 
     def _links(self, basis: Ints, dependent: Ints) -> tuple[Ints, Ints]:
         """Pairs of a dependent column and one of the basis, without which it would be independent."""
-        block, resolution = self.problem.X.take(basis), self.problem.resolution
+        block = self.problem.X.take(basis)
+        resolution = self.problem.resolution
         shares = np.abs(np.linalg.lstsq(block.T, self.problem.X.take(dependent).T, rcond=0)[0]).T
         rounding = resolution[dependent] + shares @ resolution[basis]
         ones, others = np.nonzero(shares > np.outer(rounding, nearness(block)))
         return dependent[ones], basis[others]
 
     def _structure(self, held: Ints, free: Ints) -> _Structure:
-        columns, owner = self._columns(held, free), self.problem.owner
+        columns = self._columns(held, free)
+        owner = self.problem.owner
         if len(columns) > self._widest and len(free) > 1:  # too wide to look at, so all count as one tangle
             return _Structure(columns[: min(self._widest, self.problem.X.rows - 1)], [free])
         if len(columns) > COMPRESS_LIMIT:  # nor can these be split
@@ -129,7 +132,8 @@ class Bases:
             yield case._replace(free=free[1:])
 
     def _cases(self, case: _Case, structure: _Structure) -> Iterator[_Case]:
-        owners, safe = self.problem.owner[structure.basis], case.safe / len(structure.tangles)
+        owners = self.problem.owner[structure.basis]
+        safe = case.safe / len(structure.tangles)
         for tangle in structure.tangles:
             inside = np.isin(owners, tangle)
             beside = np.append(case.beside, structure.basis[~inside & np.isin(owners, case.free)])

@@ -336,11 +336,14 @@ def award(
 
     A bound that the model itself refutes, or that is not a number, is discarded.
     """
-    value, bound, history = float(fit.value), float(outcome.bound), outcome.history
+    value = float(fit.value)
+    bound = float(outcome.bound)
+    history = outcome.history
     sources = outcome.sources
     if not bound <= value * (1 + REFUTED):
         sources = sources and Sources(nodes=sources.nodes, solves=sources.solves, fixed=sources.fixed)
-        bound, history = 0.0, tuple(event._replace(bound=0.0) for event in history)
+        bound = 0.0
+        history = tuple(event._replace(bound=0.0) for event in history)
     bound = min(max(bound, 0.0), value)
     gap = (value - bound) / value if value > 0 else 0.0
     seconds = clock.elapsed

@@ -30,7 +30,8 @@ class Clock:
 
     def __init__(self, limit: float | None = None, parent: Clock | None = None, grace: float = 0.5) -> None:
         self.limit = math.inf if limit in (None, math.inf) else check_number("time_limit", limit)
-        self.began, self.grace = working_time(), grace
+        self.began = working_time()
+        self.grace = grace
         self._root: Clock = parent._root if parent else self
         self._interrupted = False
 

@@ -55,9 +55,9 @@ class Whitened(Squares):
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """The stored numbers are not whitened, so there is no second look. Searches on this problem are for bounds,
-        and a subset that rounding blurs therefore counts at its floor.
+        and a subset that rounding blurs therefore counts at its lower bound.
         """
-        return replace(fit, value=fit.floor)
+        return replace(fit, value=fit.lower_bound)
 
 
 def _bases(codes: Ints, columns: Floats) -> tuple[list[sparse.csr_array], Floats]:
@@ -65,11 +65,13 @@ def _bases(codes: Ints, columns: Floats) -> tuple[list[sparse.csr_array], Floats
 
     Each sparse matrix has one vector of every cluster. A cluster with fewer directions has zeros for the rest.
     """
-    count, rows = codes.max() + 1, np.arange(len(codes))
+    count = codes.max() + 1
+    rows = np.arange(len(codes))
     grams = np.array([[np.bincount(codes, one * other, count) for one in columns] for other in columns]).T
     sizes, directions = np.linalg.eigh(grams)
     lengths = np.sqrt(np.where(sizes > FAINT * sizes[:, -1:], sizes, 0.0))
-    inverses, bases = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0), []
+    inverses = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+    bases = []
     for place in range(len(columns)):
         entries = np.einsum("ki,ik->i", columns, directions[codes, :, place]) * inverses[codes, place]
         bases.append(sparse.csr_array((entries, (codes, rows)), shape=(count, len(codes))))
@@ -90,9 +92,11 @@ class Split:
     """
 
     def __init__(self, problem: Problem, clusters: Clusters) -> None:
-        self.problem, self.clusters = problem, clusters
+        self.problem = problem
+        self.clusters = clusters
         self.resolution = ROUNDING * problem.resolution
-        width, rows = problem.X.count + 2, problem.X.rows
+        width = problem.X.count + 2
+        rows = problem.X.rows
         z = np.array([problem.root_weights, *clusters.slope_columns]) * np.sqrt(problem.observations)
         if width * max(rows, (clusters.codes.max() + 1) * len(z)) > MOST_CELLS:
             raise InputError(
@@ -121,7 +125,8 @@ class Split:
 
     def less_intercept(self, between: Floats) -> Floats:
         """These rows but the last, which is the intercept's and is projected out of them."""
-        rows, constant = between[:-1], between[-1]
+        rows = between[:-1]
+        constant = between[-1]
         if not (self.problem.centred and constant.any()):
             return rows
         direction = constant / np.linalg.norm(constant)
@@ -129,7 +134,8 @@ class Split:
 
     def whitened(self, between: Floats, resolution: Floats | None = None) -> Problem:
         """The problem whose part between clusters is this, with a row for each column, y and the intercept."""
-        problem, block = self.problem, np.hstack([self.within, self.less_intercept(between)])
+        problem = self.problem
+        block = np.hstack([self.within, self.less_intercept(between)])
         resolution = self.resolution if resolution is None else resolution
         # A column that the weights wipe out stays a candidate, so that all ratios have the same subsets.
         norms = np.maximum(np.einsum("ij,ij->i", block[:-1], block[:-1]), resolution[:-1] ** 2)

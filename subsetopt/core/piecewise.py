@@ -53,11 +53,14 @@ class Piecewise(Problem):
     def _refit(self, support: Support, columns: Ints | None) -> Refit:
         """Fit the independent columns, from the stored numbers."""
         plain = self.squares.refit(support, columns)
-        used, coefficients = plain.columns[plain.independent], np.zeros(len(plain.columns))
+        used = plain.columns[plain.independent]
+        coefficients = np.zeros(len(plain.columns))
         stored = self.source.take(used, self.ridges[used], self.centred)
         fit = PiecewiseRefit(self.loss, self.source, stored, self.weights).solve()
         coefficients[plain.independent], intercept = self.source.to_standard(used, fit.point, self.centred)
-        return Refit(support, plain.columns, coefficients, fit.value, plain.independent, intercept, fit.dual, fit.floor)
+        return Refit(
+            support, plain.columns, coefficients, fit.value, plain.independent, intercept, fit.dual, fit.lower_bound
+        )
 
     def residual(self, fit: Refit) -> Floats:
         assert fit.dual is not None
@@ -66,7 +69,8 @@ class Piecewise(Problem):
     def _balanced(self, dual: Floats) -> Floats:
         """A point of the box near `dual` whose weighted sum is zero, as the free intercept demands."""
         dual = np.clip(dual, *self.loss.box(self.target))
-        positive, negative = self.weights @ np.maximum(dual, 0), self.weights @ np.maximum(-dual, 0)
+        positive = self.weights @ np.maximum(dual, 0)
+        negative = self.weights @ np.maximum(-dual, 0)
         if not self.centred or positive == negative:
             return dual
         return dual * np.where(

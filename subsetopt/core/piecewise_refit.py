@@ -38,7 +38,7 @@ class Anchor:
 class LossFit:
     point: Floats  # the coefficients of the stored columns
     value: float
-    floor: float
+    lower_bound: float
     dual: Floats
 
 
@@ -46,7 +46,10 @@ class PiecewiseRefit:
     """Minimises the weighted loss and the ridge over some stored columns."""
 
     def __init__(self, loss: PiecewiseLoss, source: Source, stored: Stored, weights: Floats) -> None:
-        self.loss, self.source, self.stored, self.weights = loss, source, stored, weights
+        self.loss = loss
+        self.source = source
+        self.stored = stored
+        self.weights = weights
         self.low, self.high = loss.box(source.target)
 
     def _anchor(self, point: Floats) -> Anchor:
@@ -66,11 +69,12 @@ class PiecewiseRefit:
     def _descend(self, anchor: Anchor, basis: Basis) -> tuple[Floats, float, Floats]:
         """The step from the anchor, a value that it attains whatever the rounding, and a dual point."""
         ridge = Ridge(basis.penalties, anchor.penalties)
-        box, residuals = (self.low, self.high), anchor.target - anchor.offset
+        box = (self.low, self.high)
+        residuals = anchor.target - anchor.offset
         step, dual, _ = interior_point(box, basis.rows, residuals, self.weights, ridge)
         value = self.weights @ self.loss.values(anchor.target, anchor.offset + step @ basis.rows) + ridge.at(step)[0]
-        blur = (self.weights * np.abs(dual)) @ (np.abs(anchor.offset) + np.abs(step) @ np.abs(basis.rows))
-        return step, float(value + NOISE * blur), dual
+        rounding_error = (self.weights * np.abs(dual)) @ (np.abs(anchor.offset) + np.abs(step) @ np.abs(basis.rows))
+        return step, float(value + NOISE * rounding_error), dual
 
     def _balanced(self, dual: Floats, penalties: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Move a and u to satisfy X'(weights * a) = 2 roots * u, as a dual point must.
@@ -78,10 +82,12 @@ class PiecewiseRefit:
         Each entry of a moves in proportion to its room. Returns a, u, and how far each entry of them can be from
         an exact solution, since rounding leaves the equation slightly unmet.
         """
-        basis, room = self.stored.basis(self._emphasis(dual)), self._room(dual)
+        basis = self.stored.basis(self._emphasis(dual))
+        room = self._room(dual)
         rows = basis.rows * (room > 0)
         solve = Ridge(basis.penalties, penalties).solver(rows, self.weights * room)
-        row_moves, penalty_moves = solve(rows) * room, solve(basis.penalties)
+        row_moves = solve(rows) * room
+        penalty_moves = solve(basis.penalties)
         for _ in range(2):
             unmet = rows @ (self.weights * dual) - 2 * basis.penalties @ penalties
             dual, penalties = dual - unmet @ row_moves, penalties + unmet @ penalty_moves
@@ -89,7 +95,7 @@ class PiecewiseRefit:
         unmet += NOISE * (np.abs(rows) @ np.abs(self.weights * dual) + 2 * np.abs(basis.penalties) @ np.abs(penalties))
         return dual, penalties, 2 * unmet @ np.abs(row_moves), 2 * unmet @ np.abs(penalty_moves)
 
-    def _floor(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
+    def _lower_bound(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
         """The value of a dual point near `start` and `penalties`, or 0 if none is found."""
         sides = (self.low == 0) * 1.0 - (self.high == 0)  # the way in which a row may run off at no cost
         for _ in range(RETREATS):
@@ -109,8 +115,8 @@ class PiecewiseRefit:
         terms = shrink * np.array([terms - terms_doubt, terms + terms_doubt])
         ridge = (terms * (2 * anchor.penalties - terms)).min(axis=0)
         size = self.weights @ (np.abs(gains) + np.abs(linear)).max(axis=0) + np.abs(ridge).sum()
-        floor = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - NOISE * size
-        return float(floor) if floor > 0 else 0.0
+        lower_bound = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - NOISE * size
+        return float(lower_bound) if lower_bound > 0 else 0.0
 
     def _is_exact(self, point: Floats) -> bool:
         """Is every row's loss rounding, with nothing to pay for a ridge?
@@ -124,20 +130,22 @@ class PiecewiseRefit:
 
     def solve(self) -> LossFit:
         """Fit in rounds. Each starts where the last ended, on a basis that suits the rows which still matter."""
-        point, emphasis = np.zeros(len(self.stored.rows)), self.weights
+        point = np.zeros(len(self.stored.rows))
+        emphasis = self.weights
         point[: int(self.stored.centred)] = self.source.target_centre
-        best, floor = None, 0.0
+        best, lower_bound = None, 0.0
         for _ in range(ROUNDS):
-            anchor, basis = self._anchor(point), self.stored.basis(emphasis)
+            anchor = self._anchor(point)
+            basis = self.stored.basis(emphasis)
             step, value, dual = self._descend(anchor, basis)
             point = point + self.source.target_length * step @ basis.mix
             if best is None or value < best.value:
                 best = LossFit(point, value, 0.0, dual)
             if best.value <= NEGLIGIBLE and self._is_exact(best.point):
                 return LossFit(best.point, 0.0, 0.0, best.dual)
-            floor = max(floor, self._floor(anchor, dual, anchor.penalties + step @ basis.penalties))
-            if floor >= best.value * (1 - SETTLED):
+            lower_bound = max(lower_bound, self._lower_bound(anchor, dual, anchor.penalties + step @ basis.penalties))
+            if lower_bound >= best.value * (1 - SETTLED):
                 break
             emphasis = self._emphasis(dual)
         assert best is not None
-        return LossFit(best.point, best.value, min(floor, best.value), best.dual)
+        return LossFit(best.point, best.value, min(lower_bound, best.value), best.dual)

@@ -38,8 +38,10 @@ class Refit:
     independent: Bools  # per column: does it add to the span of those before it?
     intercept: Any = 0.0  # an array if there are several outputs; least squares needs none, since it is centred
     dual: Floats | None = None  # for other losses: the optimal dual point
-    floor: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
-    converged: bool = True  # False if the time ran out first; the value is still attained, and the floor still holds
+    lower_bound: float = 0.0  # no coefficients on this support do better; only this may rule a subset out
+    converged: bool = (
+        True  # False if the time ran out first; the value is still attained, and the lower bound still holds
+    )
     position: float | None = None  # of the nuisance parameter, if the problem has one
 
     @property
@@ -47,7 +49,7 @@ class Refit:
         return int(np.count_nonzero(self.independent))
 
 
-class Sides(NamedTuple):
+class FactorCases(NamedTuple):
     """The models without one feature and those with it, as problems in which it has no columns."""
 
     feature: int
@@ -69,7 +71,9 @@ class Minorant(NamedTuple):
     shift: float = 0.0
 
     def applied(self, fit: Refit) -> Refit:
-        return replace(fit, value=self.scale * fit.value + self.shift, floor=self.scale * fit.floor + self.shift)
+        return replace(
+            fit, value=self.scale * fit.value + self.shift, lower_bound=self.scale * fit.lower_bound + self.shift
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,7 +117,7 @@ class Problem(ABC):
         return self.sample_size
 
     @property
-    def sides(self) -> Sides | None:
+    def factor_cases(self) -> FactorCases | None:
         """The two small problems that this one falls into, if it has a factor of very many levels."""
         return None
 
@@ -242,7 +246,7 @@ class Problem(ABC):
         return np.vstack([self.ones, block / self.root_weights[: block.shape[1]]])
 
     def covers_subsets(self, fit: Refit) -> bool:
-        """Does this refit's floor also hold for the subsets of its support?
+        """Does this refit's lower bound also hold for the subsets of its support?
 
         It does if the refit used every column. One that it left out as dependent may count in a subset, unless the
         dependency is exact: that is, unless the spectrum has a gap above rounding, and no dependency rests on slight

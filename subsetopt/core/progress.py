@@ -29,7 +29,8 @@ class Progress:
     """By default a line appears on a terminal only. `verbose=True` always writes it, and `verbose=False` never does."""
 
     def __init__(self, clock: Clock, describe: Describe, verbose: bool | int | None = None) -> None:
-        self.clock, self.describe = clock, describe
+        self.clock = clock
+        self.describe = describe
         self.terminal = sys.stderr is not None and sys.stderr.isatty()
         self.shown = self.terminal if verbose is None else bool(verbose)
         self.due = 0.0 if verbose else QUIET_SECONDS

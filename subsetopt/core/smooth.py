@@ -131,10 +131,10 @@ class Smooth(Problem):
         intercept = self.as_intercept(self.null + point[: self.intercepts])
         now = self.evaluate(self.fitted(columns, coefficients, intercept))
         value = float(now.value + self.ridges[columns] @ coefficients**2)
-        floor = min(float(fitting.progress["floor"]), value)
+        lower_bound = min(float(fitting.progress["lower_bound"]), value)
         independent = self.squares.refit(support, columns).independent
         dual = now.dual / self.weights
-        return Refit(support, columns, coefficients, value, independent, intercept, dual, floor, converged=False)
+        return Refit(support, columns, coefficients, value, independent, intercept, dual, lower_bound, converged=False)
 
     def _quick_refit(self, support: Support, columns: Ints, clock: Clock, start: Floats | float = 0.0) -> Refit | None:
         """On the standardised columns. None if it ends with columns not clearly independent, or blurred by rounding."""
@@ -146,27 +146,32 @@ class Smooth(Problem):
         fitting = fit_all(self, directions, self.offset + self.null @ self.constants, clock, start=start)
         if fitting.progress["stopped"]:
             return self._stopped_refit(support, columns, fitting)
-        value, floor, point = fitting.progress["value"], fitting.progress["floor"], fitting.vectors[POINT]
-        if not floor >= value * (1 - SETTLED) > NEGLIGIBLE or (fitting.vectors[STATUS] != INDEPENDENT).any():
+        value = fitting.progress["value"]
+        lower_bound = fitting.progress["lower_bound"]
+        point = fitting.vectors[POINT]
+        if not lower_bound >= value * (1 - SETTLED) > NEGLIGIBLE or (fitting.vectors[STATUS] != INDEPENDENT).any():
             return None
-        independent, intercept = np.ones(len(columns), dtype=bool), self.as_intercept(self.null + point[:first])
+        independent = np.ones(len(columns), dtype=bool)
+        intercept = self.as_intercept(self.null + point[:first])
         dual = fitting.work[DUAL, : len(self.offset)] / self.weights
-        return Refit(support, columns, point[first:], float(value), independent, intercept, dual, float(floor))
+        return Refit(support, columns, point[first:], float(value), independent, intercept, dual, float(lower_bound))
 
     def _precise_refit(self, support: Support, columns: Ints, clock: Clock) -> Refit:
         outputs = self.outputs
         independent = np.repeat(self.squares.refit(support, columns).independent[::outputs], outputs)
         used = columns[independent][::outputs]
         stored = self.source.take(used // outputs, self.ridges[used], self.centred)
-        best, floor, stopped = precise_fit(self, stored, clock)
+        best, lower_bound, stopped = precise_fit(self, stored, clock)
         standard = [self.source.to_standard(used // outputs, own, self.centred) for own in best.point.T]
         coefficients = np.zeros(len(columns))
         coefficients[independent] = np.transpose([slopes for slopes, _ in standard]).ravel()
         intercept = self.as_intercept(np.array([level for _, level in standard])[: self.intercepts])
         value = 0.0 if is_exact(self, best) else best.value
         dual = best.loss.dual / self.weights
-        floor = min(floor, value)
-        return Refit(support, columns, coefficients, value, independent, intercept, dual, floor, converged=not stopped)
+        lower_bound = min(lower_bound, value)
+        return Refit(
+            support, columns, coefficients, value, independent, intercept, dual, lower_bound, converged=not stopped
+        )
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
         if not self.loss.survival:
@@ -212,8 +217,10 @@ class Smooth(Problem):
             return False
         if fit.value == 0:
             return self.loss.classifies or self.loss.survival or not self.response.y.all()
-        fitted, rows = self.dual_source(fit), self.unweighted(fit.columns[fit.independent])
-        whole, rest = self.evaluate(fitted), self.evaluate(fitted, FAR_OUT)
+        fitted = self.dual_source(fit)
+        rows = self.unweighted(fit.columns[fit.independent])
+        whole = self.evaluate(fitted)
+        rest = self.evaluate(fitted, FAR_OUT)
         if np.array_equal(whole.mass, rest.mass):
             return False
         root_weights = self.root_weights[: rows.shape[1]]

@@ -67,5 +67,6 @@ class Solution:
         nonzero = np.flatnonzero(values.reshape(-1, problem.outputs).any(axis=1).repeat(problem.outputs))
         columns, values = columns[nonzero], values[nonzero]
         support = tuple(sorted({*problem.owner[columns].tolist(), *problem.include}))
-        loss, rest["baseline"] = problem.loss_at(columns, values, intercept), problem.baseline(columns, values)
+        loss = problem.loss_at(columns, values, intercept)
+        rest["baseline"] = problem.baseline(columns, values)
         return Solution(setting, support, columns, values, intercept, loss, len(columns), **rest)

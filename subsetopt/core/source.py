@@ -34,7 +34,8 @@ class Source:
 
     def take(self, columns: Ints, ridges: Floats, centred: bool) -> Stored:
         """These columns, whose standardised coefficients have these ridges."""
-        own, first = self.columns[columns], int(centred)
+        own = self.columns[columns]
+        first = int(centred)
         block = self._by_column[:, own].T
         rows = np.ones((first + len(own), len(self.target)))
         rows[first:] = block.toarray() if sparse.issparse(block) else block
@@ -53,7 +54,8 @@ class Source:
 
     def to_standard(self, columns: Ints, point: Floats, centred: bool) -> tuple[Floats, float]:
         """The standardised coefficients and intercept, for those of the stored columns."""
-        own, slopes = self.columns[columns], point[int(centred) :]
+        own = self.columns[columns]
+        slopes = point[int(centred) :]
         means = self.scaling.centre[own] + self.scaling.drift[own]
         intercept = point[0] + slopes @ means - self.target_centre if centred else 0.0
         return slopes * self.scaling.length[own] / self.target_length, float(intercept / self.target_length)

@@ -12,7 +12,7 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.columns import BLOCK, Columns
 from subsetopt.numerics.precise import NOISE
-from subsetopt.numerics.qr import BLURRED, BlockFit, solve_block, triangle
+from subsetopt.numerics.qr import ROUGH_REFIT, BlockFit, solve_block, triangle
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
 REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
@@ -36,7 +36,7 @@ class Squares(Problem):
             self._solve_outputs(columns) if self._has_all_outputs(columns) else solve_block(*self.with_target(columns))
         )
         return Refit(
-            support, columns, fit.coefficients, fit.value, fit.independent, floor=max(fit.value - fit.error, 0)
+            support, columns, fit.coefficients, fit.value, fit.independent, lower_bound=max(fit.value - fit.error, 0)
         )
 
     def _has_all_outputs(self, columns: Ints) -> bool:
@@ -72,12 +72,15 @@ class Squares(Problem):
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """The second refit is from the stored numbers."""
-        used, source = fit.columns[fit.independent], self.source
+        used = fit.columns[fit.independent]
+        source = self.source
         affordable = self.outputs == 1 and len(source.target) * len(used) ** 2 <= REFINE_LIMIT
-        if fit.floor >= fit.value * (1 - BLURRED) or not affordable:
+        if fit.lower_bound >= fit.value * (1 - ROUGH_REFIT) or not affordable:
             return fit
-        stored, root = source.take(used, self.ridges[used], self.centred), self.root_weights
-        point, basis = source.to_stored(used, fit.coefficients[fit.independent], self.centred), stored.basis(root**2)
+        stored = source.take(used, self.ridges[used], self.centred)
+        root = self.root_weights
+        point = source.to_stored(used, fit.coefficients[fit.independent], self.centred)
+        basis = stored.basis(root**2)
         if len(basis.rows) < len(point):
             return fit
         directions = np.hstack([basis.rows * root, basis.penalties])
@@ -88,7 +91,7 @@ class Squares(Problem):
         coefficients = np.zeros(len(fit.columns))
         point = point + source.target_length * step @ basis.mix
         coefficients[fit.independent] = source.to_standard(used, point, self.centred)[0]
-        return replace(fit, coefficients=coefficients, value=length**2, floor=max(length - error, 0.0) ** 2)
+        return replace(fit, coefficients=coefficients, value=length**2, lower_bound=max(length - error, 0.0) ** 2)
 
     def residual(self, fit: Refit) -> Floats:
         return self.y - self.X.combine(fit.columns, fit.coefficients)

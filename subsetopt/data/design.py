@@ -91,7 +91,8 @@ class Design:
 
         With several classes or targets, there is a row of coefficients and an intercept for each.
         """
-        outputs, level = self.contrasts.shape[1], intercept * self.target_length
+        outputs = self.contrasts.shape[1]
+        level = intercept * self.target_length
         full = np.zeros(len(self.units) * outputs)
         full[columns] = coefficients * self.units[columns // outputs]
         if len(self.contrasts) == 1:
@@ -127,12 +128,11 @@ def _standard_target(target: Floats, weights: Floats, centred: bool) -> _Target:
     with np.errstate(over="ignore", invalid="ignore"):
         columns, scaling = standardized(table, weights, centred)
     _check_range(table, scaling, lambda _: "y")
-    length, centre = math.hypot(*scaling.length) or 1.0, scaling.centre + scaling.drift
+    length = math.hypot(*scaling.length) or 1.0
+    centre = scaling.centre + scaling.drift
     shares = scaling.length / length
-    y, resolution = (
-        (columns.take(slice(None)) * shares[:, None]).ravel(),
-        max(math.hypot(*scaling.resolution * shares), 64 * EPS),
-    )
+    y = (columns.take(slice(None)) * shares[:, None]).ravel()
+    resolution = max(math.hypot(*scaling.resolution * shares), 64 * EPS)
     return _Target(y, centre if target.ndim > 1 else float(centre[0]), length, resolution)
 
 
@@ -158,7 +158,8 @@ def prepare(
     table = encode(X, fit_intercept, exclude)
     encoding, matrix = table.encoding, table.matrix
     target = check_target(y, matrix.shape[0])
-    weights, offset = check_weights(sample_weight, len(target)), np.zeros(len(target)) if offset is None else offset
+    weights = check_weights(sample_weight, len(target))
+    offset = np.zeros(len(target)) if offset is None else offset
     sorts = loss.survival and len(target) >= SORTED_ROWS and target.ndim == 2
     if sorts or not weights.all():
         kept = np.flatnonzero(weights)
@@ -168,7 +169,9 @@ def prepare(
         strata = None if strata is None else strata[kept]
     target = target if loss.classifies else loss.target(target)
     target = (target.T - offset).T if loss.in_units_of_y and offset.any() else target
-    total, centred, contrasts = float(weights.sum()), bool(fit_intercept or loss.survival), loss.contrasts(target)
+    total = float(weights.sum())
+    centred = bool(fit_intercept or loss.survival)
+    contrasts = loss.contrasts(target)
     counts = repeat_counts(weights, weighting) if loss.survival else None
     weighting = "none" if (weights == 1).all() else weighting
     observations = float(len(weights)) if weighting == "relative" else total

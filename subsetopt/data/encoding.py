@@ -130,7 +130,8 @@ class Encoding:
 
     def labels_in(self, frame: pd.DataFrame) -> tuple[str, ...] | None:
         """Our features' labels, if this frame is to be matched by them and not by position."""
-        ours, theirs = self.given_names or tuple(map(str, range(self.count))), _names(frame)
+        ours = self.given_names or tuple(map(str, range(self.count)))
+        theirs = _names(frame)
         return ours if (self.given_names and theirs) or set(ours) <= set(map(str, frame.columns)) else None
 
     def target(self, X: Table, given: Any) -> Any:
@@ -222,7 +223,8 @@ class Encoding:
 
     def _from_frame(self, frame: pd.DataFrame, used: Bools) -> Any:
         frame = self._filled(frame)
-        dtypes, shape = list(frame.dtypes), (len(frame), len(self.feature_of))
+        dtypes = list(frame.dtypes)
+        shape = (len(frame), len(self.feature_of))
         stored = sum(
             frame.iloc[:, feature].array.npoints if _is_sparse(dtype) else len(frame)
             for feature, dtype in enumerate(dtypes)
@@ -235,7 +237,8 @@ class Encoding:
     def _entries(self, frame: pd.DataFrame, used: Bools) -> Iterator[Entries]:
         """Those of each feature. A dense column of numbers keeps its zeros, so that it can be stored centred."""
         for feature, first in enumerate(np.searchsorted(self.feature_of, np.arange(self.count))):
-            values, name = frame.iloc[:, feature], self.name(feature)
+            values = frame.iloc[:, feature]
+            name = self.name(feature)
             if feature in self.factors:
                 factor = self.factors[feature]
                 if factor.levels and used[feature]:

@@ -72,7 +72,9 @@ class Factor:
 
     def entries(self, codes: Ints) -> tuple[Ints, Ints, Floats]:
         """The rows, levels and values of the indicators that are not zero."""
-        own, averaged, shares = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0), np.array(self.shares)
+        own = np.flatnonzero(codes >= 0)
+        averaged = np.flatnonzero(codes < 0)
+        shares = np.array(self.shares)
         present = np.flatnonzero(shares)
         return (
             np.concatenate([own, averaged.repeat(len(present))]),
@@ -102,7 +104,8 @@ def _meaning(level: str) -> str | float:
 def respelled(text: pd.Series, levels: Sequence[str]) -> pd.Series:
     """Each cell as the levels spell it, if one of them means the same."""
     meanings = pd.Series(levels, index=[_meaning(level) for level in levels], dtype=object)
-    alike, known = meanings[~meanings.index.duplicated(keep=False)].to_dict(), set(levels)
+    alike = meanings[~meanings.index.duplicated(keep=False)].to_dict()
+    known = set(levels)
     spellings = {cell: cell if cell in known else alike.get(_meaning(cell), cell) for cell in text.dropna().unique()}
     return text.map(spellings).astype(object)
 

@@ -41,7 +41,8 @@ def _poured_into(path: Path, name: str) -> Iterator[Path]:
 
 @contextmanager
 def _renamed_to(path: Path, name: str) -> Iterator[Path]:
-    scratch, old = path.with_name(name), path.stat() if path.exists() else None
+    scratch = path.with_name(name)
+    old = path.stat() if path.exists() else None
     try:
         scratch.touch(0o600 if old else 0o666)  # a private file's new content is never open to others
         yield scratch

@@ -71,7 +71,8 @@ class Predictor:
         """Cut down to its selected features, so that it asks for no other columns. A formula's model never does."""
         if self.encoding.formula:
             return self
-        whole, kept = self.encoding, np.flatnonzero(self.support).tolist()
+        whole = self.encoding
+        kept = np.flatnonzero(self.support).tolist()
         factors = {place: whole.factors[feature] for place, feature in enumerate(kept) if feature in whole.factors}
         fills = {place: whole.fills[feature] for place, feature in enumerate(kept) if feature in whole.fills}
         return replace(

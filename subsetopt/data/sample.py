@@ -10,8 +10,8 @@ import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.clustered import Clusters, Split
-from subsetopt.core.masked import Masking
 from subsetopt.core.problem import Problem
+from subsetopt.core.weight_guard import WeightGuard
 from subsetopt.data.clusters import is_identified, number_clusters
 from subsetopt.data.design import Design
 from subsetopt.data.rows import Rows
@@ -29,7 +29,7 @@ class Sample:
     classes: Any = None
     clusters: Clusters | None = None  # `problem` is the one that ignores them
     profiles_dispersion: bool = False  # does each subset have its own? `problem` has one for all
-    masking: Masking | None = None  # a certificate needs it
+    weight_guard: WeightGuard | None = None  # a certificate needs it
     too_slow: dict[int, float] = field(default_factory=dict)  # features kept out for the seconds that they would take
 
     def with_clusters(self) -> Sample:
@@ -56,5 +56,5 @@ class Sample:
         assert self.clusters is not None
         return Split(self.problem, self.clusters)
 
-    def with_masking(self, by_levels: bool = False) -> Sample:
-        return replace(self, masking=Masking(self.problem, self.clock, by_levels))
+    def with_weight_guard(self, may_absorb: bool = False) -> Sample:
+        return replace(self, weight_guard=WeightGuard(self.problem, self.clock, may_absorb))

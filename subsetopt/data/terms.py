@@ -30,6 +30,7 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     exclude : names, indices or a boolean mask
+        Features that enter no square or product.
     new_levels : {"error", "average"}
         For a level that was neither seen nor declared. With "average" its part stands at its centre.
 
@@ -50,14 +51,18 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
     """
 
     def __init__(self, exclude: Any = None, new_levels: str = "error") -> None:
-        self.exclude, self.new_levels = exclude, new_levels
+        self.exclude = exclude
+        self.new_levels = new_levels
 
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None) -> Self:
         check_choice("new_levels", self.new_levels, NEW_LEVELS)
         frame = named_frame(X)
-        self.feature_names_in_, self.n_features_in_ = frame.columns.to_numpy(object), frame.shape[1]
-        table, weights = encode(frame, True, self.exclude), check_weights(sample_weight, len(frame))
-        encoding, skipped = table.encoding, set(table.encoding.locate(self.exclude, "exclude").tolist())
+        self.feature_names_in_ = frame.columns.to_numpy(object)
+        self.n_features_in_ = frame.shape[1]
+        table = encode(frame, True, self.exclude)
+        weights = check_weights(sample_weight, len(frame))
+        encoding = table.encoding
+        skipped = set(table.encoding.locate(self.exclude, "exclude").tolist())
         self.centres_: dict[str, float] = {}
         self.levels_: dict[str, tuple[str, ...]] = {}
         self.fills_: dict[str, Fill] = {}
@@ -120,7 +125,8 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
         encoding = Encoding(len(names), names, factors, fills=fills, new_levels=self.new_levels)
         matrix = encoding.matrix(frame, "QuadraticTerms")
         centred = matrix - np.array(list(self.centres_.values()))
-        parts, products = dict(zip(names, centred.T, strict=True)), np.empty((len(self.terms_), len(frame)))
+        parts = dict(zip(names, centred.T, strict=True))
+        products = np.empty((len(self.terms_), len(frame)))
         for product, (one, other) in zip(products, self.terms_.values(), strict=True):
             np.multiply(parts[one], parts[other], out=product)
         return pd.DataFrame(products.T, frame.index, list(self.terms_), copy=False)
@@ -141,8 +147,10 @@ class QuadraticTerms(TransformerMixin, BaseEstimator):
     def restricted(self, terms: list[str]) -> QuadraticTerms:
         """The transformer that makes only those of its terms that are listed."""
         smaller = QuadraticTerms(new_levels=self.new_levels)
-        smaller.feature_names_in_, smaller.n_features_in_ = self.feature_names_in_, self.n_features_in_
-        smaller.declared_, smaller.left_out_ = self.declared_, self.left_out_
+        smaller.feature_names_in_ = self.feature_names_in_
+        smaller.n_features_in_ = self.n_features_in_
+        smaller.declared_ = self.declared_
+        smaller.left_out_ = self.left_out_
         smaller.terms_ = {name: self.terms_[name] for name in terms if name in self.terms_}
         smaller.centres_ = {part: self.centres_[part] for parts in smaller.terms_.values() for part in parts}
         smaller.levels_ = {name: levels for name, levels in self.levels_.items() if name in smaller.centres_}

@@ -29,12 +29,12 @@ from subsetopt.data.rows import Rows, check_target
 from subsetopt.data.sample import Sample
 from subsetopt.data.weights import are_whole, weighting_of
 from subsetopt.errors import InputError, check_choice, check_count
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path, predictor_of
 from subsetopt.exact.capabilities import check_combination, traits_of
 from subsetopt.exact.certified import separation_note
 from subsetopt.exact.criteria import Criterion
-from subsetopt.exact.readying import affords_full_model
+from subsetopt.exact.time_budget import affords_full_model
 from subsetopt.losses.base import QUADRATIC, SMOOTH, Loss
 from subsetopt.losses.registry import loss_names, losses, make_loss
 from subsetopt.numerics.arrays import Floats, Ints, Support, Table, as_support
@@ -67,6 +67,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
     groups : lists of features, a dict of them, or one label per feature
         Features that enter and leave together and count once. A factor is such a group already.
     fit_intercept : bool
+        False fits the model through the origin.
     standardize : bool
         Whether penalties act on coefficients times their column's standard deviation.
     weight_kind : {"auto", "counts", "relative"}
@@ -248,7 +249,8 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
-        clock, loss = clock or Clock(getattr(self, "time_limit", None)), self.loss_function()
+        clock = clock or Clock(getattr(self, "time_limit", None))
+        loss = self.loss_function()
         if not loss.needs_estimates:
             return self._prepare(rows, loss, clock)
         sample = self._prepare(rows, replace(loss, **rows.estimates or self._estimates(rows)), clock)
@@ -257,7 +259,8 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def _prepare(self, rows: Rows, loss: Loss, clock: Clock) -> Sample:
         self.check_clusters(rows)
         target, weight, classes = self._labels(rows)
-        ridge, formula = getattr(self, "ridge", None), rows.table.encoding.formula
+        ridge = getattr(self, "ridge", None)
+        formula = rows.table.encoding.formula
         design, problem = prepare(
             self._to_fit(rows.table),
             target,
@@ -409,9 +412,12 @@ class LinearModel(TransformerMixin, BaseEstimator):
     def _set_model(self, predictor: Predictor) -> None:
         for stale in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, stale)
-        self._predictor, self.encoding_ = predictor, predictor.encoding
-        self.n_features_in_, self.support_ = predictor.encoding.count, predictor.support
-        self.coef_, self.intercept_ = predictor.coefficients, predictor.intercept
+        self._predictor = predictor
+        self.encoding_ = predictor.encoding
+        self.n_features_in_ = predictor.encoding.count
+        self.support_ = predictor.support
+        self.coef_ = predictor.coefficients
+        self.intercept_ = predictor.intercept
         if predictor.encoding.given_names and not predictor.encoding.formula:
             self.feature_names_in_ = predictor.encoding.name_array
         if predictor.classes is not None:

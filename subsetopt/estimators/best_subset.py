@@ -11,10 +11,10 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.exact_parameters import Exact
+from subsetopt.estimators.model_averaging import with_rivals
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import DEFAULT_SHARE, check_alphas
-from subsetopt.estimators.rivalry import with_rivals
-from subsetopt.estimators.solving import Exact
 from subsetopt.estimators.subset import ExactSubset
 from subsetopt.estimators.targets import Classifier, RobustRegressor, SmoothRegressor
 from subsetopt.exact.by_price import ByPrice

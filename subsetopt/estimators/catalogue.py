@@ -73,7 +73,8 @@ def _class_for(name: str, loss: str) -> Any:
 
 def make_method(name: str, options: dict[str, Any]) -> LinearModel:
     """The named method with these parameters; `loss` decides between its regressor and its classifier."""
-    name, loss = name.replace("-", "_").lower(), options.get("loss", "squared")
+    name = name.replace("-", "_").lower()
+    loss = options.get("loss", "squared")
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}. {suggestion(name, METHODS)}")
     if (cls := _class_for(name, loss)) is None:

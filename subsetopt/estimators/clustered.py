@@ -11,7 +11,7 @@ from subsetopt.core.clustered import RowWise
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_number
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import PenalizedModel
 from subsetopt.mixed.penalized import PenalizedProfile
 from subsetopt.mixed.slopes import choose_slopes
@@ -21,7 +21,8 @@ from subsetopt.penalized.engine import Recipe
 
 def _obstacle(sample: Sample, feature: int) -> str | None:
     """Why this feature of the table can have no random slope."""
-    problem, encoding = sample.problem, sample.design.encoding
+    problem = sample.problem
+    encoding = sample.design.encoding
     if not problem.allowed[sample.design.group_of[feature]]:
         return "is excluded"
     if (width := np.count_nonzero(encoding.feature_of == feature)) != 1:
@@ -79,7 +80,8 @@ class ClusteredPenalty(PenalizedModel):
             if self.random_slopes is not None and self.random_slopes is not False:
                 raise InputError("Random slopes need clusters.", "Give clusters to fit.", "Give --clusters.")
             return super()._solve_path(sample, values)
-        slopes, plain = self._slopes(sample), sample.problem
+        slopes = self._slopes(sample)
+        plain = sample.problem
         problem = plain.as_kind(RowWise, include=as_support([*plain.include, *plain.owner[slopes]]))
         sample = replace(sample, problem=problem, clusters=sample.clusters.with_slopes(problem, slopes))
         return super()._solve_path(sample, values)

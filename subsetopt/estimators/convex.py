@@ -13,7 +13,7 @@ from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.base import Grid
 from subsetopt.estimators.clustered import ClusteredPenalty
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.penalized import PenalizedModel
 from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor, SmoothRegressor
@@ -121,11 +121,13 @@ class Ridge(Regressor, PenalizedModel):
         return self._solve_path(sample, [0.1 * (not self.ridge) if self.alpha is None else self.alpha])[0]
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem, alphas = sample.problem, self._levels(sample, values, 1.0)
+        problem = sample.problem
+        alphas = self._levels(sample, values, 1.0)
         wide = problem.X.rows <= min(problem.X.count, MOST_ROWS)
         if not wide or self.penalty_factor is not None or self.constraints or not (alphas + problem.ridge).all():
             return super()._solve_path(sample, alphas)
-        every, fits = np.arange(problem.X.count), wide_ridge(problem, alphas + problem.ridge)
+        every = np.arange(problem.X.count)
+        fits = wide_ridge(problem, alphas + problem.ridge)
         return [
             Solution.of_coefficients(problem, every, fit, {"alpha": alpha}, ridge=alpha + problem.ridge)
             for alpha, fit in zip(alphas.tolist(), fits, strict=True)
@@ -159,7 +161,8 @@ def _within_signs(problem: Problem, recipe: Recipe, fit: Refit) -> Refit:
     """The fit of the same columns with no penalty, under the recipe's signs."""
     factors = np.full(problem.X.count, np.inf)
     factors[fit.columns] = 1.0
-    engine, values = Engine(problem, replace(recipe, factors=factors)), np.zeros(problem.X.count)
+    engine = Engine(problem, replace(recipe, factors=factors))
+    values = np.zeros(problem.X.count)
     point = engine.solve(np.zeros(1))[0]
     columns, nonzero = engine.coefficients(point)
     values[columns] = nonzero
@@ -183,24 +186,28 @@ class _RelaxedLasso(PenalizedModel):
 
     def _relaxed(self, sample: Sample, values: Any, relaxes: Any) -> list[Solution]:
         """One lasso path serves every value of `relax`."""
-        problem, recipe = sample.problem, self._full_recipe(sample)
+        problem = sample.problem
+        recipe = self._full_recipe(sample)
         relaxes = [check_number("relax", relax, 0, 1) for relax in relaxes]
         blend = check_choice("method", self.method, ("blend", "meinshausen")) == "blend"
         unpenalised = replace(problem, scale=problem.scale * problem.candidates[problem.owner])
-        solutions, fit = [], None
+        solutions = []
+        fit = None
         for lasso in super()._solve_path(sample, values):
             if fit is None or not np.array_equal(fit.columns, lasso.columns):
                 fit = unpenalised.refit(lasso.support, lasso.columns)
                 if recipe.signs is not None and (fit.coefficients * recipe.signs[fit.columns] < 0).any():
                     fit = _within_signs(problem, recipe, fit)
             for relax in relaxes:
-                columns, mixed = lasso.columns, relax * lasso.coefficients + (1 - relax) * fit.coefficients
+                columns = lasso.columns
+                mixed = relax * lasso.coefficients + (1 - relax) * fit.coefficients
                 intercept = relax * lasso.intercept + (1 - relax) * fit.intercept
                 if not blend and 0 < relax < 1:
                     kept = np.isin(np.arange(problem.X.count), lasso.columns)
                     engine = Engine(problem, replace(recipe, factors=np.where(kept, self._factors(sample), np.inf)))
                     point = engine.solve(np.array([relax * lasso.setting["alpha"]]))[0]
-                    (columns, mixed), intercept = engine.coefficients(point), point.intercept
+                    (columns, mixed) = engine.coefficients(point)
+                    intercept = point.intercept
                 rest: dict[str, Any] = {"ridge": problem.ridge, "attributes": lasso.attributes}
                 solutions.append(
                     Solution.of_coefficients(
@@ -293,7 +300,8 @@ class _Adaptive(PenalizedModel):
             return np.repeat(sizes * design.scaling.length, problem.outputs) * problem.scale
         kind = check_choice("initial", self.initial, ("auto", "ols", "ridge", "lasso"))
         usable = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-        first, tall = np.zeros(problem.X.count), len(usable) + problem.intercepts < problem.capacity
+        first = np.zeros(problem.X.count)
+        tall = len(usable) + problem.intercepts < problem.capacity
         if kind == "ols" and not tall:
             raise InputError("initial='ols' needs more rows than columns. Use 'ridge' or 'lasso'.")
         if kind == "ols" or (kind == "auto" and tall and len(usable) <= 2000 and problem.loss.in_units_of_y):
@@ -324,6 +332,7 @@ class _AdaptiveLasso(_Adaptive):
     Parameters
     ----------
     exponent : float
+        Each penalty is divided by this power of the first estimate.
     """
 
     exponent: float = 1.0
@@ -372,6 +381,7 @@ class NonNegativeGarrote(Regressor, _Adaptive):
     """
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
-        first, problem = self._initial(sample), sample.problem
+        first = self._initial(sample)
+        problem = sample.problem
         signs = np.sign(first) * problem.candidates[problem.owner]
         return {"penalty": penalties.lasso(), "factors": self._weights(first, 1.0), "signs": signs}

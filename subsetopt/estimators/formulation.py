@@ -45,7 +45,9 @@ class SubsetModel:
     """
 
     def __init__(self, estimator: Any, sample: Sample, k: int) -> None:
-        self._estimator, self._sample, self._problem = estimator, sample, compressed(sample)
+        self._estimator = estimator
+        self._sample = sample
+        self._problem = compressed(sample)
         self._k = k
         self._settings = replace(estimator.settings(sample, [self._k]), presolve=False)
         self._free = candidates(self._problem, self._settings.constraints, everything=True)
@@ -63,9 +65,9 @@ class SubsetModel:
 
     def _build(self, session: Session) -> Formulation:
         """A formulation that holds the session's model, and every one that beats the empty model."""
-        ceiling = max(self._problem.refit(()).value, session.value, LEAST_TYPICAL)
+        threshold = max(self._problem.refit(()).value, session.value, LEAST_TYPICAL)
         session.clock = Clock()
-        return session.formulate(session.reduce(self._free, ceiling, (), session.clock))
+        return session.formulate(session.reduce(self._free, threshold, (), session.clock))
 
     def selected(self, feature: Any) -> Any:
         """The binary variable of a feature, by name or index."""
@@ -76,7 +78,8 @@ class SubsetModel:
 
     def coefficient(self, name: Any) -> Any:
         """A coefficient in original units, as a Pyomo expression."""
-        design, built = self._sample.design, self._built
+        design = self._sample.design
+        built = self._built
         if not isinstance(built, Regression):
             raise InputError("The cutting-plane master has no coefficients. Use big_m, sos1 or perspective.")
         columns = design.encoding.locate_columns(name, "coefficient")
@@ -93,7 +96,7 @@ class SubsetModel:
             session = self._session(additions)
             prove(session, self._free, check_trust(self._problem, self._k, self._settings))
         assert session.best is not None
-        sample = replace(self._sample, clock=session.clock).with_masking()
+        sample = replace(self._sample, clock=session.clock).with_weight_guard()
         solution = certified(sample, self._problem, session.outcome(), self._settings.gap_tol, {"k": self._k})
         self._built.load(session.best)
         additions.restore()

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import Any, ClassVar
 
 from subsetopt.constraints.kinds import compile_constraints
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InfeasibleError, InputError, check_choice, check_count
 from subsetopt.estimators.base import Grid
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.estimators.sized import SizedModel
 from subsetopt.estimators.targets import Classifier, Regressor, SmoothRegressor
@@ -86,12 +86,12 @@ class _Stepwise(Heuristic):
     def profiles_dispersion(self) -> bool:
         return True
 
-    def _local_search(self, sample: Sample, problem: Problem, pricing: Pricing | None = None) -> LocalSearch:
+    def _local_search(self, sample: Sample, problem: Problem, size_penalty: SizePenalty | None = None) -> LocalSearch:
         check_choice("direction", self.direction, DIRECTIONS)
         constraints = compile_constraints(self.constraints, sample.design, sample.problem)
         if constraints is not None and len(constraints.coefficients):
             raise InputError("Stepwise selection takes constraints on the selection only. Best subset takes all.")
-        return LocalSearch(problem, sample.clock, pricing, constraints, thorough=True)
+        return LocalSearch(problem, sample.clock, size_penalty, constraints, thorough=True)
 
     def _supports(self, sample: Sample, problem: Problem, sizes: list[int]) -> dict[int, Support]:
         return _by_size(steps_by_value(self._local_search(sample, problem), self.direction, sizes[-1]), sizes)
@@ -101,7 +101,7 @@ class _Stepwise(Heuristic):
             return self.tuning_path(sample, grid)
         largest = sample.problem.features if self.k is None and "k" not in grid else sizes[-1]
         problem = self._problem(sample)
-        local = self._local_search(sample, problem, criterion.pricing)
+        local = self._local_search(sample, problem, criterion.size_penalty)
         supports = steps_by_score(local, self.direction, sizes[-1], largest)
         return self._path(sample, _solutions(sample, problem, {len(support): support for support in supports}))
 
@@ -169,6 +169,7 @@ class FirstOrder(Regressor, Heuristic):
     restarts : int
         It runs from zero and from this many random points, and keeps the best.
     random_state : int or None
+        The seed of the random draws.
 
     Examples
     --------

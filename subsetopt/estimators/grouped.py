@@ -10,7 +10,7 @@ import numpy as np
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_number, listing
 from subsetopt.estimators.clustered import ClusteredPenalty
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import PenalizedModel, check_flag
 from subsetopt.estimators.targets import Classifier, RobustRegressor
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT
@@ -23,7 +23,8 @@ def rotation_of(sample: Sample, recipe: Recipe, orthonormal: bool, weights: Mapp
     problem = sample.problem
     assert recipe.factors is not None
     for feature in np.flatnonzero(problem.widths > problem.outputs).tolist():
-        columns, names = problem.columns_of([feature]), listing(sample.design.names((feature,)))
+        columns = problem.columns_of([feature])
+        names = listing(sample.design.names((feature,)))
         if len(np.unique(recipe.factors[columns])) > 1:
             raise InputError(f"penalty_factor must be the same throughout a group, but differs among {names}.")
         if recipe.signs is not None and recipe.signs[columns].any():

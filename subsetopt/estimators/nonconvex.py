@@ -11,8 +11,8 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.clustered import ClusteredPenalty
-from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.grouped import rotation_of
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import PenalizedModel, check_alphas, check_flag
 from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT
@@ -44,7 +44,9 @@ class NonconvexModel(PenalizedModel):
     _continuous: ClassVar[bool] = True  # the penalty, at zero too
 
     def _check_method(self, sample: Sample, recipe: Recipe) -> str:
-        method, loss, penalty = check_choice("method", self.method, self._methods), sample.problem.loss, recipe.penalty
+        method = check_choice("method", self.method, self._methods)
+        loss = sample.problem.loss
+        penalty = recipe.penalty
         if method != "cd" and (loss.family == SQUARE_ROOT or penalty.convex or not self._continuous):
             raise InputError(f"method={method!r} needs a continuous concave penalty and a loss other than 'sqrt'.")
         if method == "dca" and penalty.at(np.zeros(1), np.ones(1))[1, 0] >= penalties.STEEPEST:
@@ -84,7 +86,8 @@ class _Spline(NonconvexModel):
     _methods: ClassVar[tuple[str, ...]] = (*NonconvexModel._methods, "plus")
 
     def _check_method(self, sample: Sample, recipe: Recipe) -> str:
-        method, problem = super()._check_method(sample, recipe), sample.problem
+        method = super()._check_method(sample, recipe)
+        problem = sample.problem
         if method != "plus":
             return method
         if not problem.loss.quadratic or problem.outputs > 1 or self.grouped:
@@ -304,7 +307,9 @@ class CappedL1(Regressor, NonconvexModel):
     Parameters
     ----------
     concavity : float
+        The penalty is capped at this multiple of alpha.
     l1_ratio : float
+        The share of the penalty that is a plain lasso, and is not capped.
 
     Examples
     --------
@@ -363,7 +368,8 @@ class SpikeSlabLasso(Regressor, PenalizedModel):
         if values is None:
             values = self._grid(sample, 30 * error, (0.02, 0.02))
         alphas = check_alphas([4 * error if alpha is None else alpha for alpha in np.ravel(values)])
-        engine, order = Engine(problem, self._full_recipe(sample)), np.argsort(alphas, kind="stable")
+        engine = Engine(problem, self._full_recipe(sample))
+        order = np.argsort(alphas, kind="stable")
         rising = adaptive.spike_slab_path(engine, alphas[order], slab, variance, mixing)
         fits = [rising[position] for position in np.argsort(order)]
         fixed = {"noise_variance_": variance, "slab_": slab}

@@ -116,10 +116,8 @@ class Path(Sequence[Any]):
         effects = [] if clusters is None else self._effects()
         columns = np.append(used, effects[0].columns) if effects else used  # all models have the same slopes
         needed = np.isin(np.arange(encoding.count), encoding.feature_of[columns])
-        matrix, offset = (
-            encoding.matrix(X, type(self.estimator).__name__, needed),
-            encoding.prediction_offset(X, offset),
-        )
+        matrix = encoding.matrix(X, type(self.estimator).__name__, needed)
+        offset = encoding.prediction_offset(X, offset)
         linear = np.asarray(matrix[:, used] @ coefficients[:, used].toarray().T) + intercepts
         linear += 0.0 if offset is None else new_offset(offset, len(linear))[:, None]
         if effects:
@@ -129,7 +127,8 @@ class Path(Sequence[Any]):
 
     def to_frame(self) -> pd.DataFrame:
         """One row per model: its parameters, size, fit, certificate and features."""
-        design, rows = self.design, []
+        design = self.design
+        rows = []
         for solution in self.solutions:
             row = solution.setting | {"size": len(solution.support)}
             loss = solution.squares * design.unit

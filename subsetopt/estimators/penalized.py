@@ -14,7 +14,7 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
 from subsetopt.estimators.base import LinearModel
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.losses.base import SQUARE_ROOT, Loss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
@@ -90,9 +90,11 @@ class PenalizedModel(AlphaModel):
     Parameters
     ----------
     ridge : float
+        The weight of the penalty on the squared coefficients.
     penalty_factor : one number per feature, a dict by name, or None
         Multiplies alpha for that feature. It is not rescaled.
     constraints : list of `subsetopt.constraints.Sign`
+        The signs that coefficients must keep.
     tol : float or None
         The duality gap, as a share of the empty model's objective, where there is one. Otherwise about the largest
         change of a standardised coefficient, relative to y. By default 1e-8, or 1e-3 for a path on over 10^6 cells.
@@ -116,7 +118,8 @@ class PenalizedModel(AlphaModel):
         return {"penalty": penalties.lasso()}
 
     def _factors(self, sample: Sample) -> Floats:
-        encoding, given = sample.design.encoding, self.penalty_factor
+        encoding = sample.design.encoding
+        given = self.penalty_factor
         factors = np.ones(encoding.count)
         if isinstance(given, dict):
             factors[encoding.locate(list(given), "penalty_factor")] = list(given.values())
@@ -157,9 +160,11 @@ class PenalizedModel(AlphaModel):
 
     def _alphas(self, sample: Sample, engine: Engine, values: Any) -> Floats:
         problem, recipe = engine.problem, engine.recipe
-        largest, ratios = engine.largest_alpha, (1e-4, 1e-2) if recipe.penalty.convex else (1e-3, 0.05)
+        largest = engine.largest_alpha
+        ratios = (1e-4, 1e-2) if recipe.penalty.convex else (1e-3, 0.05)
         if problem.loss.family == SQUARE_ROOT:
-            largest, ratios = largest / adaptive.noise(engine, engine.null[0]), (1e-3, 0.3)
+            largest = largest / adaptive.noise(engine, engine.null[0])
+            ratios = (1e-3, 0.3)
             pivotal = adaptive.pivotal_alpha if recipe.runs is None else adaptive.pivotal_group_alpha
             if values is not None:
                 values = [pivotal(problem) if alpha is None else alpha for alpha in np.ravel(values)]
@@ -181,7 +186,9 @@ class PenalizedModel(AlphaModel):
         ridge = problem.ridge + alpha * (1 - engine.recipe.l1_ratio)
         if alpha == 0 and ridge == 0 and engine.recipe.signs is None:  # QR keeps the digits that a Gram matrix loses
             fit = problem.refit((), np.flatnonzero(engine.usable))
-            columns, values, point = fit.columns, fit.coefficients, Point(fit.coefficients, fit.intercept)
+            columns = fit.columns
+            values = fit.coefficients
+            point = Point(fit.coefficients, fit.intercept)
         else:
             columns, values = engine.coefficients(point)
         rest = {"ridge": ridge, "attributes": {"converged_": point.converged}}
@@ -209,8 +216,10 @@ class PenalizedModel(AlphaModel):
         return solutions
 
     def _piecewise_path(self, sample: Sample, recipe: Recipe, values: Any) -> list[Solution]:
-        problem, solutions = sample.problem, []
-        program, every = PiecewiseProgram(problem, recipe), np.arange(problem.X.count)
+        problem = sample.problem
+        solutions = []
+        program = PiecewiseProgram(problem, recipe)
+        every = np.arange(problem.X.count)
         ratios = (1e-3, 0.05) if recipe.penalty.sparse else (1e-4, 1e-3)
         for alpha in self._levels(sample, values, program.largest_alpha(), ratios).tolist():
             coefficients, intercept = program.fit(alpha)

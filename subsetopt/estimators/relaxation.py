@@ -5,9 +5,9 @@ from __future__ import annotations
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import check_count, check_number
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.exact_parameters import Certifying
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.sized import SizedModel
-from subsetopt.estimators.solving import Certifying
 from subsetopt.estimators.targets import Classifier, RobustRegressor
 from subsetopt.exact.solve import ByRelaxation, solve
 from subsetopt.search.settings import Settings

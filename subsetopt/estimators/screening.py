@@ -11,8 +11,8 @@ from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
-from subsetopt.estimators.declaring import parameters
 from subsetopt.estimators.greedy import Heuristic
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import DEFAULT_SHARE, AlphaModel, PenalizedModel
 from subsetopt.estimators.sized import SizedModel
 from subsetopt.estimators.targets import Classifier, Regressor
@@ -132,7 +132,8 @@ class MarginalBridge(Regressor, AlphaModel):
     ridge: float = 0.0
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem, solutions = sample.problem, []
+        problem = sample.problem
+        solutions = []
         levels = screening.bridge_levels(problem, check_number("exponent", self.exponent, 0, 1, strict=True))
         finite = levels[np.isfinite(levels)]
         largest = _level_that_keeps(finite, 0) or 1.0

@@ -9,7 +9,7 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, listing
 from subsetopt.estimators.base import Grid, LinearModel
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path
 from subsetopt.exact.criteria import Criterion
 from subsetopt.numerics.arrays import Table
@@ -50,7 +50,8 @@ class SizedModel(LinearModel):
         if values is not None:
             return sorted({self.with_params(k=k)._limit(sample, 0) for k in values})
         problem = sample.problem
-        rows, count = len(problem.root_weights), int(problem.allowed.sum())
+        rows = len(problem.root_weights)
+        count = int(problem.allowed.sum())
         default = count if count <= 50 and count < rows - 1 else min(20, max(1, rows // 3))
         return list(range(len(problem.include), self._limit(sample, default) + 1))
 
@@ -64,7 +65,7 @@ class SizedModel(LinearModel):
         """The sizes of the path, if the criterion itself can be searched among them."""
         sizes = self._path_sizes(sample, grid.get("k"))
         has_no_holes = sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
-        return sizes if criterion.has_pricing and has_no_holes else None
+        return sizes if criterion.is_size_penalty and has_no_holes else None
 
     def path(  # type: ignore[override]
         self,

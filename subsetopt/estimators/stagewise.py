@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import check_count, check_number
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import AlphaModel, check_flag
 from subsetopt.estimators.targets import Regressor
 from subsetopt.penalized.stagewise import Walk
@@ -31,6 +31,7 @@ class Stagewise(Regressor, AlphaModel):
         Step back towards zero whenever that lowers the lasso's objective. This is the stagewise lasso, or BLasso, of
         Zhao and Yu (2007), which tends to the lasso as the step shrinks.
     ridge : float
+        The weight of the penalty on the squared coefficients.
     max_steps : int
         For the whole path. A fit that runs out warns.
 
@@ -48,10 +49,13 @@ class Stagewise(Regressor, AlphaModel):
     max_steps: int = 1_000_000
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem, most = sample.problem, check_count("max_steps", self.max_steps, 1)
+        problem = sample.problem
+        most = check_count("max_steps", self.max_steps, 1)
         walk = Walk(problem, check_number("step", self.step, 0, 1, strict=True), check_flag("backward", self.backward))
-        alphas, every = self._levels(sample, values, walk.largest_alpha(), (1e-3, 1e-2)), np.arange(problem.X.count)
-        falling, solutions = np.unique(alphas)[::-1], {}
+        alphas = self._levels(sample, values, walk.largest_alpha(), (1e-3, 1e-2))
+        every = np.arange(problem.X.count)
+        falling = np.unique(alphas)[::-1]
+        solutions = {}
         for alpha, (coefficients, converged) in zip(falling.tolist(), walk.path(falling, most), strict=True):
             rest: dict[str, Any] = {"ridge": problem.ridge, "attributes": {"converged_": converged}}
             solutions[alpha] = Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, **rest)

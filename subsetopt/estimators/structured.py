@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from subsetopt.core.duplicates import Duplicates
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
-from subsetopt.core.twins import Twins
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import AlphaModel
 from subsetopt.estimators.targets import Regressor
 from subsetopt.numerics.arrays import Floats, Ints, indices
@@ -29,11 +29,10 @@ class ProgramModel(Regressor, AlphaModel):
         raise NotImplementedError
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        program, problem = self._program(sample), sample.problem
-        alphas, every = (
-            self._levels(sample, values, program.largest_alpha(), (1e-3, 0.02)),
-            np.arange(problem.X.count),
-        )
+        program = self._program(sample)
+        problem = sample.problem
+        alphas = self._levels(sample, values, program.largest_alpha(), (1e-3, 0.02))
+        every = np.arange(problem.X.count)
         return [
             Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, ridge=problem.ridge)
             for alpha, (coefficients, _) in zip(alphas.tolist(), program.path(alphas), strict=True)
@@ -68,6 +67,7 @@ class FusedLasso(ProgramModel):
         "order" pairs each design column with the next. "correlation" pairs each with the one most
         correlated with it, and fuses opposite signs where that correlation is negative.
     ridge : float
+        The weight of the penalty on the squared coefficients.
 
     Examples
     --------
@@ -82,7 +82,8 @@ class FusedLasso(ProgramModel):
     ridge: float = 0.0
 
     def _pairs(self, sample: Sample) -> tuple[Ints, Floats]:
-        problem, encoding = sample.problem, sample.design.encoding
+        problem = sample.problem
+        encoding = sample.design.encoding
         columns = np.flatnonzero(problem.candidates[problem.owner] & (problem.norms > 0))
         if not isinstance(self.neighbours, str):
             features = [encoding.locate(pair, "neighbours") for pair in self.neighbours]
@@ -137,12 +138,15 @@ class Lars(Regressor, AlphaModel):
     method: str = "lasso"
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        problem, method = sample.problem, check_choice("method", self.method, ("lasso", "lar"))
+        problem = sample.problem
+        method = check_choice("method", self.method, ("lasso", "lar"))
         if problem.X.count * problem.X.rows > MAX_CELLS:
             raise InputError(f"Lars takes at most {MAX_CELLS:,} cells. Use Lasso, or screen the features first.")
-        columns, length = self._columns(problem), sample.design.target_length
+        columns = self._columns(problem)
+        length = sample.design.target_length
         penalties = (problem.scale * problem.candidates[problem.owner])[columns]
-        small, resolution = problem.compressed(), problem.resolution[np.append(columns, -1)]
+        small = problem.compressed()
+        resolution = problem.resolution[np.append(columns, -1)]
         knots = homotopy.knots(small.X.take(columns), small.y, penalties, resolution, lasso=method == "lasso")
         path = [next(knots)]
         if values is None and self.n_alphas is None and self.min_ratio is None:
@@ -166,6 +170,6 @@ class Lars(Regressor, AlphaModel):
         usable = problem.allowed[problem.owner] & (problem.norms > 0)
         if not problem.grouped:
             free = np.flatnonzero(usable & problem.candidates)
-            first = Twins(problem).first(free)
+            first = Duplicates(problem).first(free)
             usable[free] = (first == free) | ~np.isclose(problem.scale[first], problem.scale[free], 1e-12, 0)
         return np.flatnonzero(usable)

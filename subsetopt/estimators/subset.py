@@ -12,15 +12,15 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.estimators.base import Grid
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.exact_parameters import Exact
+from subsetopt.estimators.model_averaging import with_rivals
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path
-from subsetopt.estimators.rivalry import with_rivals
 from subsetopt.estimators.sized import DEFAULT_K, SizedModel
-from subsetopt.estimators.solving import Exact
 from subsetopt.exact.by_criterion import ByCriterion
 from subsetopt.exact.by_margin import ByMargin
 from subsetopt.exact.criteria import Criterion
-from subsetopt.exact.proving import Proving
+from subsetopt.exact.proof_writer import ProofWriter
 from subsetopt.exact.routes import explicit_solver
 from subsetopt.exact.solve import BySize, Question, solve
 from subsetopt.numerics.arrays import Table
@@ -45,7 +45,7 @@ class ExactSubset(SizedModel, Exact):
     def _recorded(self, question: Question, largest: int | None, criterion: Criterion | None = None) -> Question:
         if self.proof is None:
             return question
-        return Proving(question, pathlib.Path(self.proof), largest, bool(self.standardize), criterion)
+        return ProofWriter(question, pathlib.Path(self.proof), largest, bool(self.standardize), criterion)
 
     def _solve(self, sample: Sample) -> Solution:
         k = self._limit(sample, DEFAULT_K)

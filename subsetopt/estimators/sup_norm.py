@@ -10,7 +10,7 @@ from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import AlphaModel
 from subsetopt.estimators.targets import Classifier
 from subsetopt.losses.base import PIECEWISE_LINEAR
@@ -47,6 +47,7 @@ class SupNormClassifier(Classifier, AlphaModel):
         With three classes or more the scores sum to zero, and a row's loss is the sum of max(0, 1 + score) over the
         classes that are not its own.
     ridge : float
+        The weight of the penalty on the squared coefficients.
     adaptive : {"none", "feature", "coefficient"}
         Divide each |s * b| by the largest of its feature in a first estimate, or by its own there. These are the two
         adaptive forms of Zhang and others.

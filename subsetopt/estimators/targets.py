@@ -15,7 +15,7 @@ from subsetopt.data.rows import Rows, as_target, check_strata, check_target, cla
 from subsetopt.data.weights import are_whole, check_weights
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import LinearModel
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.numerics.concordance import concordance
@@ -130,6 +130,7 @@ class Classifier(ClassifierMixin, LinearModel):
     loss : {"logistic", "hinge"}
         With three classes or more "logistic" is multinomial, and a feature enters for all. "hinge" takes two.
     class_weight : None, "balanced", or a dict with a weight for each label
+        Weighs each row by its class. "balanced" gives all classes the same total weight.
     """
 
     loss: str = "logistic"
@@ -139,7 +140,8 @@ class Classifier(ClassifierMixin, LinearModel):
     classifies: ClassVar[bool] = True
 
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
-        labels, weight = class_labels(rows.y, len(rows)), rows.weights
+        labels = class_labels(rows.y, len(rows))
+        weight = rows.weights
         classes = rows.table.encoding.class_order(np.unique(labels))
         codes = class_codes(classes, labels)
         loss = self.loss_function().for_classes(classes)

@@ -12,18 +12,18 @@ import numpy as np
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Refit
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
 from subsetopt.exact.certified import (
     certified,
+    checked_bound,
     coverage,
     for_search,
     refuse_separation,
     until_separation,
-    vouched,
     with_separation,
 )
 from subsetopt.exact.criteria import Criterion
@@ -38,7 +38,7 @@ from subsetopt.search.primal import KNOWN, SURVEY_SCANS, out_of_reach
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
-CLIMB_GRACE = 0.4  # seconds
+LOCAL_SEARCH_GRACE = 0.4  # seconds
 ROW_EFFORT = 0.25  # of one task, for the best subset of every size: enough for tables of twenty features or so
 
 
@@ -61,11 +61,16 @@ class _CriterionProof:
     """One search for the best score. The best subsets of each size are looked for afterwards, and briefly."""
 
     def __init__(self, question: ByCriterion, sample: Sample, settings: Settings) -> None:
-        self.sample, self.problem, self.criterion = (sample, for_search(sample, settings), question.criterion)
-        criterion, self.sizes, self.unlimited = question.criterion, question.sizes, question.unlimited
+        self.sample = sample
+        self.problem = for_search(sample, settings)
+        self.criterion = question.criterion
+        criterion = question.criterion
+        self.sizes = question.sizes
+        self.unlimited = question.unlimited
         fingerprint = f"{settings.fingerprint} {criterion.name} {criterion.price:.12g} {criterion.rows:.12g}"
         self.settings = replace(settings, fingerprint=fingerprint)
-        self.pricing, self.constraints = criterion.pricing, settings.constraints
+        self.size_penalty = criterion.size_penalty
+        self.constraints = settings.constraints
         self.largest = int(self.problem.allowed.sum()) if self.unlimited else self.sizes[-1]
         self.lists = settings.within is not None or settings.n_best > 1
         self.reach, self.beyond = self.largest, np.inf  # the largest size that is searched, and a bound on the rest
@@ -73,7 +78,7 @@ class _CriterionProof:
         self.included_rank = self.problem.refit(self.problem.include).rank
 
     def _score(self, row: Solution) -> float:
-        return float(self.pricing.score(row.loss, len(row.support), row.parameters))
+        return float(self.size_penalty.score(row.loss, len(row.support), row.parameters))
 
     def _row(self, outcome: Outcome) -> Solution:
         outcome = replace(outcome, constrained=self.constraints is not None)
@@ -81,7 +86,8 @@ class _CriterionProof:
 
     def _search(self) -> Outcome:
         """The best subset. Where it separates the classes, only smaller sizes count."""
-        problem, base = self.problem, len(self.problem.include)
+        problem = self.problem
+        base = len(self.problem.include)
         share = 0.95 if self.settings.solver == "native" else 0.3
         clock = self.sample.clock.share(min(share, 0.5) if self.lists else share)
         while True:
@@ -90,7 +96,7 @@ class _CriterionProof:
                 reach += 1
             _, feasible = feasible_sizes(problem, [self.largest], self.settings, clock)
             reach = max(reach, len(feasible))
-            goal = Goal((reach,), self.settings.keep, pricing=self.pricing)
+            goal = Goal((reach,), self.settings.keep, size_penalty=self.size_penalty)
             (outcome,) = search(
                 problem, [goal], self.settings, clock, [feasible], describe=self.criterion.progress_line
             )
@@ -99,21 +105,22 @@ class _CriterionProof:
             except SeparationError as error:
                 if len(outcome.support) == base:
                     raise
-                self.largest, self.unlimited = len(outcome.support) - 1, False
+                self.largest = len(outcome.support) - 1
+                self.unlimited = False
                 warnings.warn(f"Sizes from {self.largest + 1} on are left out. {error}", GapWarning, stacklevel=5)
                 continue
             self.reach = reach
             if reach < self.largest:
-                idle = 0 if self.constraints is None else int(self.constraints.may_need_idle.sum())
-                rank = self.included_rank + max(reach + 1 - base - idle, 0)
-                self.beyond = float(self.pricing.score(0.0, reach + 1, rank))
+                redundant = 0 if self.constraints is None else int(self.constraints.may_need_redundant.sum())
+                rank = self.included_rank + max(reach + 1 - base - redundant, 0)
+                self.beyond = float(self.size_penalty.score(0.0, reach + 1, rank))
             return replace(outcome, bound=min(outcome.bound, self.beyond))
 
     def _rows(self, winner: Outcome) -> dict[int, Solution]:
         """The best subset of each size by the criterion. With no factors, that is the one of least loss."""
         sizes = range(self.sizes[0], min(max(self.sizes[-1], len(winner.support)), self.largest) + 1)
         brief = replace(self.settings, max_tasks=1, effort=ROW_EFFORT, checkpoint=None, verbose=False)
-        brief = replace(brief, n_best=1, journal=None)
+        brief = replace(brief, n_best=1, proof_log=None)
         rows = []
         if not self.has_factors or brief.solver != "native" or self.constraints is not None:
             rows = BySize(sizes).answer(self.sample, brief).solutions
@@ -127,9 +134,9 @@ class _CriterionProof:
     def _best_of_each_size(self, sizes: range, known: list[Support], settings: Settings) -> list[Outcome]:
         """An outcome for each size of which a subset is found. Its bound is a score."""
         clock = self.sample.clock
-        forward = LocalSearch(self.problem, clock, self.pricing).walk(self.problem.include, add=True)
+        forward = LocalSearch(self.problem, clock, self.size_penalty).walk(self.problem.include, add=True)
         steps = takewhile(lambda step: len(step.support) <= sizes[-1] and not clock.overdue, forward)
-        goals = [Goal((k,), settings.keep, exact_size=True, pricing=self.pricing) for k in sizes]
+        goals = [Goal((k,), settings.keep, exact_size=True, size_penalty=self.size_penalty) for k in sizes]
         starts = [*known, *(step.support for step in steps)]
         outcomes = search(self.problem, goals, replace(settings, start=KNOWN), clock, starts)
         return [outcome for outcome in outcomes if outcome.score < BARRED]
@@ -140,8 +147,9 @@ class _CriterionProof:
         That bounds the loss of those with as few parameters, since a lower loss would give a lower score.
         """
         assert outcome.fit is not None
-        size, rank = len(outcome.support), outcome.fit.rank
-        row = self._row(replace(outcome, bound=float(self.pricing.limit(outcome.bound, size, rank))))
+        size = len(outcome.support)
+        rank = outcome.fit.rank
+        row = self._row(replace(outcome, bound=float(self.size_penalty.limit(outcome.bound, size, rank))))
         assert row.certificate is not None
         subsets = f"subsets of size {size} with at most {rank} independent columns"
         covers = coverage(self.sample, subsets, self.constraints is not None)
@@ -157,12 +165,12 @@ class _CriterionProof:
         assert other.certificate is not None
         return other if other.certificate.gap < row.certificate.gap else row
 
-    def _climb(self, rows: dict[int, Solution], size: int) -> int:
+    def _to_local_optimum(self, rows: dict[int, Solution], size: int) -> int:
         """Make an unproved winner a local optimum, even if the time is up. Returns its size."""
         if self.problem.has_slow_refits and self.sample.clock.expired:
             return size
-        clock = Clock(self.sample.clock.remaining + CLIMB_GRACE, grace=0.0)
-        _, support = LocalSearch(self.problem, clock, self.pricing, thorough=True).descend(
+        clock = Clock(self.sample.clock.remaining + LOCAL_SEARCH_GRACE, grace=0.0)
+        _, support = LocalSearch(self.problem, clock, self.size_penalty, thorough=True).descend(
             rows[size].support, self.largest
         )
         row = self._row_among(rows, support)
@@ -179,13 +187,14 @@ class _CriterionProof:
             return self._row(Outcome(support, 0.0, fit=fit))
         if self.has_factors:
             row = rows[len(support)]
-            bound = self.pricing.score(known.lower_bound / self.problem.unit, len(support), row.parameters)
+            bound = self.size_penalty.score(known.lower_bound / self.problem.unit, len(support), row.parameters)
             return self._row_by_score(Outcome(support, float(bound) if known.lower_bound else 0.0, fit=fit))
         return self._row(Outcome(support, known.lower_bound / self.problem.unit, solver=known.solver, fit=fit))
 
     def _rivals(self, winner: Support, proof: CriterionCertificate) -> Rivals:
-        criterion, settings = self.criterion, replace(self.settings, journal=None)
-        goal = Goal((max(self.reach, len(winner)),), settings.keep, pricing=self.pricing)
+        criterion = self.criterion
+        settings = replace(self.settings, proof_log=None)
+        goal = Goal((max(self.reach, len(winner)),), settings.keep, size_penalty=self.size_penalty)
         scale = Scale(criterion.name, criterion.distance, criterion.widened)
         rivals = RivalSearch(self.sample, self.problem, goal, scale, settings, self.largest, self.beyond)
         return rivals.rivals(rivals.listing(winner, proof.proved), winner, proof.covers)
@@ -193,15 +202,17 @@ class _CriterionProof:
     def run(self) -> Answer:
         sample, criterion, constraints = self.sample, self.criterion, self.constraints
         found = self._search()
-        size, bound, rows = len(found.support), found.bound, self._rows(found)
+        size = len(found.support)
+        bound = found.bound
+        rows = self._rows(found)
         row = self._row_among(rows, found.support, found.fit)
         rows[size] = min(rows.get(size, row), row, key=self._score)
         least = min(map(self._score, rows.values()))
         size = min(k for k in rows if self._score(rows[k]) <= least * (1 + TIE))
         if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
-            size = self._climb(rows, size)
+            size = self._to_local_optimum(rows, size)
         best = self._score(rows[size])
-        bound = vouched(sample, self.reach, min(bound, best))
+        bound = checked_bound(sample, self.reach, min(bound, best))
         status = status_of(1 - bound / best if best > 0 else 0.0, self.settings.gap_tol, found.reason)
         if status == "optimal":
             rows[size] = self._recertified(rows[size], bound, found.nodes)

@@ -30,11 +30,12 @@ class ByMargin:
         first = replace(sample, clock=sample.clock.cut_to(0.5))
         (best,) = BySize([self.k]).answer(first, replace(settings, n_best=1)).solutions
         assert best.certificate is not None
-        start, constrained = best.support, settings.constraints is not None
+        start = best.support
+        constrained = settings.constraints is not None
         if len(start) < self.k and not (best.certificate.proved or constrained):  # the solver was stopped early
             start = LocalSearch(sample.problem.squares, Clock(), thorough=True).resize(start, self.k)
         size = len(start)
-        settings = replace(settings, journal=None)
+        settings = replace(settings, proof_log=None)
         problem = for_search(sample, settings)
         goal = Goal((size,), settings.keep, exact_size=True)
         search = RivalSearch(sample, problem, goal, SHARE, settings, size)

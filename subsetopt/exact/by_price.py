@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Outcome
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import unstated_weights
@@ -78,7 +78,12 @@ class ByPrice:
         plain = sample.problem
         largest = (int(plain.allowed.sum()),)
         goals = [
-            Goal(largest, settings.keep, pricing=Pricing.per_feature(plain, alpha / plain.unit), label=f" at {alpha!r}")
+            Goal(
+                largest,
+                settings.keep,
+                size_penalty=SizePenalty.per_feature(plain, alpha / plain.unit),
+                label=f" at {alpha!r}",
+            )
             for alpha in self.alphas
         ]
         if settings.within is not None or settings.n_best > 1:

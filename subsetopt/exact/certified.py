@@ -9,8 +9,8 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
+from subsetopt.core.absorbed_factor import absorb_factor
 from subsetopt.core.certificate import Outcome, award
-from subsetopt.core.levels import leveled
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
@@ -41,42 +41,45 @@ def compressed(sample: Sample) -> Problem:
     return sample.problem.compressed(sample.clock)
 
 
-def may_use_levels(sample: Sample, settings: Settings) -> bool:
+def may_absorb_factor(sample: Sample, settings: Settings) -> bool:
     """Can the native search take a factor of very many levels by its means?"""
     problem = sample.problem
     plain = problem.loss.quadratic and problem.outputs == 1 and sample.clusters is None
     on_coefficients = settings.constraints is not None and len(settings.constraints.coefficients) > 0
-    return plain and problem.grouped and not on_coefficients and settings.journal is None
+    return plain and problem.grouped and not on_coefficients and settings.proof_log is None
 
 
 def for_search(sample: Sample, settings: Settings) -> Problem:
     """The problem in the form that the native search is quickest on."""
-    problem = leveled(sample.problem) if may_use_levels(sample, settings) else profiled(sample, settings.constraints)
+    problem = (
+        absorb_factor(sample.problem) if may_absorb_factor(sample, settings) else profiled(sample, settings.constraints)
+    )
     return problem or compressed(sample)
 
 
 def out_of_time(sample: Sample) -> str:
-    names, seconds = listing(sample.design.names(tuple(sample.too_slow))), max(sample.too_slow.values())
+    names = listing(sample.design.names(tuple(sample.too_slow)))
+    seconds = max(sample.too_slow.values())
     return (
         f"The time left is too short for {names}: with so many columns, one model takes about {seconds:.0f} s. "
         "Raise the time limit to several times that, or pool rare levels."
     )
 
 
-def doubt(sample: Sample, k: int) -> str:
+def reason_for_doubt(sample: Sample, k: int) -> str:
     """Why a solver's bound may not cover all subsets of up to k features. Empty if it does."""
-    assert sample.masking is not None
+    assert sample.weight_guard is not None
     if sample.too_slow:
         return f"{NOT_TRIED} {out_of_time(sample)}"
-    hidden = sample.masking.hidden(k, sample.clock)
+    hidden = sample.weight_guard.hidden(k, sample.clock)
     if hidden is None:
         return UNCHECKED
     return UNEVEN.format(listing(sample.design.names(hidden))) if hidden else ""
 
 
-def vouched(sample: Sample, k: int, bound: float) -> float:
+def checked_bound(sample: Sample, k: int, bound: float) -> float:
     """A solver's bound on the subsets of up to k features, or 0 with a warning if it is in doubt."""
-    if (bound > 0 or sample.too_slow) and (reason := doubt(sample, k)):
+    if (bound > 0 or sample.too_slow) and (reason := reason_for_doubt(sample, k)):
         warnings.warn(reason, GapWarning, stacklevel=3)
         return 0.0
     return bound
@@ -84,8 +87,8 @@ def vouched(sample: Sample, k: int, bound: float) -> float:
 
 def _unless_faked(sample: Sample, problem: Problem, fit: Refit) -> Refit:
     """A value of 0 is its own proof, so a fit must not owe it to the weights."""
-    assert sample.masking is not None
-    if fit.value > 0 or not sample.masking.fakes_exact_fit(fit.support):
+    assert sample.weight_guard is not None
+    if fit.value > 0 or not sample.weight_guard.fakes_exact_fit(fit.support):
         return fit
     warnings.warn(FAKED, GapWarning, stacklevel=4)
     return replace(fit, value=max(problem.loss_at(fit.columns, fit.coefficients, fit.intercept), LEAST_VALUE))
@@ -93,7 +96,8 @@ def _unless_faked(sample: Sample, problem: Problem, fit: Refit) -> Refit:
 
 def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
     """These subsets in words, with what else limits them."""
-    problem, limits = sample.problem, []
+    problem = sample.problem
+    limits = []
     if problem.include:
         limits.append("hold the included features")
     if (~problem.allowed).sum() > len(sample.too_slow):
@@ -118,7 +122,7 @@ def certified(
     largest = setting.get("k", problem.features)
     if price:  # a subset that is charged more than the bound is covered whatever its loss
         largest = int(min(largest, len(problem.include) + outcome.bound / price))
-    outcome = replace(outcome, bound=vouched(sample, largest, outcome.bound))
+    outcome = replace(outcome, bound=checked_bound(sample, largest, outcome.bound))
 
     def solution(support: Support, fit: Refit | None, proof: Outcome, others: tuple[Solution, ...] = ()) -> Solution:
         fit = _unless_faked(sample, problem, fit or problem.refined(problem.refit(support)))

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from subsetopt.core.levels import leveled
-from subsetopt.core.pricing import BARRED, Pricing
+from subsetopt.core.absorbed_factor import absorb_factor
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import BARRED, SizePenalty
 from subsetopt.core.solution import Solution
 from subsetopt.data.design import Design
 from subsetopt.errors import InputError, check_number
@@ -30,7 +30,7 @@ def sign_of(name: str) -> float:
 
 
 def is_exact(score: Any) -> Any:
-    """Is this score of a logarithmic pricing that of an exact fit, which is nothing but its charges?"""
+    """Is this score of a logarithmic size penalty that of an exact fit, which is nothing but its charges?"""
     return score < 1e20 * TINY_CHARGE
 
 
@@ -49,7 +49,9 @@ class Criterion:
     """One criterion on one problem. All but PRESS are offset + slope * loss, or that in log(loss)."""
 
     def __init__(self, name: str, design: Design, problem: Problem, penalty: float | None = None) -> None:
-        self.name, self.design, self.problem = name, design, problem
+        self.name = name
+        self.design = design
+        self.problem = problem
         self.wide = int(problem.allowed[problem.owner].sum()) + problem.intercepts >= problem.capacity
         # With so many columns, a model near saturation fits noise well enough to win under any price.
         self.most_parameters = problem.capacity / 2 if self.wide else np.inf
@@ -59,7 +61,8 @@ class Criterion:
             raise InputError(f"{name} is undefined for the {problem.loss.name} loss. Use by='cv'.")
         if design.clusters and name not in LIKELIHOOD:
             raise InputError(f"{name} is undefined with clusters. Choose by {', '.join(LIKELIHOOD)} or cv.")
-        self.likelihood, self.logarithmic = likelihood, name in LIKELIHOOD and likelihood.logarithmic
+        self.likelihood = likelihood
+        self.logarithmic = name in LIKELIHOOD and likelihood.logarithmic
         self.rows = problem.observations * likelihood.informative  # the n of a price
         self.cells = problem.observations * problem.outputs  # from which parameters take degrees of freedom
         if self.rows <= 2:
@@ -79,7 +82,7 @@ class Criterion:
         problem = self.problem
         if not self.wide:
             plain = replace(problem, ridge=0.0)
-            plain = (leveled(plain) if plain.outputs == 1 else None) or plain
+            plain = (absorb_factor(plain) if plain.outputs == 1 else None) or plain
             full = plain.refined(plain.refit(as_support(np.flatnonzero(problem.allowed))))
             if full.value > 0 and (spare := self.cells - full.rank - problem.intercepts) > 0:
                 return full.value / spare
@@ -114,13 +117,17 @@ class Criterion:
         spare = np.where(defined, spare, np.nan)
         slope: Any
         if name == "cp":
-            offset, slope = 2 * count - rows, 1 / self._variance
+            offset = 2 * count - rows
+            slope = 1 / self._variance
         elif name == "fpe":
-            offset, slope = 0 * count, 2 * problem.unit * (rows + count) / spare
+            offset = 0 * count
+            slope = 2 * problem.unit * (rows + count) / spare
         elif name == "adjusted_r2":
-            offset, slope = 0 * count - 1, (rows - problem.intercepts) / spare
+            offset = 0 * count - 1
+            slope = (rows - problem.intercepts) / spare
         else:
-            count, slope = count + likelihood.extra_parameters, likelihood.slope * problem.observations
+            count = count + likelihood.extra_parameters
+            slope = likelihood.slope * problem.observations
             offset = self.price * count + likelihood.constant * problem.observations
             if self.logarithmic:
                 offset = offset + slope * (np.log(problem.unit) - self._log_weight)
@@ -159,39 +166,45 @@ class Criterion:
         return np.where(scores < np.inf, self.sign * scores, np.nan)
 
     @property
-    def has_pricing(self) -> bool:
+    def is_size_penalty(self) -> bool:
         """Does a subset's score follow from its loss, its size and its rank alone?"""
         return self.name != "press" and self.problem.ridge == 0
 
     @cached_property
-    def pricing(self) -> Pricing:
+    def size_penalty(self) -> SizePenalty:
         """A score that orders subsets as the criterion does, in the form that the search takes."""
-        free = Pricing.free(self.problem)
+        free = SizePenalty.free(self.problem)
         counts = np.arange(len(free.size_factors))
         offsets, slopes = self._line(counts * 1.0)
-        allowed, by_size = offsets < np.inf, self._size_offset(counts)
+        allowed = offsets < np.inf
+        by_size = self._size_offset(counts)
         by_rank = np.where(allowed, offsets - offsets[0], 0.0)
         if self.logarithmic:  # among exact fits, which all score 0 but for their charges, those keep the order
             size_factors, factors = (np.exp(np.minimum(own / slopes[0], LARGEST_LOG)) for own in (by_size, by_rank))
             size_charges, charges = TINY_CHARGE * by_size, TINY_CHARGE * by_rank
         else:
-            size_factors, factors, size_charges, charges = free.size_factors, slopes * allowed, by_size, by_rank
-        factors, charges = np.maximum.accumulate(factors), np.where(allowed, charges, BARRED)
-        return Pricing(size_factors, size_charges, factors, charges, self.likelihood.warp)
+            size_factors = free.size_factors
+            factors = slopes * allowed
+            size_charges = by_size
+            charges = by_rank
+        factors = np.maximum.accumulate(factors)
+        charges = np.where(allowed, charges, BARRED)
+        return SizePenalty(size_factors, size_charges, factors, charges, self.likelihood.warp)
 
     def _above_offset(self, scores: Any) -> Any:
         if not self.logarithmic:
             return scores
-        slope, exact = self._line(np.array(0.0))[1], is_exact(scores)
+        slope = self._line(np.array(0.0))[1]
+        exact = is_exact(scores)
         of_exact_fits = slope * np.log(EXACT) + np.where(exact, np.maximum(scores, 0.0), 0.0) / TINY_CHARGE
         return np.where(exact, of_exact_fits, slope * np.log(np.where(exact, 1.0, scores)))
 
     def of_price(self, score: float) -> float:
-        """The criterion that a score of `pricing` stands for."""
+        """The criterion that a score of `size_penalty` stands for."""
         return float(self.sign * (self._line(np.array(0.0))[0] + self._above_offset(score)))
 
     def progress_line(self, _: int, best: float, bound: float) -> str:
-        """For two scores of `pricing`."""
+        """For two scores of `size_penalty`."""
         return f"best {self.name} {self.of_price(best):.8g}  bound {self.of_price(bound):.8g}"
 
     def subsets(self, largest: int | None) -> str:
@@ -200,11 +213,11 @@ class Criterion:
         return f"{subsets} with at most {int(self.most_parameters)} independent columns" if self.wide else subsets
 
     def distance(self, scores: Any, best: float) -> Any:
-        """By how much the criterion is worse at these scores of `pricing` than at the best one."""
+        """By how much the criterion is worse at these scores of `size_penalty` than at the best one."""
         return self._above_offset(scores) - self._above_offset(best)
 
     def widened(self, score: float, distance: float) -> float:
-        """The score of `pricing` at which the criterion is worse by this distance."""
+        """The score of `size_penalty` at which the criterion is worse by this distance."""
         if not self.logarithmic:
             return score + distance + EXACT
         slope = float(self._line(np.array(0.0))[1])

@@ -13,7 +13,8 @@ from subsetopt.data.sample import Sample
 
 def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any) -> str:
     """A digest of the data as given, whatever its layout in memory, and of what defines the search."""
-    matrix, problem = sample.rows.table.matrix, sample.problem
+    matrix = sample.rows.table.matrix
+    problem = sample.problem
     digest = hashlib.sha256(repr((matrix.shape, problem.include, problem.centred, *settings)).encode())
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix).sorted_indices()
@@ -24,10 +25,8 @@ def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any)
         parts = (matrix[start : start + step] for start in range(0, matrix.shape[0], step))
         parts = (part.toarray() if sparse.issparse(part) else part for part in parts)
     rows, classes = sample.rows, sample.classes
-    target, weight = (
-        rows.y if classes is None else class_codes(classes, rows.y),
-        1.0 if rows.weight is None else rows.weight,
-    )
+    target = rows.y if classes is None else class_codes(classes, rows.y)
+    weight = 1.0 if rows.weight is None else rows.weight
     per_row: list[Any] = [] if rows.offset is None else [rows.offset]
     repeats_events = problem.loss.survival and sample.design.weighting == "counts"
     per_row += [problem.response.layout] if rows.strata is not None or repeats_events else []

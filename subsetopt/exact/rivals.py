@@ -13,11 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Outcome, RivalsCertificate, status_of
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning
-from subsetopt.exact.certified import vouched
+from subsetopt.exact.certified import checked_bound
 from subsetopt.numerics.arrays import Bools, Floats, Support, as_support
 from subsetopt.search.driver import search
 from subsetopt.search.frontier import Frontier
@@ -93,7 +93,7 @@ class Rivals:
 @dataclass(frozen=True)
 class RivalSearch:
     """`goal` says what is scored. Subsets of up to `largest` features are covered. Those that the goal's size leaves
-    out score at least `beyond`, unless they have idle features.
+    out score at least `beyond`, unless they have redundant features.
     """
 
     sample: Sample
@@ -110,7 +110,8 @@ class RivalSearch:
 
     def listing(self, best: Support, hopeful: bool) -> Outcome:
         """One subset more than is wanted, which shows whether the list was cut."""
-        goal, clock = replace(self.goal, count=self._most + 1, keep=1 - TIED / 10), self.sample.clock.share(0.7)
+        goal = replace(self.goal, count=self._most + 1, keep=1 - TIED / 10)
+        clock = self.sample.clock.share(0.7)
         wanted = Wanted(lambda score: self._edge(score, PADDING), self.largest, hopeful)
         return _list(self.problem, goal, best, wanted, self.settings, clock)
 
@@ -118,20 +119,21 @@ class RivalSearch:
     def _most(self) -> int:
         return self.settings.n_best if self.settings.n_best > 1 else MOST_RIVALS
 
-    def _floor(self, listing: Outcome) -> float:
-        return vouched(self.sample, self.goal.k, min(_unless_barred(listing.bound), self.beyond))
+    def _lower_bound(self, listing: Outcome) -> float:
+        return checked_bound(self.sample, self.goal.k, min(_unless_barred(listing.bound), self.beyond))
 
     def _certificate(self, listing: Outcome, members: list[Rival], covers: str) -> RivalsCertificate:
-        best, within = members[0].score, self.settings.within
+        best = members[0].score
+        within = self.settings.within
         listed = {member.support for member in members}
         left_out = min((rival.score for rival in listing.pool if rival.support not in listed), default=np.inf)
         cut = left_out < np.inf and left_out <= self._edge(best, TIED)
-        floor = self._floor(listing)
+        lower_bound = self._lower_bound(listing)
         wanted = members[-1].score if cut else self._edge(best, 0.0)
-        gap = 1 - floor / wanted if floor < wanted else 0.0
+        gap = 1 - lower_bound / wanted if lower_bound < wanted else 0.0
         reason = "open" if listing.finished else "interrupted" if self.sample.clock.interrupted else "time_limit"
         status = status_of(gap, TIED, reason)
-        reached = min(floor, left_out, wanted) if status != "optimal" else wanted
+        reached = min(lower_bound, left_out, wanted) if status != "optimal" else wanted
         distance = max(float(self.scale.distance(np.array(reached), best)), 0.0)
         return RivalsCertificate(
             count=len(members),
@@ -146,8 +148,10 @@ class RivalSearch:
 
     def _best_where(self, feature: int, held: bool, members: list[Rival], clock: Clock) -> tuple[float, bool]:
         """The best score with the feature or without it, by a search of its own, and whether that is proved."""
-        problem, goal, near = self.problem, self.goal, []
-        if held:  # it may be idle
+        problem = self.problem
+        goal = self.goal
+        near = []
+        if held:  # it may be redundant
             goal = replace(goal, sizes=(min(goal.k + 1, self.largest),))
             problem = replace(problem, include=as_support((*problem.include, feature)))
         else:
@@ -169,29 +173,33 @@ class RivalSearch:
         (outcome,) = search(problem, [goal], settings, clock, near)
         score = _unless_barred(outcome.score)
         bound = _unless_barred(outcome.bound)
-        return score, bool(vouched(self.sample, goal.k, min(bound, self.beyond)) >= score * (1 - settings.gap_tol))
+        return score, bool(
+            checked_bound(self.sample, goal.k, min(bound, self.beyond)) >= score * (1 - settings.gap_tol)
+        )
 
-    def _features(self, members: list[Rival], floor: float) -> tuple[Floats, Bools]:
+    def _features(self, members: list[Rival], lower_bound: float) -> tuple[Floats, Bools]:
         """The best scores without and with each feature. Those that the list does not settle take a search each."""
         problem = self.problem
-        scores, proved = np.full((2, problem.features), np.inf), np.ones(problem.features, dtype=bool)
+        scores = np.full((2, problem.features), np.inf)
+        proved = np.ones(problem.features, dtype=bool)
         for member in reversed(members):
             holds = np.zeros(problem.features, dtype=np.int64)
             holds[list(member.support)] = 1
             scores[holds, np.arange(problem.features)] = member.score
         scores[:, ~problem.candidates] = np.nan
         proved[list(self.sample.too_slow)] = False
-        unsettled = np.isinf(scores) | (scores * (1 - self.settings.gap_tol) > floor)
+        unsettled = np.isinf(scores) | (scores * (1 - self.settings.gap_tol) > lower_bound)
         waiting = np.argwhere(unsettled).tolist()
         for done, (held, feature) in enumerate(waiting):
-            score, settled = np.inf, False
+            score = np.inf
+            settled = False
             if not self.sample.clock.overdue:
                 clock = self.sample.clock.share(min(1.0, 3 / (len(waiting) - done)))
                 score, settled = self._best_where(feature, bool(held), members, clock)
             score = min(score, scores[held, feature])
             scores[held, feature] = score if settled or score < np.inf else np.nan
             proved[feature] &= settled
-        return scores, proved & (floor >= members[0].score * (1 - TIED))  # distances need the best to be known
+        return scores, proved & (lower_bound >= members[0].score * (1 - TIED))  # distances need the best to be known
 
     def rivals(self, listing: Outcome, winner: Support, covers: str) -> Rivals:
         """Of subsets that tie, the winner comes first, and then the smaller ones."""
@@ -207,7 +215,7 @@ class RivalSearch:
         if separated := sum(member.diverges for member in members):
             message = f"{separated} of the rivals are separated, so their coefficients, and the average, are unbounded."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        scores, proved = self._features(members, self._floor(listing))
+        scores, proved = self._features(members, self._lower_bound(listing))
         without, forced = np.maximum(self.scale.distance(scores, members[0].score), 0.0)
         distances = self.scale.distance(np.array([member.score for member in members]), members[0].score)
         return Rivals(members, np.maximum(distances, 0.0), without, forced, proved, certificate)

@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 from subsetopt.core.certificate import CriterionCertificate
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
-from subsetopt.exact.certified import certified, may_use_levels, until_separation
-from subsetopt.exact.readying import readied
+from subsetopt.exact.certified import certified, may_absorb_factor, until_separation
 from subsetopt.exact.rivals import Rivals
 from subsetopt.exact.routes import run_solver
+from subsetopt.exact.time_budget import within_time_budget
 from subsetopt.search.cluster import connected
 from subsetopt.search.settings import Settings
 from subsetopt.search.subgradient import boolean_relaxation
@@ -35,8 +35,8 @@ def solve(sample: Sample, question: Question, settings: Settings) -> Answer:
     """Answer within the sample's time. Ctrl-C ends that time, so it too leaves models with valid gaps."""
     connection = nullcontext() if settings.scheduler is None else connected(settings.scheduler)
     with connection as client, sample.clock.trapping():
-        by_levels = settings.solver == "native" and may_use_levels(sample, settings)
-        sample = readied(sample, settings.constraints, by_levels)
+        may_absorb = settings.solver == "native" and may_absorb_factor(sample, settings)
+        sample = within_time_budget(sample, settings.constraints, may_absorb)
         if sample.too_slow:  # the nodes of this search say nothing of the whole one
             settings = replace(settings, checkpoint=None)
         return question.answer(sample, replace(settings, scheduler=client))

@@ -11,7 +11,9 @@ from subsetopt.numerics.arrays import Floats, Support, as_support, largest
 
 def _lipschitz(problem: Problem) -> float:
     """A little above the largest eigenvalue of the Gram matrix with its ridge, by the power method."""
-    vector, every, size = np.sin(np.arange(1.0, problem.X.count + 1) ** 2), np.arange(problem.X.count), 1.0
+    vector = np.sin(np.arange(1.0, problem.X.count + 1) ** 2)
+    every = np.arange(problem.X.count)
+    size = 1.0
     for _ in range(20):
         vector = problem.X.correlate(problem.X.combine(every, vector / np.linalg.norm(vector)))
         if (size := float(np.linalg.norm(vector))) == 0:
@@ -21,15 +23,18 @@ def _lipschitz(problem: Problem) -> float:
 
 def _descend(problem: Problem, k: int, point: Floats, step: float, clock: Clock) -> Support:
     """Take gradient steps, keeping the k largest features, until the support has stood for a while."""
-    support, steady = problem.include, 0
+    support = problem.include
+    steady = 0
     for _ in range(1000):
         used = np.flatnonzero(point)
         residual = problem.y - problem.X.combine(used, point[used])
         moved = point + step * (problem.X.correlate(residual) - problem.ridges * point)
         sizes = np.where(problem.candidates, problem.per_feature(moved**2), 0.0)
         top = largest(sizes, k - len(problem.include))
-        before, support = support, as_support([*problem.include, *top[sizes[top] > 0]])
-        columns, point = problem.columns_of(support), np.zeros(len(point))
+        before = support
+        support = as_support([*problem.include, *top[sizes[top] > 0]])
+        columns = problem.columns_of(support)
+        point = np.zeros(len(point))
         point[columns] = moved[columns]
         steady = steady + 1 if support == before else 0
         if steady == 10:  # jump to where these steps are heading, and see if the support holds there
@@ -41,7 +46,9 @@ def _descend(problem: Problem, k: int, point: Floats, step: float, clock: Clock)
 
 def first_order(problem: Problem, k: int, restarts: int, seed: int | None, clock: Clock) -> Support:
     """The best of a run from zero and of `restarts` runs from random points."""
-    step, random, count = 1 / _lipschitz(problem), np.random.default_rng(seed), problem.X.count
+    step = 1 / _lipschitz(problem)
+    random = np.random.default_rng(seed)
+    count = problem.X.count
     best = problem.refit(_descend(problem, k, np.zeros(count), step, clock))
     for _ in range(restarts):
         if clock.expired:

@@ -16,7 +16,7 @@ from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
 
-FLOOR = 1e-10  # a column with less norm left than this is passed over
+LEAST_NORM = 1e-10  # a column with less norm left than this is passed over
 EXACT = 1e-13  # a value below this is rounding
 OUTSIDE, CHOSEN, HELD, BARRED = range(4)  # what a feature is
 
@@ -33,7 +33,8 @@ class Tableau(NamedTuple):
 @inner
 def _sweep(tableau: Tableau, j: int) -> None:
     """Sweep a column in, or out if it is in."""
-    matrix, pivot = tableau.matrix, tableau.matrix[j, j]
+    matrix = tableau.matrix
+    pivot = tableau.matrix[j, j]
     sign = -1.0 if tableau.swept[j] else 1.0
     for i in range(len(matrix)):
         if i != j and matrix[j, i] != 0:
@@ -50,7 +51,7 @@ def _settle(tableau: Tableau) -> None:
         for feature in range(len(tableau.roles)):
             if (tableau.roles[feature] == CHOSEN or tableau.roles[feature] == HELD) == entering:
                 for j in range(tableau.starts[feature], tableau.starts[feature + 1]):
-                    if tableau.swept[j] != entering and (tableau.swept[j] or tableau.matrix[j, j] > FLOOR):
+                    if tableau.swept[j] != entering and (tableau.swept[j] or tableau.matrix[j, j] > LEAST_NORM):
                         _sweep(tableau, j)
 
 
@@ -75,7 +76,9 @@ def _list_leaving(tableau: Tableau, leaving: int) -> tuple[int, int]:
 @inner
 def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float, int]:
     """The value and the change of rank once the first `own` listed columns leave, and the rest and a feature enter."""
-    listed, work, change = tableau.listed, tableau.work, -own
+    listed = tableau.listed
+    work = tableau.work
+    change = -own
     if entering >= 0:
         for j in range(tableau.starts[entering], tableau.starts[entering + 1]):
             listed[count] = j
@@ -85,7 +88,7 @@ def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float
         for j in range(i, count + 1):
             work[i, j] = tableau.matrix[listed[i], listed[j]]
     for i in range(count):
-        if i < own or work[i, i] > FLOOR:
+        if i < own or work[i, i] > LEAST_NORM:
             change += i >= own
             for j in range(i + 1, count + 1):
                 add_multiple(work[j][j : count + 1], -work[i, j] / work[i, i], work[i][j : count + 1])
@@ -95,7 +98,8 @@ def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float
 @kernel
 def _list_moves(tableau: Tableau, add: bool, drop: bool, swap: bool, moves: Ints, values: Floats) -> int:
     """Write the feature that leaves, the one that enters and the change of rank, and the value. Returns how many."""
-    roles, found = tableau.roles, 0
+    roles = tableau.roles
+    found = 0
     for leaving in range(-1, len(roles) if drop or swap else 0):
         if leaving >= 0 and roles[leaving] != CHOSEN:
             continue
@@ -113,7 +117,9 @@ class Sweeps:
     """A Gram matrix of a problem's columns in `order`, and then y, with a subset swept."""
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.order, size = problem, np.argsort(problem.owner, kind="stable"), problem.X.count + 1
+        self.problem = problem
+        self.order = np.argsort(problem.owner, kind="stable")
+        size = problem.X.count + 1
         self._tableau = Tableau(
             matrix=np.empty((size, size)),
             starts=np.append(0, np.cumsum(problem.widths)),
@@ -124,7 +130,8 @@ class Sweeps:
         )
 
     def load(self, gram: Floats, support: Support) -> None:
-        self._tableau.matrix[:], self._tableau.swept[:] = gram, False
+        self._tableau.matrix[:] = gram
+        self._tableau.swept[:] = False
         self.take(support)
 
     def take(self, support: Support) -> None:
@@ -133,12 +140,15 @@ class Sweeps:
         tableau.roles[list(support)] = CHOSEN
         tableau.roles[list(self.problem.include)] = HELD
         _settle(tableau)
-        self.size, self.rank, value = len(support), int(np.count_nonzero(tableau.swept)), tableau.matrix[-1, -1]
+        self.size = len(support)
+        self.rank = int(np.count_nonzero(tableau.swept))
+        value = tableau.matrix[-1, -1]
         self.value = value if value > EXACT else 0.0
 
     def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
         room = (self.size + 1) * (self.problem.features + 1) if swap else self.problem.features + 1
-        moves, values = np.empty((3, room), dtype=np.int64), np.empty(room)
+        moves = np.empty((3, room), dtype=np.int64)
+        values = np.empty(room)
         count = _list_moves(self._tableau, add, drop, swap, moves, values)
         leaving, entering, change = moves[:, :count]
         return Moves(leaving, entering, values[:count], self.rank + change)

@@ -1,4 +1,4 @@
-"""Local search by additions, removals and swaps of whole features, for any model, pricing and constraints."""
+"""Local search by additions, removals and swaps of whole features, for any model, size penalty and constraints."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from subsetopt.constraints.refit import within_limits
 from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.heuristics import tableau
 from subsetopt.heuristics.moves import Moves, MoveScorer
 from subsetopt.heuristics.scorers import GRAM_LIMIT, IntervalScorer, needs_surrogate, scorer_for
@@ -37,7 +37,7 @@ class Scored(NamedTuple):
 
 
 class LocalSearch:
-    """Improves subsets of one problem. Without a pricing, a subset's score is its value.
+    """Improves subsets of one problem. Without a size penalty, a subset's score is its value.
 
     A `thorough` search makes the best move at each step, as stepwise selection must. Otherwise it takes shortcuts that
     end at a local optimum or close to one. An instance is for one thread.
@@ -47,13 +47,13 @@ class LocalSearch:
         self,
         problem: Problem,
         clock: Clock,
-        pricing: Pricing | None = None,
+        size_penalty: SizePenalty | None = None,
         constraints: Constraints | None = None,
         thorough: bool = False,
     ) -> None:
         self.problem = problem
         self.clock = clock
-        self.pricing = pricing
+        self.size_penalty = size_penalty
         self.constraints = constraints
         self.thorough = thorough
         self._constrained_scores: dict[Support, float] = {}
@@ -65,7 +65,7 @@ class LocalSearch:
             return IntervalScorer(problem, self.clock)
         if problem.loss.quadratic and problem.nuisance is None:
             problem = with_equalities(problem, self.constraints)
-        return scorer_for(problem, self.clock, stable=self.thorough and self.pricing is None)
+        return scorer_for(problem, self.clock, stable=self.thorough and self.size_penalty is None)
 
     @cached_property
     def _rules(self) -> Rules:
@@ -74,7 +74,7 @@ class LocalSearch:
         return rules_of(self.constraints, (), every, every, self.problem.features)
 
     def _price(self, value: float, size: int, rank: int) -> float:
-        return value if self.pricing is None else float(self.pricing.score(value, size, rank))
+        return value if self.size_penalty is None else float(self.size_penalty.score(value, size, rank))
 
     def scored(self, support: Support) -> Scored:
         if self.constraints is None:
@@ -92,7 +92,7 @@ class LocalSearch:
         if self.constraints is None:
             return support
         problem = self.problem
-        states = np.where(problem.candidates | (problem.allowed & self.constraints.may_need_idle), FREE, OUT)
+        states = np.where(problem.candidates | (problem.allowed & self.constraints.may_need_redundant), FREE, OUT)
         states[list(support)] = IN
         if len(support) > k or not propagate(self._rules, states, k - len(support)):
             return None
@@ -109,15 +109,15 @@ class LocalSearch:
         if self.constraints is not None:
             return self.scored(support)
         rank = int(moves.ranks[move])
-        cutoff = below if self.pricing is None else float(self.pricing.limit(below, len(support), rank))
+        cutoff = below if self.size_penalty is None else float(self.size_penalty.limit(below, len(support), rank))
         return Scored(self._price(self.scorer.value_of(support, cutoff), len(support), rank), support)
 
     def _ranked_moves(self, support: Support, add: bool, drop: bool, swap: bool) -> tuple[Moves, np.ndarray]:
         self.scorer.move_to(support)
         moves = self.scorer.moves(add, drop, swap)
-        if self.pricing is None:
+        if self.size_penalty is None:
             return moves, moves.values
-        return moves, self.pricing.score(moves.values, moves.sizes(support), moves.ranks)
+        return moves, self.size_penalty.score(moves.values, moves.sizes(support), moves.ranks)
 
     def best_move(
         self,
@@ -218,12 +218,12 @@ class LocalSearch:
     @property
     def _is_wide(self) -> bool:
         problem = self.problem
-        return problem.X.count > GRAM_LIMIT and problem.features > 4 * WORKING_SET and not problem.sides
+        return problem.X.count > GRAM_LIMIT and problem.features > 4 * WORKING_SET and not problem.factor_cases
 
     @property
     def _is_compiled(self) -> bool:
         """Does the compiled descent take this search? It knows only least squares on single columns."""
-        is_plain = self.pricing is None and self.constraints is None and not self.thorough
+        is_plain = self.size_penalty is None and self.constraints is None and not self.thorough
         return is_plain and self.problem.loss.quadratic and self.problem.nuisance is None and not self.problem.grouped
 
     def _descend_by_moves(self, current: Scored, k: int) -> Scored:
@@ -249,8 +249,8 @@ class LocalSearch:
         current = self.scored(start)
         for _ in range(MOST_PASSES):
             surrogate, scale = problem.surrogate(problem.refit_until(current.support, self.clock))
-            pricing = self.pricing and self.pricing.of_scaled(scale)
-            trial = self.scored(LocalSearch(surrogate, self.clock, pricing).descend(current.support, k).support)
+            size_penalty = self.size_penalty and self.size_penalty.of_scaled(scale)
+            trial = self.scored(LocalSearch(surrogate, self.clock, size_penalty).descend(current.support, k).support)
             if not trial.score < current.score:
                 break
             current = trial
@@ -265,13 +265,13 @@ class LocalSearch:
         return np.union1d(largest(np.where(problem.candidates, correlations, -1.0), count), indices(support))
 
     def _restricted(self, features: Ints) -> LocalSearch:
-        return _NarrowSearch(self.problem.restricted(features), self.clock, self.pricing)
+        return _NarrowSearch(self.problem.restricted(features), self.clock, self.size_penalty)
 
     def _descend_on_working_sets(self, support: Support, k: int) -> Scored:
         """Descend among a few features, which are renewed from the residual until the subset stays the same."""
         working = indices(support)
         for _ in range(MOST_PASSES):
-            count = WORKING_SET + (k if self.pricing is None else len(support))
+            count = WORKING_SET + (k if self.size_penalty is None else len(support))
             kept = working if len(working) < 3 * count else indices(support)
             working = np.union1d(kept, self._most_correlated(support, count))
             score, inside = self._restricted(working).descend(as_support(np.searchsorted(working, support)), k)
@@ -310,7 +310,7 @@ class LocalSearch:
 
     def _work_of_descent(self, k: int) -> float:
         problem = self.problem
-        if not problem.loss.quadratic or needs_surrogate(problem) or self.constraints or self.pricing:
+        if not problem.loss.quadratic or needs_surrogate(problem) or self.constraints or self.size_penalty:
             return math.inf
         return 3e5 + 20.0 * k * k * problem.X.count + 2e6 * k * problem.grouped
 

@@ -52,7 +52,9 @@ class NewtonScorer(MoveScorer):
 
     def _fit(self, support: Support, cutoff: float) -> tuple[float, Floats]:
         """From the current point. It stops early if it proves the value to be above the cutoff."""
-        fitting, listed, point = self.fitting, self.block.rows_of(support), np.zeros(len(self.point))
+        fitting = self.fitting
+        listed = self.block.rows_of(support)
+        point = np.zeros(len(self.point))
         fitting.listed[: len(listed)], fitting.vectors[POINT, : len(listed)] = listed, self.point[listed]
         fitting.progress["count"] = len(listed)
         fit_listed(fitting, self.empty, cutoff, 0.0, PRECISION * self.empty)
@@ -61,7 +63,8 @@ class NewtonScorer(MoveScorer):
 
     def _model(self) -> None:
         """Sweep the quadratic model at the current point, with the intercepts solved for."""
-        problem, first = self.problem, self.problem.intercepts
+        problem = self.problem
+        first = self.problem.intercepts
         now = problem.evaluate(problem.null @ problem.constants + self.point @ self.stacked)
         whole = np.empty((len(self.point) + 1,) * 2)
         whole[:-1, :-1] = self._hessian(now) / 2 + self._added

@@ -59,7 +59,8 @@ class Projection:
 
     def _vectors(self, columns: Ints) -> Floats:
         """These columns, each with a new coordinate for its ridge."""
-        roots, length = np.sqrt(self.ridges[columns]), self.residual.shape[1]
+        roots = np.sqrt(self.ridges[columns])
+        length = self.residual.shape[1]
         shrunk = np.flatnonzero(roots)
         vectors = np.zeros((len(columns), length + len(shrunk)))
         vectors[:, : self.plain.rows] = self.plain.take(columns)
@@ -71,7 +72,8 @@ class Projection:
 
     def _extend(self, columns: Ints) -> None:
         """Add what is new in these columns to the basis, which is read a few times for all of them."""
-        vectors, count = self._vectors(columns), 0
+        vectors = self._vectors(columns)
+        count = 0
         for _ in range(2):
             vectors -= (vectors @ self.basis.T) @ self.basis
         for column, vector in zip(columns, vectors, strict=True):
@@ -105,7 +107,8 @@ class Projection:
 
     def _estimates(self) -> tuple[Floats, Bools]:
         """Each feature's gain, and whether too little is left of its columns for that to be trusted."""
-        problem, correlations = self.problem, self.correlations()
+        problem = self.problem
+        correlations = self.correlations()
         gains = problem.per_feature(correlations**2 / np.maximum(self.norms, DOUBTFUL))
         doubtful = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
         for feature in self.wide[self.open[self.wide]]:
@@ -115,13 +118,14 @@ class Projection:
             doubtful[feature] = sizes[0] < DOUBTFUL
         return gains, doubtful
 
-    def floors(self) -> Floats:
+    def lower_bounds(self) -> Floats:
         """For each feature, a value that the model cannot go below by adding it.
 
         Rounding moves the residual by the columns' noise times their coefficients. Those of the new feature are at
         most sqrt(gain / DOUBTFUL), and each draws on the model's own columns by at most their inverse's lengths.
         """
-        problem, (gains, doubtful) = self.problem, self._estimates()
+        problem = self.problem
+        (gains, doubtful) = self._estimates()
         fit = problem.refit(self.support)
         if fit.rank != self.rank:
             return np.zeros(problem.features)
@@ -136,7 +140,8 @@ class Projection:
 
     def gains(self) -> Floats:
         """By how much each open feature would lower the value; -1 for the others."""
-        problem, (gains, doubtful) = self.problem, self._estimates()
+        problem = self.problem
+        (gains, doubtful) = self._estimates()
         suspects = np.flatnonzero(doubtful & self.open)
         if len(suspects):
             current = problem.refit(self.support)
@@ -183,13 +188,13 @@ def drop_costs(problem: Problem, support: Support) -> Floats:
     inverse, links = _inverse_factor(problem, fit)
     coefficients = fit.coefficients[fit.independent].reshape(len(basis), -1)
     variances = np.einsum("ij,ij->i", inverse, inverse)
-    tangled = np.abs(inverse @ links).sum(axis=1) > 1e-13 * np.sqrt(variances)
+    collinear = np.abs(inverse @ links).sum(axis=1) > 1e-13 * np.sqrt(variances)
     if not problem.grouped and fit.independent.all():
         return coefficients[:, 0] ** 2 / variances
     costs = np.zeros(len(support))
     for position, feature in enumerate(support):
         own = indices(np.flatnonzero(problem.owner[basis] == feature))
-        if tangled[own].any():  # a dependent column may stand in for it
+        if collinear[own].any():  # a dependent column may stand in for it
             costs[position] = max(problem.refit(support[:position] + support[position + 1 :]).value - fit.value, 0)
         elif len(own):
             whitened = np.linalg.solve(triangle(inverse[own]), coefficients[own])

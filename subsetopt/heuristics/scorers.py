@@ -31,7 +31,7 @@ def scorer_for(problem: Problem, clock: Clock, stable: bool = False) -> MoveScor
         return SurrogateScorer(problem, clock)
     if problem.loss.smooth:
         return NewtonScorer(problem)
-    if problem.sides:
+    if problem.factor_cases:
         return AbsorbedFactorScorer(problem, clock, stable)
     return ProjectionScorer(problem) if stable or problem.X.count > GRAM_LIMIT else GramScorer(problem)
 
@@ -102,15 +102,15 @@ class AbsorbedFactorScorer(MoveScorer):
     """Scores least-squares moves on the two small problems with and without a factor of very many levels."""
 
     def __init__(self, problem: Problem, clock: Clock, stable: bool) -> None:
-        assert problem.sides is not None
-        self.sides = problem.sides
-        self.is_free = bool(problem.candidates[self.sides.feature])
-        self.without = scorer_for(self.sides.without, clock, stable)
-        self.within = scorer_for(self.sides.within, clock, stable)
+        assert problem.factor_cases is not None
+        self.factor_cases = problem.factor_cases
+        self.is_free = bool(problem.candidates[self.factor_cases.feature])
+        self.without = scorer_for(self.factor_cases.without, clock, stable)
+        self.within = scorer_for(self.factor_cases.within, clock, stable)
 
     def _side(self, support: Support) -> tuple[MoveScorer, int]:
         """Return the scorer for this subset, and the rank that its values leave out."""
-        return (self.within, self.sides.rank) if self.sides.feature in support else (self.without, 0)
+        return (self.within, self.factor_cases.rank) if self.factor_cases.feature in support else (self.without, 0)
 
     def move_to(self, support: Support) -> tuple[float, int]:
         self.support = support
@@ -119,7 +119,7 @@ class AbsorbedFactorScorer(MoveScorer):
         return value, rank + absorbed
 
     def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
-        factor = self.sides.feature
+        factor = self.factor_cases.feature
         scorer, absorbed = self._side(self.support)
         moves = scorer.moves(add, drop, swap)
         parts = [moves._replace(ranks=moves.ranks + absorbed)]

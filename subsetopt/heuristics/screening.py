@@ -25,7 +25,8 @@ def sure_screening(problem: Problem, k: int, rounds: int) -> Support:
 
     Columns are residualised too, so that a feature hidden by its neighbours can surface.
     """
-    model, base = Projection(problem, problem.include), len(problem.include)
+    model = Projection(problem, problem.include)
+    base = len(problem.include)
     for done in range(1, rounds + 1):
         scores = model.correlations() / np.sqrt(np.maximum(model.norms, 1e-9))
         support = strongest(problem, scores, model.support, base + -(-(k - base) * done // rounds))
@@ -40,9 +41,12 @@ def bridge_levels(problem: Problem, exponent: float) -> Floats:
     The included features are fitted beside each. With t = |s * b| that objective is v (t - u)^2 / 2 + alpha t^q, which
     first dips below its value at zero where t = 2 u (1 - q) / (2 - q).
     """
-    model, q = Projection(replace(problem, ridge=0.0), problem.include), exponent
+    model = Projection(replace(problem, ridge=0.0), problem.include)
+    q = exponent
     usable = problem.candidates[problem.owner] & (model.norms > DOUBTFUL)
-    norms, scale, pull = model.norms[usable], problem.scale[usable], np.abs(model.correlations()[usable])
+    norms = model.norms[usable]
+    scale = problem.scale[usable]
+    pull = np.abs(model.correlations()[usable])
     pull[pull < problem.resolution[-1]] = 0.0
     sizes = pull / norms * scale * problem.length
     with np.errstate(divide="ignore", invalid="ignore"):  # a column with no scale has no penalty, and always enters
@@ -54,7 +58,9 @@ def bridge_levels(problem: Problem, exponent: float) -> Floats:
 
 def t_statistics(problem: Problem, labels: Floats) -> Floats:
     """Welch's two-sample statistic of each column, for labels of -1 and 1. Weights count as repeated rows."""
-    means, errors, root = [], [], problem.root_weights
+    means = []
+    errors = []
+    root = problem.root_weights
     for member in (labels < 0, labels > 0):
         share = root**2 @ member
         means.append(problem.X.correlate(root * member) / share)

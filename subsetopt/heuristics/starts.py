@@ -42,7 +42,8 @@ def _top(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
 
 def cut(problem: Problem, ranked: tuple[int, ...], k: int, clock: Clock) -> Support:
     """At most k of the ranked features: the first k, or what backward steps leave of a few more."""
-    first, more = _top(problem, ranked, k), _top(problem, ranked, 2 * k + 10)
+    first = _top(problem, ranked, k)
+    more = _top(problem, ranked, 2 * k + 10)
     if len(more) <= k:
         return more
     reduced = LocalSearch(problem.squares, clock, thorough=True).resize(more, k)
@@ -56,7 +57,10 @@ def lasso_starts(problem: Problem, k: int, clock: Clock) -> dict[str, Support]:
     the features of each model by their least-squares refit instead, and is the best of those subsets.
     """
     engine = Engine(replace(problem.squares, length=1.0), Recipe(lasso(), tol=1e-4, max_sweeps=2000))
-    plain, relaxed, seen, point = problem.include, problem.refit(problem.include), set(), None
+    plain = problem.include
+    relaxed = problem.refit(problem.include)
+    seen = set()
+    point = None
     for alphas in engine.largest_alpha * np.geomspace(0.95, 1e-4, 120).reshape(-1, 4):
         for point in engine.path(alphas, point):  # noqa: B020
             ranked = ranking(problem, *engine.coefficients(point))
@@ -98,7 +102,8 @@ def first_start(local: LocalSearch, k: int, start: str | Guess, smaller: Support
     if k == len(problem.include) or (clock.overdue and smaller != problem.include):
         support = smaller
     elif start == "auto":
-        support, start = local.descend(smaller, k).support, "forward+swaps"
+        support = local.descend(smaller, k).support
+        start = "forward+swaps"
     elif start == "forward":
         support = LocalSearch(problem.squares, clock, thorough=True).resize(smaller, k)
     elif start == "first_order":

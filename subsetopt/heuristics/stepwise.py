@@ -82,7 +82,7 @@ def _local_optimum(search: LocalSearch, current: Scored, k: int) -> Scored:
 
 
 def steps_by_score(search: LocalSearch, direction: str, shown: int, k: int) -> list[Support]:
-    """Return the best subset of each size up to k that steps on the search's pricing meet.
+    """Return the best subset of each size up to k that steps on the search's size penalty meet.
 
     Forward steps go on to the size `shown`, and past it while they lower the score. "both" also steps either way from
     the smallest model and from the largest.

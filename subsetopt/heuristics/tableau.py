@@ -1,7 +1,7 @@
 """Forward selection and swaps on a Gram matrix, compiled.
 
 For the chosen set S the tableau keeps `inverse` = G_SS^-1, `rows` = G_SS^-1 G_S,: and, for every
-column, what is left of its norm and of its correlation with y. Adding, removing and pricing all
+column, what is left of its norm and of its correlation with y. Adding, removing and size penalty all
 swaps each cost |S| * p. Values here are never reported: a refit decides.
 """
 
@@ -13,12 +13,13 @@ from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
 
 CORRELATION, NORM, OPEN, COEFFICIENT = range(4)  # rows of `vectors`
-FLOOR = 1e-11  # a column with less norm left than this is passed over
+LEAST_NORM = 1e-11  # a column with less norm left than this is passed over
 
 
 @inner
 def _add(gram: Floats, chosen: Ints, size: int, j: int, rows: Floats, inverse: Floats, vectors: Floats) -> None:
-    new, pivot = rows[size], vectors[NORM, j]
+    new = rows[size]
+    pivot = vectors[NORM, j]
     for column in range(len(new)):
         new[column] = gram[j, column] / pivot
     for s in range(size):
@@ -35,12 +36,16 @@ def _add(gram: Floats, chosen: Ints, size: int, j: int, rows: Floats, inverse: F
     for column in range(len(new)):
         vectors[CORRELATION, column] -= step * new[column]
         vectors[NORM, column] -= pivot * new[column] ** 2
-    chosen[size], vectors[OPEN, j] = j, 0.0
+    chosen[size] = j
+    vectors[OPEN, j] = 0.0
 
 
 @inner
 def _remove(chosen: Ints, size: int, s: int, rows: Floats, inverse: Floats, vectors: Floats) -> None:
-    old, pivot, step, last = rows[s], inverse[s, s], vectors[COEFFICIENT, s], size - 1
+    old = rows[s]
+    pivot = inverse[s, s]
+    step = vectors[COEFFICIENT, s]
+    last = size - 1
     for column in range(len(old)):
         vectors[CORRELATION, column] += step / pivot * old[column]
         vectors[NORM, column] += old[column] ** 2 / pivot
@@ -65,9 +70,11 @@ def _best_addition(vectors: Floats, row: Floats, step: float, weight: float, lea
     """The column that gains most, and more than `least`, once the feature with this row is removed."""
     best = -1
     for j in range(len(row)):
-        value, norm = vectors[CORRELATION, j] + step * row[j], vectors[NORM, j] + weight * row[j] ** 2
-        if value * value * vectors[OPEN, j] > least * norm and norm > FLOOR and vectors[OPEN, j] > 0:
-            best, least = j, value * value / norm * (1 + 1e-12)
+        value = vectors[CORRELATION, j] + step * row[j]
+        norm = vectors[NORM, j] + weight * row[j] ** 2
+        if value * value * vectors[OPEN, j] > least * norm and norm > LEAST_NORM and vectors[OPEN, j] > 0:
+            best = j
+            least = value * value / norm * (1 + 1e-12)
     return best, least
 
 
@@ -76,10 +83,13 @@ def _descend(
     gram: Floats, chosen: Ints, given: int, locked: int, k: int, rows: Floats, inverse: Floats, vectors: Floats
 ) -> tuple[int, float]:
     """From the `given` first of `chosen`, reach k features and then a local optimum under swaps."""
-    size, kept, coefficients, value = index(0), 0, vectors[COEFFICIENT], 1.0
+    size = index(0)
+    kept = 0
+    coefficients = vectors[COEFFICIENT]
+    value = 1.0
     for position in range(given):
         j = chosen[position]
-        if vectors[NORM, j] > FLOOR:
+        if vectors[NORM, j] > LEAST_NORM:
             value -= vectors[CORRELATION, j] ** 2 / vectors[NORM, j]
             _add(gram, chosen, size, j, rows, inverse, vectors)
             size += 1
@@ -87,16 +97,22 @@ def _descend(
         elif position < locked:
             k -= 1
     for _ in range(given + 10 * k + 20):
-        leaving, entering, profit = index(-1), index(-1), -np.inf if size > k else 1e-13
+        leaving = index(-1)
+        entering = index(-1)
+        profit = -np.inf if size > k else 1e-13
         if size < k:
             entering, profit = _best_addition(vectors, gram[0], 0.0, 0.0, 1e-14)
         for s in range(kept, size if entering < 0 else 0):
             weight = 1.0 / inverse[s, s]
-            cost, j, gain = coefficients[s] ** 2 * weight, -1, 0.0
+            cost = coefficients[s] ** 2 * weight
+            j = -1
+            gain = 0.0
             if size <= k:
                 j, gain = _best_addition(vectors, rows[s], coefficients[s] * weight, weight, cost + 1e-13)
             if (j >= 0 or size > k) and gain - cost > profit:
-                leaving, entering, profit = s, j, gain - cost
+                leaving = s
+                entering = j
+                profit = gain - cost
         if leaving < 0 and entering < 0:
             break
         value -= profit

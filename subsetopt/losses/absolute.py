@@ -9,7 +9,9 @@ from subsetopt.losses.piecewise import PiecewiseLoss
 class Absolute(PiecewiseLoss):
     """|y - f|, whose likelihood is Laplace's."""
 
-    name, scores, in_units_of_y = "absolute", ("mae", "mse", "pinball"), True
+    name = "absolute"
+    scores = ("mae", "mse", "pinball")
+    in_units_of_y = True
 
     def box(self, y: Values) -> tuple[Values, Values]:
         return np.full(y.shape, -1.0), np.full(y.shape, 1.0)

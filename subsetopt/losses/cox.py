@@ -52,7 +52,9 @@ def check_survival_columns(y: Floats) -> None:
 class Cox(SmoothLoss):
     """Minus the log partial likelihood, less its value for a perfect ordering. y holds a time and an event's code."""
 
-    name, scores, ratio = "cox", ("deviance", "concordance"), "hazard ratio"
+    name = "cox"
+    scores = ("deviance", "concordance")
+    ratio = "hazard ratio"
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
     def target(self, y: Floats) -> Floats:
@@ -105,10 +107,16 @@ class Cox(SmoothLoss):
         return Response(np.array(events), np.array(weights), layout)
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
-        layout, weights, total, top, risk = response.layout, response.weights, 0.0, -np.inf, 0.0
+        layout = response.layout
+        weights = response.weights
+        total = 0.0
+        top = -np.inf
+        risk = 0.0
         for block in range(layout[BLOCKS, 0]):
-            rows, deaths = layout[ORDER, layout[START, block] : layout[START, block + 1]], layout[EVENTS, block]
-            before, added = -np.inf if layout[FRESH, block] else top, 0.0
+            rows = layout[ORDER, layout[START, block] : layout[START, block + 1]]
+            deaths = layout[EVENTS, block]
+            before = -np.inf if layout[FRESH, block] else top
+            added = 0.0
             top = before
             for i in rows:
                 top = max(top, fitted[i])
@@ -116,11 +124,16 @@ class Cox(SmoothLoss):
             for i in rows:
                 work[SHARE, i] = weights[i] * np.exp(max(fitted[i] - top, -600.0))
                 added += work[SHARE, i]
-            whole, earlier = earlier + added, earlier if earlier >= least * added else 0.0
-            others, weight, tied, gain = earlier, 0.0, 0.0, 0.0
+            whole = earlier + added
+            earlier = earlier if earlier >= least * added else 0.0
+            others = earlier
+            weight = 0.0
+            tied = 0.0
+            gain = 0.0
             for i in rows:
                 if response.y[i]:
-                    weight, tied = weight + weights[i], tied + work[SHARE, i]
+                    weight = weight + weights[i]
+                    tied = tied + work[SHARE, i]
                     gain += weights[i] * (fitted[i] - top)
                 elif work[SHARE, i] < least * weights[i] * whole:
                     work[SHARE, i] = 0.0
@@ -154,7 +167,8 @@ class Cox(SmoothLoss):
 
     def expect(self, response: Response, work: Floats) -> None:
         """Each row's expected events are its mass, and its martingale residual is its dual."""
-        layout, hazard = response.layout, 0.0
+        layout = response.layout
+        hazard = 0.0
         for block in range(layout[BLOCKS, 0] - 1, -1, -1):
             hazard += work[Q, block]
             for i in layout[ORDER, layout[START, block] : layout[START, block + 1]]:
@@ -188,18 +202,32 @@ class Cox(SmoothLoss):
 
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
         """A rate is a row's chance to be one event, and its u is its change less the mean of that risk set."""
-        layout, total, lowest = response.layout, 0.0, 0.0
-        mean, square, least, origin = 0.0, 0.0, np.inf, 0.0
+        layout = response.layout
+        total = 0.0
+        lowest = 0.0
+        mean = 0.0
+        square = 0.0
+        least = np.inf
+        origin = 0.0
         for block in range(layout[BLOCKS, 0]):
-            kept, deaths, tied, tied_square = work[KEPT, block], layout[EVENTS, block], 0.0, 0.0
-            mean, square, least = kept * mean, kept * square, least if kept > 0 else np.inf
+            kept = work[KEPT, block]
+            deaths = layout[EVENTS, block]
+            tied = 0.0
+            tied_square = 0.0
+            mean = kept * mean
+            square = kept * square
+            least = least if kept > 0 else np.inf
             for i in layout[ORDER, layout[START, block] : layout[START, block + 1]]:
                 if work[SHARE, i] > 0:
                     origin = change[i] if least == np.inf else origin  # so that a constant change gives exactly 0
                     own = change[i] - origin
-                    part, event, least = work[SHARE, i] * own, response.y[i], min(least, own)
-                    mean, square = mean + part, square + part * own
-                    tied, tied_square = tied + event * part, tied_square + event * part * own
+                    part = work[SHARE, i] * own
+                    event = response.y[i]
+                    least = min(least, own)
+                    mean = mean + part
+                    square = square + part * own
+                    tied = tied + event * part
+                    tied_square = tied_square + event * part * own
             if deaths:
                 last = (deaths - 1) / deaths
                 u = min(least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])), 0.0)
@@ -214,7 +242,8 @@ class Cox(SmoothLoss):
 
         It is not compiled.
         """
-        layout, count = response.layout, response.layout[BLOCKS, 0]
+        layout = response.layout
+        count = response.layout[BLOCKS, 0]
         first = layout[ORDER, layout[START, :count]]
         steps = (
             work[Q, :count] * work[SHARE, first] / response.weights[first] * np.exp(-np.maximum(fitted[first], -600))
@@ -229,8 +258,10 @@ class Cox(SmoothLoss):
         return np.exp(fitted)
 
     def likelihood(self, response: Response, observations: float) -> Likelihood:
-        layout, count = response.layout, response.layout[BLOCKS, 0]
-        order, deaths = layout[ORDER, :-1], np.maximum(layout[EVENTS, :count], 1)
+        layout = response.layout
+        count = response.layout[BLOCKS, 0]
+        order = layout[ORDER, :-1]
+        deaths = np.maximum(layout[EVENTS, :count], 1)
         weights = np.add.reduceat((response.weights * response.y)[order], layout[START, :count])
         perfect = xlogy(weights, observations * weights / deaths) + weights / deaths * gammaln(deaths + 1)
         return Likelihood(2 * float(perfect.sum()), informative=float(weights.sum()))

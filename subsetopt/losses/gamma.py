@@ -19,7 +19,9 @@ def _warp(loss: Values) -> Values:
 class Gamma(RowLoss):
     """Half the deviance of an amount y whose mean is exp(f)."""
 
-    name, scores, ratio = "gamma", ("deviance", "mse", "mae"), "ratio of means"
+    name = "gamma"
+    scores = ("deviance", "mse", "mae")
+    ratio = "ratio of means"
 
     @property
     def has_scale(self) -> bool:

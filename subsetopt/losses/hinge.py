@@ -13,7 +13,9 @@ MULTICATEGORY = "multicategory"  # a family of its own, since no subset solver t
 class Hinge(PiecewiseLoss):
     """max(0, 1 - y f)."""
 
-    name, scores, classifies = "hinge", ("error_rate", "deviance", "auc"), True
+    name = "hinge"
+    scores = ("error_rate", "deviance", "auc")
+    classifies = True
     stiffness = 0.25
 
     def box(self, y: Values) -> tuple[Values, Values]:

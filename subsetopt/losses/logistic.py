@@ -12,7 +12,9 @@ from subsetopt.losses.smooth import RowLoss
 class Logistic(RowLoss):
     """log(1 + exp(-y f))."""
 
-    name, scores, ratio = "logistic", ("deviance", "auc", "error_rate"), "odds ratio"
+    name = "logistic"
+    scores = ("deviance", "auc", "error_rate")
+    ratio = "odds ratio"
     classifies, most_curvature = True, 0.25
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:

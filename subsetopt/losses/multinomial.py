@@ -17,7 +17,9 @@ class Multinomial(SmoothLoss):
     A column's coefficients sum to zero over the classes, so that no penalty depends on a reference class.
     """
 
-    name, scores, ratio = "multinomial", ("deviance", "auc", "error_rate"), "odds ratio"
+    name = "multinomial"
+    scores = ("deviance", "auc", "error_rate")
+    ratio = "odds ratio"
     classifies, most_curvature = True, 0.5
 
     def for_classes(self, classes: Values) -> Loss:
@@ -35,9 +37,14 @@ class Multinomial(SmoothLoss):
         return Response(y.T.ravel(), np.tile(weights, y.shape[1]), own[None])
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
-        rows, cells, total = response.layout.shape[1], len(response.y), 0.0
+        rows = response.layout.shape[1]
+        cells = len(response.y)
+        total = 0.0
         for i in range(rows):
-            own, top, others, weight = response.layout[0, i], fitted[i], 0.0, response.weights[i]
+            own = response.layout[0, i]
+            top = fitted[i]
+            others = 0.0
+            weight = response.weights[i]
             for cell in range(i, cells, rows):
                 top = max(top, fitted[cell])
             mine = np.exp(max(fitted[own] - top, -700.0))
@@ -57,7 +64,8 @@ class Multinomial(SmoothLoss):
 
     def centre(self, response: Response, work: Floats, change: Floats, row: int) -> float:
         """A row's mean change under its probabilities, less that of its own class, which keeps the digits."""
-        own, mean = change[response.layout[0, row]], 0.0
+        own = change[response.layout[0, row]]
+        mean = 0.0
         for cell in range(row, len(response.y), response.layout.shape[1]):
             mean += work[CHANCE, cell] * (change[cell] - own)
         return mean
@@ -65,14 +73,18 @@ class Multinomial(SmoothLoss):
     def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
         rows = response.layout.shape[1]
         for i in range(rows):
-            own, mean = change[response.layout[0, i]], self.centre(response, work, change, i)
+            own = change[response.layout[0, i]]
+            mean = self.centre(response, work, change, i)
             for cell in range(i, len(response.y), rows):
                 result[cell] = response.weights[i] * work[CHANCE, cell] * ((change[cell] - own) - mean)
 
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
-        rows, total, lowest = response.layout.shape[1], 0.0, 0.0
+        rows = response.layout.shape[1]
+        total = 0.0
+        lowest = 0.0
         for i in range(rows):
-            own, mean = change[response.layout[0, i]], self.centre(response, work, change, i)
+            own = change[response.layout[0, i]]
+            mean = self.centre(response, work, change, i)
             for cell in range(i, len(response.y), rows):
                 u = (change[cell] - own) - mean if work[CHANCE, cell] > 0 else 0.0
                 total += response.weights[i] * work[CHANCE, cell] * u * u * self.stretch(u)

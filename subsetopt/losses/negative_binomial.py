@@ -17,7 +17,8 @@ LEAST, MOST = 1e-8, 1e4  # of an estimated dispersion
 
 
 def _log_likelihoods(y: Floats, mean: Floats, dispersion: float) -> Floats:
-    size, odds = 1 / dispersion, dispersion * mean
+    size = 1 / dispersion
+    odds = dispersion * mean
     return np.asarray(xlogy(y, odds) - (y + size) * np.log1p(odds) - betaln(size, y + 1) - np.log(y + size))
 
 
@@ -54,7 +55,8 @@ class NegativeBinomial(Poisson):
         loss: Loss = Poisson()
         logarithm = np.inf
         for _ in range(50):
-            mean, before = np.exp(fit(loss)), logarithm
+            mean = np.exp(fit(loss))
+            before = logarithm
             logarithm = minimize_scalar(
                 lambda own, mean: -weights @ _log_likelihoods(y, mean, np.exp(own)),
                 bounds=np.log([LEAST, MOST]),

@@ -12,7 +12,9 @@ from subsetopt.numerics.arrays import Floats
 class Poisson(RowLoss):
     """Half the deviance of a count y whose mean is exp(f)."""
 
-    name, scores, ratio = "poisson", ("deviance", "mse", "mae"), "rate ratio"
+    name = "poisson"
+    scores = ("deviance", "mse", "mae")
+    ratio = "rate ratio"
     extreme_rows = "rows whose counts are all 0"
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:

@@ -18,7 +18,8 @@ class Quantile(Absolute):
 
     quantile: float = 0.5
 
-    name, scores = "quantile", ("pinball", "mse", "mae")
+    name = "quantile"
+    scores = ("pinball", "mse", "mae")
 
     def __post_init__(self) -> None:
         check_number("quantile", self.quantile, 0, 1 - 1e-9, strict=True)

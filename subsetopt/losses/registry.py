@@ -36,5 +36,6 @@ def loss_names(families: tuple[str, ...], classifies: bool) -> tuple[str, ...]:
 
 def make_loss(name: str, parameters: Mapping[str, Any] | None = None, among: Collection[str] | None = None) -> Loss:
     """The named loss, with those of these parameters that it has."""
-    kind, given = losses()[check_choice("loss", name, losses() if among is None else among)], parameters or {}
+    kind = losses()[check_choice("loss", name, losses() if among is None else among)]
+    given = parameters or {}
     return kind(**{field.name: given[field.name] for field in fields(kind) if field.name in given})

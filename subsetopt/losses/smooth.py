@@ -79,8 +79,10 @@ class RowLoss(SmoothLoss):
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
         total, lowest = 0.0, 0.0
         for i in range(len(response.y)):
-            rise, step = work[OWN, i], change[i] if work[MASS, i] > 0 else 0.0
-            up, down = rise * step, (rise - 1.0) * step
+            rise = work[OWN, i]
+            step = change[i] if work[MASS, i] > 0 else 0.0
+            up = rise * step
+            down = (rise - 1.0) * step
             total += work[MASS, i] * step * (up * self.stretch(up) - down * self.stretch(down))
             lowest = min(lowest, up, down)
         return total / 2, lowest

@@ -9,7 +9,9 @@ from subsetopt.numerics.arrays import Floats
 class Squared(Loss):
     """(y - f)^2 / 2, summed over the targets if there are several."""
 
-    name, family, scores = "squared", QUADRATIC, ("mse", "mae", "pinball")
+    name = "squared"
+    family = QUADRATIC
+    scores = ("mse", "mae", "pinball")
     in_units_of_y = True
 
     def target(self, y: Floats) -> Floats:
@@ -30,7 +32,8 @@ class Squared(Loss):
 class SquareRoot(Squared):
     """Least squares whose penalty's level is multiplied by the fit's own sqrt(RSS / n)."""
 
-    name, family = "sqrt", SQUARE_ROOT
+    name = "sqrt"
+    family = SQUARE_ROOT
 
     def target(self, y: Floats) -> Floats:
         return Loss.target(self, y)

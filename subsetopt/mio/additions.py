@@ -1,6 +1,6 @@
 """What a user has added to a public Pyomo model. Each part is read here, to be obeyed, or is refused.
 
-The public model's bounds hold only up to its ceiling, and the additions may leave no model that good. So it is never
+The public model's bounds hold only up to its threshold, and the additions may leave no model that good. So it is never
 solved itself: they are copied into a model whose bounds suit them.
 """
 
@@ -41,7 +41,8 @@ class _Row:
 def _state(variable: Any) -> tuple[float, float]:
     """A variable's range. One that is fixed outside its bounds has an empty one."""
     low, high = variable.bounds
-    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    low = -np.inf if low is None else low
+    high = np.inf if high is None else high
     return (max(low, variable.value), min(high, variable.value)) if variable.fixed else (low, high)
 
 
@@ -63,7 +64,8 @@ class Original:
     """A public model as it was built, against which the user's changes show."""
 
     def __init__(self, built: Formulation) -> None:
-        self.built, model = built, built.model
+        self.built = built
+        model = built.model
         self.stated = {id(c): (c, c.expr) for c in model.component_data_objects((pyo.Constraint, pyo.Objective))}
         self.sets = {id(sos) for sos in model.component_data_objects(pyo.SOSConstraint)}
         self.variables = {id(v): (v, v.domain, _state(v)) for v in model.component_data_objects(pyo.Var)}
@@ -182,7 +184,8 @@ class Additions:
 
     def add_to(self, formulation: Formulation) -> None:
         """State `rows` and `sets` in another formulation of the same problem, which has every feature."""
-        model, units = formulation.model, dict(zip(formulation.columns.tolist(), formulation.units, strict=True))
+        model = formulation.model
+        units = dict(zip(formulation.columns.tolist(), formulation.units, strict=True))
 
         def image(variable: Any) -> Any:
             if id(variable) in self.feature_of:
@@ -203,7 +206,8 @@ class Additions:
                     f"{row.name} has weights more than {WIDEST:.0e} apart on the model's scale, which a MIP solver "
                     "cannot handle. Rescale its variables."
                 )
-            peak, products = self._peak(row, weights), (prod(map(image, factors)) for _, factors in row.terms)
+            peak = self._peak(row, weights)
+            products = (prod(map(image, factors)) for _, factors in row.terms)
             body = pyo.quicksum(w / peak * product for w, product in zip(weights, products, strict=True))
             if np.isfinite([row.low, row.high]).any():
                 model.added.add((finite(row.low / peak), body, finite(row.high / peak)))

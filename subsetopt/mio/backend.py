@@ -71,7 +71,9 @@ class Backend:
     """
 
     def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
-        self.formulation, self.options, self.clock = formulation, options, clock
+        self.formulation = formulation
+        self.options = options
+        self.clock = clock
         self.abandoned = False  # still running, so that it must be left alone and its reports ignored
         self.node_limit: int | None = None  # for the next solve
         self.satisfied = False  # was the last solve told to stop because it had done enough?
@@ -137,7 +139,8 @@ class PyomoBackend(Backend):
 
     def __init__(self, formulation: Formulation, options: Options, clock: Clock, name: str) -> None:
         super().__init__(formulation, options, clock)
-        self.name, self.solver = name, find_solver(name)
+        self.name = name
+        self.solver = find_solver(name)
         self.own_options = dict(SCIP_SETTINGS) if family(name) == "scip" else {}
         if options.cold:
             self.own_options |= without_heuristics(name)

@@ -1,4 +1,4 @@
-"""Bounds on the coefficients of every model whose value is within a ceiling. Each is proved, never guessed."""
+"""Bounds on the coefficients of every model whose value is within a threshold. Each is proved, never guessed."""
 
 from __future__ import annotations
 
@@ -27,16 +27,18 @@ def least_eigenvalue(problem: Problem, columns: Ints, most: int) -> float:
     return float(1 - np.sort(correlations)[:, ::-1][:, : max(most - 1, 0)].sum(axis=1).max(initial=0))
 
 
-def _by_linear_programs(problem: Problem, columns: Ints, ceiling: float, clock: Clock) -> Floats:
-    """The least and greatest value of each coefficient at which the loss is within the ceiling."""
+def _by_linear_programs(problem: Problem, columns: Ints, threshold: float, clock: Clock) -> Floats:
+    """The least and greatest value of each coefficient at which the loss is within the threshold."""
     from subsetopt.mio.linear_program import LinearProgram  # the native search does not pay for loading HiGHS
 
-    rows, (low, high) = problem.unweighted(columns).T, problem.loss.box(problem.target)
-    count, identity = rows.shape[1], sparse.eye_array(len(rows))
+    rows = problem.unweighted(columns).T
+    (low, high) = problem.loss.box(problem.target)
+    count = rows.shape[1]
+    identity = sparse.eye_array(len(rows))
     limits = np.full((2, len(columns)), [[-np.inf], [np.inf]])
     if problem.ridge > 0 or len(columns) >= len(rows):
         return limits
-    loss = np.concatenate([np.zeros(count), problem.weights * high, -problem.weights * low]) / ceiling
+    loss = np.concatenate([np.zeros(count), problem.weights * high, -problem.weights * low]) / threshold
     matrix = sparse.vstack([sparse.hstack([rows, identity, -identity]), loss[None]]).tocsr()
     ends = Rows(matrix, np.append(problem.target, -np.inf), np.append(problem.target, 1 + 1e-6))
     program = LinearProgram(ends, np.where(np.arange(len(loss)) < count, -np.inf, 0.0), clock)
@@ -66,7 +68,8 @@ def _propagate(limits: Floats, columns: Ints, weights: Floats, high: float) -> N
 
 def implied_limits(problem: Problem, constraints: Constraints) -> Floats:
     """Lower and upper bounds for every column from the constraints alone. Signs with a sum of one give 0 and 1."""
-    rows, matrix = constraints.coefficients, sparse.csr_array(constraints.coefficients.matrix, copy=True)
+    rows = constraints.coefficients
+    matrix = sparse.csr_array(constraints.coefficients.matrix, copy=True)
     matrix.eliminate_zeros()
     limits = np.where(problem.allowed[problem.owner], [[-np.inf], [np.inf]], 0.0)
     lengths = np.diff(matrix.indptr)
@@ -95,7 +98,7 @@ def kept_modest(problem: Problem, constraints: Constraints | None) -> bool:
 
 def proved_bounds(reduction: Reduction, constraints: Constraints | None, clock: Clock) -> Floats:
     """Lower and upper bounds for every column; infinite where none is proved."""
-    problem, ceiling = reduction.problem, reduction.ceiling
+    problem, threshold = reduction.problem, reduction.threshold
     columns = problem.columns_of(reduction.features)
     columns = columns[problem.norms[columns] > 0]
     limits = np.zeros((2, problem.X.count))
@@ -105,18 +108,19 @@ def proved_bounds(reduction: Reduction, constraints: Constraints | None, clock: 
         limits[0, where], limits[1, where] = (np.maximum(limits[0, where], low), np.minimum(limits[1, where], high))
 
     ridged = columns[problem.ridges[columns] > 0]
-    tighten(ridged, -np.sqrt(ceiling / problem.ridges[ridged]), np.sqrt(ceiling / problem.ridges[ridged]))
+    tighten(ridged, -np.sqrt(threshold / problem.ridges[ridged]), np.sqrt(threshold / problem.ridges[ridged]))
     if not problem.loss.quadratic:
-        tighten(columns, *_by_linear_programs(problem, columns, ceiling, clock))
+        tighten(columns, *_by_linear_programs(problem, columns, threshold, clock))
     elif (whole := whole_model(problem, reduction.features)) and whole.full and whole.full.regular:
         # The value rises by at least (b_j - full_j)^2 / inverse_jj as b_j leaves the full model's.
-        full, unit = whole.full, whole.lengths[-1] / whole.lengths[:-1]
-        reach = np.sqrt(max(ceiling / whole.scale - full.value, 0) * full.inverse.diagonal()) * (1 + 1e-6) + 1e-6
+        full = whole.full
+        unit = whole.lengths[-1] / whole.lengths[:-1]
+        reach = np.sqrt(max(threshold / whole.scale - full.value, 0) * full.inverse.diagonal()) * (1 + 1e-6) + 1e-6
         tighten(whole.columns, (full.coefficients - reach) * unit, (full.coefficients + reach) * unit)
     else:
         most = int(np.sort(problem.widths[list(reduction.features)])[::-1][: reduction.k].sum())
         least = least_eigenvalue(problem, columns, most)
-        radius = (1 + np.sqrt(ceiling)) / np.sqrt(least) if least > LOST else np.inf
+        radius = (1 + np.sqrt(threshold)) / np.sqrt(least) if least > LOST else np.inf
         tighten(columns, -radius, radius)
     if constraints is not None:
         tighten(np.arange(problem.X.count), *implied_limits(problem, constraints))

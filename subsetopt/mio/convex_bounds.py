@@ -33,7 +33,8 @@ def full_model(reduction: Reduction) -> float:
 def _tangent_bound(reduction: Reduction, columns: Ints, point: Floats, low: Floats, high: Floats) -> float:
     """The value is above its tangent at any point, and the tangent is least on the features where it falls most."""
     problem = reduction.problem
-    residual, shrinkage = problem.y - problem.X.combine(columns, point), problem.ridges[columns] * point
+    residual = problem.y - problem.X.combine(columns, point)
+    shrinkage = problem.ridges[columns] * point
     pull = problem.X.correlate(residual)[columns] - shrinkage
     rounding = 10 * problem.resolution[columns] * (1 + np.linalg.norm(residual)) + 1e-14 * np.abs(shrinkage)
     falls = np.maximum(low * (pull - rounding), high * (pull + rounding))
@@ -43,7 +44,7 @@ def _tangent_bound(reduction: Reduction, columns: Ints, point: Floats, low: Floa
 
 
 def big_m(reduction: Reduction, clock: Clock) -> Bound:
-    """low_j z_j <= b_j <= high_j z_j, with the limits that hold for every model within the ceiling."""
+    """low_j z_j <= b_j <= high_j z_j, with the limits that hold for every model within the threshold."""
     import cvxpy as cp  # it takes a second to load
 
     problem = reduction.problem
@@ -54,13 +55,14 @@ def big_m(reduction: Reduction, clock: Clock) -> Bound:
     if not np.isfinite(limits).all():
         return Bound(np.nan, "no M can be proved; use a ridge")
     low, high = np.minimum(limits[0], 0.0), np.maximum(limits[1], 0.0)
-    b, z = cp.Variable(len(columns)), cp.Variable(problem.features, nonneg=True)
+    b = cp.Variable(len(columns))
+    z = cp.Variable(problem.features, nonneg=True)
     own = z[problem.owner[columns]]
     value = cp.sum_squares(problem.y - problem.X.take(columns).T @ b) + problem.ridges[columns] @ cp.square(b)
     rows = [b >= cp.multiply(low, own), b <= cp.multiply(high, own), z <= 1, cp.sum(z) <= reduction.k]
     if not semidefinite.solved(cp.Problem(cp.Minimize(value), rows), 1e-10, clock):
         return Bound(np.nan, "the conic solver gave no answer")
-    return Bound(min(_tangent_bound(reduction, columns, np.asarray(b.value), low, high), reduction.ceiling))
+    return Bound(min(_tangent_bound(reduction, columns, np.asarray(b.value), low, high), reduction.threshold))
 
 
 def perspective(reduction: Reduction, clock: Clock) -> Bound:

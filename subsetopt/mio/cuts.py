@@ -30,12 +30,17 @@ class Cut(NamedTuple):
 
 
 class Cutter:
-    """Makes the cuts of one reduced problem. `floor` bounds the values of a support and its subsets from below,
+    """Makes the cuts of one reduced problem. `lower_bound` bounds the values of a support and its subsets from below,
     under any side constraints, and `best` gives the incumbent's value.
     """
 
-    def __init__(self, reduction: Reduction, floor: Callable[[Support], float], best: Callable[[], float]) -> None:
-        self.reduction, self.floor, self.best, self.lifted = reduction, floor, best, reduction.lifted
+    def __init__(
+        self, reduction: Reduction, lower_bound: Callable[[Support], float], best: Callable[[], float]
+    ) -> None:
+        self.reduction = reduction
+        self.lower_bound = lower_bound
+        self.best = best
+        self.lifted = reduction.lifted
         self.features = self.places = indices(reduction.features)
         self.held = np.isin(self.features, reduction.included)
         if self.lifted and 2 * len(self.features) < reduction.problem.features:  # spare each cut a pass over the rest
@@ -43,11 +48,12 @@ class Cutter:
             self.places = np.arange(len(self.features))
 
     def _tidy(self, constant: float, slopes: Floats) -> Cut:
-        """No slope need take the cut below the floor. Solvers drop tiny ones, so those go into the constant."""
-        constant, slopes = constant - slopes[self.held].sum(), np.where(self.held, 0.0, slopes)
-        if not constant > self.reduction.floor:
+        """No slope need take the cut below the lower bound. Solvers drop tiny ones, so those go into the constant."""
+        constant = constant - slopes[self.held].sum()
+        slopes = np.where(self.held, 0.0, slopes)
+        if not constant > self.reduction.lower_bound:
             return Cut(0.0, np.zeros(len(slopes)))
-        slopes = np.minimum(slopes, constant - self.reduction.floor)
+        slopes = np.minimum(slopes, constant - self.reduction.lower_bound)
         tiny = slopes < 1e-9 * self.reduction.typical
         constant -= np.sort(slopes[tiny])[::-1][: self.reduction.picks].sum()
         return Cut(float(constant), np.where(tiny, 0.0, slopes))
@@ -62,18 +68,19 @@ class Cutter:
         """The tangent of the Boolean relaxation at z, where each feature's ridge is divided by its z."""
         if self.lifted is None:
             return None
-        problem, used = self.lifted.problem, z > 1e-7
+        problem = self.lifted.problem
+        used = z > 1e-7
         shares = np.ones(problem.features)
         shares[self.places[used]] = z[used]
         part = replace(problem, scale=problem.scale / np.sqrt(shares[problem.owner]))
         return self.from_residual(part.dual_source(part.refit(tuple(self.places[used].tolist()))))
 
     def _monotone(self, support: Support, value: float) -> Cut:
-        value = min(value, 2 * self.reduction.ceiling)
+        value = min(value, 2 * self.reduction.threshold)
         return self._tidy(value, np.where(np.isin(self.features, support), 0.0, np.inf))
 
     def _grow(self, fit: Refit, target: float) -> tuple[Support, float]:
-        """Add features, the least useful first, for as long as the floor stays at the target or above."""
+        """Add features, the least useful first, for as long as the lower bound stays at the target or above."""
         problem = self.reduction.problem
         scores = problem.per_feature(problem.X.correlate(problem.residual(fit)) ** 2)
         waiting = [
@@ -82,25 +89,28 @@ class Cutter:
         batch = max(1, len(waiting) // 3)
         while waiting:
             trial = problem.refit(as_support([*fit.support, *waiting[:batch]]))
-            if trial.floor >= target and problem.covers_subsets(trial):
-                fit, waiting = trial, waiting[batch:]
+            if trial.lower_bound >= target and problem.covers_subsets(trial):
+                fit = trial
+                waiting = waiting[batch:]
             elif batch == 1:
                 waiting = waiting[1:]
             else:
                 batch //= 2
-        return fit.support, fit.floor
+        return fit.support, fit.lower_bound
 
     def at_support(self, support: Support) -> list[Cut]:
-        """Cuts of which one reaches this support's floor."""
-        problem, floor, z = self.reduction.problem, self.floor(support), np.isin(self.features, support) * 1.0
-        best = min(self.best(), self.reduction.ceiling)
+        """Cuts of which one reaches this support's lower bound."""
+        problem = self.reduction.problem
+        lower_bound = self.lower_bound(support)
+        z = np.isin(self.features, support) * 1.0
+        best = min(self.best(), self.reduction.threshold)
         cuts = [cut] if (cut := self.at_point(z)) else []
         weak = cut is None or np.count_nonzero(cut.constant - cut.slopes @ z - cut.slopes * (1 - z) < best) > len(z) / 4
-        if cut is None or cut.constant - cut.slopes @ z < floor * (1 - 1e-8):
-            cuts.append(self._monotone(support, floor))
+        if cut is None or cut.constant - cut.slopes @ z < lower_bound * (1 - 1e-8):
+            cuts.append(self._monotone(support, lower_bound))
         slow = not problem.loss.quadratic and cut is not None
-        if weak and not slow and len(self.features) <= GROW_LIMIT and floor > best:
+        if weak and not slow and len(self.features) <= GROW_LIMIT and lower_bound > best:
             fit = problem.refit(support)
-            if fit.floor > best:
+            if fit.lower_bound > best:
                 cuts.append(self._monotone(*self._grow(fit, best)))
         return cuts

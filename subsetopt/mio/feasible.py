@@ -41,7 +41,9 @@ class _Rules(Formulation):
     """The constraints alone. With no loss and no big-M, it holds every feasible model however badly that fits."""
 
     def __init__(self, session: Session, free: Ints, clock: Clock) -> None:
-        problem, constraints, additions = session.problem, session.settings.constraints, session.additions
+        problem = session.problem
+        constraints = session.settings.constraints
+        additions = session.additions
         super().__init__(Reduction(problem, session.k, problem.include, free, np.inf, 1.0), constraints, clock)
         self.constrained = np.unique(constraints.coefficients.matrix.indices if constraints else free[:0])
         named = np.union1d(self.constrained, additions.columns if additions else free[:0])
@@ -64,7 +66,8 @@ class _Rules(Formulation):
 
 def _search(session: Session, free: Ints, clock: Clock) -> bool:
     """Offer the session selections until it takes one. True if they ran out, with each proved infeasible."""
-    rules, certain = _Rules(session, free, clock), True
+    rules = _Rules(session, free, clock)
+    certain = True
     solver = Scip(rules, Options(gap=0.0), clock)
     while not rules.contradictory:
         answer = solver.solve(warm=False)
@@ -84,7 +87,8 @@ def _search(session: Session, free: Ints, clock: Clock) -> bool:
 
 def find_model(session: Session, free: Ints, clock: Clock) -> None:
     """Give a session that has no model its first, or raise. `InfeasibleError` is a proof."""
-    own, infeasible = Clock(GRACE) if clock.interrupted else Clock(clock.remaining + GRACE, clock), False
+    own = Clock(GRACE) if clock.interrupted else Clock(clock.remaining + GRACE, clock)
+    infeasible = False
     try:
         with clock.trapping():
             infeasible = _search(session, free, own)

@@ -45,15 +45,20 @@ class Formulation:
     """The selection: at most k features, the included ones fixed, and the side constraints on them."""
 
     def __init__(self, reduction: Reduction, constraints: Constraints | None, clock: Clock) -> None:
-        self.reduction, self.problem, self.constraints, self.clock = reduction, reduction.problem, constraints, clock
-        self.features, self.scale = indices(reduction.features), 100 / reduction.typical
+        self.reduction = reduction
+        self.problem = reduction.problem
+        self.constraints = constraints
+        self.clock = clock
+        self.features = indices(reduction.features)
+        self.scale = 100 / reduction.typical
         self.model = model = pyo.ConcreteModel(name="subsetopt")
         model.z = pyo.Var(self.features.tolist(), domain=pyo.Binary)
         for feature in reduction.included:
             model.z[feature].setlb(1)
         self.z = list(model.z.values())
         model.size = pyo.Constraint(expr=linear(np.ones(len(self.z)), self.z) <= reduction.k)
-        model.side, model.cuts = pyo.ConstraintList(), pyo.ConstraintList()
+        model.side = pyo.ConstraintList()
+        model.cuts = pyo.ConstraintList()
         model.rows = pyo.ConstraintList()
         self.columns, self.units = indices([]), np.empty(0)  # a coefficient is its b divided by its unit
         self.b: list[Any] = []
@@ -95,7 +100,8 @@ class Formulation:
 
     def add_coefficients(self, columns: Ints, units: Floats, limits: Floats, constraints: Constraints | None) -> None:
         """Give these columns a variable b within these limits, and state the side constraints on them."""
-        self.columns, self.units = columns, units
+        self.columns = columns
+        self.units = units
         self.model.b = pyo.Var(columns.tolist())
         self.b = list(self.model.b.values())
         for b, (low, high) in zip(self.b, limits.T, strict=True):
@@ -151,7 +157,7 @@ class Master(Formulation):
     def __init__(self, reduction: Reduction, constraints: Constraints | None, clock: Clock, cutter: Cutter) -> None:
         super().__init__(reduction, constraints, clock)
         self.cutter, model = cutter, self.model
-        model.value_bound = pyo.Var(bounds=(reduction.floor * self.scale, 3 * reduction.ceiling * self.scale))
+        model.value_bound = pyo.Var(bounds=(reduction.lower_bound * self.scale, 3 * reduction.threshold * self.scale))
         model.objective = pyo.Objective(expr=model.value_bound)
         self.cuts: list[Cut] = []
         for residual in reduction.seeds:
@@ -164,7 +170,7 @@ class Master(Formulation):
 
     def load(self, fit: Refit) -> None:
         super().load(fit)
-        self.model.value_bound.set_value(max(fit.value, self.reduction.floor) * self.scale, skip_validation=True)
+        self.model.value_bound.set_value(max(fit.value, self.reduction.lower_bound) * self.scale, skip_validation=True)
 
     def refine(self, support: Support, fit: Refit | None) -> list[Any]:
         return [self.add(cut) for cut in self.cutter.at_support(support)]
@@ -180,7 +186,10 @@ class Regression(Formulation):
         self, reduction: Reduction, constraints: Constraints | None, clock: Clock, link: str, outer: bool
     ) -> None:
         super().__init__(reduction, constraints, clock)
-        problem, model, self.link, self.outer = self.problem, self.model, link, outer
+        problem = self.problem
+        model = self.model
+        self.link = link
+        self.outer = outer
         columns = problem.columns_of(self.features)
         columns = columns[problem.norms[columns] > 0]
         self.unit = float(np.sqrt(self.scale)) if problem.loss.quadratic else 1.0  # of the residuals
@@ -213,7 +222,8 @@ class Regression(Formulation):
         return variable
 
     def _link(self) -> None:
-        model, widest = self.model, np.abs(self.limits).max(axis=0, initial=0)
+        model = self.model
+        widest = np.abs(self.limits).max(axis=0, initial=0)
         if self.link != "sos1":
             for b, z, (low, high) in zip(self.b, self.owners, self.limits.T, strict=True):
                 if np.isfinite([low, high]).all():
@@ -257,7 +267,7 @@ class Regression(Formulation):
         ).T
         block = triangle(np.ascontiguousarray(block.T)).T if len(block) > len(self.columns) else block
         constant = block[len(self.columns) :, -1] @ block[len(self.columns) :, -1] + lifted.offset * self.scale
-        reach = np.sqrt(max(self.reduction.ceiling * self.scale - constant, 0.0)) + 1e-4
+        reach = np.sqrt(max(self.reduction.threshold * self.scale - constant, 0.0)) + 1e-4
         squares = []
         for fitted, target in zip(self._fitted(block[: len(self.columns), :-1]), block[:, -1].tolist(), strict=False):
             residual = self._variable(lambda f=fitted, t=target: t - pyo.value(f), -reach, reach)  # type: ignore[misc]

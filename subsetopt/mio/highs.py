@@ -45,12 +45,14 @@ class Highs(Backend):
         }
         for name, value in {**settings, **options.own}.items():
             _check(highs.setOptionValue(name, value), f"set {name}")
-        count, every = len(self.variables), np.arange(len(self.variables), dtype=np.int32)
+        count = len(self.variables)
+        every = np.arange(len(self.variables), dtype=np.int32)
         self.limits = np.array([self.box(variable) for variable in self.variables]).T
         _check(highs.addVars(count, *self.limits), "add the variables")
         whole = np.array([variable.is_integer() for variable in self.variables], dtype=np.uint8)
         _check(highs.changeColsIntegrality(count, every, whole), "mark the binary variables")
-        objective, costs = (self.terms(formulation.model.objective.expr, "The objective", False), np.zeros(count))
+        objective = self.terms(formulation.model.objective.expr, "The objective", False)
+        costs = np.zeros(count)
         costs[[self.position[id(variable)] for variable in objective.linear_vars]] = objective.linear_coefs
         highs.changeColsCost(count, every, costs)
         highs.changeObjectiveOffset(float(objective.constant))
@@ -81,10 +83,12 @@ class Highs(Backend):
             _check(self.highs.addRow(low, high, len(where), where, weights), f"add {constraint.name}")
 
     def solve(self, warm: bool) -> Answer:
-        highs, answer = self.highs, Answer()
+        highs = self.highs
+        answer = Answer()
         highs.clearSolver()
         highs.setOptionValue("time_limit", self.clock.remaining)
-        self.root, self.satisfied = -np.inf, False
+        self.root = -np.inf
+        self.satisfied = False
         for name, value in own_parameters("highs", self.options.seed, self.node_limit).items():
             _check(highs.setOptionValue(name, value), f"set {name}")
         if warm:  # after the last new row, which would discard it

@@ -14,7 +14,8 @@ from subsetopt.numerics.arrays import Floats
 
 def _stated(rows: Rows, lows: Floats, highs: Floats, clock: Clock) -> Any:
     """A silent solver that holds these rows and bounds, or None if it cannot."""
-    solver, matrix = highspy.Highs(), rows.matrix
+    solver = highspy.Highs()
+    matrix = rows.matrix
     solver.setOptionValue("output_flag", False)
     solver.setOptionValue("small_matrix_value", 1e-12)
     solver.addVars(len(lows), lows, highs)
@@ -47,7 +48,8 @@ class LinearProgram:
     """These rows, over variables that have these lower bounds, solved for one objective after another."""
 
     def __init__(self, rows: Rows, lows: Floats, clock: Clock) -> None:
-        self.highs, self.clock = _stated(rows, lows, np.full(len(lows), np.inf), clock), clock
+        self.highs = _stated(rows, lows, np.full(len(lows), np.inf), clock)
+        self.clock = clock
 
     def least(self, variable: int, sign: int) -> float | None:
         """The minimum of sign * variable; None if there is none, or if it was not found."""

@@ -41,18 +41,18 @@ class Lifted:
 
 @dataclass(frozen=True)
 class Reduction:
-    """Every model whose value is at most `ceiling` holds `included`, and otherwise only `free` features."""
+    """Every model whose value is at most `threshold` holds `included`, and otherwise only `free` features."""
 
     problem: Problem
     k: int
     included: Support
     free: Ints
-    ceiling: float
+    threshold: float
     typical: float  # about the optimum; it sets the model's scale and proves nothing
-    floor: float = 0.0  # no model is below this
+    lower_bound: float = 0.0  # no model is below this
     lifted: Lifted | None = None
     seeds: tuple[Floats, ...] = ()  # residuals of `lifted` at which the relaxation was solved
-    relaxed: float = 0.0  # the floor as it stood before any feature was fixed
+    relaxed: float = 0.0  # the lower bound as it stood before any feature was fixed
     fixed: int = 0  # features that were fixed in or out
 
     @property
@@ -63,9 +63,9 @@ class Reduction:
     def picks(self) -> int:
         return self.k - len(self.included)
 
-    def with_floor(self, floor: float) -> Reduction:
-        floor = max(self.floor, floor)
-        return replace(self, floor=floor, relaxed=self.relaxed if self.fixed else floor)
+    def with_lower_bound(self, lower_bound: float) -> Reduction:
+        lower_bound = max(self.lower_bound, lower_bound)
+        return replace(self, lower_bound=lower_bound, relaxed=self.relaxed if self.fixed else lower_bound)
 
     def narrowed(self, included: Support, free: Ints) -> Reduction:
         return replace(self, included=included, free=free, fixed=self.fixed + len(self.free) - len(free))
@@ -84,7 +84,8 @@ def lift(problem: Problem, whole: Subproblem | None) -> Lifted | None:
     plain = Lifted(problem) if problem.ridge > 0 else None
     if whole is None or whole.full is None or not whole.full.regular:
         return plain
-    count, lengths = whole.count, whole.lengths[:-1]
+    count = whole.count
+    lengths = whole.lengths[:-1]
     gram = whole.gram[:count, :count]
     taken = diagonal.from_inverse(gram, whole.full.inverse, whole.rows)
     if taken is None or taken.min() < 1e-7 or (taken * lengths**2).mean() < 1.5 * problem.ridges[whole.columns].mean():
@@ -94,13 +95,17 @@ def lift(problem: Problem, whole: Subproblem | None) -> Lifted | None:
 
 def _with_diagonal(problem: Problem, whole: Subproblem, taken: Floats) -> Lifted | None:
     """The ridge problem whose ridge is nearly this diagonal of the Gram matrix. None if that is more than it has."""
-    count, lengths, taken = whole.count, whole.lengths[:-1], 0.98 * taken
+    count = whole.count
+    lengths = whole.lengths[:-1]
+    taken = 0.98 * taken
     try:
         root = cholesky((whole.gram[:count, :count] - np.diag(taken)) * np.outer(lengths, lengths), lower=True)
     except LinAlgError:
         return None
     target = solve_triangular(root, problem.correlations[whole.columns], lower=True)
-    factor, data, scale = float(target @ target), np.zeros((problem.X.count, count)), np.ones(problem.X.count)
+    factor = float(target @ target)
+    data = np.zeros((problem.X.count, count))
+    scale = np.ones(problem.X.count)
     if factor < 1e-12:
         return None
     data[whole.columns], scale[whole.columns] = root, np.sqrt(taken) * lengths
@@ -110,7 +115,9 @@ def _with_diagonal(problem: Problem, whole: Subproblem, taken: Floats) -> Lifted
 
 def _tuned_lift(reduction: Reduction, clock: Clock) -> Lifted | None:
     """The lift by the optimal perspective diagonal of the features that are left, where that pays."""
-    problem, free, picks = reduction.problem, len(reduction.free), reduction.picks
+    problem = reduction.problem
+    free = len(reduction.free)
+    picks = reduction.picks
     if problem.outputs > 1 or len(problem.columns_of(reduction.features)) > semidefinite.MOST_COLUMNS:
         return None
     if picks <= 0 or math.comb(free, picks) < MANY_SUBSETS or clock.remaining < TUNING_SECONDS:
@@ -127,12 +134,12 @@ def _tuned_lift(reduction: Reduction, clock: Clock) -> Lifted | None:
 
 
 def _by_dropping(reduction: Reduction, whole: Subproblem | None) -> Reduction:
-    """Fix the features without which even the model of all others is above the ceiling."""
+    """Fix the features without which even the model of all others is above the threshold."""
     if whole is None or whole.full is None:
         return reduction
     full = whole.full
     costs = np.maximum.reduceat(full.costs, whole.firsts)
-    needed = whole.features[(full.value + costs) * whole.scale > reduction.ceiling]
+    needed = whole.features[(full.value + costs) * whole.scale > reduction.threshold]
     return reduction.narrowed(as_support([*reduction.included, *needed]), np.setdiff1d(reduction.free, needed))
 
 
@@ -141,14 +148,15 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
     lifted = reduction.lifted
     if lifted is None or not 0 < reduction.picks < len(reduction.free):
         return reduction
-    cutoff = (reduction.ceiling - lifted.offset) / lifted.factor
-    relaxation, seeds = relaxation_of(lifted.problem, indices(start)), []
+    cutoff = (reduction.threshold - lifted.offset) / lifted.factor
+    relaxation = relaxation_of(lifted.problem, indices(start))
+    seeds = []
     included, free = reduction.included, reduction.free
 
     def reaches(held: Support, rest: Ints) -> bool:
         picks = reduction.k - len(held)
         if picks == 0 or len(rest) <= picks:
-            return lifted.problem.refit(as_support([*held, *rest[:picks]])).floor > cutoff
+            return lifted.problem.refit(as_support([*held, *rest[:picks]])).lower_bound > cutoff
         dual = relaxation.solve(held, rest, picks, clock, cutoff, thorough=False)
         return dual is not None and dual.bound > cutoff
 
@@ -156,7 +164,7 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
         dual = relaxation.solve(included, free, picks, clock, tolerance=1e-4)
         assert dual is not None
         seeds.append(dual.vector)
-        reduction = reduction.with_floor(min(lifted.offset + lifted.factor * dual.bound, reduction.ceiling))
+        reduction = reduction.with_lower_bound(min(lifted.offset + lifted.factor * dual.bound, reduction.threshold))
         before = len(free)
         if not fix or dual.bound >= cutoff:
             break
@@ -167,9 +175,11 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
         ]:
             if clock.expired or len(included) == reduction.k or (feature not in start and len(free) > PROBE_LIMIT):
                 break
-            rest, held = free[free != feature], as_support([*included, feature])
+            rest = free[free != feature]
+            held = as_support([*included, feature])
             if reaches(included if feature in start else held, rest):
-                included, free = held if feature in start else included, rest
+                included = held if feature in start else included
+                free = rest
         reduction = reduction.narrowed(included, free)
         if len(free) == before or clock.expired:
             break
@@ -178,7 +188,7 @@ def _by_relaxing(reduction: Reduction, start: Support, fix: bool, clock: Clock) 
 
 def _bounded(reduction: Reduction, whole: Subproblem | None, start: Support, fix: bool, clock: Clock) -> Reduction:
     if whole and whole.full:
-        reduction = reduction.with_floor(whole.full.value * whole.scale)
+        reduction = reduction.with_lower_bound(whole.full.value * whole.scale)
     if fix and (dropped := _by_dropping(reduction, whole)).fixed:
         reduction = _by_relaxing(reduction, start, False, clock).narrowed(dropped.included, dropped.free)
     return _by_relaxing(reduction, start, fix, clock)
@@ -188,7 +198,7 @@ def reduce(
     problem: Problem,
     k: int,
     candidates: Ints,
-    ceiling: float,
+    threshold: float,
     start: Support,
     fix: bool,
     clock: Clock,
@@ -197,20 +207,20 @@ def reduce(
     bound: bool = True,
     tune: bool = False,
 ) -> Reduction:
-    """Bound the problem, and with `fix` also fix features. A start whose value is within the ceiling survives.
+    """Bound the problem, and with `fix` also fix features. A start whose value is within the threshold survives.
 
     `constrained` is the incumbent's value where there are constraints, which may hold the optimum up near it.
     Without `bound`, nothing is bounded or fixed: there is only the scale and the diagonal that a model is stated with.
     With `tune`, a hard problem gets the optimal perspective diagonal.
     """
     guess = LocalSearch(problem, clock).descend(start or problem.include, k).support
-    typical = max(min(ceiling, problem.refit(guess).value), constrained / SPREAD, LEAST_TYPICAL)
-    reduction = Reduction(problem, k, problem.include, candidates, ceiling * (1 + 1e-8), typical)
+    typical = max(min(threshold, problem.refit(guess).value), constrained / SPREAD, LEAST_TYPICAL)
+    reduction = Reduction(problem, k, problem.include, candidates, threshold * (1 + 1e-8), typical)
     whole = whole_model(problem, reduction.features)
     reduction = replace(reduction, lifted=lift(problem, whole))
     if bound:
         reduction = _bounded(reduction, whole, start, fix, clock)
-    is_open = reduction.floor < ceiling * (1 - 1e-6)
+    is_open = reduction.lower_bound < threshold * (1 - 1e-6)
     if tune and is_open and (tuned := _tuned_lift(reduction, clock)):
         reduction = replace(reduction, lifted=tuned, seeds=())
         if bound:

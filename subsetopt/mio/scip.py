@@ -35,7 +35,8 @@ class _Watcher(scip.Eventhdlr):
     )
 
     def __init__(self, backend: Scip) -> None:
-        self.backend, self.due = backend, 0.0
+        self.backend = backend
+        self.due = 0.0
 
     def eventinit(self) -> None:
         for kind in self.EVENTS:
@@ -57,12 +58,14 @@ class _Watcher(scip.Eventhdlr):
 
 
 class _LazyCuts(scip.Conshdlr):
-    """Holds `value_bound` above the floor of every selection, and cuts off fractional points too."""
+    """Holds `value_bound` above the lower bound of every selection, and cuts off fractional points too."""
 
     def __init__(self, master: Master, z: list[Any], value: Any) -> None:
-        self.master, self.z, self.value = master, z, value
+        self.master = master
+        self.z = z
+        self.value = value
         self.enforced: set[Support] = set()
-        self.ruled_out = np.inf  # the least floor of a selection that was removed from the tree outright
+        self.ruled_out = np.inf  # the least lower bound of a selection that was removed from the tree outright
         self.failure: BaseException | None = None
 
     def _point(self, solution: Any) -> tuple[np.ndarray, float]:
@@ -71,14 +74,19 @@ class _LazyCuts(scip.Conshdlr):
 
     def _underrated(self, solution: Any) -> Support | None:
         z, value = self._point(solution)
-        support, ceiling = tuple(self.master.features[z > 0.5].tolist()), self.master.reduction.ceiling
+        support = tuple(self.master.features[z > 0.5].tolist())
+        threshold = self.master.reduction.threshold
         return (
-            support if value < min(self.master.cutter.floor(support), 2 * ceiling) - 1e-5 / self.master.scale else None
+            support
+            if value < min(self.master.cutter.lower_bound(support), 2 * threshold) - 1e-5 / self.master.scale
+            else None
         )
 
     def _add(self, cut: Cut, lasting: bool) -> bool:
         """Returns whether the cut leaves the node infeasible."""
-        model, scale, used = self.model, self.master.scale, np.flatnonzero(cut.slopes)
+        model = self.model
+        scale = self.master.scale
+        used = np.flatnonzero(cut.slopes)
         if lasting:
             body = scip.quicksum(scale * cut.slopes[j] * self.z[j] for j in used)
             model.addCons(body + self.value >= scale * cut.constant, removable=True, dynamic=True)
@@ -106,7 +114,7 @@ class _LazyCuts(scip.Conshdlr):
         if (support := self._underrated(None)) is None:
             return SCIP_RESULT.FEASIBLE
         if support in self.enforced:  # its cuts are in, and only the tolerances let it through
-            self.ruled_out = min(self.ruled_out, self.master.cutter.floor(support))
+            self.ruled_out = min(self.ruled_out, self.master.cutter.lower_bound(support))
             signs = np.where(np.isin(self.master.features, support), 1.0, -1.0)
             self.model.addCons(scip.quicksum(s * z for s, z in zip(signs, self.z, strict=True)) <= len(support) - 1)
         else:
@@ -121,7 +129,7 @@ class _LazyCuts(scip.Conshdlr):
             return SCIP_RESULT.FEASIBLE
         if self.model.getPseudoBranchCands()[1] > 0:
             return SCIP_RESULT.INFEASIBLE
-        self.ruled_out = min(self.ruled_out, self.master.cutter.floor(support))
+        self.ruled_out = min(self.ruled_out, self.master.cutter.lower_bound(support))
         return SCIP_RESULT.CUTOFF
 
     def _separate(self) -> Any:
@@ -223,10 +231,12 @@ class Scip(Backend):
             self.model.addCons(scip.ExprCons(body, lhs=constraint.lb, rhs=constraint.ub))
 
     def solve(self, warm: bool) -> Answer:
-        model, answer = self.model, Answer()
+        model = self.model
+        answer = Answer()
         model.freeTransform()
         if warm:
-            start, squares = model.createSol(), [w * a.value * b.value for w, a, b in self.products]
+            start = model.createSol()
+            squares = [w * a.value * b.value for w, a, b in self.products]
             for variable, value in zip([*self.own, *self.above], [*self.start(), *squares], strict=True):
                 model.setSolVal(start, variable, value)
             feasible = model.checkSol(start, printreason=False, original=True)
@@ -243,7 +253,8 @@ class Scip(Backend):
         if self.lazy and self.lazy.failure:
             raise self.lazy.failure
         status = model.getStatus()
-        answer.finished, answer.nodes = status in TRUSTED[:3] or self.satisfied, model.getNTotalNodes()
+        answer.finished = status in TRUSTED[:3] or self.satisfied
+        answer.nodes = model.getNTotalNodes()
         if status in TRUSTED:
             bound = model.getDualbound()
             answer.bound = np.inf if status == "infeasible" else bound if abs(bound) < 1e19 else -np.inf

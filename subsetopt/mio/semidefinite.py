@@ -71,7 +71,8 @@ class Blocks(NamedTuple):
 
 def _single_blocks(cone: Any) -> Floats:
     """From the dual of |(2 b, z - B)| <= z + B, which says that [[z, b], [b, B]] is positive semidefinite."""
-    top, (cross, difference) = np.ravel(cone.dual_value[0]), cone.dual_value[1]
+    top = np.ravel(cone.dual_value[0])
+    (cross, difference) = cone.dual_value[1]
     return np.array([[top + difference, cross], [cross, top - difference]]).transpose(2, 0, 1)
 
 
@@ -79,7 +80,8 @@ def _pair_cones(moments: Any, shares: Any, pairs: Ints, clock: Clock) -> list[An
     """For each pair, its rows and columns of [[1, b'], [b, B]], with its share in the place of the 1."""
     import cvxpy as cp
 
-    cones, side = [], moments.shape[0]
+    cones = []
+    side = moments.shape[0]
     entries = cp.hstack([cp.vec(moments, order="F"), shares])
     for number, pair in enumerate(pairs):
         if clock.expired:
@@ -114,15 +116,20 @@ def propose(quadratic: Quadratic, pairs: Ints, tolerance: float, clock: Clock) -
     """The blocks of single columns and then of these pairs, from the relaxation's dual. No blocks if it fails."""
     import cvxpy as cp  # it takes a second to load
 
-    count, held = len(quadratic.gram), quadratic.held
-    moments, z = cp.Variable((count + 1, count + 1), PSD=True), cp.Variable(len(held))
-    b, products = moments[0, 1:], moments[1:, 1:]
-    own, squares = z[quadratic.owner], cp.reshape(cp.diag(products), (count,), order="F")
+    count = len(quadratic.gram)
+    held = quadratic.held
+    moments = cp.Variable((count + 1, count + 1), PSD=True)
+    z = cp.Variable(len(held))
+    b = moments[0, 1:]
+    products = moments[1:, 1:]
+    own = z[quadratic.owner]
+    squares = cp.reshape(cp.diag(products), (count,), order="F")
     singles = cp.SOC(own + squares, cp.vstack([2 * b, own - squares]), axis=0)
     rows = [moments[0, 0] == 1, z <= 1, z >= held, ~held @ z <= quadratic.picks, singles]
     if len(pairs):
         shares = cp.Variable(len(pairs))
-        at_most_one, cones = shares <= 1, _pair_cones(moments, shares, pairs, clock)
+        at_most_one = shares <= 1
+        cones = _pair_cones(moments, shares, pairs, clock)
         rows += [at_most_one, shares <= quadratic.touching(pairs) @ z, *cones]
     value = 1 - 2 * quadratic.correlations @ b + cp.sum(cp.multiply(quadratic.gram, products))
     if not solved(cp.Problem(cp.Minimize(value), rows), tolerance, clock):
@@ -147,7 +154,10 @@ def _semidefinite(matrices: Floats) -> Floats:
 def _totals(quadratic: Quadratic, proposed: list[Blocks]) -> tuple[Floats, Floats, float]:
     """The sums of Q and of u over the blocks, and the most that the s of one model's sets can add up to."""
     count = len(quadratic.gram)
-    taken, pull, charges, paid = np.zeros((count, count)), np.zeros(count), np.zeros(len(quadratic.held)), 0.0
+    taken = np.zeros((count, count))
+    pull = np.zeros(count)
+    charges = np.zeros(len(quadratic.held))
+    paid = 0.0
     for sets, matrices, outright in proposed:
         matrices = _semidefinite(matrices)
         np.add.at(taken, (sets[:, :, None], sets[:, None, :]), matrices[:, 1:, 1:])
@@ -173,7 +183,8 @@ def repaired_bound(quadratic: Quadratic, proposed: list[Blocks]) -> float:
     They are made semidefinite, and shrunk until R passes a Cholesky test with a margin for rounding.
     """
     taken, pull, spent = _totals(quadratic, proposed)
-    count, best = len(taken), 0.0
+    count = len(taken)
+    best = 0.0
     safe = quadratic.gram - (4 * margin(count, quadratic.rows) + ROUNDING) * np.eye(count)
     for share in largest_share(safe, taken) * (1 - BACK_OFF):
         try:

@@ -22,9 +22,9 @@ from subsetopt.errors import GapWarning, InputError
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.mio.additions import TOLERANCE, Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
+from subsetopt.mio.cut_separation import separate_cuts
 from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
-from subsetopt.mio.harvest import harvest
 from subsetopt.mio.presolve import Reduction, reduce
 from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.numerics.compiled import working_time
@@ -44,14 +44,20 @@ class Session:
     def __init__(
         self, problem: Problem, k: int, settings: Settings, clock: Clock, additions: Additions | None = None
     ) -> None:
-        self.problem, self.k, self.settings, self.clock, self.additions = problem, k, settings, clock, additions
+        self.problem = problem
+        self.k = k
+        self.settings = settings
+        self.clock = clock
+        self.additions = additions
         self.best: Refit | None = None
         self.start: Start | None = None
-        self.floor = 0.0  # proved here, without the solver
+        self.lower_bound = 0.0  # proved here, without the solver
         self.claimed = 0.0  # proved by the solver
         self.root = 0.0  # the same, before it branched
-        self.relaxed = 0.0  # the part of `floor` that needed no feature fixed
-        self.nodes, self.solves, self.fixed = 0, 0, 0
+        self.relaxed = 0.0  # the part of `lower_bound` that needed no feature fixed
+        self.nodes = 0
+        self.solves = 0
+        self.fixed = 0
         self.node_limit = settings.node_limit
         self.start_support: Support | None = None
         self.history: list[Event] = []
@@ -80,7 +86,7 @@ class Session:
     def bound(self) -> float:
         """The solver's claim counts unless a model in hand refutes it."""
         claimed = 0.0 if self.refuted else self.claimed
-        return min(max(self.floor, claimed), self.value)
+        return min(max(self.lower_bound, claimed), self.value)
 
     @property
     def closed(self) -> bool:
@@ -106,19 +112,20 @@ class Session:
         return self.fits[support]
 
     def _checked(self, fit: Refit) -> Refit:
-        """The cuts apply a floor to every subset of its support, so one that may not hold there is given up."""
-        return fit if self.problem.covers_subsets(fit) else replace(fit, floor=0.0)
+        """The cuts apply a lower bound to every subset of its support, so one that may not hold there is given up."""
+        return fit if self.problem.covers_subsets(fit) else replace(fit, lower_bound=0.0)
 
     def permits(self, support: Support) -> bool:
         """Does this selection meet k, include, exclude and the side constraints on selections?"""
-        problem, constraints = self.problem, self.settings.constraints
+        problem = self.problem
+        constraints = self.settings.constraints
         legal = len(support) <= self.k and set(problem.include) <= set(support) and problem.allowed[list(support)].all()
         return bool(legal) and (constraints is None or constraints.allows(support))
 
-    def floor_of(self, support: Support) -> float:
+    def lower_bound_of(self, support: Support) -> float:
         """No feasible model with exactly this selection has a lower value."""
         fit = self.refit(support) if self.permits(support) else None
-        return fit.floor if fit else np.inf
+        return fit.lower_bound if fit else np.inf
 
     def _vetted(self, fit: Refit, additions: Additions, solved: Formulation | None) -> Refit | None:
         """The refit if it meets what the user added to the model, or else the solver's own coefficients if they do."""
@@ -128,7 +135,8 @@ class Session:
             return fit
         if solved is None or not solved.b:
             return None
-        own, constraints = solved.as_solved(fit), self.settings.constraints
+        own = solved.as_solved(fit)
+        constraints = self.settings.constraints
         point = np.zeros(self.problem.X.count)
         point[own.columns] = own.coefficients
         allowed = constraints is None or constraints.coefficients.hold(point, TOLERANCE, TOLERANCE / solved.units.max())
@@ -156,7 +164,7 @@ class Session:
         self.fits[fit.support] = self._checked(fit)
         self.offer(fit.support)
 
-    def reduce(self, free: Ints, ceiling: float, start: Support, clock: Clock) -> Reduction:
+    def reduce(self, free: Ints, threshold: float, start: Support, clock: Clock) -> Reduction:
         """Presolve as far as the settings allow. Only a model that uses a diagonal, or presolve, needs the best."""
         settings = self.settings
         tune = settings.solver in ("perspective", "cutting_plane") or settings.presolve
@@ -164,7 +172,7 @@ class Session:
             self.problem,
             self.k,
             free,
-            ceiling,
+            threshold,
             start,
             settings.presolve,
             clock,
@@ -175,20 +183,25 @@ class Session:
 
     def credit(self, reduction: Reduction) -> None:
         """Take what presolve has proved."""
-        self.floor, self.relaxed = max(self.floor, reduction.floor), max(self.relaxed, reduction.relaxed)
+        self.lower_bound, self.relaxed = (
+            max(self.lower_bound, reduction.lower_bound),
+            max(self.relaxed, reduction.relaxed),
+        )
         self.fixed = max(self.fixed, reduction.fixed)
 
     def formulate(self, reduction: Reduction) -> Formulation:
         settings = self.settings
 
-        def floor(support: Support) -> float:
+        def lower_bound(support: Support) -> float:
             self.offer(support)
             fit = self.refit(support)
-            return fit.floor if fit else np.inf
+            return fit.lower_bound if fit else np.inf
 
         built: Formulation
         if settings.solver == "cutting_plane":
-            built = Master(reduction, settings.constraints, self.clock, Cutter(reduction, floor, lambda: self.value))
+            built = Master(
+                reduction, settings.constraints, self.clock, Cutter(reduction, lower_bound, lambda: self.value)
+            )
         else:
             built = Regression(
                 reduction, settings.constraints, self.clock, settings.solver, settings.backend == "highs"
@@ -250,11 +263,11 @@ class Session:
             backend.add(rows)
         return progress
 
-    def _harvest(self, formulation: Formulation, backend: Backend) -> None:
+    def _separate_cuts(self, formulation: Formulation, backend: Backend) -> None:
         """SCIP adds its cuts inside one tree. Any other solver pays for each round of them with a whole solve."""
         settings = self.settings
         if isinstance(formulation, Master) and settings.backend != "scip" and not (settings.raw or settings.cold):
-            cuts = list(harvest(formulation.cutter, formulation.cuts, self.permits, self.clock.share(0.2)))
+            cuts = list(separate_cuts(formulation.cutter, formulation.cuts, self.permits, self.clock.share(0.2)))
             backend.add([formulation.add(cut) for cut in cuts])
 
     def _solve(self, formulation: Formulation, backend: Backend, warm: bool) -> Answer:
@@ -276,12 +289,14 @@ class Session:
 
     def _iterate(self, formulation: Formulation, trusted: bool) -> None:
         """Solve, refit what comes back, tighten the model there, and solve again."""
-        ceiling, scale, forbidden = formulation.reduction.ceiling, formulation.scale, np.inf
+        threshold = formulation.reduction.threshold
+        scale = formulation.scale
+        forbidden = np.inf
         refined: set[Support] = set()
 
         def claim(bound: float) -> None:
-            # Models above the ceiling, and those ruled out one by one, are not in the solver's model.
-            value = min(_less_slack(bound) / scale, ceiling, forbidden)
+            # Models above the threshold, and those ruled out one by one, are not in the solver's model.
+            value = min(_less_slack(bound) / scale, threshold, forbidden)
             if trusted and value >= LEAST_CLAIM:
                 self.claimed = max(self.claimed, value)
 
@@ -290,23 +305,26 @@ class Session:
         if self.best and self.start and not self.clock.expired:
             formulation.refine(self.best.support, self.best)
             refined.add(self.best.support)
-        backend, first = self._backend(formulation, claim), True
+        backend = self._backend(formulation, claim)
+        first = True
         while not (self.clock.expired or self.out_of_nodes):
-            self._harvest(formulation, backend)
-            answer = self._solve(formulation, backend, (self.start is not None or not first) and self.value <= ceiling)
+            self._separate_cuts(formulation, backend)
+            answer = self._solve(
+                formulation, backend, (self.start is not None or not first) and self.value <= threshold
+            )
             first = False
             tightened = self._take(formulation, backend, answer, refined)
             claim(answer.bound)
             self.root = max(self.root, min(_less_slack(answer.root) / scale, self.claimed))
             self.record()
-            at_its_limit = answer.bound >= min(ceiling * scale, _less_slack(_less_slack(self.value * scale)))
+            at_its_limit = answer.bound >= min(threshold * scale, _less_slack(_less_slack(self.value * scale)))
             can_go_on = answer.finished and answer.solutions and (trusted or tightened)
             if self.closed or self.refuted or at_its_limit or not can_go_on:
                 break
             if not tightened and not self.clock.expired:
-                # Only tolerances let this selection through, so rule it out and remember its floor.
+                # Only tolerances let this selection through, so rule it out and remember its lower bound.
                 backend.load(answer.solutions[0])
-                forbidden = min(forbidden, self.floor_of(support := formulation.support()))
+                forbidden = min(forbidden, self.lower_bound_of(support := formulation.support()))
                 backend.add([formulation.forbid(support)])
 
     def run(self, formulation: Callable[[], Formulation], trusted: bool = True) -> None:
@@ -334,14 +352,14 @@ class Session:
 
     def challenge(self) -> None:
         """Try to refute the solver's bound by local search. Short of that, the solver's result is left as its own."""
-        if self.best and self.claimed > self.floor and not self.clock.interrupted:
+        if self.best and self.claimed > self.lower_bound and not self.clock.interrupted:
             rival = LocalSearch(self.problem, Clock(0.3)).descend(self.best.support, self.k).support
             if (fit := self.refit(rival)) and fit.value * (1 + 1e-6) < self.claimed:
                 self.offer(rival)
         if self.refuted:
             message = f"The {self.settings.backend} solver's bound is above a feasible model, so it is not used."
             warnings.warn(message, GapWarning, stacklevel=2)
-            self.history = [event._replace(bound=min(event.bound, self.floor)) for event in self.history]
+            self.history = [event._replace(bound=min(event.bound, self.lower_bound)) for event in self.history]
 
     def _sources(self) -> Sources:
         stands = self.claimed > 0 and not self.refuted
@@ -349,7 +367,7 @@ class Session:
             solver=self.claimed if stands else None,
             root=self.root if stands and self.root > 0 else None,
             relaxation=self.relaxed or None,
-            presolve=self.floor if self.fixed or self.floor > self.relaxed else None,
+            presolve=self.lower_bound if self.fixed or self.lower_bound > self.relaxed else None,
             nodes=self.nodes,
             solves=self.solves,
             fixed=self.fixed,

@@ -14,8 +14,8 @@ from subsetopt.constraints.refit import without_unneeded
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
+from subsetopt.core.duplicates import Duplicates, without_redundant
 from subsetopt.core.problem import Problem, Refit
-from subsetopt.core.twins import Twins, without_idle
 from subsetopt.errors import GapWarning, InfeasibleError, InputError
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
@@ -46,7 +46,7 @@ def _begin(session: Session) -> None:
         ordered.sort(key=lambda name: float(f"{problem.refit(guesses[name]).value:.10e}"))
     support = guesses[ordered[0]] if ordered else support
     session.offer(support)
-    broken = session.floor_of(support) == np.inf
+    broken = session.lower_bound_of(support) == np.inf
     if constraints := settings.constraints:
         if session.best is None:
             for trial in (nearest_allowed(problem, constraints, k, support), problem.include):
@@ -106,7 +106,9 @@ def prove(session: Session, free: Ints, trusted: bool) -> None:
             session.credit(reduction)
             if (reduction.picks <= 0 or not len(reduction.free)) and not session.additions:  # one selection at most
                 session.offer(reduction.included)
-                session.floor = max(session.floor, min(session.floor_of(reduction.included), reduction.ceiling))
+                session.lower_bound = max(
+                    session.lower_bound, min(session.lower_bound_of(reduction.included), reduction.threshold)
+                )
                 break
             if not (session.closed and settings.presolve) and (trusted or _may_improve(session)):
                 session.record()
@@ -123,19 +125,24 @@ def prove(session: Session, free: Ints, trusted: bool) -> None:
 
 def _outcome(session: Session) -> Outcome:
     """Idle features are left out unless a constraint needs them. With no constraints, copies give way to the first."""
-    outcome, problem, constraints = session.outcome(), session.problem, session.settings.constraints
+    outcome = session.outcome()
+    problem = session.problem
+    constraints = session.settings.constraints
     assert session.best is not None
     if constraints is not None:
         fit = without_unneeded(problem, constraints, session.best)
         return replace(outcome, support=fit.support, fit=fit)
-    support = Twins(problem).prefer_first(without_idle(problem, session.best).support)
+    support = Duplicates(problem).prefer_first(without_redundant(problem, session.best).support)
     return outcome if support == outcome.support else replace(outcome, support=support, fit=None)
 
 
 def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clock, trusted: bool) -> tuple[Refit, ...]:
     """Solve again and again for subsets of the winner's size, ruling out those already found."""
-    found, size, ones = [first], len(first), np.ones(problem.features)
-    fits, proved = [], True
+    found = [first]
+    size = len(first)
+    ones = np.ones(problem.features)
+    fits = []
+    proved = True
     if isinstance(settings.start, Guess):  # it was for the winner
         settings = replace(settings, start="auto")
     while len(found) < settings.n_best:
@@ -146,10 +153,8 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
         rows += [(dict.fromkeys(support, 1.0), -np.inf, size - 1) for support in found]
         others = Constraints(stack(rows, ones), stack([], np.ones(problem.X.count)), problem.owner)
         others = settings.constraints.joined(others) if settings.constraints else others
-        session, free = (
-            Session(problem, size, replace(settings, constraints=others), clock),
-            candidates(problem, others),
-        )
+        session = Session(problem, size, replace(settings, constraints=others), clock)
+        free = candidates(problem, others)
         try:
             first_model(session, free, clock)
         except InfeasibleError:
@@ -179,7 +184,8 @@ def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: C
     """Where refits are slow, a model of each size from one refit, before any size has time for its proof."""
     fits: dict[int, Refit] = {}
     if not problem.loss.quadratic and len(sizes) > 1 and settings.start == "auto":
-        local, support = LocalSearch(problem.squares, clock), problem.include
+        local = LocalSearch(problem.squares, clock)
+        support = problem.include
         with clock.interruptible():
             for k in sizes:
                 if fits and _too_late(clock):
@@ -192,7 +198,8 @@ def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: C
 def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> list[Outcome]:
     """The best subset for each size. On a path, sizes that the constraints make infeasible are left out."""
     check_backend(settings)
-    free, trusted = candidates(problem, settings.constraints), False
+    free = candidates(problem, settings.constraints)
+    trusted = False
     outcomes: list[Outcome] = []
     smaller: list[Refit] = []  # the model of the size before, which is feasible for this one too
     with single_blas_thread():

@@ -33,7 +33,8 @@ def _has_faint(sizes: Floats, rounding: float) -> bool:
 
 def _subsets_are_clear(problem: Problem, features: Ints, k: int, rounding: float) -> bool:
     """Look at the singular values of every subset of these features, if they are few enough."""
-    k, columns = min(k, len(features)), problem.columns_of(features)
+    k = min(k, len(features))
+    columns = problem.columns_of(features)
     widths = problem.widths[features]
     width = int(widths.max(initial=1))
     if math.comb(len(features), k) * (k * width) ** 2 * min(len(columns), problem.X.rows) > MOST_WORK:
@@ -55,7 +56,8 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
     """
     if not problem.loss.classifies:
         return False
-    columns, source = columns[problem.ridges[columns] < FAINT], problem.source
+    columns = columns[problem.ridges[columns] < FAINT]
+    source = problem.source
     if len(columns) > MOST_COLUMNS:
         return True
     stored = source.take(columns, problem.ridges[columns], centred=False).rows
@@ -86,8 +88,8 @@ def well_conditioned(problem: Problem, k: int, constraints: Constraints | None =
         return False
     if rank < min(len(columns), problem.X.rows) and problem.squares.refit((), columns).rank > rank:
         return False  # a refit sees a direction that passed for rounding here
-    tangled = np.linalg.norm(directions[:, rank:], axis=1) > rounding  # only these can hide a faint direction
-    return not tangled.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[tangled]]), k, rounding)
+    collinear = np.linalg.norm(directions[:, rank:], axis=1) > rounding  # only these can hide a faint direction
+    return not collinear.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[collinear]]), k, rounding)
 
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:

@@ -39,7 +39,9 @@ class Covariance:
     """
 
     def __init__(self, split: Split, ratios: Floats) -> None:
-        self.split, self.ratios, self.observations = split, ratios, split.problem.observations
+        self.split = split
+        self.ratios = ratios
+        self.observations = split.problem.observations
         factors = np.linalg.cholesky(np.eye(len(ratios)) + (split.roots * ratios) @ split.roots.transpose(0, 2, 1))
         self.inflation = float(np.exp(2 * np.log(factors.diagonal(axis1=1, axis2=2)).sum() / self.observations))
         self._whitening = 1 / factors if len(ratios) == 1 else np.linalg.inv(factors)
@@ -80,7 +82,8 @@ class Covariance:
         traces = np.einsum("gkk->k", overlaps) / self.observations
         gradient = traces - (pulls**2).sum(axis=0) / self.squares(residuals)
         information = (overlaps**2).sum(axis=0) / self.observations - np.outer(traces, traces)
-        free, step = np.flatnonzero((self.ratios > 0) | (gradient < 0)), np.zeros(len(traces))
+        free = np.flatnonzero((self.ratios > 0) | (gradient < 0))
+        step = np.zeros(len(traces))
         if len(free):
             units = traces[free]
             scaled = information[np.ix_(free, free)] / np.outer(units, units)
@@ -117,7 +120,8 @@ class Covariance:
         intercept, whitened = self._whitened(residuals)
         squares = 0.0 if solution.loss == 0 else self.squares(residuals)
         unexplained = np.einsum("gij,gi->gj", self._whitening, whitened)
-        loss, clusters = squares * self.inflation, self.split.clusters
+        loss = squares * self.inflation
+        clusters = self.split.clusters
         log_variance = np.log(2 * self.split.problem.unit) + np.log(max(loss, 1e-300)) - clusters.log_weight
         variation = Variation(
             ratios=self.ratios,

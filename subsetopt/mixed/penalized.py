@@ -22,8 +22,10 @@ class PenalizedProfile:
     """A path from the model of the unpenalised columns. `engine` and `covariance` are those of the latest fit."""
 
     def __init__(self, split: Split, recipe: Recipe) -> None:
-        self.split, self.recipe = split, recipe
-        self._columns, self._coefficients = indices([]), np.empty(0)
+        self.split = split
+        self.recipe = recipe
+        self._columns = indices([])
+        self._coefficients = np.empty(0)
         self._move_to(Covariance(split, np.zeros(split.roots.shape[-1])))
         self._alternate(lambda: self.engine.null[0], MOST_STEPS)
 

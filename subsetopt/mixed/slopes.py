@@ -49,8 +49,11 @@ class SlopePath:
     """The `ratios` of the intercept and of each candidate, as the level of the penalty falls."""
 
     def __init__(self, split: Split, fixed: Ints, penalty: Penalty) -> None:
-        self.split, self.fixed, self.penalty = split, fixed, penalty
-        self.observations, self.count = split.problem.observations, len(split.roots)
+        self.split = split
+        self.fixed = fixed
+        self.penalty = penalty
+        self.observations = split.problem.observations
+        self.count = len(split.roots)
         self.proxy = float(np.log(self.observations))
         self.ratios = np.append(self.proxy, np.zeros(len(split.clusters.slopes)))
         self.largest_level = max(map(self._force, self._pulls()[0].T[1:]))
@@ -81,11 +84,13 @@ class SlopePath:
         pulls, overlaps = self._pulls()
         for own in range(1, len(self.ratios)):
             ratio = self._best_ratio(self.ratios[own], pulls[:, own], overlaps[:, own, own], level)
-            change, self.ratios[own] = ratio - self.ratios[own], ratio
+            change = ratio - self.ratios[own]
+            self.ratios[own] = ratio
             if change:  # V changes by a matrix of rank one in each cluster
                 column = overlaps[:, own]
                 shares = column * (change / (1 + change * column[:, [own]]))
-                pulls, overlaps = pulls - shares * pulls[:, [own]], overlaps - shares[:, :, None] * column[:, None, :]
+                pulls = pulls - shares * pulls[:, [own]]
+                overlaps = overlaps - shares[:, :, None] * column[:, None, :]
 
     def follow(self, levels: Floats) -> Iterator[Ints]:
         """The design columns that have a slope at each of these falling levels."""
@@ -120,8 +125,10 @@ def choose_slopes(
     if level is not None:
         *_, slopes = path.follow(np.append(levels[levels > level], level))
         return slopes
-    best, failures = candidates[:0], 0
-    least, seen = _bic(problem, clusters, fixed, best), {as_support(best)}
+    best = candidates[:0]
+    failures = 0
+    least = _bic(problem, clusters, fixed, best)
+    seen = {as_support(best)}
     for slopes in path.follow(levels):
         if as_support(slopes) not in seen:
             seen.add(as_support(slopes))

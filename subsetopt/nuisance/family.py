@@ -34,7 +34,7 @@ class SubsetFits:
         self._latest: Refit | None = None  # from which the next fit starts
 
     def fit(self, interval: Interval) -> Refit:
-        """Return the fit whose value and floor are the interval's bound."""
+        """Return the fit whose value and lower bound are the interval's bound."""
         minorant = self.family.minorant(interval)
         problem = minorant.problem
         if minorant.scale == 0 and self._latest is not None:

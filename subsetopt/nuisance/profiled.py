@@ -20,7 +20,7 @@ from subsetopt.nuisance.variance_ratio import VarianceRatio
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.caching import Recent
 
-TOLERANCE = 5e-11  # relative, between a subset's value and its floor
+TOLERANCE = 5e-11  # relative, between a subset's value and its lower bound
 DIFFERENCE = 3e-4  # between the positions from which derivatives are taken
 LONGEST_STEP = 2.0
 CONVERGED = 1e-4  # a Newton step that leaves an error of about its square
@@ -31,7 +31,7 @@ REMEMBERED_CELLS = 2e7  # in all fits that are kept
 
 
 def _limited(constraints: Constraints, problem: Problem, fit: Refit) -> Refit:
-    return within_limits(problem, constraints, fit) or replace(fit, value=math.inf, floor=math.inf)
+    return within_limits(problem, constraints, fit) or replace(fit, value=math.inf, lower_bound=math.inf)
 
 
 def _at(fits: SubsetFits, position: float) -> Refit:
@@ -40,7 +40,7 @@ def _at(fits: SubsetFits, position: float) -> Refit:
 
 @dataclass(frozen=True, kw_only=True)
 class Profiled(Problem):
-    """`refit` finds a local optimum of the nuisance parameter, and so has no floor. `refined` proves a global one.
+    """`refit` finds a local optimum of the nuisance parameter, with no lower bound. `refined` proves a global one.
 
     Both keep to the constraints on coefficients, since those move the optimum.
     """
@@ -129,11 +129,11 @@ class Profiled(Problem):
             return _at(fits, 0.0)
         if fits.unbounded:  # its value falls to 0, unless it is 0 all along
             fit = _at(fits, 0.0)
-            return replace(fit, value=0.0, floor=0.0, position=math.inf) if 0 < fit.value < math.inf else fit
+            return replace(fit, value=0.0, lower_bound=0.0, position=math.inf) if 0 < fit.value < math.inf else fit
         fit = _at(fits, self._usual_position)
-        if fit.floor == math.inf:
+        if fit.lower_bound == math.inf:
             return fit
-        return replace(self._local_optimum(fits, fit) if fit.value < math.inf else fit, floor=0.0)
+        return replace(self._local_optimum(fits, fit) if fit.value < math.inf else fit, lower_bound=0.0)
 
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
         assert columns is None
@@ -142,25 +142,25 @@ class Profiled(Problem):
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """Split every interval whose bound is too low. A better optimum shows at the splits."""
         best = self.refit(fit.support)
-        is_settled = best.floor >= min(cutoff, best.value * (1 - 8 * TOLERANCE))
+        is_settled = best.lower_bound >= min(cutoff, best.value * (1 - 8 * TOLERANCE))
         if is_settled or best.value == math.inf or not self.family.identified:
             return best
         fits = self._fits_of(best.support)
         waiting = self.family.cover(best.position or 0.0, max(TOLERANCE, 1 - cutoff / best.value) / 2)
-        floor = math.inf
+        lower_bound = math.inf
         for _ in range(MOST_INTERVALS):
             if not waiting or self._is_late():
                 break
             bound, halves = fits.bound(waiting.pop())
-            rounding = bound.value - bound.floor  # which no split would take away
+            rounding = bound.value - bound.lower_bound  # which no split would take away
             if not halves or bound.value + rounding >= min(cutoff, best.value * (1 - TOLERANCE)):
-                floor = min(floor, bound.floor)
+                lower_bound = min(lower_bound, bound.lower_bound)
                 continue
             waiting += halves
             if (middle := _at(fits, halves[1].low)).value < best.value * (1 - TOLERANCE / 4):
                 best = self._local_optimum(fits, middle)
-        floor = max(0.0 if waiting else min(floor, best.value), self.refit(fit.support).floor)
-        return self._fits.keep(best.support, replace(best, floor=floor))
+        lower_bound = max(0.0 if waiting else min(lower_bound, best.value), self.refit(fit.support).lower_bound)
+        return self._fits.keep(best.support, replace(best, lower_bound=lower_bound))
 
     def covers_subsets(self, fit: Refit) -> bool:
         """Dependencies must be exact at both ends of the range."""

@@ -112,8 +112,8 @@ class _RatioFits(SubsetFits):
 
     def _unconstrained(self, interval: Interval) -> Refit:
         fit = solve_block(self._block(interval), self.ridges, self.family.resolution(interval)[self.with_target])
-        floor = max(fit.value - fit.error, 0.0)
-        return Refit(self.support, self.columns, fit.coefficients, fit.value, fit.independent, floor=floor)
+        lower_bound = max(fit.value - fit.error, 0.0)
+        return Refit(self.support, self.columns, fit.coefficients, fit.value, fit.independent, lower_bound=lower_bound)
 
     @cached_property
     def _rank(self) -> int:
@@ -129,21 +129,21 @@ class _RatioFits(SubsetFits):
         """Mend a fit that rounding cannot tell from an exact one, although it leaves noise within the clusters."""
         point = np.append(-fit.coefficients, 1.0)
         value = float(np.sum((point @ self._block(interval)) ** 2) + self.ridges @ point**2)
-        return replace(fit, value=value or self.tail.value, floor=0.0)
+        return replace(fit, value=value or self.tail.value, lower_bound=0.0)
 
     def fit(self, interval: Interval) -> Refit:
         fit = self._unconstrained(interval)
         if self.limiter is not None:
             fit = self.limiter(self.family.minorant(interval).problem, fit)
-        if self._loses_rank(interval, fit):  # its floor is then that of a smaller model
-            fit = replace(fit, floor=min(fit.floor, self.tail.floor))
+        if self._loses_rank(interval, fit):  # its lower bound is then that of a smaller model
+            fit = replace(fit, lower_bound=min(fit.lower_bound, self.tail.lower_bound))
         if fit.value == 0 and self.tail.value > 0:
             fit = self._inexact(interval, fit)
         inflation = self.family.inflation(interval)
-        return replace(fit, value=fit.value * inflation, floor=fit.floor * inflation)
+        return replace(fit, value=fit.value * inflation, lower_bound=fit.lower_bound * inflation)
 
     def bound(self, interval: Interval) -> tuple[Refit, tuple[Interval, ...]]:
         fit = self.fit(interval)
         if self._loses_rank(interval, fit):
-            return replace(fit, value=fit.floor), interval.halves(COARSE)
+            return replace(fit, value=fit.lower_bound), interval.halves(COARSE)
         return fit, interval.halves()

@@ -160,7 +160,9 @@ class ViewedColumns(Columns):
     """Standardised on the fly from the caller's array, which is neither copied nor changed."""
 
     def __init__(self, raw: Any, scaling: Scaling, root_weights: Floats) -> None:
-        self.raw, self.scaling, self.root_weights = raw, scaling, root_weights
+        self.raw = raw
+        self.scaling = scaling
+        self.root_weights = root_weights
         self.inverse = scaling.inverse
         self.rows, self.count = raw.shape
         self.entries = raw.size
@@ -221,7 +223,9 @@ class SparseColumns(ViewedColumns):
 
     def gram(self, left: Ints, right: Ints, weights: Floats | None = None) -> Floats:
         weights = np.ones(self.rows) if weights is None else weights
-        one, other, constant = self.raw[:, left], self.raw[:, right], weights * self.root_weights
+        one = self.raw[:, left]
+        other = self.raw[:, right]
+        constant = weights * self.root_weights
         product = (one.T @ (sparse.diags_array(weights) @ other)).toarray()
         product -= np.outer(constant @ one - (constant @ self.root_weights) * self.shift[left], self.shift[right])
         return product - np.outer(self.shift[left], constant @ other)
@@ -230,7 +234,8 @@ class SparseColumns(ViewedColumns):
 def _standardize_sparse(raw: Any, weights: Floats, centred: bool) -> tuple[Columns, Scaling]:
     raw = sparse.csc_array(raw, dtype=np.float64, copy=True)
     raw.sum_duplicates()
-    counts, entry_weights = np.diff(raw.indptr), weights[raw.indices]
+    counts = np.diff(raw.indptr)
+    entry_weights = weights[raw.indices]
 
     def sums(values: Floats) -> Floats:
         return sparse.csc_array((values, raw.indices, raw.indptr), shape=raw.shape).sum(axis=0)

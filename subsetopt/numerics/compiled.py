@@ -116,7 +116,9 @@ class _Announcer(event.Listener):
         if self.outermost is None and str(dispatcher.py_func.__module__).startswith("subsetopt."):
             if not self.said:
                 print("subsetopt: compiling for this machine (first use only)...", file=sys.stderr)
-            self.said, self.outermost, self.collecting = True, dispatcher, gc.isenabled()
+            self.said = True
+            self.outermost = dispatcher
+            self.collecting = gc.isenabled()
             gc.disable()
 
     def on_end(self, happened: event.Event) -> None:

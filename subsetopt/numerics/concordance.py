@@ -11,7 +11,8 @@ def _below(sums: Floats, rank: int) -> float:
     """The weight of the ranks up to this one, from a Fenwick tree."""
     total = 0.0
     while rank > 0:
-        total, rank = total + sums[rank], rank & (rank - 1)
+        total = total + sums[rank]
+        rank = rank & (rank - 1)
     return total
 
 
@@ -21,7 +22,8 @@ def _pairs(times: Floats, events: Floats, ranks: Ints, weights: Floats, sums: Fl
     agreeing, compared, later, added = 0.0, 0.0, 0.0, 0
     for i in range(len(times)):
         while added < i and (times[added] > times[i] or events[added] == 0):
-            rank, later = ranks[added], later + weights[added]
+            rank = ranks[added]
+            later = later + weights[added]
             while rank < len(sums):
                 sums[rank] += weights[added]
                 rank += rank & -rank
@@ -36,7 +38,8 @@ def concordance(y: Floats, risks: Floats, weights: Floats, strata: Ints | None =
 
     Equal risks count a half. NaN if there is no such pair.
     """
-    totals, strata = np.zeros(2), np.zeros(len(y), dtype=np.int64) if strata is None else strata
+    totals = np.zeros(2)
+    strata = np.zeros(len(y), dtype=np.int64) if strata is None else strata
     order = np.lexsort((y[:, 1], -y[:, 0], strata))
     for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         ranks = np.unique(risks[rows], return_inverse=True)[1] + 1

@@ -30,7 +30,8 @@ class _Regression:
     """Of the columns of a pivoted triangular factor that come after this rank, on those before."""
 
     def __init__(self, pivoted: Floats, rank: int, resolution: float) -> None:
-        self.upper, self.explained = pivoted[:rank, :rank], pivoted[:rank, rank:]
+        self.upper = pivoted[:rank, :rank]
+        self.explained = pivoted[:rank, rank:]
         self.nearness = np.linalg.norm(lapack.dtrtri(self.upper)[0], axis=1)
         self.shares = solve_triangular(self.upper, self.explained, check_finite=False)
         self.left = np.linalg.norm(pivoted[rank:, rank:], axis=0)
@@ -38,10 +39,12 @@ class _Regression:
 
     def faint(self) -> dict[int, Floats]:
         """The spare columns that are dependent only through slight shares, each with its shares without those."""
-        slight, found = np.abs(self.shares) < SLIGHT * self.nearness[:, None], {}
+        slight = np.abs(self.shares) < SLIGHT * self.nearness[:, None]
+        found = {}
         at_most = np.hypot(np.linalg.norm(self.upper @ (self.shares * slight), axis=0), self.left)
         for spare in np.flatnonzero((self.left <= self.rounding) & (at_most > self.rounding)).tolist():
-            kept, shares = ~slight[:, spare], np.zeros(len(self.upper))
+            kept = ~slight[:, spare]
+            shares = np.zeros(len(self.upper))
             shares[kept] = np.linalg.lstsq(self.upper[:, kept], self.explained[:, spare], rcond=0)[0]
             lost = np.linalg.norm(self.explained[:, spare] - self.upper @ shares)
             if np.hypot(lost, self.left[spare]) > self.rounding[spare]:
@@ -58,11 +61,13 @@ def dependencies(factor: Floats) -> Dependencies | None:
     if rank == 0:
         return None
     fit = _Regression(pivoted, rank, RANK_TOLERANCE / 2)
-    shares, near = fit.shares.copy(), fit.left > fit.rounding
+    shares = fit.shares.copy()
+    near = fit.left > fit.rounding
     rounding = RANK_TOLERANCE / 4 * np.abs(shares).max(axis=0, initial=1.0)
     shares[np.abs(shares) <= np.outer(fit.nearness, np.where(near, fit.left, rounding))] = 0.0
     for spare, own in fit.faint().items():
-        shares[:, spare], near[spare] = own, True
+        shares[:, spare] = own
+        near[spare] = True
     return Dependencies(order[:rank], order[rank:], shares, near)
 
 

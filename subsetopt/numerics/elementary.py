@@ -37,7 +37,8 @@ def exp(x: float) -> float:
     """For x from -708 to 709."""
     shifted = fused(x, 1.4426950408889634, ROUNDER)
     power = shifted - ROUNDER
-    rest, total = fused(power, -LOG2_LOW, fused(power, -LOG2_HIGH, x)), 0.0
+    rest = fused(power, -LOG2_LOW, fused(power, -LOG2_HIGH, x))
+    total = 0.0
     for place in range(len(EXP_SERIES)):
         total = fused(total, rest, EXP_SERIES[place])
     return total * _number((_bits(shifted) << 52) + ONE)
@@ -49,7 +50,8 @@ def log(x: float) -> float:
     shifted = _bits(x) + (ONE - HALF_ROOT)
     power = _number(_bits(ROUNDER) + ((shifted >> 52) & 0x7FF)) - (ROUNDER + 1023)
     excess = _number((shifted & (2**52 - 1)) + HALF_ROOT) - 1
-    ratio, total = excess / (2 + excess), 0.0
+    ratio = excess / (2 + excess)
+    total = 0.0
     for place in range(len(ATANH_SERIES)):
         total = fused(total, ratio * ratio, ATANH_SERIES[place])
     return fused(power, LOG2_HIGH, excess + fused(ratio, fused(total, ratio * ratio, -excess), power * LOG2_LOW))

@@ -31,7 +31,8 @@ class Ridge(Smooth):
     """|start + b @ penalties|^2."""
 
     def __init__(self, penalties: Floats, start: Floats) -> None:
-        self.penalties, self.start = penalties, start
+        self.penalties = penalties
+        self.start = start
 
     def at(self, point: Floats) -> tuple[float, Floats]:
         terms = self.start + point @ self.penalties
@@ -57,12 +58,17 @@ def interior_point(
     optimum. Returns the best point that was met, a dual point a inside the box, and whether it converged.
     """
     low, high = box
-    point, to_low, to_high = np.zeros(rows.shape[0]), (high - low) / 2, (high - low) / 2
+    point = np.zeros(rows.shape[0])
+    to_low = (high - low) / 2
+    to_high = (high - low) / 2
     leeway = weights.mean() / np.maximum(weights, 1e-16 * weights.mean())  # on the central path a light row has more
-    above, below = np.maximum(y, 0) + leeway, np.maximum(-y, 0) + leeway
-    best, least = point, np.inf
+    above = np.maximum(y, 0) + leeway
+    below = np.maximum(-y, 0) + leeway
+    best = point
+    least = np.inf
     for _ in range(100):
-        residual, (value, gradient) = y - point @ rows, smooth.at(point)
+        residual = y - point @ rows
+        (value, gradient) = smooth.at(point)
         dual = np.where(to_low < to_high, low + to_low, high - to_high)  # the nearer end has the digits
         imbalance = rows @ (weights * dual) - gradient
         gap = weights @ (above * to_high + below * to_low)

@@ -38,7 +38,8 @@ def _accumulate(mix: Floats, rows: Floats, result: Floats, lost: Floats) -> None
     for target in range(len(mix)):
         total = result[target]
         for source in range(len(rows)):
-            factor, row = mix[target, source], rows[source]
+            factor = mix[target, source]
+            row = rows[source]
             if factor == 0:
                 continue
             for i in range(len(row)):
@@ -82,7 +83,8 @@ class Stored:
         A column that those weights leave dependent on the others gives no direction. The test is eight times
         stricter than a refit's, so that equal emphasis keeps every column that a refit found independent.
         """
-        count, centre = len(self.rows), np.zeros(len(self.rows))
+        count = len(self.rows)
+        centre = np.zeros(len(self.rows))
         if self.centred and emphasis.any():
             centre[1:] = self.rows[1:] @ (emphasis / emphasis.sum())
         block = np.hstack([(self.rows - centre[:, None]) * np.sqrt(emphasis), np.diag(self.roots)])

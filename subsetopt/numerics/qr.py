@@ -11,7 +11,7 @@ from subsetopt.numerics.compiled import inner, kernel
 SUSPECT = 1e-2  # a residual of a unit column above this is never rounding
 EXACT = 1e-6  # nor is a residual of y above this
 ARITHMETIC = 0.25  # the share of a column's resolution that bounds what arithmetic does to it
-BLURRED = 2e-10  # a refit whose relative error may exceed this is too rough to settle a close call
+ROUGH_REFIT = 2e-10  # a refit whose relative error may exceed this is too rough to settle a close call
 
 
 def triangle(block: Floats) -> Floats:
@@ -36,21 +36,21 @@ def add_multiple(target: Floats, factor: float, source: Floats) -> None:
 
 
 @inner
-def _explain(work: Floats, column: Floats, count: int, floors: Floats, weights: Floats) -> float:
+def _explain(work: Floats, column: Floats, count: int, thresholds: Floats, weights: Floats) -> float:
     """Regress a reflected column on the first `count`; return the rounding that the fit carries over."""
     rank = 0
     for i in range(count):
-        rank += floors[i] > 0
+        rank += thresholds[i] > 0
     carried = 0.0
     for i in range(count - 1, -1, -1):
         weights[i] = 0.0
-        if floors[i] > 0:
+        if thresholds[i] > 0:
             rank -= 1
             rest = column[rank]
             for later in range(i + 1, count):
                 rest -= work[later, rank] * weights[later]
             weights[i] = rest / work[i, rank]
-            carried += abs(weights[i]) * floors[i]
+            carried += abs(weights[i]) * thresholds[i]
     return carried
 
 
@@ -68,14 +68,16 @@ def least_squares(
     coefficients, `notes[1]` is 0 at dependent columns, and `notes[2]` expresses the last dependent
     column in the earlier ones. `work` needs a row per chosen column and as many spare entries in each.
     """
-    count, rows = len(chosen) - 1, data.shape[1]
-    floors = notes[1]
+    count = len(chosen) - 1
+    rows = data.shape[1]
+    thresholds = notes[1]
     for i in range(count + 1):
         for row in range(rows):
             work[i, row] = data[chosen[i], row]
         for row in range(rows, rows + count + 1):
             work[i, row] = 0.0
-    rank, end = 0, rows
+    rank = 0
+    end = rows
     for i in range(count):
         if ridge[chosen[i]] > 0:
             work[i, end] = np.sqrt(ridge[chosen[i]])
@@ -85,9 +87,9 @@ def least_squares(
             last -= 1
         mirror = work[i][rank:last]
         length = np.sqrt(dot(mirror, mirror))
-        floors[i] = resolution[chosen[i]]
-        if length < SUSPECT and length <= floors[i] + _explain(work, work[i], i, floors, notes[0]):
-            floors[i] = 0.0
+        thresholds[i] = resolution[chosen[i]]
+        if length < SUSPECT and length <= thresholds[i] + _explain(work, work[i], i, thresholds, notes[0]):
+            thresholds[i] = 0.0
             for earlier in range(i):
                 notes[2, earlier] = notes[0, earlier]
             continue
@@ -101,7 +103,7 @@ def least_squares(
         rank += 1
     residual = work[count][rank:end]
     value = dot(residual, residual)
-    rounding = resolution[chosen[count]] + _explain(work, work[count], count, floors, notes[0])
+    rounding = resolution[chosen[count]] + _explain(work, work[count], count, thresholds, notes[0])
     if value <= min(rounding, EXACT) ** 2:
         return 0.0, 0.0, rank
     moved = ARITHMETIC * rounding
@@ -120,8 +122,10 @@ def solve_block(block: Floats, ridges: Floats, resolution: Floats) -> BlockFit:
     size = len(block)
     if block.size * size > 1e7:  # LAPACK's blocked factorisation is then the faster
         if ridges.any():
-            block, ridges = np.hstack([block, np.diag(np.sqrt(ridges))]), np.zeros(size)
+            block = np.hstack([block, np.diag(np.sqrt(ridges))])
+            ridges = np.zeros(size)
         block = triangle(block)
-    work, notes = np.empty((size, block.shape[1] + size)), np.empty((3, size))
+    work = np.empty((size, block.shape[1] + size))
+    notes = np.empty((3, size))
     value, error, _ = least_squares(block, ridges, resolution, np.arange(size), work, notes)
     return BlockFit(notes[0, :-1], notes[1, :-1] > 0, value, error)

@@ -66,7 +66,8 @@ class StackedColumns(Columns):
         self._plain = plain
         self.contrasts = contrasts
         self.outputs = contrasts.shape[1]
-        self.count, self.rows = plain.count * self.outputs, plain.rows * len(contrasts)
+        self.count = plain.count * self.outputs
+        self.rows = plain.rows * len(contrasts)
         self.entries = plain.entries * self.outputs
 
     @property
@@ -105,7 +106,8 @@ class StackedColumns(Columns):
         return (self.contrasts @ np.array(parts)).ravel()
 
     def correlate_some(self, columns: Ints, vector: Floats) -> Floats:
-        (own, output), result = np.divmod(columns, self.outputs), np.empty(len(columns))
+        (own, output) = np.divmod(columns, self.outputs)
+        result = np.empty(len(columns))
         for t, part in enumerate(self.split(vector)):
             result[output == t] = self.plain.correlate_some(own[output == t], part)
         return result

@@ -28,9 +28,11 @@ def pivotal_group_alpha(problem: Problem) -> float:
 
     Under noise alone a group's squared pull is at most a chi-squared variable times that of its longest column.
     """
-    free, longest = problem.candidates, np.zeros(problem.features)
+    free = problem.candidates
+    longest = np.zeros(problem.features)
     np.maximum.at(longest, problem.owner, problem.norms)
-    ranks, totals = problem.per_feature(1.0 * (problem.norms > 0))[free], problem.per_feature(problem.norms)[free]
+    ranks = problem.per_feature(1.0 * (problem.norms > 0))[free]
+    totals = problem.per_feature(problem.norms)[free]
     squares = chdtri(ranks, 0.05 / max(free.sum(), 1)) * longest[free] / totals
     return float(1.1 * np.sqrt(squares.max(initial=1.0) / problem.observations))
 
@@ -38,27 +40,33 @@ def pivotal_group_alpha(problem: Problem) -> float:
 def noise(engine: Engine, point: Point) -> float:
     """The root of RSS / n + ridge * |s * b|^2."""
     working = engine.working
-    residual, ridges = working.residuals([point])[0], engine.rows[RIDGE, working.columns]
+    residual = working.residuals([point])[0]
+    ridges = engine.rows[RIDGE, working.columns]
     return max(float(np.sqrt(residual @ residual + ridges @ working.padded(point) ** 2)), LEAST_NOISE * working.length)
 
 
 def square_root_path(engine: Engine, alphas: Floats) -> list[Point]:
     """At each alpha, the least-squares fit whose level is alpha times its own noise estimate."""
-    point, points = engine.null[0], []
-    sigma, reached = noise(engine, point), engine.largest_alpha
+    point = engine.null[0]
+    points = []
+    sigma = noise(engine, point)
+    reached = engine.largest_alpha
     for alpha in alphas:
         earlier = None
         for _ in range(300):
             point = engine.path(engine.approach(np.array([alpha * sigma]), reached)[0], point)[-1]
-            reached, new = alpha * sigma, noise(engine, point)
+            reached = alpha * sigma
+            new = noise(engine, point)
             if abs(new - sigma) <= 1e-9 * sigma:
                 break
             # On a fixed support the lasso's new variance is linear in the old, so aim at the crossing.
-            pair, guess = (sigma**2, new**2), new**2
+            pair = (sigma**2, new**2)
+            guess = new**2
             if earlier and engine.penalty.convex and pair[0] != earlier[0]:
                 rate = min(max((pair[1] - earlier[1]) / (pair[0] - earlier[0]), 0.0), 0.999)
                 guess = np.clip(pair[1] + (pair[1] - pair[0]) * rate / (1 - rate), pair[1] / 4, pair[1] * 4)
-            earlier, sigma = pair, max(float(np.sqrt(guess)), LEAST_NOISE * engine.working.length)
+            earlier = pair
+            sigma = max(float(np.sqrt(guess)), LEAST_NOISE * engine.working.length)
         else:
             point = point._replace(converged=False)
         points.append(point)
@@ -82,24 +90,25 @@ def spike_slab_path(
     Unless `mixing` fixes it, the slab's weight is (1 + nonzeros) / (1 + 2p), its approximate
     posterior mean under a Beta(1, p) prior (Rockova and George, 2018). Returns each fit with its weight.
     """
-    problem, count = engine.problem, int((engine.usable & (engine.rows[0] > 0)).sum())
-    precision, weight = problem.observations / variance, mixing or 0.5
+    problem = engine.problem
+    count = int((engine.usable & (engine.rows[0] > 0)).sum())
+    precision = problem.observations / variance
+    weight = mixing or 0.5
     ladder = np.unique(np.concatenate([spikes, np.geomspace(slab, max(spikes[-1], slab), 60)]))
     ladder = ladder[ladder <= spikes[-1]]
     # Levels far below the noise only overfit, slowly, and the ladder forgets them.
     ladder = ladder[(ladder >= 0.3 / np.sqrt(precision)) | np.isin(ladder, spikes)]
     engine.penalty = penalties.lasso()
-    point, fits = engine.solve(ladder[:1])[0], {}
+    point = engine.solve(ladder[:1])[0]
+    fits = {}
     for spike in ladder:
         for _ in range(100):
             engine.penalty = penalties.spike_slab(slab, weight, precision)
             point = engine.path([spike], point)[0]
             penalised = engine.rows[0, engine.working.columns] > 0
-            before, weight = (
-                weight,
-                mixing
-                or (1 + np.count_nonzero(point.values[penalised[: len(point.values)]]))
-                / (2 * count + 1 + (count == 0)),
+            before = weight
+            weight = mixing or (1 + np.count_nonzero(point.values[penalised[: len(point.values)]])) / (
+                2 * count + 1 + (count == 0)
             )
             if weight == before:
                 break

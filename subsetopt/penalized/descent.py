@@ -45,14 +45,18 @@ class Terms:
         """What the penalty curves more across each run's direction than along it. No run may be zero."""
         if (labels := self.runs.labels) is None:
             return None
-        scale, sizes, directions = self.rows[SCALE], self.runs.norms(point), self.runs.directions(point)
+        scale = self.rows[SCALE]
+        sizes = self.runs.norms(point)
+        directions = self.runs.directions(point)
         _, slope, curvature = self.penalty.at(sizes * scale, self.rows[LEVEL])
         projection = np.eye(len(point)) - np.outer(directions, directions) * (labels[:, None] == labels)
         return (slope * scale / sizes - curvature * scale**2)[:, None] * projection
 
     def entering(self, pull: Floats, curvatures: Floats) -> Bools:
         """Would each coefficient leave zero, under this negative gradient?"""
-        level, scale, curvature = self.rows[LEVEL], self.rows[SCALE], curvatures + self.rows[RIDGE] + 1e-300
+        level = self.rows[LEVEL]
+        scale = self.rows[SCALE]
+        curvature = curvatures + self.rows[RIDGE] + 1e-300
         pull = pull + self.rows[TILT]
         pull = np.where(pull * self.rows[SIGN] < 0, 0.0, self.runs.norms(pull))
         if self.penalty.is_elastic_net:
@@ -83,7 +87,9 @@ def _solve(factor: Floats, vector: Floats) -> Floats:
 
 def _walk(factor: Floats, start: Floats, descent: Floats, signed: Bools) -> Floats:
     """The Newton step, bent so that a `signed` coefficient that reaches zero stays there."""
-    direction, step, held = _solve(factor, descent), np.zeros(len(start)), np.empty((0, len(start)))
+    direction = _solve(factor, descent)
+    step = np.zeros(len(start))
+    held = np.empty((0, len(start)))
     for _ in range(min(len(start), 40)):
         position = start + step
         crossing = signed & (position * direction < 0)
@@ -94,7 +100,8 @@ def _walk(factor: Floats, start: Floats, descent: Floats, signed: Bools) -> Floa
         step += reach[j] * direction
         direction *= 1 - reach[j]
         response = _solve(factor, np.eye(1, len(start), j)[0]) - held[:, j] @ held
-        step[j], signed[j] = -start[j], False
+        step[j] = -start[j]
+        signed[j] = False
         if response[j] <= 0:
             break
         direction -= direction[j] / response[j] * response
@@ -108,7 +115,9 @@ def _newton(gram: Floats, terms: Terms, point: Floats, pull: Floats) -> None:
     active = np.flatnonzero(terms.runs.norms(point))
     if not len(active):
         return
-    own, start, step = terms[active], point[active], np.zeros(len(point))
+    own = terms[active]
+    start = point[active]
+    step = np.zeros(len(point))
     penalty, slope, curvature = own.at(start)
     across = own.across(start)
     factor = _factor(gram, active, curvature, across)
@@ -127,7 +136,9 @@ def _newton(gram: Floats, terms: Terms, point: Floats, pull: Floats) -> None:
 
 
 def _settle(gram: Floats, terms: Terms, point: Floats, pull: Floats, tolerance: float, most: int) -> int:
-    kind, table, used = terms.penalty.kind, terms.penalty.table, 0
+    kind = terms.penalty.kind
+    table = terms.penalty.table
+    used = 0
     patience = len(point) // 25 if len(point) > 300 else 30 if len(point) > 30 else 200
     while used < most:
         allowed = min(patience, most - used)

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from subsetopt.core.duplicates import Duplicates
 from subsetopt.core.problem import Problem
-from subsetopt.core.twins import Twins
 from subsetopt.numerics.arrays import Floats, Ints, largest
 from subsetopt.penalized.descent import SMALL, Terms
 from subsetopt.penalized.penalties import Penalty, lasso
@@ -40,14 +40,17 @@ class Engine:
     """Fits one recipe to one problem at any levels. Included features carry no penalty and no ridge."""
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
-        self.problem, self.recipe, self.penalty = problem, recipe, recipe.penalty
+        self.problem = problem
+        self.recipe = recipe
+        self.penalty = recipe.penalty
         self.working = WorkingSet(problem) if problem.loss.quadratic else SmoothSet(problem)
         count = problem.X.count
         factors = np.ones(count) if recipe.factors is None else recipe.factors
         scale = np.where(problem.candidates[problem.owner], problem.scale, 0.0)
         self.usable = problem.allowed[problem.owner] & (problem.norms > 0) & (np.isfinite(factors) | (scale == 0))
         signs = np.zeros(count) if recipe.signs is None else recipe.signs
-        levels, ridges = np.where(self.usable & (scale > 0), factors, 0.0), problem.ridge * recipe.ridge_factors
+        levels = np.where(self.usable & (scale > 0), factors, 0.0)
+        ridges = problem.ridge * recipe.ridge_factors
         self.rows = np.array([levels, scale, ridges * scale**2, signs, np.zeros(count)])
         self.runs = recipe.runs or Runs.of_width(problem.outputs, count)
         plain = problem.ridge == 0 and recipe.l1_ratio == 1 and not signs.any()  # a copy may have the other sign
@@ -59,7 +62,7 @@ class Engine:
         """Moving weight to the first of two identical columns never raises such a penalty."""
         if self.problem.X.count * self.problem.X.rows < 5e7 and self.problem.X.count <= 6000:
             columns = np.flatnonzero(self.usable)
-            first = Twins(self.problem).first(columns)
+            first = Duplicates(self.problem).first(columns)
             alike = np.isclose(self.rows[:, first], self.rows[:, columns], rtol=1e-12, atol=0).all(axis=0)
             self.usable[columns[alike & (first != columns)]] = False
 
@@ -80,7 +83,8 @@ class Engine:
     @cached_property
     def largest_alpha(self) -> float:
         """The least alpha at which no penalised column enters; for a ridge or such, where little does."""
-        pull, rows = self.null[1], self.rows
+        pull = self.null[1]
+        rows = self.rows
         penalised = np.flatnonzero((rows[LEVEL] > 0) & self.usable & (pull * rows[SIGN] >= 0))
         ratios = self.runs[penalised].norms(pull[penalised]) / (rows[LEVEL] * rows[SCALE])[penalised]
         if not np.abs(pull[penalised]).max(initial=0) > 1e-13 * self.working.length:
@@ -96,9 +100,11 @@ class Engine:
                 self.terms(level, penalised).entering(pull[penalised], self.working.curvatures[penalised]).any()
             )
 
-        low, high = alpha * (1 - 1e-6), alpha
+        low = alpha * (1 - 1e-6)
+        high = alpha
         while enters(high) and high < 1e250:
-            low, high = high, 4 * high
+            low = high
+            high = 4 * high
         while not enters(low) and low > 1e-250:
             low, high = low / 4, low
         while high > low * (1 + 2e-6):
@@ -126,7 +132,9 @@ class Engine:
             return point
         if self.rows[TILT].any():  # where a tilt cancels the level, no shrunken residual is dual feasible
             return point
-        terms, tolerance, working = self.terms(alpha), self.recipe.tol, self.working
+        terms = self.terms(alpha)
+        tolerance = self.recipe.tol
+        working = self.working
         while (gap := working.duality_gap(terms, point, residual, pull * self.usable)) > self.recipe.tol:
             if tolerance < 1e-15 or not point.converged:
                 return point._replace(converged=point.converged and gap < np.sqrt(self.recipe.tol))
@@ -143,15 +151,19 @@ class Engine:
             return None
         share = min((alphas[-1] - alphas[-2]) / (alphas[-2] - alphas[-3]), 1.0)
         before, last = self.working.padded(fits[-2]), self.working.padded(fits[-1])
-        values, intercept = last + share * (last - before), fits[-1].intercept
+        values = last + share * (last - before)
+        intercept = fits[-1].intercept
         return Point(values * (values * last > 0), intercept + share * (intercept - fits[-2].intercept))
 
     def path(self, alphas: Sequence[float] | Floats, start: Point | None = None) -> list[Point]:
         """Fit each level from the solution at the one before."""
-        working, tolerance = self.working, self.recipe.tol / 30
+        working = self.working
+        tolerance = self.recipe.tol / 30
         points: list[Point] = []
         point, pull = self.null
-        point, drift, last = start or point, 0 * pull, None
+        point = start or point
+        drift = 0 * pull
+        last = None
         if self.problem.X.count <= SMALL or not self.penalty.sparse:
             working.add(np.flatnonzero(self.usable))
         guesses: dict[int, Point] = {}
@@ -178,7 +190,9 @@ class Engine:
                     continue
                 if last is not None and alphas[index] != last and self.penalty.convex:  # any other path jumps
                     drift = (new - pull) / (alphas[index] - last)
-                point, pull, last = self._close_gap(alphas[index], trial, residual, new), new, alphas[index]
+                point = self._close_gap(alphas[index], trial, residual, new)
+                pull = new
+                last = alphas[index]
                 points.append(point)
         return points
 
@@ -187,7 +201,9 @@ class Engine:
 
         Small steps keep the working set small, and keep a nonconvex fit on the path from the empty model.
         """
-        density, levels, positions = 8 if self.penalty.convex else 30, [origin or self.largest_alpha], []
+        density = 8 if self.penalty.convex else 30
+        levels = [origin or self.largest_alpha]
+        positions = []
         for alpha in alphas:
             floor = max(alpha, 1e-6 * self.largest_alpha)
             if self.penalty.sparse and 0 < floor < levels[-1]:
@@ -211,7 +227,8 @@ class Engine:
     def lasso_under(self, rows: Floats, start: Point) -> Point:
         """The lasso whose levels, ridges and tilts are these in place of the recipe's."""
         own = self.penalty, self.rows
-        self.penalty, self.rows = lasso(), rows
+        self.penalty = lasso()
+        self.rows = rows
         try:
             return self.path([1.0], start)[0]
         finally:

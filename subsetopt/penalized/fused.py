@@ -31,14 +31,17 @@ class _Squares(Smooth):
 
     def __init__(self, X: Floats, y: Floats, ridges: Floats) -> None:
         super().__init__(ridges)
-        self.X, self.y = X, y
+        self.X = X
+        self.y = y
 
     def at(self, point: Floats) -> tuple[float, Floats]:
-        residual, (value, gradient) = self.y - self.X @ point, super().at(point)
+        residual = self.y - self.X @ point
+        (value, gradient) = super().at(point)
         return value + residual @ residual / 2, gradient - residual @ self.X
 
     def solver(self, rows: Any, softness: Floats) -> Callable[[Floats], Floats]:
-        X, rest = self.X, rows @ sparse.diags_array(softness) @ rows.T
+        X = self.X
+        rest = rows @ sparse.diags_array(softness) @ rows.T
         direct = X.shape[1] <= X.shape[0] + DIRECT_LIMIT
         # A little damping keeps the matrix invertible; it shortens the steps and does not move the optimum.
         rest += sparse.diags_array(2 * self.ridges + 1e-14 * rest.diagonal() + (1e-13 if direct else 1e-8))
@@ -64,13 +67,16 @@ class FusedProgram(Program):
 
     def __init__(self, problem: Problem, pairs: Ints, signs: Floats, fusion: float | None) -> None:
         super().__init__(problem)
-        count, position = len(self.scale), np.full(problem.X.count, -1)
+        count = len(self.scale)
+        position = np.full(problem.X.count, -1)
         position[self.columns] = np.where(self.scale[: len(self.columns)] > 0, np.arange(len(self.columns)), -1)
         kept = (position[pairs] >= 0).all(axis=1)
-        entries, edges = np.column_stack([np.ones(len(signs)), -signs])[kept].ravel(), int(kept.sum())
+        entries = np.column_stack([np.ones(len(signs)), -signs])[kept].ravel()
+        edges = int(kept.sum())
         where = position[pairs[kept]].ravel(), np.repeat(np.arange(edges), 2)
         terms = sparse.hstack([sparse.eye_array(count), sparse.csr_array((entries, where), shape=(count, edges))])
-        self.terms, self.fusion = sparse.csc_array(sparse.diags_array(self.scale) @ terms), fusion
+        self.terms = sparse.csc_array(sparse.diags_array(self.scale) @ terms)
+        self.fusion = fusion
 
     def _unpenalised(self) -> Fit:
         """Least squares with the ridge, which like the other penalties spares the included features."""
@@ -81,7 +87,8 @@ class FusedProgram(Program):
         return coefficients, 0.0
 
     def path(self, alphas: Floats) -> Iterator[Fit]:
-        problem, count = self.problem, self.terms.shape[1]
+        problem = self.problem
+        count = self.terms.shape[1]
         smooth = _Squares(self.X, problem.y, problem.ridge * self.scale**2 / 2)
         for alpha in alphas:
             levels = np.where(np.arange(count) < len(self.scale), alpha, alpha if self.fusion is None else self.fusion)

@@ -42,10 +42,14 @@ class _ActiveSet:
     """Independent columns, the sign of each, and their QR factorisation."""
 
     def __init__(self, X: Floats, y: Floats, penalties: Floats, resolution: Floats) -> None:
-        self.X, self.y, self.penalties, self.resolution = X, y, penalties, resolution
+        self.X = X
+        self.y = y
+        self.penalties = penalties
+        self.resolution = resolution
         self.columns = indices([])
         self.signs = np.zeros(len(X))
-        self.basis, self.triangle = np.empty((len(y), 0)), np.empty((0, 0))
+        self.basis = np.empty((len(y), 0))
+        self.triangle = np.empty((0, 0))
 
     def _solve(self, vector: Floats, trans: str = "N") -> Floats:
         return solve_triangular(self.triangle, vector, trans=trans, check_finite=False) if len(vector) else vector
@@ -55,7 +59,8 @@ class _ActiveSet:
         inside = vector @ self.basis
         rest = vector - self.basis @ inside
         again = rest @ self.basis
-        inside, rest = inside + again, rest - self.basis @ again
+        inside = inside + again
+        rest = rest - self.basis @ again
         rounding += np.abs(self._solve(inside)) @ self.resolution[self.columns]
         return inside, rest if np.linalg.norm(rest) > rounding else np.zeros(len(rest))
 
@@ -67,13 +72,15 @@ class _ActiveSet:
             return False
         self.basis = np.column_stack([self.basis, rest / length])
         self.triangle = np.block([[self.triangle, inside[:, None]], [np.zeros(len(inside)), length]])
-        self.columns, self.signs[column] = np.append(self.columns, column), sign
+        self.columns = np.append(self.columns, column)
+        self.signs[column] = sign
         return True
 
     def remove(self, column: int) -> None:
         kept = self.columns != column
         basis, triangle = qr_delete(self.basis, self.triangle, int(kept.argmin()), which="col", check_finite=False)
-        self.columns, self.signs[column] = self.columns[kept], 0.0
+        self.columns = self.columns[kept]
+        self.signs[column] = 0.0
         self.basis, self.triangle = basis[:, : len(self.columns)], triangle[: len(self.columns)]
 
     def segment(self) -> _Segment:
@@ -130,7 +137,8 @@ def knots(X: Floats, y: Floats, penalties: Floats, resolution: Floats, lasso: bo
     X holds one column of unit length per row. `resolution` is the rounding in each, and last in y.
     Unless `lasso`, no column ever leaves and tied ones enter together, which is least-angle regression.
     """
-    active, penalised = _ActiveSet(X, y, penalties, resolution), penalties > 0
+    active = _ActiveSet(X, y, penalties, resolution)
+    penalised = penalties > 0
     for column in np.flatnonzero(~penalised).tolist():
         active.add(column, 0.0)
     segment = active.segment()
@@ -155,7 +163,8 @@ def knots(X: Floats, y: Floats, penalties: Floats, resolution: Floats, lasso: bo
 def coefficients_at(path: list[Knot], level: float, count: int) -> Floats:
     """All `count` coefficients at a level that is not below the last knot's."""
     position = next(position for position, knot in enumerate(path) if knot.level <= level)
-    above, below = path[max(position - 1, 0)], path[position]
+    above = path[max(position - 1, 0)]
+    below = path[position]
     share = (level - below.level) / (above.level - below.level) if position else 0.0
     coefficients = np.zeros(count)
     coefficients[below.columns] = (1 - share) * below.coefficients

@@ -34,11 +34,13 @@ def _linear_steps(engine: Engine, alpha: float, point: Point, method: str) -> Po
     """Lassos, until they settle; or one, if the method is "one_step"."""
     working = engine.working
     for _ in range(MOST_STEPS):
-        rows, sizes = engine.rows.copy(), np.zeros(engine.problem.X.count)
+        rows = engine.rows.copy()
+        sizes = np.zeros(engine.problem.X.count)
         sizes[working.columns] = working.padded(point) * rows[SCALE, working.columns]
         rows[LEVEL], tilts = engine.penalty.linearised(sizes, alpha * rows[LEVEL], engine.runs, method)
         rows[TILT] = tilts * rows[SCALE]
-        before, point = point, engine.lasso_under(rows, point)
+        before = point
+        point = engine.lasso_under(rows, point)
         if method == "one_step" or _moved(engine, before, point) <= engine.recipe.tol:
             return point
     return point._replace(converged=False)
@@ -51,11 +53,13 @@ def _ridge_steps(engine: Engine, alpha: float, point: Point) -> Point:
     scale = terms.rows[SCALE]
     for _ in range(RIDGE_STEPS):
         sizes = (terms.runs.norms(working.padded(point)) + PERTURBATION * working.length) * scale
-        slopes, rows = terms.penalty.at(sizes, terms.rows[LEVEL])[1], terms.rows.copy()
+        slopes = terms.penalty.at(sizes, terms.rows[LEVEL])[1]
+        rows = terms.rows.copy()
         rows[RIDGE] += np.divide(slopes * scale**2, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
         rows[LEVEL] = 0.0
         ridge = Terms(penalties.lasso(), rows, terms.runs)
-        before, point = point, working.fit(ridge, point, RIDGE_TOLERANCE / 100, engine.recipe.max_sweeps)
+        before = point
+        point = working.fit(ridge, point, RIDGE_TOLERANCE / 100, engine.recipe.max_sweeps)
         if _moved(engine, before, point) <= RIDGE_TOLERANCE:
             break
     return point
@@ -63,8 +67,10 @@ def _ridge_steps(engine: Engine, alpha: float, point: Point) -> Point:
 
 def _quadratic_fit(engine: Engine, alpha: float, start: Point) -> Point:
     """Ridge steps, and then linear ones, which give the last digits and exact zeros."""
-    working, point = engine.working, _linear_steps(engine, alpha, _ridge_steps(engine, alpha, start), "lla")
-    terms, values = engine.terms(alpha, working.columns), working.padded(point)
+    working = engine.working
+    point = _linear_steps(engine, alpha, _ridge_steps(engine, alpha, start), "lla")
+    terms = engine.terms(alpha, working.columns)
+    values = working.padded(point)
     vanishing = (terms.runs.norms(values) < VANISHING * working.length) & (terms.rows[LEVEL] > 0)
     return point._replace(values=np.where(vanishing, 0.0, values))
 
@@ -81,8 +87,10 @@ def _full_model(engine: Engine) -> Point | None:
 
 
 def _lassos(engine: Engine, alphas: Floats) -> list[Point]:
-    penalty, engine.penalty = engine.penalty, penalties.lasso()
-    points, engine.penalty = engine.solve(alphas), penalty
+    penalty = engine.penalty
+    engine.penalty = penalties.lasso()
+    points = engine.solve(alphas)
+    engine.penalty = penalty
     return points
 
 

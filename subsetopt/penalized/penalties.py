@@ -78,7 +78,8 @@ def scad(concavity: float) -> Penalty:
 
 
 def capped_l1(concavity: float, l1_ratio: float) -> Penalty:
-    a, rest = check_number("concavity", concavity, strict=True), check_number("l1_ratio", l1_ratio, 0, 1)
+    a = check_number("concavity", concavity, strict=True)
+    rest = check_number("l1_ratio", l1_ratio, 0, 1)
     return _pieces((0, 0, 1, 0), (a, (1 - rest) * a, rest, 0))
 
 

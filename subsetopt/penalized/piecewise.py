@@ -30,7 +30,8 @@ class PiecewiseProgram(Program):
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
         super().__init__(problem)
-        self.recipe, self.runs = recipe, recipe.runs or Runs()
+        self.recipe = recipe
+        self.runs = recipe.runs or Runs()
         self.factors = np.ones(problem.X.count) if recipe.factors is None else recipe.factors
         self.signs = self._own(np.zeros(problem.X.count) if recipe.signs is None else recipe.signs)
         self.own_runs = self.runs[self.columns] if len(self.columns) else Runs()
@@ -42,7 +43,8 @@ class PiecewiseProgram(Program):
 
     def largest_alpha(self) -> float:
         """Where the model is empty; under a power above 1, where little is left of it."""
-        limits, pull = self.scale * self._own(self.factors), self.own_runs.norms(self.null_pull())
+        limits = self.scale * self._own(self.factors)
+        pull = self.own_runs.norms(self.null_pull())
         level = float((pull[limits > 0] / limits[limits > 0]).max(initial=0)) * (1 + 1e-3)
         return float(level * RIDGE_REACH ** (self.power - 1) / max(self.recipe.l1_ratio, 1e-3))
 
@@ -63,7 +65,8 @@ class PiecewiseProgram(Program):
         cp, problem = self.cp, self.problem
         levels, roots, barred = (cp.Parameter(len(self.scale), nonneg=True) for _ in range(3))
         tilts = cp.Parameter(len(self.scale))
-        intercept, (above, below) = cp.Variable(), cp.Variable((2, problem.X.rows), nonneg=True)
+        intercept = cp.Variable()
+        (above, below) = cp.Variable((2, problem.X.rows), nonneg=True)
         fitted = (self.X / problem.root_weights[:, None]) @ self.b + intercept
         low, high = problem.loss.box(problem.target)
         loss = (problem.weights * high) @ above - (problem.weights * low) @ below
@@ -88,7 +91,8 @@ class PiecewiseProgram(Program):
     def _dual(self) -> DualProgram:
         """A row for each column, and last for the intercept. All is times the number of rows, to be near 1."""
         problem = self.problem
-        weights, (low, high) = problem.weights * problem.X.rows, problem.loss.box(problem.target)
+        weights = problem.weights * problem.X.rows
+        (low, high) = problem.loss.box(problem.target)
         dual = DualProgram(problem.target, weights * low, weights * high)
         dual.add_rows(np.vstack([self.X.T / problem.root_weights, problem.constants]))
         return dual
@@ -105,7 +109,8 @@ class PiecewiseProgram(Program):
     def _minimise(self, levels: Floats, ridges: Floats, tilts: Floats, alpha: float) -> Fit:
         """Each is per column. A level of `STEEPEST` keeps a column out."""
         levels, ridges, tilts = map(self._own, (levels, ridges, tilts))
-        barred, levels = (levels >= STEEPEST) & (self.scale > 0), np.where(levels >= STEEPEST, 0.0, levels)
+        barred = (levels >= STEEPEST) & (self.scale > 0)
+        levels = np.where(levels >= STEEPEST, 0.0, levels)
         linear = not ridges.any() and self.power == 1 and self.own_runs.single
         fit = self._by_simplex(levels, tilts, barred) if linear else None
         solved, intercept = fit or self._by_cvxpy(levels, ridges, tilts, barred, alpha)
@@ -116,10 +121,12 @@ class PiecewiseProgram(Program):
 
     def fit(self, alpha: float) -> Fit:
         """A concave penalty starts from the lasso, and is then linearised as `majorise.py` describes."""
-        recipe, barred = self.recipe, np.isinf(self.factors)
+        recipe = self.recipe
+        barred = np.isinf(self.factors)
         whole = alpha * np.where(barred, 0.0, self.factors)
         ridges = self.problem.ridge * recipe.ridge_factors + (1 - recipe.l1_ratio) * whole
-        levels, tilts = np.where(barred, STEEPEST, recipe.l1_ratio * whole), np.zeros(len(whole))
+        levels = np.where(barred, STEEPEST, recipe.l1_ratio * whole)
+        tilts = np.zeros(len(whole))
         fit = self._minimise(levels, ridges, tilts, alpha)
         if recipe.penalty.convex:
             return fit

@@ -48,9 +48,13 @@ class _Segment:
 class _Tracer:
     def __init__(self, engine: Engine) -> None:
         problem, rows = engine.problem, engine.rows
-        self.X, self.length, self.table = problem.X, problem.length, engine.penalty.table
+        self.X = problem.X
+        self.length = problem.length
+        self.table = engine.penalty.table
         self.correlations = problem.correlations * problem.length
-        self.scale, self.ridges, self.signs = rows[SCALE], rows[RIDGE], rows[SIGN]
+        self.scale = rows[SCALE]
+        self.ridges = rows[RIDGE]
+        self.signs = rows[SIGN]
         self.factors = rows[LEVEL] * (1 + JITTER * np.random.default_rng(0).random(self.X.count))
         self.penalised = engine.usable & (rows[LEVEL] > 0)
         free = problem.refit((), np.flatnonzero(engine.usable & ~self.penalised))
@@ -66,8 +70,10 @@ class _Tracer:
 
     def _knees(self, columns: Ints) -> Floats:
         """The lower and upper end of each active coefficient's piece, over the level. The last piece has one only."""
-        states, starts = self.states[columns], np.append(self.table[:, 0], np.nan)
-        inner, outer = starts[np.abs(states) - 1], starts[np.abs(states)]
+        states = self.states[columns]
+        starts = np.append(self.table[:, 0], np.nan)
+        inner = starts[np.abs(states) - 1]
+        outer = starts[np.abs(states)]
         ends = np.where(states > 0, [inner, outer], [-outer, -inner])
         return ends * self.factors[columns] / np.where(self.penalised[columns], self.scale[columns], np.nan)
 
@@ -105,7 +111,8 @@ class _Tracer:
             columns = np.flatnonzero(self.states)
             gram, knees = self._gram(columns), self._knees(columns)
             if crossed is None:
-                wall, offset = np.append(np.zeros(len(columns)), -1.0), -top
+                wall = np.append(np.zeros(len(columns)), -1.0)
+                offset = -top
             else:
                 wall, offset = self._wall(columns, gram, knees, *crossed)
             sides = np.zeros((len(columns) + 1, 2))

@@ -117,7 +117,8 @@ class DantzigProgram(Program):
     """Minimise |s * b|_1 while no column's correlation with the residual exceeds alpha."""
 
     def path(self, alphas: Floats) -> Iterator[Fit]:
-        cp, (_, rows) = self.cp, self.least_squares()
+        cp = self.cp
+        (_, rows) = self.least_squares()
         pull = self.X.T @ rows[0].args[0]
         for alpha in alphas:
             limit = alpha / self.length * self.scale

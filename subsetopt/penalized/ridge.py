@@ -14,9 +14,11 @@ MOST_ROWS = 5000
 
 def wide_ridge(problem: Problem, ridges: Floats) -> Iterator[Floats]:
     """The coefficients at each positive ridge, from one eigendecomposition of the n-by-n kernel."""
-    X, usable = problem.X, problem.allowed[problem.owner] & (problem.norms > 0)
+    X = problem.X
+    usable = problem.allowed[problem.owner] & (problem.norms > 0)
     shrunk = usable & problem.candidates[problem.owner] & (problem.scale > 0)
-    free, held = np.flatnonzero(shrunk), np.flatnonzero(usable & ~shrunk)
+    free = np.flatnonzero(shrunk)
+    held = np.flatnonzero(usable & ~shrunk)
     kernel = np.zeros((X.rows, X.rows))
     for part in np.array_split(free, 1 + len(free) // 500):
         block = X.take(part) / problem.scale[part, None]
@@ -25,7 +27,8 @@ def wide_ridge(problem: Problem, ridges: Floats) -> Iterator[Floats]:
     away = np.eye(X.rows) - X.take(held).T @ solver  # projects out the unpenalised columns
     sizes, directions = np.linalg.eigh(away @ kernel @ away)
     real = sizes > 1e-14 * sizes[-1]
-    sizes, directions = sizes[real], directions[:, real]
+    sizes = sizes[real]
+    directions = directions[:, real]
     for ridge in ridges:
         coefficients = np.zeros(X.count)
         coefficients[free] = (

@@ -43,7 +43,8 @@ def _principal_axes(block: Floats, scale: Floats, resolution: float) -> tuple[Fl
 
 def _source(problem: Problem, block: Floats) -> Source:
     """These columns as the stored numbers, which refits go back to under any loss but least squares."""
-    zeros, lengths = np.zeros(len(block)), np.where(block.any(axis=1), 1.0, 0.0)
+    zeros = np.zeros(len(block))
+    lengths = np.where(block.any(axis=1), 1.0, 0.0)
     matrix = (block / problem.root_weights[: block.shape[1]]).T
     scaling = Scaling(centre=zeros, drift=zeros, length=lengths, deviation=lengths)
     return replace(problem.source, matrix=matrix, columns=np.arange(len(block)), scaling=scaling)
@@ -58,12 +59,15 @@ class Rotation:
     """
 
     def __init__(self, problem: Problem, recipe: Recipe, orthonormal: bool, weights: Mapping[int, float]) -> None:
-        outputs, penalised = problem.outputs, penalised_columns(problem)
+        outputs = problem.outputs
+        penalised = penalised_columns(problem)
         owner = problem.owner[::outputs]
         counts = np.bincount(owner[penalised], minlength=problem.features)
-        self.outputs, self.order = outputs, np.arange(len(owner))
+        self.outputs = outputs
+        self.order = np.arange(len(owner))
         self.mixes: list[tuple[slice, Floats]] = []  # some new columns, and the matrix that takes them to the old
-        self.problem, self.recipe = problem, recipe
+        self.problem = problem
+        self.recipe = recipe
         if (counts > 1).any():
             self.problem = problem.compressed() if len(problem.contrasts) == 1 else problem
             check_cells(len(owner) * self.problem.X.rows)
@@ -84,18 +88,21 @@ class Rotation:
             values[::outputs][self.order]
             for values in (problem.owner, problem.scale, problem.norms, problem.resolution[:-1])
         )
-        block, ranks = design_columns(problem, self.order), counts.copy()
+        block = design_columns(problem, self.order)
+        ranks = counts.copy()
         labels, ridge_factors = np.arange(len(owner)), np.ones(len(owner))
         for feature in np.flatnonzero(counts > 1):
             first = int(np.searchsorted(owner, feature))
             run = slice(first, first + counts[feature])
             axes, lengths = _principal_axes(block[run], scale[run], 4 * resolution[run].sum())
-            divisors, rank = lengths if orthonormal else np.full(len(lengths), lengths[0]), len(lengths)
+            divisors = lengths if orthonormal else np.full(len(lengths), lengths[0])
+            rank = len(lengths)
             mix = np.zeros((len(axes), len(axes)))
             mix[:, :rank] = axes / divisors
             block[run], labels[run], resolution[run] = mix.T @ block[run], first, resolution[run].max()
             norms[run], scale[run] = (block[run] ** 2).sum(axis=1), 1.0 if orthonormal else 1 / lengths[0]
-            ridge_factors[first : first + rank], ranks[feature] = 1 / (divisors * scale[first]) ** 2, rank
+            ridge_factors[first : first + rank] = 1 / (divisors * scale[first]) ** 2
+            ranks[feature] = rank
             self.mixes.append((run, mix))
         self.problem = replace(
             problem,

@@ -25,7 +25,8 @@ def _shape(kind: int, table: Floats, t: float, alpha: float) -> tuple[float, flo
         slope = alpha * a * (a + 1) / (a + t) ** 2
         return alpha * (a + 1) * t / (a + t), slope, -2 * slope / (a + t)
     if kind == SPIKE_SLAB:
-        slab, precision = min(a, alpha), table[0, 2]
+        slab = min(a, alpha)
+        precision = table[0, 2]
         odds = (1 - table[0, 1]) * alpha / (table[0, 1] * slab)  # of the spike, at t = 0
         now = odds * np.exp(-precision * (alpha - slab) * t)
         spike = now / (1 + now)
@@ -34,7 +35,9 @@ def _shape(kind: int, table: Floats, t: float, alpha: float) -> tuple[float, flo
     piece = 0
     while piece + 1 < len(table) and t >= table[piece + 1, 0] * alpha:
         piece += 1
-    constant, linear, quadratic = table[piece, 1] * alpha**2, table[piece, 2] * alpha, table[piece, 3]
+    constant = table[piece, 1] * alpha**2
+    linear = table[piece, 2] * alpha
+    quadratic = table[piece, 3]
     return (constant + t * (linear + quadratic * t / 2) if t > 0 else 0.0), linear + quadratic * t, quadratic
 
 
@@ -52,7 +55,9 @@ def _stationary(kind: int, table: Floats, u: float, v: float, alpha: float, t: f
 @inner
 def _convex_root(kind: int, table: Floats, u: float, v: float, alpha: float) -> float:
     """Newton's method within a shrinking bracket."""
-    low, high, t = 0.0, u, u
+    low = 0.0
+    high = u
+    t = u
     for _ in range(200):
         _, slope, curvature = _shape(kind, table, t, alpha)
         excess = v * (t - u) + slope
@@ -121,7 +126,8 @@ def sweep(
     for done in range(most):
         largest = 0.0
         for j in range(len(point)):
-            curvature, scale = gram[j, j] + terms[RIDGE, j], terms[SCALE, j]
+            curvature = gram[j, j] + terms[RIDGE, j]
+            scale = terms[SCALE, j]
             target = (pull[j] + terms[TILT, j] + gram[j, j] * point[j]) / curvature if curvature > 0 else 0.0
             if target * terms[SIGN, j] < 0:
                 target = 0.0
@@ -155,8 +161,11 @@ def sweep_groups(
     for done in range(most):
         largest = 0.0
         for run in range(len(edges) - 1):
-            first, end = edges[run], edges[run + 1]
-            curvature, square, scale = 1e-300, 0.0, terms[SCALE, first]
+            first = edges[run]
+            end = edges[run + 1]
+            curvature = 1e-300
+            square = 0.0
+            scale = terms[SCALE, first]
             for j in range(first, end):
                 links = terms[RIDGE, j]
                 for other in range(first, end):
@@ -167,7 +176,8 @@ def sweep_groups(
                 if targets[j] * terms[SIGN, j] < 0:
                     targets[j] = 0.0
                 square += targets[j] ** 2
-            size, shrink = np.sqrt(square) * scale, 1.0
+            size = np.sqrt(square) * scale
+            shrink = 1.0
             if size > 0:
                 shrink = _solve(kind, table, size, curvature / scale**2, terms[LEVEL, first]) / size
             for j in range(first, end):

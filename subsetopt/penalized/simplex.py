@@ -30,7 +30,8 @@ class DualProgram:
         import highspy
 
         self.highs: Any = highspy.Highs()
-        self.optimal, self.sound = highspy.HighsModelStatus.kOptimal, True
+        self.optimal = highspy.HighsModelStatus.kOptimal
+        self.sound = True
         self._error = highspy.HighsStatus.kError
         for name, value in OPTIONS.items():
             self.highs.setOptionValue(name, value)
@@ -48,7 +49,8 @@ class DualProgram:
 
     def add_rows(self, matrix: Any) -> Ints:
         """They equal zero until they are given bounds. Returns their positions."""
-        rows, first = sparse.csr_array(matrix), self.highs.getNumRow()
+        rows = sparse.csr_array(matrix)
+        first = self.highs.getNumRow()
         zeros = np.zeros(rows.shape[0])
         self._check(self.highs.addRows(len(zeros), zeros, zeros, rows.nnz, rows.indptr[:-1], rows.indices, rows.data))
         return np.arange(first, first + len(zeros))

@@ -54,32 +54,45 @@ class SmoothSet(WorkingSet):
     def _step(
         self, terms: Terms, point: Point, now: Evaluation, hessian: Hessian, tolerance: float, most: int
     ) -> Point:
-        problem, values = self.problem, point.values.copy()
+        problem = self.problem
+        values = point.values.copy()
         pull = problem.X.correlate_some(self.columns, now.dual / problem.root_weights)
         active = np.flatnonzero((terms.runs.norms(values) != 0) | terms.entering(pull, self.curvatures[self.columns]))
-        places, excess, part = hessian.add(self.columns[active]), problem.constants @ now.dual, values[active]
-        gram, links = submatrix(hessian.gram, places), hessian.links[:, places]
+        places = hessian.add(self.columns[active])
+        excess = problem.constants @ now.dual
+        part = values[active]
+        gram = submatrix(hessian.gram, places)
+        links = hessian.links[:, places]
         settle(gram, pull[active] - excess @ links, terms[active], part, tolerance, most)
         shift = hessian.inverse @ excess - links @ (part - values[active])
         values[active] = part
         return Point(values, point.intercept + problem.as_intercept(shift))
 
     def fit(self, terms: Terms, start: Point, tolerance: float, most: int) -> Point:
-        point, damping, last = Point(self.padded(start), start.intercept), 0.0, np.inf
-        now, most_damping = self._evaluate(point), 1.0 if self.problem.loss.most_curvature else MOST_DAMPING
+        point = Point(self.padded(start), start.intercept)
+        damping = 0.0
+        last = np.inf
+        now = self._evaluate(point)
+        most_damping = 1.0 if self.problem.loss.most_curvature else MOST_DAMPING
         value = now.value + terms.at(point.values)[0]
         keeps = terms.penalty.convex and np.count_nonzero(point.values) * len(now.dual) > FEW_CELLS
         for _ in range(min(most, 500)):
             hessian = self._hessian if keeps and self._hessian else Hessian(self.problem, now, self.stiffness, damping)
             trial = self._step(terms, point, now, hessian, tolerance, min(most, 2000))
-            then, stale, self._hessian = self._evaluate(trial), hessian is self._hessian, None
+            then = self._evaluate(trial)
+            stale = hessian is self._hessian
+            self._hessian = None
             new = then.value + terms.at(trial.values)[0]
             if not new <= value * (1 + 1e-13) and (stale or damping < most_damping):
                 damping = damping if stale else min(most_damping, max(4 * damping, 1e-3))
                 continue
             moved = np.abs(np.append(trial.values - point.values, trial.intercept - point.intercept)).max()
             self._hessian = hessian if damping == 0 and moved <= QUICK * last else None
-            point, value, now, last, damping = trial, new, then, moved, damping / 8 if damping > 1e-5 else 0.0
+            point = trial
+            value = new
+            now = then
+            last = moved
+            damping = damping / 8 if damping > 1e-5 else 0.0
             if moved <= max(30 * tolerance, 1e-12):
                 return point
             if now.value < SATURATED * self.problem.at_null.value and not terms.penalty.convex:

@@ -26,8 +26,10 @@ class Walk:
     def __init__(self, problem: Problem, step: float, backward: bool) -> None:
         usable = problem.allowed[problem.owner] & (problem.norms > 0)
         moving = usable & problem.candidates[problem.owner] & (problem.scale > 0)
-        self.problem, self.backward = problem, backward
-        self.columns, self.held = np.flatnonzero(moving), np.flatnonzero(usable & ~moving)
+        self.problem = problem
+        self.backward = backward
+        self.columns = np.flatnonzero(moving)
+        self.held = np.flatnonzero(usable & ~moving)
         self.scale = problem.scale[self.columns]
         self.size = step * self.scale.min(initial=np.inf)
         self.margin = MARGIN * step / self.scale.max(initial=1e-300)
@@ -75,7 +77,8 @@ class Walk:
         return int((rates >= best - TIE * abs(best)).argmax()), best - self.margin
 
     def _coefficients(self) -> Floats:
-        problem, values = self.problem, np.zeros(self.problem.X.count)
+        problem = self.problem
+        values = np.zeros(self.problem.X.count)
         active = np.flatnonzero(self.counts)
         columns = self.columns[active]
         values[columns] = self.counts[active] * self.size / self.scale[active]
@@ -90,7 +93,8 @@ class Walk:
 
         The lasso's level, which backward steps go by, is the least rate of any forward step so far.
         """
-        level, steps = np.inf, 0
+        level = np.inf
+        steps = 0
         for alpha in alphas / self.problem.length:
             while steps < most:
                 if not (self.backward and self._step_back(level)):

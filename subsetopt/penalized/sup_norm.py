@@ -38,8 +38,11 @@ class SupNormProgram:
     """
 
     def __init__(self, problem: Problem) -> None:
-        outputs, target = problem.outputs, problem.source.target
-        self.problem, self.owner, self.scale = problem, problem.owner[::outputs], problem.scale[::outputs]
+        outputs = problem.outputs
+        target = problem.source.target
+        self.problem = problem
+        self.owner = problem.owner[::outputs]
+        self.scale = problem.scale[::outputs]
         check_cells(problem.X.count * len(target))
         self.weights = problem.weights[: len(target)]
         self.X = (design_columns(problem, np.arange(len(self.owner))) / np.sqrt(self.weights)).T
@@ -53,10 +56,13 @@ class SupNormProgram:
         import cvxpy
 
         cp: Any = cvxpy
-        outputs, (rows, classes) = self.problem.outputs, np.nonzero(self.wrong)
-        fitted, intercept = cp.Variable((len(self.X), outputs)), cp.Variable((1, outputs))
+        outputs = self.problem.outputs
+        (rows, classes) = np.nonzero(self.wrong)
+        fitted = cp.Variable((len(self.X), outputs))
+        intercept = cp.Variable((1, outputs))
         losses = cp.Variable(len(rows), nonneg=True)
-        objective, limits = self.weights[rows] @ losses, [losses >= 1 + (fitted @ self.scores.T)[rows, classes]]
+        objective = self.weights[rows] @ losses
+        limits = [losses >= 1 + (fitted @ self.scores.T)[rows, classes]]
         if not self.problem.centred:
             limits.append(intercept == 0)
         linear = np.ones((len(self.X), 1)) @ intercept
@@ -67,7 +73,8 @@ class SupNormProgram:
             sizes = cp.multiply(self.scale[chosen, None], blocks[-1][1])
             if ridge:
                 objective += ridge / 2 * cp.sum_squares(sizes)
-            by_class, room = sizes @ self.scores.T, self.room[chosen]
+            by_class = sizes @ self.scores.T
+            room = self.room[chosen]
             if alpha or not room.all():
                 features, members = np.unique(self.owner[chosen], return_inverse=True)
                 tops = cp.Variable((len(features), 1), nonneg=True)
@@ -116,8 +123,10 @@ class SupNormProgram:
 
     def path(self, alphas: Floats) -> list[Machine]:
         """The fits at these levels, which are quickest falling."""
-        strengths, machines = self._strengths(self._null_dual()), []
-        working, simplex = np.zeros(len(strengths), dtype=bool), None if self.problem.ridge else _Simplex(self)
+        strengths = self._strengths(self._null_dual())
+        machines = []
+        working = np.zeros(len(strengths), dtype=bool)
+        simplex = None if self.problem.ridge else _Simplex(self)
         for alpha in alphas.tolist():
             entering = ~working & (strengths > NEAR * alpha)
             while True:
@@ -145,7 +154,8 @@ class _Simplex:
     """
 
     def __init__(self, program: SupNormProgram) -> None:
-        self.program, self.count = program, len(program.X)
+        self.program = program
+        self.count = len(program.X)
         self.rows, classes = np.nonzero(program.wrong)
         self.scores = program.scores[classes]  # how each slope's score moves with its row's fitted values
         ones = np.ones(len(self.rows))
@@ -162,7 +172,8 @@ class _Simplex:
         return -(values[:, None, :] * self.scores.T).reshape(-1, len(self.rows))
 
     def _add(self, columns: Ints) -> None:
-        program, both_signs = self.program, np.hstack([self.program.scores.T, -self.program.scores.T])
+        program = self.program
+        both_signs = np.hstack([self.program.scores.T, -self.program.scores.T])
         width = both_signs.shape[1]
         first = self.dual.add_variables(len(columns) * width)
         cancelling = sparse.kron(sparse.diags_array(program.scale[columns]), both_signs)

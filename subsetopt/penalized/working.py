@@ -32,7 +32,8 @@ class WorkingSet:
         self.target = problem.y * self.length
         self.columns = indices([])
         self.member = np.zeros(problem.X.count, dtype=bool)
-        self._gram, self._formed = np.empty((0, 0)), 0
+        self._gram = np.empty((0, 0))
+        self._formed = 0
         self._blocks: dict[tuple[int, int], Floats] = {}
 
     @property
@@ -62,7 +63,8 @@ class WorkingSet:
         return self.target - self.fitted(points)
 
     def _whole_gram(self) -> Floats:
-        old, count = self._formed, len(self.columns)
+        old = self._formed
+        count = len(self.columns)
         if count > len(self._gram):
             larger = np.empty((min(2 * count, self.problem.X.count, GRAM_LIMIT),) * 2)
             larger[:old, :old] = self._gram[:old, :old]
@@ -75,21 +77,24 @@ class WorkingSet:
 
     def fit(self, terms: Terms, start: Point, tolerance: float, most: int) -> Point:
         """Minimise over the working columns. `tolerance` is relative to the length of y."""
-        values, tolerance = self.padded(start), tolerance * self.length
+        values = self.padded(start)
+        tolerance = tolerance * self.length
         if len(values) > GRAM_LIMIT:
             return self._fit_in_blocks(terms, values, tolerance, most)
         linear = self.problem.correlations[self.columns] * self.length
         return Point(values, 0.0, minimise(self._whole_gram(), linear, terms, values, tolerance, most))
 
     def _fit_in_blocks(self, terms: Terms, values: Floats, tolerance: float, most: int) -> Point:
-        X, residual = self.problem.X, self.residuals([Point(values)])[0]
+        X = self.problem.X
+        residual = self.residuals([Point(values)])[0]
         firsts = terms.runs.firsts(np.arange(len(values)))
         edges = [*firsts[np.diff(firsts // BLOCK, prepend=-1) > 0].tolist(), len(values)]
         for _ in range(most):
             largest = 0.0
             for start, end in pairwise(edges):
                 part = np.arange(start, end)
-                columns, new = self.columns[part], values[part]
+                columns = self.columns[part]
+                new = values[part]
                 if (start, len(part)) not in self._blocks:
                     self._blocks[start, len(part)] = X.gram(columns, columns)
                 gram = self._blocks[start, len(part)]
@@ -104,7 +109,8 @@ class WorkingSet:
     def _dual_scale(self, terms: Terms, values: Floats, pull: Floats) -> tuple[float, float]:
         """The factor that makes the residual dual feasible, and sum(ridge * b^2)."""
         level, scale, ridge, sign, _ = terms.rows
-        slope, limit = pull.copy(), level * scale
+        slope = pull.copy()
+        limit = level * scale
         slope[self.columns] -= ridge[self.columns] * values
         sizes = np.where(slope * sign < 0, 0.0, terms.runs.norms(slope))
         return 1 / (sizes[limit > 0] / limit[limit > 0]).max(initial=1.0), float(ridge[self.columns] @ values**2)

@@ -26,6 +26,7 @@ class Intervals:
     covariance : DataFrame
         Of the estimates.
     level : float
+        The confidence level, such as 0.95.
     errors : str
         Their kind, in words.
     freedom : float

@@ -57,7 +57,8 @@ def write_page(path: str | os.PathLike[str], title: str, tables: Sequence[Summar
         sections.append(
             f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
         )
-    title, body = escape(printable(title)), "".join(f"<section>{section}</section>\n" for section in sections)
+    title = escape(printable(title))
+    body = "".join(f"<section>{section}</section>\n" for section in sections)
     head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{title}</title>'
     head, body = f"<head>{head}<style>{STYLE}</style></head>", f"<body><h1>{title}</h1>\n{body}</body>"
     write_text(path, f'<!doctype html>\n<html lang="en">{head}\n{body}</html>\n')

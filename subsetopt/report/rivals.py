@@ -16,7 +16,8 @@ def _changes(features: tuple[str, ...], best: tuple[str, ...]) -> str:
 
 def _models(model: Any) -> Summary:
     rivals, proof = model.rivals_, model.rivals_certificate_
-    top, best = rivals.head(MOST_MODELS), rivals["features"].iloc[0]
+    top = rivals.head(MOST_MODELS)
+    best = rivals["features"].iloc[0]
     by_criterion = proof.measure in rivals
     shown = top.drop(columns=["features", proof.measure], errors="ignore").round({"weight": 4})
     shown = shown.rename(columns={"score": proof.measure if by_criterion else "objective"}).round({"delta": 9})

@@ -40,9 +40,11 @@ class Stability:
     requested : int
         The resamples that were asked for. `made`, `fitted` and `proved` count the runs.
     status : {"complete", "time_limit", "interrupted"}
+        Whether all resamples were fitted.
     scheme : str
         What was drawn, in words.
     seconds : float
+        The time that it took.
 
     Examples
     --------

@@ -27,7 +27,8 @@ def named_coefficients(model: Any) -> dict[str, Any]:
 
 def reference_levels(model: Any) -> dict[str, str]:
     """For each selected factor, the level that its coefficients are set against."""
-    encoding, found = model.encoding_, {}
+    encoding = model.encoding_
+    found = {}
     for feature, levels in encoding.levels.items():
         if model.support_[feature] and levels and encoding.drop_first:
             found[encoding.name(feature)] = levels[0]
@@ -42,7 +43,9 @@ def reference_notes(model: Any) -> list[str]:
 def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
     """The headings and the rows: each term, its coefficients, and their exponentials where those have a name."""
     predictor = model.predictor()
-    terms, outputs, ratio = list(named_coefficients(model).items()), predictor.outputs, predictor.loss.ratio
+    terms = list(named_coefficients(model).items())
+    outputs = predictor.outputs
+    ratio = predictor.loss.ratio
     header = ["term", *(map(str, outputs) if outputs else ["coefficient"])]
     rows = [[name, *np.atleast_1d(values).tolist()] for name, values in terms]
     if ratio:

@@ -79,7 +79,8 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], note
     right = [any(isinstance(row[j], Real) for row in values) for j in range(len(header))]
     lines = [[cell(value) for value in row] for row in [list(header), *values]]
     body, grid = (_as_text(lines, right), _as_html(lines, right)) if values else ("", "")
-    title, notes = printable(title), [printable(note) for note in notes]
+    title = printable(title)
+    notes = [printable(note) for note in notes]
     html = f"<p><b>{escape(title)}</b></p>{grid}" + "".join(f"<p>{escape(note)}</p>" for note in notes)
     return Summary("\n\n".join(filter(None, [title, body, "\n".join(notes)])), html)
 

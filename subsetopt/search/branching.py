@@ -28,7 +28,7 @@ def most_important(tree: Tree, depth: int, relaxed: bool) -> int:
         factors_first = node.picks <= 3 and FEW_WIDE * node.wide <= node.free
         for j in range(len(scores)):
             width = tree.shape[WIDTH_OF, j]
-            if width > 1 and scores[j] >= 0 and tree.facts.prices_rank:
+            if width > 1 and scores[j] >= 0 and tree.facts.penalizes_rank:
                 scores[j] /= np.sqrt(width)
             elif width == 1 and factors_first:
                 scores[j] = -1.0

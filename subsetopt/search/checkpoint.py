@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.core.interval import Interval
-from subsetopt.core.pricing import BARRED
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.data.files import check_writable, replacing
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Support
@@ -27,17 +27,17 @@ Key = tuple[Support, bytes, int | None, tuple[int, int], Interval | None]  # a n
 
 
 def _name(goal: Goal, k: int) -> str:
-    if goal.pricing is None:
+    if goal.size_penalty is None:
         name = f"best {goal.count} of size {k}"
     else:
-        name = f"best score up to size {k}" if goal.ceiling is None else f"best {goal.count} scores up to size {k}"
-    below = f" below {goal.ceiling!r}" if goal.ceiling not in (None, np.inf) else ""
+        name = f"best score up to size {k}" if goal.threshold is None else f"best {goal.count} scores up to size {k}"
+    below = f" below {goal.threshold!r}" if goal.threshold not in (None, np.inf) else ""
     return name + below + goal.label
 
 
 def _stored_unit(frontier: Frontier) -> float:
     """The file has a smooth loss's values as objectives."""
-    return frontier.problem.unit if frontier.problem.loss.smooth and frontier.goal.pricing is None else 1.0
+    return frontier.problem.unit if frontier.problem.loss.smooth and frontier.goal.size_penalty is None else 1.0
 
 
 def _converted(bound: float, factor: float) -> float:
@@ -65,9 +65,11 @@ class Checkpoint:
     """A file that holds, for each ranking of one call, its best subsets and its open nodes."""
 
     def __init__(self, path: Path, fingerprint: str) -> None:
-        self.path, self.fingerprint = check_writable(path), fingerprint
+        self.path = check_writable(path)
+        self.fingerprint = fingerprint
         self.stored: dict[str, Any] = self._read() if path.exists() and path.stat().st_size else {}
-        self.due, self.failing = 0.0, False
+        self.due = 0.0
+        self.failing = False
 
     def _read(self) -> dict[str, Any]:
         way_out = "It was left as it is: delete it, or name another file."
@@ -84,7 +86,8 @@ class Checkpoint:
 
     def restore(self, frontier: Frontier) -> None:
         """Put back what was saved of a frontier. A node that is open for several sizes becomes one again."""
-        goal, saved = frontier.goal, [self.stored.get(_name(frontier.goal, k)) for k in frontier.goal.sizes]
+        goal = frontier.goal
+        saved = [self.stored.get(_name(frontier.goal, k)) for k in frontier.goal.sizes]
         bounds: dict[Key, list[float]] = {}
         root = next(frontier.open_nodes())
         unit = _stored_unit(frontier)
@@ -95,8 +98,8 @@ class Checkpoint:
                 known[position] = min(known[position], _converted(bound, 1 / unit))
             for support in own["best"] if own else ():
                 frontier.offer(tuple(support))
-            frontier.doubts[position] = min(
-                frontier.doubts[position], _converted(own["doubt"], 1 / unit) if own else BARRED
+            frontier.unresolved[position] = min(
+                frontier.unresolved[position], _converted(own["doubt"], 1 / unit) if own else BARRED
             )
         visited, tasks = (max(own[count] if own else 0 for own in saved) for count in ("nodes", "tasks"))
         nodes = [
@@ -104,27 +107,27 @@ class Checkpoint:
             for (held, free, size, origin, interval), own in bounds.items()
         ]
         frontier.restart(nodes, visited, tasks)
-        if frontier.journal is not None and saved[0]:
-            length, floor = saved[0]["journal"]
-            frontier.journal.resume(length, np.inf if floor is None else floor)
+        if frontier.proof_log is not None and saved[0]:
+            length, lower_bound = saved[0]["journal"]
+            frontier.proof_log.resume(length, np.inf if lower_bound is None else lower_bound)
 
     def save(self, frontiers: list[Frontier]) -> None:
         began = working_time()
         for frontier in frontiers:
-            journal = frontier.journal
+            proof_log = frontier.proof_log
             unit = _stored_unit(frontier)
             for position, k in enumerate(frontier.goal.sizes):
                 nodes = [node for node in frontier.open_nodes() if node.bounds[position] < frontier.cutoffs[position]]
                 self.stored[_name(frontier.goal, k)] = {
                     "best": frontier.kept(position),
-                    "open": [_encoded(node, position, journal is not None, unit) for node in nodes],
+                    "open": [_encoded(node, position, proof_log is not None, unit) for node in nodes],
                     "nodes": frontier.nodes,
                     "tasks": frontier.tasks,
-                    "doubt": _converted(frontier.doubts.item(position), unit),
+                    "doubt": _converted(frontier.unresolved.item(position), unit),
                 }
-                if journal is not None:
-                    floor = journal.floor if journal.floor < np.inf else None
-                    self.stored[_name(frontier.goal, k)]["journal"] = [journal.length, floor]
+                if proof_log is not None:
+                    lower_bound = proof_log.lower_bound if proof_log.lower_bound < np.inf else None
+                    self.stored[_name(frontier.goal, k)]["journal"] = [proof_log.length, lower_bound]
         content = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint, "frontiers": self.stored}
         self._write(gzip.compress(json.dumps(content).encode(), compresslevel=1))
         self.due = working_time() + max(1.0, 30 * (working_time() - began))

@@ -11,9 +11,9 @@ import numpy as np
 
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem
 from subsetopt.core.progress import Describe, Progress, objective_line
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.compiled import working_time
@@ -70,14 +70,14 @@ class _Driver:
         self.wanted = wanted
         self.checkpoint = Checkpoint(settings.checkpoint, settings.fingerprint) if settings.checkpoint else None
         self.heuristics = wanted is None and settings.start in ("auto", KNOWN) and not settings.cold
-        self.journal = settings.journal if wanted is None else None
-        drops_copies = settings.presolve and wanted is None and self.journal is None and problem.nuisance is None
+        self.proof_log = settings.proof_log if wanted is None else None
+        drops_copies = settings.presolve and wanted is None and self.proof_log is None and problem.nuisance is None
         self.space = Space(
             problem,
             keep_redundant=goal.exact_size,
             constraints=settings.constraints,
-            keep_twins=not drops_copies,
-            recording=self.journal is not None,
+            keep_duplicates=not drops_copies,
+            recording=self.proof_log is not None,
         )
 
     def _frontier(self, goal: Goal, sharing: int) -> Frontier:
@@ -88,7 +88,7 @@ class _Driver:
             return SolutionPool(self.space, goal, self.wanted, capacity, self.clock)
         frontier = Frontier(self.problem, goal, [self.space.root(goal)], capacity)
         frontier.max_tasks = self.settings.max_tasks or np.inf
-        frontier.journal = self.journal
+        frontier.proof_log = self.proof_log
         return frontier
 
     def open(self, goals: Sequence[Goal]) -> list[Frontier]:
@@ -143,7 +143,7 @@ class _Driver:
         clock = self.clock
         goal = frontiers[0].goal
         may_relax = self.problem.ridge > 0 and self.problem.nuisance is None
-        may_relax &= goal.ceiling is None and goal.pricing is None
+        may_relax &= goal.threshold is None and goal.size_penalty is None
         for frontier in frontiers:
             frontier.record(working_time())
         work = partial(run_task, self.space, self.heuristics)
@@ -178,5 +178,5 @@ class _Driver:
             share = clock.share(min(1.0, 2 / (len(waiting) - done)))
             if (dual := root_dual(self.problem, frontier.goal.sizes[position], share)) is not None:
                 frontier.relaxed[position] = max(dual.bound, 0.0)
-                if frontier.journal is not None:
-                    frontier.journal.opening.add_dual(*dual.point)
+                if frontier.proof_log is not None:
+                    frontier.proof_log.opening.add_dual(*dual.point)

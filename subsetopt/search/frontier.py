@@ -15,7 +15,7 @@ from subsetopt.core.certificate import Event
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Support
-from subsetopt.search.journal import Journal
+from subsetopt.search.proof_log import ProofLog
 from subsetopt.search.task import Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000
@@ -35,18 +35,20 @@ class Frontier:
     ----------
     rankings, cutoffs
         For each of the goal's sizes: the best subset, and the score to beat.
-    doubts
-        Likewise, the least floor of a subset that was refitted, as a score.
+    unresolved
+        Likewise, the least lower bound of a subset that was refitted, as a score.
     relaxed
         Likewise, a bound on all subsets from outside the tree.
     """
 
     def __init__(self, problem: Problem, goal: Goal, nodes: list[Node], capacity: int = 10_000) -> None:
-        self.problem, self.goal, self.capacity = problem, goal, capacity
+        self.problem = problem
+        self.goal = goal
+        self.capacity = capacity
         self.max_tasks: float = np.inf
-        self.journal: Journal | None = None
+        self.proof_log: ProofLog | None = None
         self.rankings: list[Ranking] = [()] * len(goal.sizes)
-        self.cutoffs, self.doubts = np.full((2, len(goal.sizes)), np.inf)
+        self.cutoffs, self.unresolved = np.full((2, len(goal.sizes)), np.inf)
         self.relaxed = np.zeros(len(goal.sizes))
         self.fits: dict[Support, Refit] = {}  # of the best, and of some that were
         self.inherited: set[Support] = set()  # those of the best that another frontier refitted
@@ -83,15 +85,20 @@ class Frontier:
         part = Frontier(self.problem, replace(self.goal, sizes=self.goal.sizes[sizes]), [], capacity)
         part.max_tasks = self.max_tasks
         part._take_rankings(self.rankings[sizes])
-        part.fits, part.doubts, part.relaxed = dict(self.fits), self.doubts[sizes].copy(), self.relaxed[sizes].copy()
+        part.fits = dict(self.fits)
+        part.unresolved = self.unresolved[sizes].copy()
+        part.relaxed = self.relaxed[sizes].copy()
         part.history = [(seconds, best[sizes], bounds[sizes]) for seconds, best, bounds in self.history]
         part.restart([replace(node, bounds=node.bounds[sizes]) for node in self.open_nodes()], self.nodes, self.tasks)
         return part
 
     def restart(self, nodes: list[Node], visited: int, tasks: int) -> None:
         """Replace the open nodes, keeping the best subsets."""
-        self.queue, self.stack = [], []
-        self.nodes, self.tasks, self.arrivals = visited, tasks, 0
+        self.queue = []
+        self.stack = []
+        self.nodes = visited
+        self.tasks = tasks
+        self.arrivals = 0
         for node in nodes:
             self._push(node)
 
@@ -128,7 +135,7 @@ class Frontier:
     @property
     def proved(self) -> Floats:
         """The bounds that may be reported."""
-        return np.maximum(np.minimum(self.bounds, self.doubts), self.relaxed)
+        return np.maximum(np.minimum(self.bounds, self.unresolved), self.relaxed)
 
     @property
     def finished(self) -> bool:
@@ -170,13 +177,15 @@ class Frontier:
         size = len(support)
         first = bisect_left(goal.sizes, size)
         worst = self.cutoffs[first:].max() / goal.keep
-        if goal.score(plain.floor, size, plain.rank) >= worst:
+        if goal.score(plain.lower_bound, size, plain.rank) >= worst:
             return False
         refined = self.problem.refined(plain, goal.limit(worst, size, plain.rank))
         if (fit := within_limits(self.problem, goal.constraints, refined)) is None:
             return False
         if fit.converged:  # otherwise the tree still answers for the subset
-            np.minimum(self.doubts[first:], goal.score(fit.floor, size, fit.rank), out=self.doubts[first:])
+            np.minimum(
+                self.unresolved[first:], goal.score(fit.lower_bound, size, fit.rank), out=self.unresolved[first:]
+            )
         score = goal.score(fit.value, size, fit.rank)
         beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIE)).nonzero()[0] + first
         if not len(beaten):
@@ -207,19 +216,20 @@ class Frontier:
 
     def settle(self, task: Task, result: Result) -> bool:
         """Take in a task's result. True if it improved the best subsets."""
-        if self.journal is not None:
-            self.journal.append(task.node.origin, result.steps, float(self.proved[0]))
+        if self.proof_log is not None:
+            self.proof_log.append(task.node.origin, result.steps, float(self.proved[0]))
         improved = [self.offer(support) for support in result.found]
-        self.doubts = np.minimum(self.doubts, result.doubts)
+        self.unresolved = np.minimum(self.unresolved, result.unresolved)
         for place, child in enumerate(result.children):
-            self._push(child if self.journal is None else replace(child, origin=(self.tasks + 1, place)))
+            self._push(child if self.proof_log is None else replace(child, origin=(self.tasks + 1, place)))
         self.running.remove(task.node)
         self.nodes, self.tasks = self.nodes + result.nodes, self.tasks + 1
         return any(improved)
 
     def record(self, seconds: float) -> None:
         """Note the scores and bounds, if they have changed. With several sizes a bound takes a look at every node."""
-        last, scores = self.history[-1] if self.history else None, self.scores
+        last = self.history[-1] if self.history else None
+        scores = self.scores
         stale = last is not None and len(scores) > 1 and self.tasks % (1 + len(self.queue) // 100)
         bounds = last[2] if last is not None and stale else self.bounds
         if last is None or (last[1] != scores).any() or (last[2] != bounds).any():

@@ -11,16 +11,16 @@ from subsetopt.constraints.multipliers import limits_of
 from subsetopt.constraints.propagation import FREE, rules_of
 from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.lanes import padded
 from subsetopt.search.bounds import diagonal, perspective
 from subsetopt.search.bounds.scan import RAMP, SWEPT
-from subsetopt.search.journal import Steps
+from subsetopt.search.kernel_steps import empty_log, redundant_steps, steps_of
 from subsetopt.search.kernels import state
-from subsetopt.search.kernels.judge import CLOSE_CALLS
-from subsetopt.search.noting import empty_log, idle_steps, steps_of
+from subsetopt.search.kernels.incumbents import CLOSE_CALLS
+from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
 from subsetopt.search.subproblem import Subproblem
 from subsetopt.search.task import Node, Result, Task
@@ -45,23 +45,26 @@ def _record(kind: np.dtype[Any], **values: Any) -> state.Record:
 class Launcher:
     """The parts of the kernel's arguments that do not depend on the goal or the incumbent."""
 
-    def __init__(self, space: Space, node: Node, priced: bool = False, aimed: Problem | None = None) -> None:
+    def __init__(self, space: Space, node: Node, penalized: bool = False, aimed: Problem | None = None) -> None:
         """Under constraints on coefficients, `aimed` may stand in for the problem in all bounds."""
-        self.space, problem = space, aimed or space.problem
-        if not priced:  # the added rows would count towards the rank
+        self.space = space
+        problem = aimed or space.problem
+        if not penalized:  # the added rows would count towards the rank
             problem = with_equalities(problem, space.constraints)
-        self.sub = sub = Subproblem(problem, node.included, node.free, space.may_idle)
-        self.keeps_redundant = bool(space.may_idle[sub.features].any())
-        self.size, self.rank = len(sub.gram), sub.rank + space.absorbed
+        self.sub = sub = Subproblem(problem, node.included, node.free, space.may_be_redundant)
+        self.keeps_redundant = bool(space.may_be_redundant[sub.features].any())
+        self.size = len(sub.gram)
+        self.rank = sub.rank + space.absorbed
         self.keys = np.zeros(self.size, dtype=np.int64)
         self.keys[sub.firsts] = space.keys[sub.features]
         entries = sub.widths * (sub.widths - 1) // 2
-        self.shape = np.array([sub.widths, self._next_twins(), np.cumsum(entries) - entries])
+        self.shape = np.array([sub.widths, self._next_duplicates(), np.cumsum(entries) - entries])
         self.widest = np.cumsum(np.sort(sub.widths)[::-1])
         self.level = np.zeros((state.LEVEL_ROWS, self.size))
         self.level[state.STATE, : sub.count] = FREE
         self.level[[state.CORRELATION, state.SLOPE]] = sub.correlations
-        self.level[state.NORM], self.level[state.VARIANCE] = sub.gram.diagonal(), 1.0
+        self.level[state.NORM] = sub.gram.diagonal()
+        self.level[state.VARIANCE] = 1.0
         pairs = sub.pairs.shape[1]
         self.blocks = np.zeros((2, padded(pairs)))
         self.blocks[state.SWEEP, :pairs] = sub.gram[tuple(sub.pairs)]
@@ -71,22 +74,27 @@ class Launcher:
             self.level[state.VARIANCE, : sub.count] = sub.full.inverse.diagonal()
             self.blocks[state.DROP, :pairs] = sub.inverse[tuple(sub.pairs)]
             self.nulls[:, : sub.count] = sub.full.nulls
-            self.level[state.TANGLED] = np.abs(self.nulls).max(axis=0, initial=0.0)
+            self.level[state.COLLINEAR] = np.abs(self.nulls).max(axis=0, initial=0.0)
         self.constants = self._constants(node) if sub.count else None
-        self.idle = self._idle_columns() if self.keeps_redundant else 0
+        self.redundant = self._redundant_columns() if self.keeps_redundant else 0
 
-    def _idle_columns(self) -> int:
+    def _redundant_columns(self) -> int:
         """How many columns of a subset may add nothing to its rank, though the tree counts them."""
-        sub, full = self.sub, self.sub.full
-        suspects = self.space.may_idle[self.space.problem.owner[sub.columns]]
+        sub = self.sub
+        full = self.sub.full
+        suspects = self.space.may_be_redundant[self.space.problem.owner[sub.columns]]
         if full is None or not (full.regular or len(full.nulls)):
             return int(suspects.sum())
-        tangled = int((suspects & full.nulls.any(axis=0)).sum())
-        return tangled if self.space.recording else min(tangled, len(full.nulls))  # the checker knows only the first
+        collinear = int((suspects & full.nulls.any(axis=0)).sum())
+        return (
+            collinear if self.space.recording else min(collinear, len(full.nulls))
+        )  # the checker knows only the first
 
     def _rules(self, room: int) -> dict[str, Any]:
-        """The judge's fields for side constraints. They hold scratch, so each task has its own."""
-        sub, problem, constraints = self.sub, self.space.problem, self.space.constraints
+        """The incumbents' fields for side constraints. They hold scratch, so each task has its own."""
+        sub = self.sub
+        problem = self.space.problem
+        constraints = self.space.constraints
         if constraints is None:
             return {"rules": None, "limits": None}
         fixed = problem.columns_of(sub.included)
@@ -100,9 +108,10 @@ class Launcher:
         """Is there a bound that prunes large subsets too? If not, the small ones had better be searched first."""
         return self.constants is not None or (self.sub.full is not None and self.sub.full.value > 0)
 
-    def _next_twins(self) -> Ints:
-        sub, following = self.sub, np.full(self.size, -1)
-        if self.space.has_twins:
+    def _next_duplicates(self) -> Ints:
+        sub = self.sub
+        following = np.full(self.size, -1)
+        if self.space.has_duplicates:
             originals = self.space.original[sub.features]
             order = np.argsort(originals, kind="stable")
             same = np.diff(originals[order]) == 0
@@ -122,12 +131,15 @@ class Launcher:
 
     def _picks(self, task: Task, cutoffs: Floats) -> tuple[int, int]:
         """The fewest and the most features that a subset of interest adds to the included ones."""
-        goal, node, held = task.goal, task.node, len(task.node.included)
+        goal = task.goal
+        node = task.node
+        held = len(task.node.included)
         if node.size is not None or goal.exact_size:
             fewest = most = (goal.k if node.size is None else node.size) - held
         else:
             alive = np.flatnonzero(node.bounds < cutoffs)
-            fewest, most = (goal.sizes[alive[0] - 1] + 1 if alive[0] else 0) - held, goal.sizes[alive[-1]] - held
+            fewest = (goal.sizes[alive[0] - 1] + 1 if alive[0] else 0) - held
+            most = goal.sizes[alive[-1]] - held
         return max(fewest, 1), min(most, len(self.sub.features))
 
     def _effort(self, task: Task) -> state.Record:
@@ -139,8 +151,12 @@ class Launcher:
         return _record(state.EFFORT, budget=budget, credit=CREDIT if promising else 0)
 
     def _tree(self, task: Task, fewest: int, picks: int, effort: state.Record) -> state.Tree:
-        sub, full, depth, columns = self.sub, self.sub.full, picks + 2, int(self.widest[picks - 1])
-        margin, slack = diagonal.margin(columns + 4, sub.rows), sub.slack(columns)
+        sub = self.sub
+        full = self.sub.full
+        depth = picks + 2
+        columns = int(self.widest[picks - 1])
+        margin = diagonal.margin(columns + 4, sub.rows)
+        slack = sub.slack(columns)
         levels, blocks, nulls = (np.empty((depth, *part.shape)) for part in (self.level, self.blocks, self.nulls))
         levels[0], blocks[0], nulls[0] = self.level, self.blocks, self.nulls
         levels[0, state.NORM] -= margin
@@ -162,13 +178,13 @@ class Launcher:
             state.FACTS,
             margin=margin,
             slack=slack,
-            noise=sub.noise[:-1][self.level[state.TANGLED, : sub.count] > 0].max(initial=0.0),
+            noise=sub.noise[:-1][self.level[state.COLLINEAR, : sub.count] > 0].max(initial=0.0),
             grouped=sub.grouped,
             can_drop=full is not None,
             can_relax=self.constants is not None,
             clean=full is not None and full.clean,
             keep_redundant=self.keeps_redundant,
-            prices_rank=task.goal.pricing is not None and task.goal.pricing.prices_rank,
+            penalizes_rank=task.goal.size_penalty is not None and task.goal.size_penalty.penalizes_rank,
         )
         vectors = np.zeros((state.BLOCK + self.widest[0] + 1, self.size))
         vectors[state.TARGET] = sub.correlations
@@ -193,24 +209,28 @@ class Launcher:
 
     def _prices(self, task: Task, picks: int, cutoffs: Floats) -> tuple[state.Records, state.Records]:
         """The goal, by the size and by the rank that a subset adds to the included features."""
-        goal, pricing = task.goal, task.goal.pricing
-        sizes, ranks = len(task.node.included) + np.arange(picks + 1), self.rank + np.arange(self.size + picks + 1)
+        goal = task.goal
+        size_penalty = task.goal.size_penalty
+        sizes = len(task.node.included) + np.arange(picks + 1)
+        ranks = self.rank + np.arange(self.size + picks + 1)
         by_size, by_rank = np.zeros(len(sizes), state.BY_SIZE), np.zeros(len(ranks), state.BY_RANK)
         by_size["ranking"] = np.searchsorted(goal.sizes, sizes)
-        by_size["cutoff"], by_size["doubt"] = np.minimum.accumulate(cutoffs)[by_size["ranking"]], np.inf
+        by_size["cutoff"], by_size["unresolved"] = np.minimum.accumulate(cutoffs)[by_size["ranking"]], np.inf
         if goal.exact_size:
             by_size["cutoff"][:-1] = -np.inf
-        if pricing is None:
+        if size_penalty is None:
             by_size["factor"] = by_rank["factor"] = 1.0
         else:
-            by_size["factor"], by_size["charge"] = pricing.size_factors[sizes], pricing.size_charges[sizes]
-            by_rank["factor"] = pricing.rank_factors.take(ranks, mode="clip")
-            by_rank["charge"] = pricing.rank_charges.take(ranks, mode="clip")
+            by_size["factor"], by_size["charge"] = size_penalty.size_factors[sizes], size_penalty.size_charges[sizes]
+            by_rank["factor"] = size_penalty.rank_factors.take(ranks, mode="clip")
+            by_rank["charge"] = size_penalty.rank_charges.take(ranks, mode="clip")
         return by_size, by_rank
 
-    def _judge(self, task: Task, picks: int, cutoffs: Floats, effort: state.Record) -> state.Judge:
-        sub, goal, room = self.sub, task.goal, self.sub.rank + int(self.widest[picks - 1]) + 2
-        basket = 0 if goal.ceiling is None else int(np.clip(goal.count, *BASKET))
+    def _incumbents(self, task: Task, picks: int, cutoffs: Floats, effort: state.Record) -> state.Incumbents:
+        sub = self.sub
+        goal = task.goal
+        room = self.sub.rank + int(self.widest[picks - 1]) + 2
+        basket = 0 if goal.threshold is None else int(np.clip(goal.count, *BASKET))
         entries = np.zeros(basket + 4 * self.size if basket else len(goal.sizes) + CLOSE_CALLS, state.ENTRY)
         entries["score"], entries["key"] = np.inf, -1
         for position, ranking in enumerate(task.rankings):
@@ -225,9 +245,9 @@ class Launcher:
             fixed=sub.rank,
             key=self.space.key(sub.included),
             skips_redundant=not (sub.grouped or self.keeps_redundant),
-            idle=self.idle,
+            redundant=self.redundant,
         )
-        return state.Judge(
+        return state.Incumbents(
             ledger=ledger,
             effort=effort,
             by_size=by_size,
@@ -252,34 +272,36 @@ class Launcher:
         return state.Leaves(free=np.empty(self.size, dtype=np.int64), rows=rows, matrix=matrix)
 
     def run(self, task: Task, clock: Clock) -> Result:
-        goal, cutoffs = task.goal, np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
+        goal = task.goal
+        cutoffs = np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
         fewest, picks = self._picks(task, cutoffs)
         if fewest > picks:
-            return Result([self.sub.included], steps=idle_steps(task.node, self.sub).add(Step.CLOSE))
+            return Result([self.sub.included], steps=redundant_steps(task.node, self.sub).add(Step.CLOSE))
         effort = self._effort(task)
-        tree, judge = self._tree(task, fewest, picks, effort), self._judge(task, picks, cutoffs, effort)
+        tree, incumbents = self._tree(task, fewest, picks, effort), self._incumbents(task, picks, cutoffs, effort)
         capacity = 2 * picks + 20
         exports = state.Exports(nodes=np.empty(capacity, state.NODE), rows=np.empty((capacity, 3, self.size)))
         log = empty_log(self.space, self.sub)
-        search_tree(tree, judge, self._leaves(picks), exports, log)
-        doubts = np.full(len(goal.sizes), np.inf)
-        wanted = judge.by_size[judge.by_size["cutoff"] > -np.inf]
-        np.minimum.at(doubts, wanted["ranking"], wanted["doubt"])
+        search_tree(tree, incumbents, self._leaves(picks), exports, log)
+        unresolved = np.full(len(goal.sizes), np.inf)
+        wanted = incumbents.by_size[incumbents.by_size["cutoff"] > -np.inf]
+        np.minimum.at(unresolved, wanted["ranking"], wanted["unresolved"])
         children = self._children(task, tree, exports) if effort["exported"] else []
         chosen = None if self.constants is None else self.constants[perspective.D, : self.sub.count]
         steps = steps_of(self.space, task.node, self.sub, chosen, log) if self.space.recording else Steps()
-        return Result(self._found(judge), children, int(effort["nodes"]), np.minimum.accumulate(doubts), steps)
+        return Result(self._found(incumbents), children, int(effort["nodes"]), np.minimum.accumulate(unresolved), steps)
 
-    def _found(self, judge: state.Judge) -> list[Support]:
+    def _found(self, incumbents: state.Incumbents) -> list[Support]:
         """The subsets that entered a ranking and the close calls that still matter, or else the list."""
-        entries, sub = judge.entries, self.sub
+        entries, sub = incumbents.entries, self.sub
         wanted: Any
-        if judge.ledger["basket"]:
-            wanted = np.argsort(entries["score"][: judge.ledger["collected"]], kind="stable")
+        if incumbents.ledger["basket"]:
+            wanted = np.argsort(entries["score"][: incumbents.ledger["collected"]], kind="stable")
         else:
-            wanted, close = entries["size"] > 0, entries[-CLOSE_CALLS:]
-            wanted[-CLOSE_CALLS:] &= close["score"] < judge.by_size["cutoff"][close["size"]]
-        rows = judge.subsets[wanted][:, sub.firsts]
+            wanted = entries["size"] > 0
+            close = entries[-CLOSE_CALLS:]
+            wanted[-CLOSE_CALLS:] &= close["score"] < incumbents.by_size["cutoff"][close["size"]]
+        rows = incumbents.subsets[wanted][:, sub.firsts]
         return [tuple(sorted([*sub.included, *sub.features[row].tolist()])) for row in rows]
 
     def _bounds(self, task: Task, node: state.Record, costs: Floats, ranks: Floats) -> Floats:
@@ -287,20 +309,24 @@ class Launcher:
 
         A subset that keeps the i costliest features but not the next is at least that one's cost above the full model.
         """
-        goal, order, held = task.goal, np.argsort(-costs), len(self.sub.included) + node["chosen"]
+        goal = task.goal
+        order = np.argsort(-costs)
+        held = len(self.sub.included) + node["chosen"]
         values = np.maximum(node["full"] + np.append(costs[order], 0.0), node["bound"]) * self.sub.scale
-        if goal.pricing is None:
+        if goal.size_penalty is None:
             picks = np.array(goal.sizes) - held
             settled = (picks < node["fewest"]) | ((picks > node["picks"]) & (node["picks"] < len(costs)))
             return np.where(settled, BARRED, values[np.clip(picks, 0, len(costs))])
         kept = np.arange(min(node["picks"], len(costs)) + 1)
         sizes = np.maximum(kept, node["fewest"])
         added = np.append(0, np.cumsum(ranks[order])).astype(np.int64)[kept]
-        added = np.maximum(node["swept"] + added + sizes - kept - self.idle, 0)
-        return goal.pricing.score(values[kept], held + sizes, self.rank + added).min(keepdims=True)
+        added = np.maximum(node["swept"] + added + sizes - kept - self.redundant, 0)
+        return goal.size_penalty.score(values[kept], held + sizes, self.rank + added).min(keepdims=True)
 
     def _children(self, task: Task, tree: state.Tree, exports: state.Exports) -> list[Node]:
-        sub, usage, children = self.sub, None, []
+        sub = self.sub
+        usage = None
+        children = []
         if tree.effort["wins"] > USEFUL_WINS:
             usage = np.zeros(self.space.problem.X.count, dtype=np.float32)
             usage[sub.columns] = tree.vectors[state.USAGE, : sub.count]

@@ -11,11 +11,11 @@ import numpy as np
 from subsetopt.constraints.refit import without_unneeded
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
+from subsetopt.core.duplicates import without_redundant
 from subsetopt.core.problem import Refit
-from subsetopt.core.twins import without_idle
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.local_search import LocalSearch
-from subsetopt.numerics.qr import BLURRED
+from subsetopt.numerics.qr import ROUGH_REFIT
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import Space
 
@@ -27,7 +27,7 @@ NEAR_SEPARATION = (
     "Some subsets are so near to separation or to collinearity that rounding blurs their fit, which leaves a gap. "
     "Use a small ridge."
 )
-BLURRED_BY_CLUSTERS = (
+IMPRECISE_WITH_CLUSTERS = (
     "Rounding blurs the fit of some subsets, which leaves a gap. Either their likelihood is all but flat in the ratio "
     "of the variances, or a large variance of the clusters hides a slight difference between columns. Centre columns "
     "that are far from 0, replace one of two near copies by their difference, or use a small ridge."
@@ -38,12 +38,12 @@ UNCONVERGED = (
 )
 
 
-def _warn_if_blurred(space: Space, frontiers: list[Frontier], clock: Clock) -> None:
+def _warn_if_imprecise(space: Space, frontiers: list[Frontier], clock: Clock) -> None:
     problem = space.problem
     if problem.nuisance is not None and clock.overdue:  # a subset may have had no time to be settled
         return
-    if any((frontier.proved < frontier.bounds * (1 - 4 * BLURRED)).any() for frontier in frontiers):
-        squares = TOO_COLLINEAR if problem.nuisance is None else BLURRED_BY_CLUSTERS
+    if any((frontier.proved < frontier.bounds * (1 - 4 * ROUGH_REFIT)).any() for frontier in frontiers):
+        squares = TOO_COLLINEAR if problem.nuisance is None else IMPRECISE_WITH_CLUSTERS
         warnings.warn(NEAR_SEPARATION if problem.loss.smooth else squares, GapWarning, stacklevel=3)
 
 
@@ -55,8 +55,8 @@ def _tidied(space: Space, fit: Refit) -> Refit:
         return fit
     if space.constraints is not None:
         return without_unneeded(problem, space.constraints, fit)
-    fit = without_idle(problem, fit)
-    if space.may_have_copies and (first := space.twins.prefer_first(fit.support)) != fit.support:
+    fit = without_redundant(problem, fit)
+    if space.may_have_copies and (first := space.duplicates.prefer_first(fit.support)) != fit.support:
         fit = problem.refit(first)
     return problem.refined(fit)
 
@@ -68,7 +68,7 @@ def _filled(space: Space, fit: Refit, k: int, clock: Clock) -> Refit:
     if not is_plain or len(fit.support) == k or fit.value == 0 or clock.expired:
         return fit
     larger = problem.refined(problem.refit(LocalSearch(problem, clock, thorough=True).resize(fit.support, k)))
-    return larger if larger.floor <= fit.value and larger.rank > fit.rank else fit
+    return larger if larger.lower_bound <= fit.value and larger.rank > fit.rank else fit
 
 
 def _path_fits(space: Space, frontiers: list[Frontier], clock: Clock) -> Iterator[Refit]:
@@ -90,7 +90,7 @@ def _path_fits(space: Space, frontiers: list[Frontier], clock: Clock) -> Iterato
 
 def _best_fit(space: Space, frontier: Frontier) -> Refit | None:
     """None if the goal allows no subset that was found, or is a list."""
-    if not frontier.rankings[0] or frontier.goal.ceiling is not None:
+    if not frontier.rankings[0] or frontier.goal.threshold is not None:
         return None
     fit = frontier.fits[frontier.rankings[0][0][1]]
     return fit if frontier.goal.exact_size else _tidied(space, fit)
@@ -98,8 +98,8 @@ def _best_fit(space: Space, frontier: Frontier) -> Refit | None:
 
 def outcomes_of(space: Space, frontiers: list[Frontier], starts: list[Start | None], clock: Clock) -> list[Outcome]:
     """Return one for each size of each goal."""
-    if frontiers[0].goal.ceiling is None:
-        _warn_if_blurred(space, frontiers, clock)
+    if frontiers[0].goal.threshold is None:
+        _warn_if_imprecise(space, frontiers, clock)
     fits: list[Refit | None]
     if frontiers[0].goal.is_path and frontiers[0].rankings[0]:  # a subset serves every larger size
         for smaller, larger in pairwise(frontiers):

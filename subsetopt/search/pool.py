@@ -1,4 +1,4 @@
-"""The solution pool: a frontier that lists all subsets that score below a ceiling, or the best so many of them."""
+"""The solution pool: a frontier that lists all subsets that score below a threshold, or the best so many of them."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ import numpy as np
 
 from subsetopt.constraints.refit import within_limits
 from subsetopt.core.clock import Clock
-from subsetopt.core.pricing import BARRED
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.numerics.arrays import Floats, Support, as_support
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.idle import IdleFeatures
+from subsetopt.search.redundant import RedundantFeatures
 from subsetopt.search.space import Space
 from subsetopt.search.task import Goal, Result, Task
 
-FIRST_COUNT = 500  # a longer list is found in rounds, each of which starts the tree again with a higher ceiling
+FIRST_COUNT = 500  # a longer list is found in rounds, each of which starts the tree again with a higher threshold
 SEEDS = 200  # neighbours of the best subset, which give a full list its first cutoff
 
 
@@ -40,7 +40,7 @@ class Wanted(NamedTuple):
     """What belongs in a list, besides what its goal says."""
 
     reach: Callable[[float], float]  # the score that a subset must be below, given the best one
-    largest: int  # the tree stops at the goal's size, but idle features may take a subset up to this
+    largest: int  # the tree stops at the goal's size, but redundant features may take a subset up to this
     hopeful: bool = True  # was the best subset proved in time? If not, the tree is unlikely to find many
 
 
@@ -61,35 +61,35 @@ class SolutionPool(Frontier):
     Attributes
     ----------
     unexpanded
-        The best score of a subset to which the time did not suffice to add its idle features.
+        The best score of a subset to which the time did not suffice to add its redundant features.
     """
 
     def __init__(self, space: Space, goal: Goal, wanted: Wanted, capacity: int, clock: Clock) -> None:
         self.most = goal.count
-        goal = replace(goal, count=min(goal.count, FIRST_COUNT), ceiling=np.inf)
+        goal = replace(goal, count=min(goal.count, FIRST_COUNT), threshold=np.inf)
         super().__init__(space.problem, goal, [space.root(goal)], capacity)
         self.space = space
         self.reach = wanted.reach
         self.hopeful = wanted.hopeful
         self.clock = clock
-        self._earlier_floor = 0.0  # from the rounds before this one
+        self._earlier_bound = 0.0  # from the rounds before this one
         self._earlier_count = 0
         self.allows = replace(goal, sizes=(wanted.largest,)).allows
-        self.equivalents = (lambda _: []) if goal.exact_size else IdleFeatures(space).added_to
+        self.equivalents = (lambda _: []) if goal.exact_size else RedundantFeatures(space).added_to
         self.worst_first: list[tuple[float, int, Rival]] = []
         self.listed: set[Support] = set()
         self.unexpanded = np.inf
 
     @property
     def members(self) -> list[Rival]:
-        ceiling = self.reach(self.scores[0])
-        kept = [rival for _, _, rival in self.worst_first if rival.score < ceiling]
+        threshold = self.reach(self.scores[0])
+        kept = [rival for _, _, rival in self.worst_first if rival.score < threshold]
         return sorted(kept)
 
     @property
     def proved(self) -> Floats:
         """No subset outside the list scores lower."""
-        return np.maximum(np.minimum(super().proved, self.unexpanded), self._earlier_floor)
+        return np.maximum(np.minimum(super().proved, self.unexpanded), self._earlier_bound)
 
     def _is_wide_enough(self) -> bool:
         return len(self.members) == self.most or bool(self.cutoffs[0] >= self.reach(self.scores[0]))
@@ -119,12 +119,14 @@ class SolutionPool(Frontier):
         return [rival.support for _, _, rival in self.worst_first]
 
     def _rival(self, support: Support) -> Rival | None:
-        """The subset refitted, if it belongs in the list. One that may or may not belong leaves a doubt."""
-        goal, size, cutoff = self.goal, len(support), min(self.cutoffs[0], BARRED)
+        """The subset refitted, if it belongs in the list. One that may or may not belong leaves an unresolved bound."""
+        goal = self.goal
+        size = len(support)
+        cutoff = min(self.cutoffs[0], BARRED)
         if support in self.listed or not self.allows(support):
             return None
         plain = self.problem.refit(support)
-        if goal.score(plain.floor, size, plain.rank) >= cutoff:
+        if goal.score(plain.lower_bound, size, plain.rank) >= cutoff:
             return None
         refined = self.problem.refined(plain, goal.limit(cutoff, size, plain.rank))
         if (fit := within_limits(self.problem, goal.constraints, refined)) is None:
@@ -132,7 +134,7 @@ class SolutionPool(Frontier):
         if (score := goal.score(fit.value, size, fit.rank)) < cutoff:
             point = np.append(fit.coefficients[np.argsort(fit.columns)], fit.intercept)
             return Rival(score, support, fit.value, fit.rank, point, self.problem.diverges(fit))
-        self.doubts[0] = min(self.doubts[0], goal.score(fit.floor, size, fit.rank))
+        self.unresolved[0] = min(self.unresolved[0], goal.score(fit.lower_bound, size, fit.rank))
         return None
 
     def _enter(self, rival: Rival) -> None:
@@ -170,29 +172,29 @@ class SolutionPool(Frontier):
             self.offer(support)
         return super().settle(task, replace(result, found=[]))
 
-    def _next_ceiling(self, members: list[Rival]) -> float:
+    def _next_threshold(self, members: list[Rival]) -> float:
         """Lists grow about exponentially with their reach. This one is to grow eightfold, or to just past its limit.
 
-        A tree that started with too high a ceiling would fill the list many times over with subsets that do not stay.
+        A tree that started with too high a threshold would fill the list many times over with subsets that do not stay.
         """
         if len(members) <= self._earlier_count:
             return np.inf
-        ceiling = float(self.cutoffs[0])
-        doubling = ceiling - members[len(members) // 2].score
+        threshold = float(self.cutoffs[0])
+        doubling = threshold - members[len(members) // 2].score
         step = doubling * min(3.0, np.log2(self.most / len(members)) + 0.4)
-        return float(ceiling + step) if step > 1e-8 * ceiling else np.inf
+        return float(threshold + step) if step > 1e-8 * threshold else np.inf
 
     def successors(self) -> list[Frontier]:
-        """Start the tree again with a higher ceiling, if the list is not yet long enough."""
+        """Start the tree again with a higher threshold, if the list is not yet long enough."""
         if not self.finished or self.unexpanded < np.inf or self._is_wide_enough():
             return []
         members = self.members
-        ceiling = self._next_ceiling(members)
-        self._earlier_floor = float(self.proved[0])
+        threshold = self._next_threshold(members)
+        self._earlier_bound = float(self.proved[0])
         self._earlier_count = len(members)
-        self.goal = replace(self.goal, count=self.most, ceiling=ceiling)
-        self.cutoffs[0] = min(ceiling, self.reach(self.scores[0]))
-        self.doubts[0] = np.inf
+        self.goal = replace(self.goal, count=self.most, threshold=threshold)
+        self.cutoffs[0] = min(threshold, self.reach(self.scores[0]))
+        self.unresolved[0] = np.inf
         self.restart([self.space.root(self.goal)], self.nodes, 0)
         self.offer(self.problem.include)  # the tree finds only the subsets that add to it
         for member in members:
@@ -201,7 +203,7 @@ class SolutionPool(Frontier):
 
     def take(self) -> Task | None:
         task = super().take()
-        return task and replace(task, goal=replace(self.goal, ceiling=float(self.cutoffs[0])))
+        return task and replace(task, goal=replace(self.goal, threshold=float(self.cutoffs[0])))
 
 
 class Basket(Frontier):
@@ -209,7 +211,8 @@ class Basket(Frontier):
 
     def __init__(self, problem: Problem, task: Task) -> None:
         super().__init__(problem, task.goal, [])
-        self.rankings, self.cutoffs = list(task.rankings), np.array([task.goal.ceiling])
+        self.rankings = list(task.rankings)
+        self.cutoffs = np.array([task.goal.threshold])
         self.found: list[Support] = []
 
     def kept(self, position: int) -> list[Support]:
@@ -222,4 +225,4 @@ class Basket(Frontier):
 
 def pool_for(problem: Problem, task: Task) -> Frontier:
     """A frontier with no nodes, for one task to gather subsets in."""
-    return Frontier.within(problem, task) if task.goal.ceiling is None else Basket(problem, task)
+    return Frontier.within(problem, task) if task.goal.threshold is None else Basket(problem, task)

@@ -53,7 +53,7 @@ class WarmStarts:
         return is_tall(problem) and problem.X.count <= (GRAM_LIMIT if is_quick else BACKWARD_LIMIT)
 
     def _unconstrained_start(self, local: LocalSearch, k: int) -> tuple[Support, Start | None]:
-        if local.pricing is None or self.method == "none" or isinstance(self.method, Guess):
+        if local.size_penalty is None or self.method == "none" or isinstance(self.method, Guess):
             return first_start(local, k, self.method, self.unconstrained)
         began = working_time()
         best = local.descend(self.unconstrained, k)
@@ -64,7 +64,7 @@ class WarmStarts:
     def _within_constraints(self, goal: Goal, k: int, start: Start, is_path: bool) -> Start:
         """Make an allowed subset from the start that ignores the constraints, and say which it is."""
         began = working_time() - start.seconds
-        local = LocalSearch(self.problem, self.clock, goal.pricing, self.space.constraints)
+        local = LocalSearch(self.problem, self.clock, goal.size_penalty, self.space.constraints)
         plain = local.scored(self.unconstrained)
         best = min(local.scored(self.allowed), plain)
         fit = self.problem.refit_until(plain.support, self.clock)
@@ -84,7 +84,7 @@ class WarmStarts:
     def offer(self, frontier: Frontier, is_path: bool) -> list[Start | None]:
         """Offer the known subsets and the starts. Returns the record of each size's start."""
         goal = frontier.goal
-        local = LocalSearch(self.problem, self.clock, goal.pricing)
+        local = LocalSearch(self.problem, self.clock, goal.size_penalty)
         starts: list[Start | None] = []
         supports = list(self.known)
         for k in goal.sizes:
@@ -132,15 +132,15 @@ def primal_heuristics(space: Space, task: Task, clock: Clock) -> list[Support]:
     """They get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
     problem = space.problem
     goal = task.goal
-    local = LocalSearch(problem, clock, goal.pricing, space.constraints)
+    local = LocalSearch(problem, clock, goal.size_penalty, space.constraints)
     turn = math.isqrt(task.number)
     positions = range(len(goal.sizes)) if space.constraints is None else [turn % len(goal.sizes)]
     found = []
     for position in positions:
         k = goal.sizes[position]
-        if task.number == LASSO_TASK and goal.pricing is None:
+        if task.number == LASSO_TASK and goal.size_penalty is None:
             found += [local.descend(start, k).support for start in lasso_starts(problem, k, clock).values()]
-        is_hopeless = goal.pricing is None and out_of_reach(problem, k)
+        is_hopeless = goal.size_penalty is None and out_of_reach(problem, k)
         if is_hopeless or turn**2 == task.number:
             work = BUDGET * (1.0 if is_hopeless else min(1.0, task.number / 200)) / np.sqrt(len(goal.sizes))
             found.append(local.iterate(task.rankings[position][0][1], k, task.number, work))

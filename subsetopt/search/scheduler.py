@@ -52,7 +52,8 @@ def schedule(frontiers: list[Frontier], executor: Executor, clock: Clock) -> Ite
 
     After each task, yields its frontier and whether the best subset improved.
     """
-    turns, deep = deque(frontiers), 0
+    turns = deque(frontiers)
+    deep = 0
     pending: deque[tuple[Frontier, Task, Wait]] = deque()
     while not clock.expired:
         while turns and len(pending) < executor.window(deep):

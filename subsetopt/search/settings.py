@@ -9,7 +9,7 @@ from typing import Any
 
 from subsetopt.constraints.rows import Constraints
 from subsetopt.heuristics.starts import Guess
-from subsetopt.search.journal import Journal
+from subsetopt.search.proof_log import ProofLog
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Settings:
     verbose: bool | int | None = None
     checkpoint: Path | None = None
     fingerprint: str = ""  # of the data and settings, for the checkpoint
-    journal: Journal | None = None  # in which the search for the best subset records its steps
+    proof_log: ProofLog | None = None  # in which the search for the best subset records its steps
     max_tasks: int | None = None  # per size: stop the native search there, leaving the size open
     effort: float = 1.0  # the share of the usual work that the first of those tasks does
     survey: bool = False  # give sizes that would be slow to prove to local search alone

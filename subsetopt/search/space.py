@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from subsetopt.constraints.rows import Constraints
+from subsetopt.core.duplicates import Duplicates
 from subsetopt.core.interval import Interval
 from subsetopt.core.problem import Minorant, Problem
-from subsetopt.core.twins import Twins
 from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.numerics.caching import Recent
 from subsetopt.search.task import Goal, Node
@@ -28,13 +28,13 @@ T = TypeVar("T")
 class Space:
     """A problem, and what can be worked out from it once. It pickles as its arguments.
 
-    With `keep_twins`, `keep_redundant` or side constraints, copies of a feature count as distinct. `absorbed` is the
-    rank of columns that every subset holds, and that have been taken out of the problem. With `recording`, tasks
-    note their steps for a proof.
+    With `keep_duplicates`, `keep_redundant` or side constraints, copies of a feature count as distinct.
+    `absorbed` is the rank of columns that every subset holds, and that have been taken out of the problem. With
+    `recording`, tasks write the proof log.
 
     Attributes
     ----------
-    may_idle
+    may_be_redundant
         The features that a subset of interest may hold even where they add nothing to its fit.
     """
 
@@ -44,26 +44,31 @@ class Space:
         keep_redundant: bool = False,
         absorbed: int = 0,
         constraints: Constraints | None = None,
-        keep_twins: bool = False,
+        keep_duplicates: bool = False,
         recording: bool = False,
     ) -> None:
-        self.problem, self.keep_redundant, self.absorbed = problem, keep_redundant, absorbed
-        self.constraints, self.keep_twins, self.recording = constraints, keep_twins, recording
-        needed = np.zeros(problem.features, dtype=bool) if constraints is None else constraints.may_need_idle
+        self.problem = problem
+        self.keep_redundant = keep_redundant
+        self.absorbed = absorbed
+        self.constraints = constraints
+        self.keep_duplicates = keep_duplicates
+        self.recording = recording
+        needed = np.zeros(problem.features, dtype=bool) if constraints is None else constraints.may_need_redundant
         choosable = problem.candidates | (problem.allowed & (needed | (keep_redundant and constraints is not None)))
         choosable[list(problem.include)] = False
-        self.may_idle = choosable & (needed | keep_redundant)
-        self.twins, self.original = Twins(problem), np.arange(problem.features)
+        self.may_be_redundant = choosable & (needed | keep_redundant)
+        self.duplicates = Duplicates(problem)
+        self.original = np.arange(problem.features)
         self.may_have_copies = True
         free = np.flatnonzero(choosable)
         small = problem.X.count <= DENSE_LIMIT and problem.X.count * problem.X.rows < 5e7
-        if small and not (keep_redundant or keep_twins) and constraints is None:
-            first = self.twins.first(free)
-            self.original[free] = first if (first == free).all() or self.twins.are_safe(free, first) else free
+        if small and not (keep_redundant or keep_duplicates) and constraints is None:
+            first = self.duplicates.first(free)
+            self.original[free] = first if (first == free).all() or self.duplicates.are_safe(free, first) else free
             self.may_have_copies = bool((self.original[free] != free).any())
             if problem.ridge == 0:  # a second copy then adds nothing
                 free = free[self.original[free] == free]
-        self.has_twins = bool((self.original[free] != free).any())
+        self.has_duplicates = bool((self.original[free] != free).any())
         self.free, self._all_free = free, self.pack(free)
         self._at_root: Any = None
         self._lock = threading.Lock()
@@ -74,13 +79,13 @@ class Space:
             self.keep_redundant,
             self.absorbed,
             self.constraints,
-            self.keep_twins,
+            self.keep_duplicates,
             self.recording,
         )
 
-    def of_side(self, side: Problem, absorbed: int) -> Space:
-        """See `Problem.sides`."""
-        return Space(side, self.keep_redundant, absorbed, self.constraints, self.keep_twins)
+    def of_case(self, side: Problem, absorbed: int) -> Space:
+        """See `Problem.factor_cases`."""
+        return Space(side, self.keep_redundant, absorbed, self.constraints, self.keep_duplicates)
 
     @cached_property
     def _intervals(self) -> Recent:
@@ -91,7 +96,7 @@ class Space:
 
         def make() -> tuple[Minorant, Space]:
             minorant = self.problem.minorant(interval)
-            return minorant, Space(minorant.problem, keep_redundant, constraints=self.constraints, keep_twins=True)
+            return minorant, Space(minorant.problem, keep_redundant, constraints=self.constraints, keep_duplicates=True)
 
         return self._intervals.get((interval, keep_redundant), make)
 
@@ -121,7 +126,7 @@ class Space:
 
     def least_rank(self, size: int) -> int:
         """Of a subset of this size that is of interest."""
-        return self._included_rank + max(size - len(self.problem.include) - int(self.may_idle.sum()), 0)
+        return self._included_rank + max(size - len(self.problem.include) - int(self.may_be_redundant.sum()), 0)
 
     @cached_property
     def keys(self) -> Ints:

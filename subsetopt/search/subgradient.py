@@ -19,11 +19,15 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
     Subgradient steps close in slowly, so unless `tolerance` is None the relaxation is then solved to it,
     on a working set of the features that they met.
     """
-    free, picks = np.flatnonzero(problem.candidates), k - len(problem.include)
+    free = np.flatnonzero(problem.candidates)
+    picks = k - len(problem.include)
     best = problem.refit(problem.include if len(free) > picks else as_support([*problem.include, *free]))
     if picks == 0 or len(free) <= picks:
-        return Outcome(best.support, problem.refined(best).floor, solver="boolean_relaxation", k=k)
-    vector, bound, seen, history = problem.dual_source(best), 0.0, set(), []
+        return Outcome(best.support, problem.refined(best).lower_bound, solver="boolean_relaxation", k=k)
+    vector = problem.dual_source(best)
+    bound = 0.0
+    seen = set()
+    history = []
 
     def consider(support: Support) -> None:
         nonlocal best
@@ -58,7 +62,8 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
 
 def root_dual(problem: Problem, k: int, clock: Clock) -> Dual | None:
     """The same relaxation's bound alone, with the point that proves it."""
-    free, picks = np.flatnonzero(problem.candidates), k - len(problem.include)
+    free = np.flatnonzero(problem.candidates)
+    picks = k - len(problem.include)
     if not 0 < picks < len(free):
         return None
     with clock.interruptible():

@@ -32,17 +32,19 @@ class Subproblem:
     Attributes
     ----------
     features, firsts, widths
-        The free features that can still add something or `may_idle`, and where their columns are.
+        The free features that can still add something or `may_be_redundant`, and where their columns are.
     scale
         The value of the included features alone; values here are fractions of it.
     noise
         How far rounding may have moved each column, and last y, as a share of what is left of it.
     """
 
-    def __init__(self, problem: Problem, included: Support, free: Ints, may_idle: Bools | None = None) -> None:
-        self.included, self.rows = included, problem.X.rows
+    def __init__(self, problem: Problem, included: Support, free: Ints, may_be_redundant: Bools | None = None) -> None:
+        self.included = included
+        self.rows = problem.X.rows
         fixed = problem.refit(included)
-        self.rank, self.fixed_columns = fixed.rank, fixed.columns[fixed.independent]
+        self.rank = fixed.rank
+        self.fixed_columns = fixed.columns[fixed.independent]
         columns = problem.columns_of(free)
         block, ridges, resolution = problem.with_target(np.concatenate([columns, self.fixed_columns]))
         own = np.append(np.arange(len(columns)), len(block) - 1)
@@ -53,14 +55,18 @@ class Subproblem:
         if not alive.all():
             residuals = residuals.copy()  # it may be the block itself
             residuals[:-1][~alive], lengths[:-1][~alive] = 0.0, 1.0
-            alive |= False if may_idle is None else may_idle[problem.owner[columns]]
-            rows, kept = np.append(alive, np.ones(self.rank + 1, dtype=bool)), np.append(alive, True)
+            alive |= False if may_be_redundant is None else may_be_redundant[problem.owner[columns]]
+            rows = np.append(alive, np.ones(self.rank + 1, dtype=bool))
+            kept = np.append(alive, True)
             block, ridges, resolution = block[rows], ridges[rows], resolution[rows]
             columns, residuals, lengths = columns[alive], residuals[kept], lengths[kept]
             rounding = rounding[kept]
-        self.columns, self.count = columns, len(columns)
-        self.data, self.traits = block, np.array([ridges, resolution])
-        self.residuals, self.lengths = residuals, np.maximum(lengths, 1e-100)
+        self.columns = columns
+        self.count = len(columns)
+        self.data = block
+        self.traits = np.array([ridges, resolution])
+        self.residuals = residuals
+        self.lengths = np.maximum(lengths, 1e-100)
         self.scale = float(self.lengths[-1] ** 2)
         self.noise = np.minimum(ARITHMETIC * rounding / self.lengths, 1.0)
         self._index(problem.owner[columns])
@@ -70,7 +76,8 @@ class Subproblem:
         """The residuals of the free columns and y, and the rounding that each takes on with them."""
         if self.rank == 0:
             return block, np.zeros(len(block))
-        basis, others = block[-1 - self.rank : -1], block[own]
+        basis = block[-1 - self.rank : -1]
+        others = block[own]
         if ridges.any():
             basis = np.hstack([basis, np.diag(np.sqrt(ridges[-1 - self.rank : -1]))])
             others = np.hstack([others, np.zeros((len(others), self.rank))])
@@ -108,7 +115,8 @@ class Subproblem:
         return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_SLACK)
 
     def _form_gram(self, problem: Problem) -> None:
-        count, inverse_lengths = self.count, 1 / self.lengths[:-1]
+        count = self.count
+        inverse_lengths = 1 / self.lengths[:-1]
         if self.rank == 0 and count == problem.X.count and not problem.grouped:
             product = problem.gram
         else:
@@ -125,7 +133,9 @@ class Subproblem:
     @cached_property
     def full(self) -> FullModel | None:
         """None where the full model is exact or nearly so, and not cheap enough to try anyway."""
-        count, rows, ridges = self.count, self.residuals.shape[1], self.traits[0, : self.count]
+        count = self.count
+        rows = self.residuals.shape[1]
+        ridges = self.traits[0, : self.count]
         depth = count if ridges.any() else max(rows, count / 4)  # the second is for the square arrays of all columns
         if count == 0 or rows == 0 or (count > rows and count * rows * depth > 1e7):
             return None

@@ -16,8 +16,8 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.journal import Steps
 from subsetopt.search.pool import pool_for
+from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
 from subsetopt.search.task import Node, Result, Task
 
@@ -87,7 +87,7 @@ class Subtree:
         self.full_fit: Refit | None = None
         self._found: list[Support] = []
         self._deferred: list[Node] = []
-        self._doubts: Floats | float = np.inf
+        self._unresolved: Floats | float = np.inf
 
     @cached_property
     def pool(self) -> Frontier:
@@ -108,10 +108,10 @@ class Subtree:
         return self.goal.k if node.size is None else node.size
 
     def _least_rank(self, size: int) -> int:
-        return 0 if self.goal.pricing is None else self.space.least_rank(size)
+        return 0 if self.goal.size_penalty is None else self.space.least_rank(size)
 
     def cutoff(self, node: Node) -> float:
-        """The value that a subset must be below. It is for goals of one size, and priced nodes that have a size."""
+        """The value that a subset must be below. It is for goals of one size, and penalised nodes that have a size."""
         size = self.size(node)
         return self.goal.limit(self.pool.cutoffs[0], size, self._least_rank(size))
 
@@ -155,7 +155,7 @@ class Subtree:
         self.pool.offer(node.included)  # a larger subset may be forbidden where this one is not
         if self.nodes == 1 and len(constraints.coefficients) and (fit := self._fit_in_full(node)):
             self.full_fit = fit
-            node = self.bounded(node, fit.floor)
+            node = self.bounded(node, fit.lower_bound)
             used = self.problem.owner[fit.columns[fit.coefficients != 0]]  # limits often leave few
             self.pool.offer(as_support({*node.included, *used.tolist()}))
         return node if self.pool.is_alive(node) and len(node.free) else None
@@ -177,7 +177,7 @@ class Subtree:
         if isinstance(outcome, Result):
             self._found += outcome.found
             self._deferred += outcome.children
-            self._doubts = np.minimum(self._doubts, outcome.doubts)
+            self._unresolved = np.minimum(self._unresolved, outcome.unresolved)
             self.nodes += max(outcome.nodes - 1, 0)
             self.steps.then(outcome.steps)
             return []
@@ -205,5 +205,7 @@ class Subtree:
             children = [solver.with_hint(child) for child in children]
         if self._has_pool:
             self._found += dict.fromkeys(own for size in range(len(self.goal.sizes)) for own in self.pool.kept(size))
-            self._doubts = np.minimum(self._doubts, self.pool.doubts)
-        return Result(self._found, children, self.nodes, self._doubts, self.steps if self.space.recording else Steps())
+            self._unresolved = np.minimum(self._unresolved, self.pool.unresolved)
+        return Result(
+            self._found, children, self.nodes, self._unresolved, self.steps if self.space.recording else Steps()
+        )

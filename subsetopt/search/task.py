@@ -9,9 +9,9 @@ import numpy as np
 
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.interval import Interval
-from subsetopt.core.pricing import Pricing
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.numerics.arrays import Floats, Ints, Support
-from subsetopt.search.journal import Steps
+from subsetopt.search.proof_log import Steps
 
 Ranking = tuple[tuple[float, Support], ...]  # the best subset up to some size with its score, or nothing yet
 
@@ -37,24 +37,24 @@ class Node:
 class Goal:
     """For each of the rising `sizes`, the subset of at most that many features that scores lowest.
 
-    With a `ceiling` it is a list instead: the `count` best of those that score below that. A goal of several sizes has
-    neither that nor a pricing.
+    With a `threshold` it is a list instead: the `count` best of those that score below that. A goal of several sizes
+    has neither that nor a size penalty.
     """
 
     sizes: tuple[int, ...]
     keep: float  # 1 - tolerance: a subset must score this fraction of the one that it displaces
     count: int = 1
     exact_size: bool = False
-    pricing: Pricing | None = None  # without one, the score is the value
+    size_penalty: SizePenalty | None = None  # without one, the score is the value
     first_share: float = 1.0  # of the usual work, for the first task: on a long path every size soon needs a bound
     constraints: Constraints | None = None
-    ceiling: float | None = None
+    threshold: float | None = None
     label: str = ""  # tells it from goals of the same shape in one checkpoint
 
     @property
     def is_path(self) -> bool:
         """Does it ask for the least value up to each size? A subset then serves larger sizes, and a bound smaller."""
-        return self.pricing is None and self.ceiling is None and not self.exact_size
+        return self.size_penalty is None and self.threshold is None and not self.exact_size
 
     @property
     def k(self) -> int:
@@ -65,15 +65,15 @@ class Goal:
         return fits and (self.constraints is None or self.constraints.allows(support))
 
     def score(self, value: float, size: int, rank: int) -> float:
-        return value if self.pricing is None else float(self.pricing.score(value, size, rank))
+        return value if self.size_penalty is None else float(self.size_penalty.score(value, size, rank))
 
     def limit(self, score: float, size: int, rank: int) -> float:
-        return score if self.pricing is None else float(self.pricing.limit(score, size, rank))
+        return score if self.size_penalty is None else float(self.size_penalty.limit(score, size, rank))
 
     def cutoff(self, ranking: Ranking) -> float:
         """The score that a subset must be below to be worth finding."""
-        if self.ceiling is not None:
-            return self.ceiling
+        if self.threshold is not None:
+            return self.threshold
         return ranking[0][0] * self.keep if ranking else np.inf
 
 
@@ -95,5 +95,5 @@ class Result:
     found: list[Support] = field(default_factory=list)
     children: list[Node] = field(default_factory=list)
     nodes: int = 1
-    doubts: Floats | float = np.inf  # see `Frontier.doubts`
+    unresolved: Floats | float = np.inf  # see `Frontier.unresolved`
     steps: Steps = field(default_factory=Steps)  # they defer the children in their order; complete only for a proof

@@ -21,7 +21,8 @@ class Resident(WorkerPlugin):
     """One search's problem. The scheduler sends it to each worker once, and to any that joins later."""
 
     def __init__(self, expand: Expand) -> None:
-        self.packed, self.digest = pickle.dumps(expand), source_digest(SEARCH)
+        self.packed = pickle.dumps(expand)
+        self.digest = source_digest(SEARCH)
         self.expand: Expand | None = None
 
     def unpacked(self) -> Expand:

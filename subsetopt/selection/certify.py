@@ -62,7 +62,9 @@ def _support(sample: Sample, model: Any) -> Support:
 
 def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = False) -> Certificate:
     """With `survey`, a size that is out of a proof's reach gets local search only."""
-    design, problem, support = sample.design, sample.problem, _support(sample, model)
+    design = sample.design
+    problem = sample.problem
+    support = _support(sample, model)
     if barred := [feature for feature in support if not problem.allowed[feature]]:
         raise InputError(f"The subset holds {listing(design.names(tuple(barred)))}, which is excluded.")
     support = as_support([*support, *problem.include])
@@ -102,6 +104,7 @@ def certify(
     model_or_features : a linear model or selector of any package, or names, indices or a mask
         A model of this package passes on its loss, `include`, `exclude`, `groups`, constraints and scaling.
     ridge : float
+        The weight of the penalty on the squared coefficients.
     row_groups : a label for each row, for the folds of a `Tuned` that is not yet fitted
     **options
         Further parameters of `BestSubset`, such as `time_limit` or `loss`.

@@ -37,7 +37,8 @@ class Trial(NamedTuple):
 
 
 def _fit(method: Any, rows: Rows, groups: Ints | None, clock: Clock) -> Trial:
-    method, stopwatch = unfitted(method, **BARE), Clock()
+    method = unfitted(method, **BARE)
+    stopwatch = Clock()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GapWarning)
         warnings.filterwarnings("default", NOT_TRIED)  # no column of the table shows that
@@ -105,7 +106,8 @@ def _named(methods: Any, tuning: dict[str, Any], options: dict[str, Any]) -> dic
     for given, method in pairs:
         if isinstance(method, str):
             spelled = method.replace("-", "_").lower()
-            given, method = given or spelled, _by_name(spelled, options, tuning)
+            given = given or spelled
+            method = _by_name(spelled, options, tuning)
         method = complete(method, "compare", **tuning)
         name = base = given or method_name(inner_of(method))
         while name in named:
@@ -174,7 +176,8 @@ def compare(
         raise InputError(
             "The methods must be all regressors or all classifiers, and agree on the link and on fit_intercept."
         )
-    limit, rows = Clock(time_limit).limit, first.rows_of(X, y, sample_weight, offset, strata, clusters)
+    limit = Clock(time_limit).limit
+    rows = first.rows_of(X, y, sample_weight, offset, strata, clusters)
     if methods is None and (whole := group_methods(options, rows)):
         named |= _named(whole, tuning, {})
         inner |= whole
@@ -182,11 +185,13 @@ def compare(
         named = {name: method for name, method in named.items() if inner[name].takes_clusters}
     for name in named:
         inner[name].check_clusters(rows)
-    scorer, groups = Scorer.of(first, scoring, rows), group_codes(row_groups, len(rows))
+    scorer = Scorer.of(first, scoring, rows)
+    groups = group_codes(row_groups, len(rows))
     splits = folds(cv, rows, scorer.loss, row_groups, random_state)
     trials: dict[str, list[Trial]] = {}
     for exact in (False, True):  # the methods that ignore the time limit go first
-        clock, names = Clock(limit if exact else None), [name for name in named if inner[name].certifies == exact]
+        clock = Clock(limit if exact else None)
+        names = [name for name in named if inner[name].certifies == exact]
         jobs: list[Job] = []
         for name in names:
             jobs += [partial(_on_fold, named[name], rows, groups, split, scorer) for split in splits]
@@ -196,7 +201,8 @@ def compare(
         trials |= {name: list(islice(done, len(splits) + 1)) for name in names}
     with clock.trapping():
         proofs = run_jobs([partial(_certified, trials[name][-1].model, rows) for name in named], n_jobs, clock)
-    weights, table = np.array([rows.weights[test].sum() for _, test in splits]), []
+    weights = np.array([rows.weights[test].sum() for _, test in splits])
+    table = []
     for name, proof in zip(named, proofs, strict=True):
         error, spread = average(np.array([[trial.score] for trial in trials[name][:-1]]), weights)
         scores = {"error": error[0], "standard_error": spread[0], "proved": all(trial.proved for trial in trials[name])}

@@ -29,7 +29,8 @@ def group_codes(labels: Any, rows: int) -> Ints | None:
 
 def groups_in(rows: Rows, labels: Any) -> Ints | None:
     """Those that are given, which must hold the rows' clusters whole, or else the clusters."""
-    groups, clusters = group_codes(labels, len(rows)), group_codes(rows.clusters, len(rows))
+    groups = group_codes(labels, len(rows))
+    clusters = group_codes(rows.clusters, len(rows))
     if groups is None or clusters is None:
         return clusters if groups is None else groups
     one_of_each = np.empty(clusters.max() + 1, dtype=np.int64)
@@ -57,7 +58,8 @@ def deal_groups(members: Ints, count: int, seed: Any) -> Ints:
     rows of its rarest kind, and of those the smallest, so that folds are alike in size and every kind is spread.
     """
     members = members[:, np.argsort(np.count_nonzero(members, axis=0), kind="stable")]
-    rarest, shuffled = (members > 0).argmax(axis=1), random_source(seed).permutation(len(members))
+    rarest = (members > 0).argmax(axis=1)
+    shuffled = random_source(seed).permutation(len(members))
     held = np.zeros((count, members.shape[1]), dtype=np.int64)
     fold_of = np.empty(len(members), dtype=np.int64)
     for group in np.lexsort((shuffled, -members.sum(axis=1), rarest)):

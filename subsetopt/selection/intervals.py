@@ -73,6 +73,7 @@ def intervals(
     holdout : float, or a boolean for each row
         The share of the rows to hold out, or the rows themselves.
     level : float
+        The confidence level, such as 0.95.
     errors : {"robust", "classical"}
         Robust errors hold even if the chosen model is not the true one. Classical ones are those of R's `lm`, `glm`
         and `coxph`.
@@ -94,9 +95,12 @@ def intervals(
     >>> table["term"].tolist(), bool((table["lower"] > 0).all())
     (['(intercept)', 'bmi', 's5'], True)
     """
-    method, level = complete(method, "intervals"), _check_share("level", level, "0.95")
-    inner, robust = inner_of(method), check_choice("errors", errors, ("robust", "classical")) == "robust"
-    loss, rows = inner.loss_function(), inner.rows_of(X, y, sample_weight, offset, strata, clusters)
+    method = complete(method, "intervals")
+    level = _check_share("level", level, "0.95")
+    inner = inner_of(method)
+    robust = check_choice("errors", errors, ("robust", "classical")) == "robust"
+    loss = inner.loss_function()
+    rows = inner.rows_of(X, y, sample_weight, offset, strata, clusters)
     if loss.piecewise_linear and not robust:
         raise InputError(f"The {loss.name} loss has no classical errors. Leave them robust.")
     if rows.clusters is not None and not robust:
@@ -108,7 +112,8 @@ def intervals(
         taken = _marked(holdout, rows, units)
     else:
         taken = _drawn(_check_share("holdout", holdout, "0.5"), rows, loss, units, groups is not None, random)
-    choosing, held = units.draw(units.sizes - taken), units.draw(taken)
+    choosing = units.draw(units.sizes - taken)
+    held = units.draw(taken)
     for part, draw in (("part that chooses the model", choosing), ("held-out part", held)):
         if lacking := shortfall(rows, draw.weights, loss) if draw.weights.any() else "no rows":
             raise InputError(f"The {part} has {lacking}. There are too few {units.name} for this split.")

@@ -12,7 +12,7 @@ import pandas as pd
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.best_subset import BestSubset
-from subsetopt.exact.certified import doubt
+from subsetopt.exact.certified import reason_for_doubt
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Table
 from subsetopt.numerics.threads import single_blas_thread
@@ -37,7 +37,9 @@ def relaxations(
     ----------
     X, y, sample_weight : as for `BestSubset.fit`, with one target
     k : int
+        The most features.
     ridge : float
+        The weight of the penalty on the squared coefficients.
     which : names, or None for all
         Of "big_m", "perspective", "optimal_perspective" and "rank_one".
     time_limit : float or None
@@ -64,7 +66,7 @@ def relaxations(
     names = [check_choice("Each of which", name, known) for name in names]
     model = BestSubset(check_count("k", k, 1), ridge, time_limit=time_limit)
     sample = model.prepare(model.rows_of(X, y, sample_weight))
-    if reason := doubt(sample.with_masking(), k):
+    if reason := reason_for_doubt(sample.with_weight_guard(), k):
         raise InputError(reason)
     problem = sample.problem.compressed()
     if problem.outputs > 1:
@@ -74,7 +76,7 @@ def relaxations(
     with single_blas_thread():
         free = np.flatnonzero(problem.candidates)
         best = problem.refit(LocalSearch(problem, Clock(time_limit)).descend((), k).support).value
-        reduction = Reduction(problem, k, (), free, ceiling=best * (1 + 1e-8), typical=best)
+        reduction = Reduction(problem, k, (), free, threshold=best * (1 + 1e-8), typical=best)
         least = convex_bounds.full_model(reduction)
         for name in names:
             clock = Clock(time_limit)

@@ -44,8 +44,10 @@ def _is_separated(model: Any, rows: Rows) -> bool:
 
 def _without_rows(model: Any, rows: Rows, columns: Ints) -> Any:
     """Which of these columns are of a level that has no rows, or are set against a reference level that has none."""
-    encoding, present = model.encoding_, (rows.weights > 0) * 1.0
-    owners, lost = encoding.feature_of[columns], np.zeros(len(columns), dtype=bool)
+    encoding = model.encoding_
+    present = (rows.weights > 0) * 1.0
+    owners = encoding.feature_of[columns]
+    lost = np.zeros(len(columns), dtype=bool)
     for feature in set(owners.tolist()) & set(encoding.levels):
         own = owners == feature
         counts = present @ rows.table.matrix[:, columns[own]]
@@ -56,7 +58,8 @@ def _without_rows(model: Any, rows: Rows, columns: Ints) -> Any:
 def _describe(model: Any, rows: Rows, proved: bool) -> Run:
     columns = np.flatnonzero(model.support_[model.encoding_.feature_of])
     coefficients = np.atleast_2d(model.coef_)[:, columns]
-    separated, lost = _is_separated(model, rows), _without_rows(model, rows, columns)
+    separated = _is_separated(model, rows)
+    lost = _without_rows(model, rows, columns)
     return Run(
         features=tuple(np.flatnonzero(model.support_).tolist()),
         columns=columns,
@@ -78,14 +81,17 @@ class Resampling:
     subsample: float | None
 
     def _fit(self, seed: int, clock: Clock) -> Run:
-        random, units, groups = np.random.default_rng(seed), self.units, self.groups
+        random = np.random.default_rng(seed)
+        units = self.units
+        groups = self.groups
         if self.subsample is None:
             taken = units.with_replacement(random)
         else:
             taken = units.without_replacement(self.subsample, random)
         if self.rows.clusters is not None and self.subsample is None:
             rows, sources = repeated(self.rows, taken[units.block_of])
-            groups, weight_kind = units.block_of[sources], "counts" if units.counted else "relative"
+            groups = units.block_of[sources]
+            weight_kind = "counts" if units.counted else "relative"
         else:
             weights, weight_kind = units.draw(taken)
             rows = reweighted(self.rows, weights)

@@ -95,7 +95,8 @@ def by_folds(
     jobs = [partial(_on_fold, sweep, rows, split, scorer) for split in splits for sweep in sweeps]
     needed = 2 * len(sweeps) if sweeps[0].estimator.certifies else None
     results = run_jobs(jobs, n_jobs, clock, reserve=1, needed=needed)
-    done, table = splits[: len(results) // len(sweeps)], []
+    done = splits[: len(results) // len(sweeps)]
+    table = []
     for (scores, _), path in zip(results, paths * len(done), strict=False):
         table += [scores.get(repr(own.setting), np.nan) for own in path.solutions]  # a fold's path may end early
     weights = np.array([rows.weights[test].sum() for _, test in done])

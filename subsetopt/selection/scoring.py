@@ -48,7 +48,8 @@ class Scorer:
         return -1.0 if self.name in ("auc", "concordance") else 1.0
 
     def _deviances(self, rows: Rows, y: Floats, fitted: Floats, loss: Loss) -> Floats:
-        kept, weights = np.flatnonzero(rows.weights), rows.weights / rows.weights.sum()
+        kept = np.flatnonzero(rows.weights)
+        weights = rows.weights / rows.weights.sum()
         strata = None if rows.strata is None else _codes(rows.strata[kept])
         response = loss.response(y[kept], weights[kept], strata, repeat_counts(rows.weights[kept], self.weighting))
         return np.array([2 * Evaluation(loss, response, own.T.ravel()).value for own in fitted[kept].swapaxes(0, 1)])
@@ -194,6 +195,7 @@ def average(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
         raise InputError(
             "The score is undefined on every fold: the AUC needs every class in a fold, and concordance an event."
         )
-    scores, weights = scores[usable], weights[usable] / weights[usable].sum()
+    scores = scores[usable]
+    weights = weights[usable] / weights[usable].sum()
     mean = weights @ scores
     return mean, np.sqrt(weights @ (scores - mean) ** 2 / (len(scores) - 1)) if len(scores) > 1 else mean * np.nan

@@ -106,10 +106,12 @@ def _draws(columns: Ints, outputs: int, runs: list[Run]) -> Floats:
 
 def _coefficient_tables(model: Any, runs: list[Run], features: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The spread of every coefficient that was ever chosen, and its values."""
-    encoding, outputs = model.encoding_, model.predictor().outputs
+    encoding = model.encoding_
+    outputs = model.predictor().outputs
     own = np.flatnonzero(model.support_[encoding.feature_of])
     columns = np.unique(np.concatenate([own, *(run.columns for run in runs)]))
-    width, terms = max(len(outputs), 1), [encoding.column_name(column) for column in columns.tolist()]
+    width = max(len(outputs), 1)
+    terms = [encoding.column_name(column) for column in columns.tolist()]
     index = pd.MultiIndex.from_product([terms, outputs]) if outputs else pd.Index(terms)
     draws = pd.DataFrame(_draws(columns, width, runs).reshape(len(runs), len(index)), columns=index)
     owners = [encoding.name(feature) for feature in encoding.feature_of[columns].repeat(width).tolist()]
@@ -144,7 +146,8 @@ def stability_of(fitted: Any, rows: Rows, groups: Ints | None, plan: Plan, clock
     groups = groups_in(rows, groups)
     if rows.clusters is not None and plan.subsample is None and hasattr(getattr(fitted, "cv", None), "__len__"):
         raise InputError("A bootstrap sample of clusters has rows of its own, so folds cannot be given row by row.")
-    model, units = chosen_model(fitted), Units.of(rows, groups, inner_of(fitted).weighting(rows))
+    model = chosen_model(fitted)
+    units = Units.of(rows, groups, inner_of(fitted).weighting(rows))
     if units.count < 2:
         raise InputError(f"Resampling needs two {units.name} or more, but there is only one.")
     method = unfitted(fitted) if plan.n_jobs in (None, 1) else unfitted(fitted, n_jobs=None)  # the cores are taken
@@ -196,6 +199,7 @@ def stability(
     X, y, sample_weight, offset, strata, clusters : as for `fit`
         Clusters are drawn whole, and one that is drawn twice counts as two.
     resamples : int
+        How many resamples are drawn.
     subsample : float or None
         The share of the rows in each resample, drawn without replacement. None is the bootstrap.
     row_groups : a label for each row, or None
@@ -223,7 +227,8 @@ def stability(
     ([['bmi', 1.0], ['bp', 1.0]], 20, 20)
     """
     plan = Plan(resamples=resamples, subsample=subsample, n_jobs=n_jobs, random_state=random_state, verbose=verbose)
-    method, clock = unfitted(complete(method, "stability")), Clock(time_limit)
+    method = unfitted(complete(method, "stability"))
+    clock = Clock(time_limit)
     rows = inner_of(method).rows_of(X, y, sample_weight, offset, strata, clusters)
     groups = group_codes(row_groups, len(rows))
     with clock.trapping():

@@ -123,9 +123,18 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         n_jobs: int | None = None,
         random_state: Any = 0,
     ) -> None:
-        self.estimator, self.by, self.cv, self.one_se, self.grid = estimator, by, cv, one_se, grid
-        self.validation, self.scoring, self.penalty, self.within = validation, scoring, penalty, within
-        self.time_limit, self.n_jobs, self.random_state = time_limit, n_jobs, random_state
+        self.estimator = estimator
+        self.by = by
+        self.cv = cv
+        self.one_se = one_se
+        self.grid = grid
+        self.validation = validation
+        self.scoring = scoring
+        self.penalty = penalty
+        self.within = within
+        self.time_limit = time_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
     @property
     def _title(self) -> str:
@@ -228,7 +237,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def fit_rows(self, rows: Rows, clock: Clock, groups: Any = None) -> Self:
         """`fit` to encoded rows, in this clock's time. A gap is left for the caller to report."""
         self._check()
-        scorer, held_out = Scorer.of(self.estimator, self.scoring, rows), self.by not in CRITERIA
+        scorer = Scorer.of(self.estimator, self.scoring, rows)
+        held_out = self.by not in CRITERIA
         with clock.trapping() if self.estimator.certifies else nullcontext():
             self.paths_, self._scores, self._errors, proved = self._candidates(rows, groups, scorer, clock)
             places = [(path, position) for path in self.paths_ for position in range(len(path))]
@@ -240,7 +250,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                 self._finish_proof(rows, clock)
                 proved = proved and self.best_.certificate_.proved
         self.score_name_ = scorer.name if held_out else self.by
-        self.best_score_, self.proved_ = float(self._scores[self.best_index_]), proved
+        self.best_score_ = float(self._scores[self.best_index_])
+        self.proved_ = proved
         self.criterion_certificate_ = self.path_.criterion_certificate
         self.n_features_in_ = self.best_.n_features_in_
         return self

@@ -26,7 +26,9 @@ Data = tuple[Any, Any]
 
 def _fit(method: Method, true_size: int, train: Data, validation: Data | None) -> tuple[Any, list[Any]]:
     """The chosen model, and the solutions that it was chosen from."""
-    estimator, grid, known = clone(method.estimator), dict(method.grid), method.size == "known"
+    estimator = clone(method.estimator)
+    grid = dict(method.grid)
+    known = method.size == "known"
     if not is_method(estimator) or (estimator.along == "alpha" and estimator.alpha is not None and not grid):
         return estimator.fit(*train), []
     if estimator.along == "k" and known and not grid:

@@ -12,7 +12,8 @@ WARM = ["start_excess", "start_seconds", "seconds_to_best", "seconds_to_proof", 
 
 def summarise(study: Study, results: pd.DataFrame) -> Summary:
     """Each method's means over the whole study, the share of subsets that were proved, and any failures."""
-    notes, failed = [], results[results["status"] == "failed"]
+    notes = []
+    failed = results[results["status"] == "failed"]
     if "subsets" in results:
         proved, total = int(results["subsets_proved"].sum()), int(results["subsets"].sum())
         share = f"{int(1000 * proved / total) / 10:g}%"  # rounded down, so that 100% means all

@@ -100,7 +100,8 @@ def _metric_figures(study: Study, results: pd.DataFrame) -> Iterator[tuple[str, 
 def _profiles(study: Study, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
     """Dolan and More's profiles: the share of problems on which a start is within a factor of the best one."""
     results = results[results["solver"].notna() & (results["status"] != "failed")]
-    starts, solvers = list(results["start"].unique()), list(results.groupby("solver", sort=False))
+    starts = list(results["start"].unique())
+    solvers = list(results.groupby("solver", sort=False))
     for metric, text in (
         (("seconds_to_proof", "time to proof"), ("seconds_to_best", "time to the best solution")) if solvers else ()
     ):

@@ -31,12 +31,16 @@ def as_begun(path: Path, study: Study) -> Study:
 
 class Folder:
     def __init__(self, path: Path, study: Study) -> None:
-        self.path, manifest, identity = path, path / "study.json", study.identity()
+        self.path = path
+        manifest = path / "study.json"
+        identity = study.identity()
         way_out = "Nothing in it was changed; choose another folder."
         if manifest.exists():
             try:
                 stored = json.loads(manifest.read_bytes())
-                kind, name, theirs = ((stored["format"], stored["version"]), stored["name"], dict(stored["study"]))
+                kind = (stored["format"], stored["version"])
+                name = stored["name"]
+                theirs = dict(stored["study"])
             except (ValueError, KeyError, TypeError) as error:
                 raise InputError(f"{manifest} is not a study's, or is damaged. {way_out}") from error
             if kind != (FORMAT, VERSION):

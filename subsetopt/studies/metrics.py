@@ -30,8 +30,11 @@ METRICS = {
 
 
 def selection_metrics(truth: Simulation, coefficients: Floats) -> dict[str, float]:
-    chosen, true = coefficients != 0, truth.support
-    hits, count, size = int((chosen & true).sum()), int(chosen.sum()), int(true.sum())
+    chosen = coefficients != 0
+    true = truth.support
+    hits = int((chosen & true).sum())
+    count = int(chosen.sum())
+    size = int(true.sum())
     return {
         "nonzeros": count,
         "true_positives": hits,

@@ -14,7 +14,8 @@ LEAST_HELD_OUT = 4  # two rows to validate and two to test
 
 def split(setting: Setting, repetition: int, seed: int) -> tuple[Data, Data | None, Data | None]:
     """n random rows, and the two halves of the rest if there are enough. All are standardised as the first are."""
-    X, y = np.asarray(setting.X, dtype=float), np.asarray(setting.y)
+    X = np.asarray(setting.X, dtype=float)
+    y = np.asarray(setting.y)
     order = np.random.default_rng(int(setting.digest(repetition, seed), 16)).permutation(len(X))
     train, rest = order[: setting.n], order[setting.n :]
     X = (X - X[train].mean(axis=0)) / np.where(np.ptp(X[train], axis=0) > 0, X[train].std(axis=0), np.inf)
@@ -33,7 +34,8 @@ def held_out_metrics(task: str, coefficients: Floats, intercept: float, test: Da
     row: dict[str, float] = {"nonzeros": int(np.count_nonzero(coefficients))}
     if test is None:
         return row
-    scores, y = test[0] @ coefficients + intercept, test[1]
+    scores = test[0] @ coefficients + intercept
+    y = test[1]
     if task == "classification":
         return row | metrics.classification_metrics(scores, y)
     error = float(np.mean((y - scores) ** 2))

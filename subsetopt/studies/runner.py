@@ -58,6 +58,7 @@ def run_study(
     ----------
     study : a `Study`, a preset's name, or a TOML file
     out : path
+        The folder for the results.
     report : False leaves out the figures and the page
     n_jobs : local processes; -1 is every core
     scheduler : the address of a Dask scheduler, or a Dask client, to run the cells there

@@ -124,7 +124,8 @@ class Simulation:
 
     def _truth(self) -> tuple[Floats, Bools]:
         p, s = self.setting.p, self.setting.s
-        kind, coefficients = 2 if self.setting.design == "incoherent" else self.setting.beta_type, np.zeros(p)
+        kind = 2 if self.setting.design == "incoherent" else self.setting.beta_type
+        coefficients = np.zeros(p)
         if kind == "random":
             coefficients[self.random.choice(p, s, replace=False)] = self.random.choice([-1.0, 1.0], s)
         elif kind == 1:
@@ -150,7 +151,8 @@ class Simulation:
     def _rows(self) -> Floats:
         setting = self.setting
         if setting.design == "real":
-            rows, self.unused = self.unused[: setting.n], self.unused[setting.n :]
+            rows = self.unused[: setting.n]
+            self.unused = self.unused[setting.n :]
             return np.asarray(self.table[rows])
         columns = self.random.standard_normal((setting.p, setting.n))
         if setting.design == "incoherent":

@@ -90,9 +90,12 @@ class Study:
     Parameters
     ----------
     name : str
+        The study's title.
     settings : sequence of `Setting`
+        The data that are simulated.
     methods : dict from a name to a `Method` or an estimator
     repetitions, seed : int
+        How often each setting is drawn, and the seed of those draws.
     axis : {"n", "p", "s", "snr", "rho"}
         What the figures run along. With a real response, "s" takes the place of "snr".
     metrics : names of the results that they show
@@ -240,7 +243,8 @@ def _settings(design: dict[str, Any], folder: Path, read: Reader, read_with_targ
 def _estimator(name: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
     """`method` names the estimator, so a parameter of that name goes in `set`, as at the command line."""
     options = shared | table
-    name, own = options.pop("method", name), options.pop("set", {})
+    name = options.pop("method", name)
+    own = options.pop("set", {})
     if not isinstance(own, dict):
         raise InputError(f"set must be a table of parameters; got {own!r}.")
     options |= own
@@ -329,7 +333,8 @@ def load_study(
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         plain_keys = ("name", "repetitions", "seed", "axis", "metrics")
         _check_keys(content, (*plain_keys, "fit_intercept", "design", "methods", "warm_starts"), "The file")
-        designs, shared = content.get("design", []), {"fit_intercept": content.get("fit_intercept", False)}
+        designs = content.get("design", [])
+        shared = {"fit_intercept": content.get("fit_intercept", False)}
         settings = [
             s
             for design in (designs if isinstance(designs, list) else [designs])

@@ -15,7 +15,7 @@ from priced_oracle import CRITERIA, KINDS, enumerated, stopped_after, tuned
 import subsetopt as so
 from subsetopt import constraints
 from subsetopt.checker.format import CLAIM, RECORDS, Step, packed, read_records
-from subsetopt.search import journal, launcher
+from subsetopt.search import launcher, proof_log
 from subsetopt.search.node_solvers import compiled
 
 pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
@@ -91,7 +91,7 @@ def test_a_stopped_search_proves_its_gap_and_a_checkpoint_goes_on_with_the_proof
 
 def test_past_the_size_limit_the_file_proves_the_bound_so_far(file, monkeypatch):
     monkeypatch.setattr(launcher, "BUDGET", 1.0)
-    monkeypatch.setattr(journal, "MOST_BYTES", journal.ROOM_FOR_THE_ROOT + 2000)
+    monkeypatch.setattr(proof_log, "MOST_BYTES", proof_log.ROOM_FOR_THE_ROOT + 2000)
     X, y = simulate(60, 18, 8, 0.7, 1)
     with pytest.warns(UserWarning, match="reached its limit"):
         model = so.BestSubset(7, proof=file).fit(X, y)

@@ -161,7 +161,9 @@ def test_a_constrained_refit_brackets_the_minimum(kind):
         best = cp.Problem(cp.Minimize(loss), rows).solve(solver="CLARABEL") / problem.unit
         b.value = design.unscale(fit.columns, fit.coefficients)[0][:7]
         assert all(np.max(row.violation()) < 1e-10 for row in rows)
-        assert fit.floor <= fit.value and [fit.floor, fit.value] == pytest.approx([best, best], rel=1e-6, abs=1e-8)
+        assert fit.lower_bound <= fit.value and [fit.lower_bound, fit.value] == pytest.approx(
+            [best, best], rel=1e-6, abs=1e-8
+        )
 
 
 def test_a_floor_holds_at_a_point_that_is_not_the_minimum(monkeypatch):
@@ -170,7 +172,7 @@ def test_a_floor_holds_at_a_point_that_is_not_the_minimum(monkeypatch):
     best = objective(X, y, [1, 6])  # a feasible model
     monkeypatch.setattr(refit._Program, "least_distance", lambda self, _: np.array([-0.3, 0.0, 0.0, 0.1]))
     fit = constrained_refit(problem, given, (0, 1, 3, 6))
-    assert 0 < fit.floor * problem.unit <= best < 0.9 * fit.value * problem.unit
+    assert 0 < fit.lower_bound * problem.unit <= best < 0.9 * fit.value * problem.unit
 
 
 def with_constants():

@@ -56,11 +56,11 @@ def test_refits_and_moves_with_several_targets(compress, rows, ridge):
     for subset, (objective, rank) in fits.items():
         fit = problem.refit(subset)
         penalty = problem.ridges[fit.columns] @ fit.coefficients**2
-        assert fit.floor < fit.value == pytest.approx(objective / problem.unit, rel=1e-10)
+        assert fit.lower_bound < fit.value == pytest.approx(objective / problem.unit, rel=1e-10)
         assert problem.loss_at(fit.columns, fit.coefficients) + penalty == pytest.approx(fit.value, rel=1e-10)
         projection = Projection(problem, subset)
         assert fit.rank == projection.rank == 6 * rank
-        floors = projection.floors()
+        floors = projection.lower_bounds()
         gains = projection.gains().clip(0)
         costs = dict(zip(subset, drop_costs(problem, subset), strict=True))
         for feature in range(5):

@@ -91,7 +91,7 @@ def easy_table(loss, seed):
 def refit(loss, X, y):
     prepared = prepare(X, y, loss=make_loss(loss))[1]
     fit = prepared.refit(tuple(range(X.shape[1])))
-    return fit.floor * prepared.unit, fit.value * prepared.unit
+    return fit.lower_bound * prepared.unit, fit.value * prepared.unit
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -120,9 +120,9 @@ def test_the_best_diagonal_raises_the_floor_and_its_cuts_hold(ridge, as_if_hard)
     fits = [problem.refit(subset) for subset in subsets(10, 4, include=(7,))]
     best, free = min(fit.value for fit in fits), np.flatnonzero(problem.candidates)
     plain, tuned = (presolve.reduce(problem, 4, free, 1.0, (), False, Clock(), tune=tune) for tune in (False, True))
-    assert plain.floor < tuned.floor <= best
-    cutter = Cutter(tuned, lambda subset: problem.refit(subset).floor, lambda: best)
-    cuts = list(harvest.harvest(cutter, [], lambda subset: True, Clock()))
+    assert plain.lower_bound < tuned.lower_bound <= best
+    cutter = Cutter(tuned, lambda subset: problem.refit(subset).lower_bound, lambda: best)
+    cuts = list(harvest.separate_cuts(cutter, [], lambda subset: True, Clock()))
     for fit in fits:
         highest = max(cut.at(np.isin(np.arange(10), fit.support)) for cut in cuts)
         assert 0.95 * best < highest <= fit.value + 1e-12

@@ -106,7 +106,7 @@ def test_noise_within_clusters_is_never_an_exact_fit():
     X[:, 0] = X[:, 1] + 1e-8 * level
     subset = ratios_of(X, y).fits_of((0, 1, 2), None, Clock())
     fits = [subset.fit(Interval(place, place)) for place in np.arange(0.0, 40.0)]
-    assert all(fit.value > 0 for fit in fits) and any(fit.floor == 0 for fit in fits)
+    assert all(fit.value > 0 for fit in fits) and any(fit.lower_bound == 0 for fit in fits)
 
 
 @pytest.mark.parametrize("limit", [c.Sign(range(8)), c.Bounds(range(8), 0, np.inf)])

@@ -115,4 +115,4 @@ def test_a_light_row_far_on_its_wrong_side_still_counts(seed):
     X, weights = random.standard_normal((10, 3)), 10 ** random.uniform(-7, 7, 10)
     y = X.sum(axis=1) > np.median(X.sum(axis=1))
     problem = so.BestSubsetClassifier(3).prepare(so.BestSubsetClassifier(3).rows_of(X, y, weights)).problem
-    assert problem.refit((0, 1, 2)).floor <= 1e-13
+    assert problem.refit((0, 1, 2)).lower_bound <= 1e-13

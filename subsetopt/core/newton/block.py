@@ -28,23 +28,26 @@ class Block:
     """
 
     def __init__(self, problem: Any, features: Ints) -> None:
-        self.problem, self.features, first = problem, features, problem.intercepts
-        columns, widths, outputs = problem.columns_of(features), problem.widths[features], problem.outputs
+        self.problem = problem
+        self.features = features
+        first = problem.intercepts
+        columns = problem.columns_of(features)
+        widths = problem.widths[features]
+        outputs = problem.outputs
         self.spans = np.column_stack([first + np.cumsum(widths) - widths, widths])
-        plain, source = columns[::outputs] // outputs, problem.source
-        rows, inverse = (
-            source.take(plain, np.zeros(len(plain)), False).rows,
-            source.scaling.inverse[source.columns[plain]],
-        )
+        plain = columns[::outputs] // outputs
+        source = problem.source
+        rows = source.take(plain, np.zeros(len(plain)), False).rows
+        inverse = source.scaling.inverse[source.columns[plain]]
         medians = np.partition(rows, rows.shape[1] // 2)[:, rows.shape[1] // 2] * problem.centred
         rows -= medians[:, None]
         rows *= inverse[:, None]
         unpenalised = np.zeros(len(problem.ones))
         roots = np.sqrt(np.append(unpenalised, problem.ridges[columns[::outputs]]))
-        blur = np.append(unpenalised, EPS * np.abs(medians) * inverse)
+        rounding_error = np.append(unpenalised, EPS * np.abs(medians) * inverse)
         ridged = np.flatnonzero(roots**2 > SLIGHT_RIDGE)
         penalties = (np.arange(len(roots))[:, None] == ridged) * roots[ridged]
-        self.directions = Directions.of(np.vstack([problem.ones, rows]), penalties, problem.contrasts, blur)
+        self.directions = Directions.of(np.vstack([problem.ones, rows]), penalties, problem.contrasts, rounding_error)
         self.anchor = problem.offset + problem.null @ problem.constants
 
     def rows_of(self, support: Support) -> Ints:

@@ -42,21 +42,24 @@ def evaluate(fitting: Fitting, fitted: Floats) -> float:
     work = fitting.work
     value = call_evaluate(fitting.loss.evaluate, fitting.response, fitted, fitting.progress.least, work)
     for cell in range(len(fitting.response.y), len(fitted)):
-        work[DUAL, cell], work[MASS, cell] = -2.0 * fitted[cell], 2.0
+        work[DUAL, cell] = -2.0 * fitted[cell]
+        work[MASS, cell] = 2.0
         value += fitted[cell] ** 2
     fitting.progress.work += 150.0 * len(fitted) + 3000
     return value
 
 
 @inner
-def start(fitting: Fitting, ceiling: float) -> None:
-    """Go to POINT, or to zero if its value is above the ceiling."""
-    progress, point = fitting.progress, fitting.vectors[POINT][: fitting.progress.count]
+def start(fitting: Fitting, threshold: float) -> None:
+    """Go to POINT, or to zero if its value is above the threshold."""
+    progress = fitting.progress
+    point = fitting.vectors[POINT][: fitting.progress.count]
     for _ in range(2):
         assign(fitting.cells[FITTED], 1.0, fitting.cells[ANCHOR])
         combine(fitting, point, fitting.cells[FITTED])
-        progress.value, progress.floor = evaluate(fitting, fitting.cells[FITTED]), 0.0
-        if progress.value <= ceiling:
+        progress.value = evaluate(fitting, fitting.cells[FITTED])
+        progress.lower_bound = 0.0
+        if progress.value <= threshold:
             break
         assign(point, 0.0, fitting.vectors[PEAK])
 
@@ -67,11 +70,18 @@ def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest
 
     It is minus infinity if the step gives no dual point.
     """
-    progress, vectors, doubt = fitting.progress, fitting.vectors, fitting.directions.doubt
-    length, repair, reach, blur = 0.0, 0.0, 0.0, 4 * EPS * (1 + progress.offset)
+    progress = fitting.progress
+    vectors = fitting.vectors
+    doubt = fitting.directions.doubt
+    length = 0.0
+    repair = 0.0
+    reach = 0.0
+    rounding_error = 4 * EPS * (1 + progress.offset)
     for j in range(progress.count):
         length += vectors[SIZE, j] * abs(step[j])
-        blur += (4 * EPS * vectors[PEAK, j] + doubt[fitting.listed[j]]) * (abs(vectors[POINT, j]) + abs(step[j]))
+        rounding_error += (4 * EPS * vectors[PEAK, j] + doubt[fitting.listed[j]]) * (
+            abs(vectors[POINT, j]) + abs(step[j])
+        )
     for j in range(progress.count):
         if vectors[STATUS, j] == FAINT:
             return -np.inf
@@ -80,14 +90,17 @@ def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest
         reach += vectors[DEVIATION, j] * vectors[PEAK, j]
     if not lowest - 2 * reach * repair > LOWEST:
         return -np.inf
-    margin = 32 * EPS * progress.value + progress.pressure * blur + 8 * repair * (np.sqrt(abs(spent)) + repair)
+    margin = (
+        32 * EPS * progress.value + progress.pressure * rounding_error + 8 * repair * (np.sqrt(abs(spent)) + repair)
+    )
     return progress.value - spent - margin
 
 
 @inner
 def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
     """The gradient of the quadratic model after a step, for the independent directions."""
-    count, hessian = fitting.progress.count, fitting.hessian
+    count = fitting.progress.count
+    hessian = fitting.hessian
     for j in range(count):
         result[j] = fitting.vectors[PULL, j] - dot(hessian[j][: j + 1], step[: j + 1])
         add_multiple(result[:j], -step[j], hessian[j][:j])
@@ -95,17 +108,20 @@ def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
 
 @inner
 def aim(fitting: Fitting, first: int) -> float:
-    """Find the Newton step, and raise the floor by it. Returns its lowest u. `first` is as for `measure`.
+    """Find the Newton step, and raise the lower bound by it. Returns its lowest u. `first` is as for `measure`.
 
-    A stopped fit gets no step, and keeps the floor that it has.
+    A stopped fit gets no step, and keeps the lower bound that it has.
     """
-    progress, vectors, count = fitting.progress, fitting.vectors, fitting.progress.count
+    progress = fitting.progress
+    vectors = fitting.vectors
+    count = fitting.progress.count
     measure(fitting, first)
     if progress.stopped:
         progress.measured = progress.bounded = False
         progress.decrement = 0.0
         return 0.0
-    progress.decrement, progress.pressure = solve(fitting, vectors[PULL][:count], vectors[STEP]), 0.0
+    progress.decrement = solve(fitting, vectors[PULL][:count], vectors[STEP])
+    progress.pressure = 0.0
     for dual in fitting.work[DUAL]:
         progress.pressure += abs(dual)
     for j in range(count):
@@ -117,9 +133,10 @@ def aim(fitting: Fitting, first: int) -> float:
     combine(fitting, vectors[STEP][:count], fitting.cells[CHANGE])
     spent, lowest = divergence(fitting, fitting.cells[CHANGE])
     unmet_by(fitting, vectors[STEP], vectors[LINKS])
-    floor = bound_of(fitting, vectors[STEP], vectors[LINKS], spent, lowest)
-    progress.measured, progress.bounded = True, floor > -np.inf
-    progress.floor = floor if floor > progress.floor else progress.floor
+    lower_bound = bound_of(fitting, vectors[STEP], vectors[LINKS], spent, lowest)
+    progress.measured = True
+    progress.bounded = lower_bound > -np.inf
+    progress.lower_bound = lower_bound if lower_bound > progress.lower_bound else progress.lower_bound
     return lowest
 
 
@@ -134,7 +151,8 @@ def _value_at(fitting: Fitting, length: float) -> float:
 @merged
 def _advance(fitting: Fitting) -> bool:
     """Take as much of the step as lowers the value. Rates that come back in may raise it by as much as they are."""
-    progress, length = fitting.progress, 1.0
+    progress = fitting.progress
+    length = 1.0
     for tries in range(12):
         value = _value_at(fitting, length)
         if value <= progress.value * (1 + 1e-14) + progress.least - 1e-4 * length * progress.decrement:
@@ -154,7 +172,7 @@ def _advance(fitting: Fitting) -> bool:
 
 @inner
 def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> None:
-    """Step until the floor reaches the cutoff, the value falls to `enough`, a step would gain little, or the fit
+    """Step until the lower bound reaches the cutoff, the value falls to `enough`, a step would gain little, or the fit
     is stopped.
 
     Little is the tolerance, or a tenth of the distance to the cutoff if that is less.
@@ -172,13 +190,13 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
         for j in range(progress.count):
             creeping &= fitting.vectors[STATUS, j] != FAINT
         stuck = not creeping and progress.decrement <= 1e-3 * least_gain
-        if progress.floor >= cutoff or (progress.bounded and progress.decrement <= least_gain) or stuck:
+        if progress.lower_bound >= cutoff or (progress.bounded and progress.decrement <= least_gain) or stuck:
             return
         if done == MOST_STEPS - 1 or not _advance(fitting):
             return
 
 
 @kernel
-def fit_listed(fitting: Fitting, ceiling: float, cutoff: float, enough: float, tolerance: float) -> None:
-    start(fitting, ceiling)
+def fit_listed(fitting: Fitting, threshold: float, cutoff: float, enough: float, tolerance: float) -> None:
+    start(fitting, threshold)
     settle(fitting, cutoff, enough, tolerance)

@@ -25,7 +25,9 @@ class Hessian:
     """
 
     def __init__(self, problem: Any, at: Evaluation, stiffness: float = 0.0, damping: float = 0.0) -> None:
-        self.problem, self.at, self.own_share = problem, at, max(1 - damping, 0.0)
+        self.problem = problem
+        self.at = at
+        self.own_share = max(1 - damping, 0.0)
         self.added = damping * stiffness * problem.weights + LEAST_CURVATURE * problem.response.weights
         self.inverse = np.linalg.inv(stacked_products(self._curve, problem.ones, problem.ones, problem.contrasts))
         self.places = np.full(problem.X.count, -1)

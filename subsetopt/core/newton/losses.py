@@ -73,7 +73,8 @@ def _divergence(loss: SmoothLoss, response: Response, work: Floats, change: Floa
     return loss.divergence(response, work, change)
 
 
-_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
+_VECTOR = types.float64[::1]
+_MATRIX = types.float64[:, ::1]
 _RESPONSE = types.NamedTuple([_VECTOR, _VECTOR, types.int64[:, ::1], types.float64], Response)
 _SIGNATURES = {  # without the loss
     _evaluate: types.float64(_RESPONSE, _VECTOR, types.float64, _MATRIX),
@@ -101,7 +102,8 @@ def addresses(kind: Any) -> Addresses:
 
 def _call(function: Any) -> Any:
     """The signature and code of an intrinsic that calls a function like this one at an address."""
-    result, kinds = _SIGNATURES[function].return_type, (types.voidptr, *_SIGNATURES[function].args)
+    result = _SIGNATURES[function].return_type
+    kinds = (types.voidptr, *_SIGNATURES[function].args)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         pointer = builder.inttoptr(values[0], context.call_conv.get_function_type(result, kinds).as_pointer())
@@ -136,7 +138,9 @@ class Evaluation:
     """A smooth loss at some fitted values, for Python. `losses/smooth.py` defines the terms."""
 
     def __init__(self, loss: Any, response: Response, fitted: Floats, least: float = 0.0) -> None:
-        self.loss, self.response, self.fitted = loss, response, np.ascontiguousarray(fitted)
+        self.loss = loss
+        self.response = response
+        self.fitted = np.ascontiguousarray(fitted)
         self.work = np.empty((WORK_ROWS, len(fitted)))
         self.value = _evaluate(loss, response, self.fitted, least, self.work)
         self.dual, self.mass = self.work[DUAL], self.work[MASS]

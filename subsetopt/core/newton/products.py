@@ -69,11 +69,15 @@ def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
     if len(fitting.directions.contrasts) > 1:
         _combine_outputs(fitting, coefficients, result)
         return
-    rows, listed, last = fitting.directions.rows, fitting.listed, len(coefficients) - 1
+    rows = fitting.directions.rows
+    listed = fitting.listed
+    last = len(coefficients) - 1
     for j in range(0, last + 1, 2):
-        one, other = coefficients[j], coefficients[j + 1] if j < last else 0.0
+        one = coefficients[j]
+        other = coefficients[j + 1] if j < last else 0.0
         if one != 0 or other != 0:
-            first, second = rows[listed[j]], rows[listed[min(j + 1, last)]]
+            first = rows[listed[j]]
+            second = rows[listed[min(j + 1, last)]]
             for start in range(0, len(result), WIDTH):
                 store(result, start, load(result, start) + one * load(first, start) + other * load(second, start))
             fitting.progress.work += 3.0 * len(result)
@@ -98,7 +102,9 @@ def correlate(fitting: Fitting, j: int, vector: Floats) -> float:
 
 @inlined
 def _describe(fitting: Fitting, j: int) -> None:
-    row, dual, mass = fitting.directions.rows[fitting.listed[j]], fitting.work[DUAL], fitting.work[MASS]
+    row = fitting.directions.rows[fitting.listed[j]]
+    dual = fitting.work[DUAL]
+    mass = fitting.work[MASS]
     pull, square, top = spread(0.0), spread(0.0), spread(0.0)
     for start in range(0, len(row), WIDTH):
         entry, weight = load(row, start), load(mass, start)
@@ -161,7 +167,9 @@ def _tile(fitting: Fitting, one: Floats, other: Floats) -> tuple[float, float, f
 @inlined
 def _hessian_rows(fitting: Fitting, upper: int, lower: int) -> None:
     """Two rows at once, from `curved`, and two columns at a time."""
-    rows, listed, hessian = fitting.directions.rows, fitting.listed, fitting.hessian
+    rows = fitting.directions.rows
+    listed = fitting.listed
+    hessian = fitting.hessian
     for left in range(0, lower + 1, 2):
         right = min(left + 1, lower)
         a, b, c, d = _tile(fitting, rows[listed[left]], rows[listed[right]])

@@ -19,12 +19,12 @@ from subsetopt.numerics.precise import Basis, Stored, exact_product
 NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
 EXACT_RESIDUAL = 1e-11  # on the scale of the linear predictor: a row that is missed by less is fitted exactly
 VANISHED_RATE = 1e-7  # a row whose gradient and curvature are both below this is separated
-SETTLED = 1e-10  # the relative distance between value and floor at which a refit ends
+SETTLED = 1e-10  # the relative distance between value and lower bound at which a refit ends
 NEARLY_PERFECT = 1e-7
 # A light row can end so far on its wrong side that Newton's method no longer sees it. The fit is then drawn back.
 STRANDED, NEAR = 1e12, 10.0
 # The least rate that is not left out, in each round. One is enough unless some rows dwarf the others, or are split
-# off. Leaving those out costs a floor nothing, and a fit may stall before they are truly negligible.
+# off. Leaving those out costs a lower bound nothing, and a fit may stall before they are truly negligible.
 LEAST_RATES = (1e-15, 1e-10, 1e-15, 1e-8, 1e-12, 1e-6, 1e-15, 1e-5)
 
 
@@ -39,7 +39,8 @@ def fit_all(
     """Fit all the directions. A slow fit is stopped on Ctrl-C, or once it has moved and the clock is overdue."""
     count = directions.size
     fitting = Fitting.of(problem.loss, problem.response, directions, anchor, count, least)
-    fitting.listed[:], fitting.progress["count"] = np.arange(count), count
+    fitting.listed[:] = np.arange(count)
+    fitting.progress["count"] = count
     fitting.vectors[POINT] = start
 
     def is_late() -> bool:
@@ -60,8 +61,9 @@ class Attained(NamedTuple):
 
 def _attained(problem: Any, stored: Stored, point: Floats) -> Attained:
     loss = problem.evaluate((problem.contrasts @ exact_product(point.T, stored.rows)).ravel())
-    penalties, blur = (stored.roots[:, None] * point).ravel(), 4 * EPS * np.abs(loss.dual) @ np.abs(loss.fitted)
-    return Attained(point, float(loss.value + penalties @ penalties + blur), loss, penalties)
+    penalties = (stored.roots[:, None] * point).ravel()
+    rounding_error = 4 * EPS * np.abs(loss.dual) @ np.abs(loss.fitted)
+    return Attained(point, float(loss.value + penalties @ penalties + rounding_error), loss, penalties)
 
 
 def is_exact(problem: Any, fit: Attained) -> bool:
@@ -86,7 +88,7 @@ def _spans(stored: Stored, basis: Basis, counted: Bools) -> bool:
 
 
 def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, float, bool]:
-    """Return the best point, a floor, and whether the clock stopped the fit.
+    """Return the best point, a lower bound, and whether the clock stopped the fit.
 
     Each round is on a basis that suits the rows which mattered in the one before.
     """
@@ -94,7 +96,8 @@ def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, f
     point = np.zeros((len(stored.rows), outputs))
     point[: int(problem.centred)] = np.resize(problem.null, outputs)
     best = now = empty = _attained(problem, stored, point)
-    floor, emphasis = 0.0, problem.weights[: stored.rows.shape[1]]
+    lower_bound = 0.0
+    emphasis = problem.weights[: stored.rows.shape[1]]
     for least in LEAST_RATES:
         basis = stored.basis(emphasis)
         directions = Directions.of(basis.rows, basis.penalties, contrasts)
@@ -103,17 +106,17 @@ def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, f
         pressure = np.maximum(fitting.work[MASS], np.abs(fitting.work[DUAL]))[: len(problem.offset)]
         emphasis = pressure.reshape(len(contrasts), -1).mean(axis=0)
         if len(basis.rows) == len(point) or _spans(stored, basis, emphasis > 0):
-            floor = max(floor, float(fitting.progress["floor"]))
+            lower_bound = max(lower_bound, float(fitting.progress["lower_bound"]))
         now = _attained(problem, stored, now.point + basis.mix.T @ fitting.vectors[POINT].reshape(-1, outputs))
         best = now if now.value < best.value else best
         if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
             best = min(best, _attained(problem, stored, 2 * now.point), key=lambda own: own.value)
-        if is_exact(problem, best) or floor >= best.value * (1 - SETTLED):
+        if is_exact(problem, best) or lower_bound >= best.value * (1 - SETTLED):
             break
         if fitting.progress["stopped"]:
-            return best, floor, True
+            return best, lower_bound, True
         now = now if now.value < best.value * (1 + 1e-3) else best
-        if (stranded := np.abs(now.loss.dual) > STRANDED * now.loss.mass).any() and floor < best.value / 2:
+        if (stranded := np.abs(now.loss.dual) > STRANDED * now.loss.mass).any() and lower_bound < best.value / 2:
             share = NEAR / np.abs(now.loss.fitted - empty.loss.fitted)[stranded].max(initial=NEAR)
             now = _attained(problem, stored, point + share * (now.point - point))
-    return best, floor, False
+    return best, lower_bound, False

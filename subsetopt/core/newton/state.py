@@ -26,7 +26,7 @@ SIZE = 3  # the root of its curvature, were the Hessian its diagonal
 PEAK = 4  # its largest entry in a cell that is not left out
 DEVIATION = 5  # the root of the inverse Hessian's diagonal
 STATUS = 6  # one of the three values below
-TANGLED = 7  # positive if it takes part in a dependency
+COLLINEAR = 7  # positive if it takes part in a dependency
 LINKS, SHARES, MOVE = 8, 9, 10  # scratch
 
 INDEPENDENT = 0.0
@@ -38,7 +38,7 @@ PROGRESS = np.dtype(
         ("count", "i8"),  # of the listed directions
         ("least", "f8"),  # rates below this are left out
         ("value", "f8"),
-        ("floor", "f8"),  # no coefficients on the listed directions go below this
+        ("lower_bound", "f8"),  # no coefficients on the listed directions go below this
         ("decrement", "f8"),  # twice what the Newton step is expected to gain
         ("pressure", "f8"),  # the sum of the duals' sizes
         ("offset", "f8"),  # the largest size of the anchor
@@ -62,12 +62,18 @@ class Directions(NamedTuple):
     rows: Floats  # a design column and then its ridge entries, padded with zeros
     contrasts: Floats
     ridged: int  # how many ridge entries a row has
-    blur: Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
+    rounding_error: (
+        Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
+    )
     doubt: Floats  # likewise, an error that must come off any bound
 
     @staticmethod
     def of(
-        rows: Floats, penalties: Floats, contrasts: Floats, blur: Floats | None = None, doubt: Floats | None = None
+        rows: Floats,
+        penalties: Floats,
+        contrasts: Floats,
+        rounding_error: Floats | None = None,
+        doubt: Floats | None = None,
     ) -> Directions:
         """Every argument but the contrasts has an entry for each design column."""
         count, observations = rows.shape
@@ -81,14 +87,14 @@ class Directions(NamedTuple):
             rows=whole,
             contrasts=np.array(contrasts, order="C"),
             ridged=ridged,
-            blur=np.zeros(count * outputs) if blur is None else blur.repeat(outputs),
+            rounding_error=np.zeros(count * outputs) if rounding_error is None else rounding_error.repeat(outputs),
             doubt=np.zeros(count * outputs) if doubt is None else doubt.repeat(outputs),
         )
 
     @property
     def size(self) -> int:
         """The number of directions."""
-        return len(self.blur)
+        return len(self.rounding_error)
 
 
 class Fitting(NamedTuple):

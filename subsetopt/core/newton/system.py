@@ -5,6 +5,7 @@ import numpy as np
 from subsetopt.core.newton.products import assign, combine, correlate, curve, differentiate, divergence, must_stop
 from subsetopt.core.newton.state import (
     ANCHOR,
+    COLLINEAR,
     DEPENDENT,
     FAINT,
     INDEPENDENT,
@@ -15,7 +16,6 @@ from subsetopt.core.newton.state import (
     SIZE,
     SPARE,
     STATUS,
-    TANGLED,
     TRIAL,
     Fitting,
 )
@@ -44,14 +44,18 @@ def solve(fitting: Fitting, vector: Floats, result: Floats) -> float:
 @merged
 def _is_dependent(fitting: Fitting, j: int) -> bool:
     """Do the shares leave only rounding of direction j, in the cells that count? They are refined if need be."""
-    vectors, listed, rest = fitting.vectors, fitting.listed, fitting.cells[TRIAL]
-    shares, blur = vectors[SHARES][:j], fitting.directions.blur
+    vectors = fitting.vectors
+    listed = fitting.listed
+    rest = fitting.cells[TRIAL]
+    shares = vectors[SHARES][:j]
+    rounding_error = fitting.directions.rounding_error
     for slight in SLIGHT:
-        own = allowed = 16 * EPS * vectors[PEAK, j] + blur[listed[j]]
+        own = allowed = 16 * EPS * vectors[PEAK, j] + rounding_error[listed[j]]
         for t in range(j):
             shares[t] = shares[t] if abs(shares[t]) * vectors[SIZE, t] > slight * vectors[SIZE, j] else 0.0
-            allowed += abs(shares[t]) * (16 * EPS * vectors[PEAK, t] + blur[listed[t]])
-        allowed, largest = min(allowed, MOST_AMPLIFIED * own), 0.0
+            allowed += abs(shares[t]) * (16 * EPS * vectors[PEAK, t] + rounding_error[listed[t]])
+        allowed = min(allowed, MOST_AMPLIFIED * own)
+        largest = 0.0
         vectors[SHARES, j] = -1.0
         assign(rest, 0.0, fitting.cells[ANCHOR])
         combine(fitting, vectors[SHARES][: j + 1], rest)
@@ -71,19 +75,24 @@ def _is_dependent(fitting: Fitting, j: int) -> bool:
 
 @merged
 def _factor_row(fitting: Fitting, j: int) -> None:
-    vectors, root, shares = fitting.vectors, fitting.root[j], fitting.vectors[SHARES]
-    pivot, sizes = fitting.hessian[j, j] - solve(fitting, fitting.hessian[j][:j], shares), vectors[SIZE, j]
+    vectors = fitting.vectors
+    root = fitting.root[j]
+    shares = fitting.vectors[SHARES]
+    pivot = fitting.hessian[j, j] - solve(fitting, fitting.hessian[j][:j], shares)
+    sizes = vectors[SIZE, j]
     for t in range(j):
         sizes += abs(shares[t]) * vectors[SIZE, t]
     clear = pivot > CLEAR * sizes * sizes + 1e-280
     root[j] = 1 / np.sqrt(pivot) if clear else 0.0
     assign(root[:j], -root[j], shares)
-    vectors[STATUS, j], vectors[TANGLED, j] = INDEPENDENT, 0.0
+    vectors[STATUS, j] = INDEPENDENT
+    vectors[COLLINEAR, j] = 0.0
     if not clear:
         dependent = vectors[PEAK, j] == 0 or _is_dependent(fitting, j)
-        vectors[STATUS, j], vectors[TANGLED, j] = DEPENDENT if dependent else FAINT, 1.0
+        vectors[STATUS, j] = DEPENDENT if dependent else FAINT
+        vectors[COLLINEAR, j] = 1.0
         for t in range(j):
-            vectors[TANGLED, t] += shares[t] != 0
+            vectors[COLLINEAR, t] += shares[t] != 0
 
 
 @inner

@@ -38,7 +38,8 @@ def _knots(x: Floats, options: Options, least_df: int) -> Floats:
         inner = np.sort(np.ravel(options["knots"]).astype(float))
     else:
         count = _whole(options, "df", least_df, least_df, MOST_DF) - least_df
-        inside, steps = x[(x >= ends[0]) & (x <= ends[1])], np.linspace(0, 1, count + 2)[1:-1]
+        inside = x[(x >= ends[0]) & (x <= ends[1])]
+        steps = np.linspace(0, 1, count + 2)[1:-1]
         if not len(inside):
             raise ValueError("no row lies between the ends")
         inner = np.quantile(inside, steps)
@@ -77,7 +78,8 @@ def learn_ns(x: Floats, options: Options) -> Floats:
 
 def ns(x: Floats, options: Options, knots: Floats) -> Floats:
     """The cubic splines that have no curvature at the ends, and go on from there as straight lines."""
-    splines, inside = _splines(knots, 3, options), np.clip(x, knots[0], knots[-1])
+    splines = _splines(knots, 3, options)
+    inside = np.clip(x, knots[0], knots[-1])
     straight = np.linalg.qr(splines(knots[[0, -1]], nu=2).T, mode="complete").Q[:, 2:]
     return np.asarray((splines(inside) + (x - inside)[:, None] * splines(inside, nu=1)) @ straight)
 
@@ -90,7 +92,8 @@ def learn_poly(x: Floats, options: Options) -> Floats:
     if (distinct := len(np.unique(x))) <= degree:
         raise ValueError(f"the degree must be below the number of different values, {distinct}")
     previous, current = np.zeros(len(x)), np.ones(len(x))
-    centres, lengths = [], [1.0, float(len(x))]
+    centres = []
+    lengths = [1.0, float(len(x))]
     for _ in range(degree):
         centres.append(x @ current**2 / lengths[-1])
         previous, current = current, (x - centres[-1]) * current - lengths[-1] / lengths[-2] * previous

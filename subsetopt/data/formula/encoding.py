@@ -70,7 +70,8 @@ class TermEncoding(Encoding):
         feature = int(self.feature_of[column])
         shape = (len(self.cells[feature]), *self._numeric_widths(feature))
         cell, *positions = np.unravel_index(column - self.first_column(feature), shape)
-        codes, parts = list(self.cells[feature][cell]), []
+        codes = list(self.cells[feature][cell])
+        parts = []
         for variable in self.formula.terms[feature]:
             name = self.formula.variables[variable].name
             if variable in self.factors:
@@ -168,7 +169,8 @@ class TermEncoding(Encoding):
         """New rows may lack their column, and then belong to no cluster."""
         if self.formula.clusters is None or isinstance(X, Encoded):
             return given
-        frame, name = named_frame(X), self.formula.clusters
+        frame = named_frame(X)
+        name = self.formula.clusters
         if name not in frame.columns:
             return given
         if given is not None:
@@ -214,7 +216,8 @@ class TermEncoding(Encoding):
             if block.shape[1] != self.widths[variable]:
                 raise InputError(f"The model is damaged: {node.text} does not have {self.widths[variable]} columns.")
             return block
-        factor, labels = self.factors[variable], labels_of(scope.values(node))
+        factor = self.factors[variable]
+        labels = labels_of(scope.values(node))
         if labels.hasnans:
             raise scope.undefined(node, int(labels.isna().argmax()))
         rows, levels, shares = factor.entries(factor.codes(labels, node.name, self.new_levels))
@@ -222,26 +225,32 @@ class TermEncoding(Encoding):
 
     def _term_entries(self, feature: int, blocks: Mapping[int, Any], count: int) -> Entries:
         """The row-wise product of its variables: a set of the numbers' columns for each cell of the factors."""
-        numbers, sizes = np.ones((count, 1)), []
-        rows, cells, shares = np.arange(count), np.zeros(count, dtype=np.int64), np.ones(count)
+        numbers = np.ones((count, 1))
+        sizes = []
+        rows = np.arange(count)
+        cells = np.zeros(count, dtype=np.int64)
+        shares = np.ones(count)
         for variable in self.formula.terms[feature]:
             block = blocks[variable]
             if variable in self.widths:
                 numbers = (numbers[:, :, None] * block[:, None, :]).reshape(count, numbers.shape[1] * block.shape[1])
             else:
                 found = block[rows].tocoo()
-                rows, shares = rows[found.row], shares[found.row] * found.data
+                rows = rows[found.row]
+                shares = shares[found.row] * found.data
                 cells = cells[found.row] * block.shape[1] + found.col
                 sizes.append(block.shape[1])
         if sizes:
             cells = pd.Index(np.ravel_multi_index(tuple(np.array(self.cells[feature]).T), sizes)).get_indexer(cells)
-        kept, width = cells >= 0, numbers.shape[1]
+        kept = cells >= 0
+        width = numbers.shape[1]
         columns = self.first_column(feature) + cells[kept, None] * width + np.arange(width)
         return rows[kept].repeat(width), columns.ravel(), (shares[kept, None] * numbers[rows[kept]]).ravel()
 
     def _from_table(self, X: Table, model: str, used: Bools) -> Any:
         scope = self._scope(X)
-        blocks, count = {variable: self._block(scope, variable) for variable in self._variables(used)}, len(scope.frame)
+        blocks = {variable: self._block(scope, variable) for variable in self._variables(used)}
+        count = len(scope.frame)
         entries = (self._term_entries(own, blocks, count) for own in np.flatnonzero(used).tolist() if self.cells[own])
         stored = count * sum(math.prod(self._numeric_widths(feature)) for feature in range(self.count))
         return self._finite(assemble(entries, (count, len(self.feature_of)), stored))

@@ -111,7 +111,9 @@ def encode_terms(
     """As `encode`, for the terms of a formula. The frame's columns have names."""
     if not len(frame):
         raise InputError("X has no rows.")
-    frame, fills, places = frame[formula.columns], fills or {}, {name: j for j, name in enumerate(formula.columns)}
+    frame = frame[formula.columns]
+    fills = fills or {}
+    places = {name: j for j, name in enumerate(formula.columns)}
     scope = Scope(filled(frame, fills), {}, training=True)
     encoding = TermEncoding(
         count=len(formula.terms),

@@ -96,9 +96,12 @@ def names_in(text: str) -> tuple[list[str], list[str]]:
 
 def _random_intercept(tokens: list[Token]) -> tuple[list[Token], str | None]:
     """The tokens less a term such as (1 | hospital), and the name in it."""
-    depth, opening = 0, [Token("mark", "("), Token("number", "1"), Token("mark", "|")]
+    depth = 0
+    opening = [Token("mark", "("), Token("number", "1"), Token("mark", "|")]
     for start, token in enumerate(tokens):
-        before, term, after = tokens[:start], tokens[start : start + 5], tokens[start + 5 :]
+        before = tokens[:start]
+        term = tokens[start : start + 5]
+        after = tokens[start + 5 :]
         is_term = len(term) == 5 and term[:3] == opening and term[3].kind in ("name", "quoted") and term[4].is_mark(")")
         is_added = (not before or before[-1].is_mark("+")) and (not after or after[0].is_mark("+", "-"))
         if depth == 0 and is_term and is_added:

@@ -42,7 +42,8 @@ def quoted(name: str) -> str:
 def tokens_of(text: str) -> list[Token]:
     tokens = []
     for found in _TOKEN.finditer(text):
-        kind, value = str(found.lastgroup), found[0]
+        kind = str(found.lastgroup)
+        value = found[0]
         if kind == "stray":
             advice = "Close its quote." if value in "`'\"" else "Put a column's name in backticks if it holds one."
             raise InputError(f"The formula has a stray {value!r} at character {found.start() + 1}. {advice}")

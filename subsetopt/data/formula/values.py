@@ -20,7 +20,8 @@ from subsetopt.numerics.arrays import Floats
 
 Learnt = dict[str, tuple[float, ...]]  # knots, centres and such, by the text of the call that they belong to
 
-FACTORS, BASES = ("C", "factor", "relevel", "cut"), ("bs", "ns", "poly")
+FACTORS = ("C", "factor", "relevel", "cut")
+BASES = ("bs", "ns", "poly")
 KEEP_VALUES = ("I", "C", "factor", "relevel")  # they change at most how their argument is coded
 _OF_ONE: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos")},
@@ -196,7 +197,8 @@ class Scope:
         if head in _COMPARISONS or head == "%in%":
             return self._test(node)
         if head in LEARNERS:
-            (learn, apply), x = LEARNERS[head], self.numbers(parts[0])
+            (learn, apply) = LEARNERS[head]
+            x = self.numbers(parts[0])
             return apply(x, node.options, self.remembered(node, lambda: learn(self.finite(parts[0], x), node.options)))
         if head == "ifelse":
             test, yes, no = self.numbers(parts[0]), self.values(parts[1]), self.values(parts[2])
@@ -211,7 +213,8 @@ class Scope:
 
         Another spelling of a value counts, as 1.0 for 1, unless the training rows have both as levels of their own.
         """
-        labels, wanted = labels_of(self.values(node)), [label(value) for value in constants]
+        labels = labels_of(self.values(node))
+        wanted = [label(value) for value in constants]
         alike = respelled(labels, wanted)
         if self.training:
             present = {own.casefold(): own for own in labels.dropna().unique()}
@@ -227,7 +230,8 @@ class Scope:
 
     def _test(self, node: Expression) -> Floats:
         """1 or 0, and NaN where an operand is."""
-        operands, equality = [self.values(part) for part in node.parts], node.head in ("==", "!=")
+        operands = [self.values(part) for part in node.parts]
+        equality = node.head in ("==", "!=")
         texts = [part for part in node.parts if part.head == "constant" and isinstance(part.value, str)]
         if node.head == "%in%":
             result = self._among(node, node.parts[0], listed(node.value))

@@ -23,7 +23,8 @@ _LONGEST = 400  # characters; anything longer is prose
 
 def _digits(mark: str, other: str) -> re.Pattern[str]:
     group = f"[{other}' \u2019]"
-    thousands, lakhs = rf"[1-9]\d{{0,2}}({group}\d{{3}})+", rf"[1-9]\d?({group}\d\d)+{group}\d{{3}}"
+    thousands = rf"[1-9]\d{{0,2}}({group}\d{{3}})+"
+    lakhs = rf"[1-9]\d?({group}\d\d)+{group}\d{{3}}"
     return re.compile(rf"(\d*|{thousands}|{lakhs})([{mark}]\d*)?([eE][-+]?\d+)?")
 
 

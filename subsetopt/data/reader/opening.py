@@ -52,6 +52,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
+        The file, or "-" for standard input.
     target : str or None
         A column that the table must have. It tells the header and the sheet where they are in doubt.
     exclude : names
@@ -63,6 +64,7 @@ def read_table(
     na : strings or numbers, or None
         What stands for a missing value, besides an empty cell, in place of NA, NULL and such.
     decimal : ".", "," or None
+        The decimal mark, where the cells leave it in doubt.
     sheet : str or None
         The sheet of a workbook, or the file in a zip archive.
     skip_rows : int or ints

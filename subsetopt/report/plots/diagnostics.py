@@ -51,7 +51,8 @@ def _bin_count(rows: Rows) -> int:
 
 def _pearson(model: Any, predictor: Predictor, y: Floats, linear: Floats) -> Floats:
     """The residual over the standard deviation that the loss expects at that mean."""
-    loss, ones = predictor.loss, np.ones(len(y))
+    loss = predictor.loss
+    ones = np.ones(len(y))
     if loss.needs_estimates:  # as in a model from a file
         loss = make_loss(loss.name, {"dispersion": model.dispersion_})
     observed, expected = (Evaluation(loss, loss.response(own, ones), linear) for own in (y, loss.mean(linear)))
@@ -87,6 +88,7 @@ def plot_residuals(
     model : a fitted regressor
     X, y, sample_weight, offset : as for `fit`
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
     clusters : as for `predict`
 
     Examples
@@ -102,10 +104,12 @@ def plot_residuals(
         other = "plot_survival" if loss.survival else "plot_calibration"
         raise InputError(f"The {loss.name} loss has no plot of residuals. Use {other}.")
     residuals = _pearson(model, predictor, rows.y, linear) if loss.smooth else rows.y - linear
-    fitted, ax = loss.mean(linear), axes(ax)
+    fitted = loss.mean(linear)
+    ax = axes(ax)
     if outputs:  # each in its own deviations, so that they can share axes
         deviations = np.where(rows.y.std(axis=0) > 0, rows.y.std(axis=0), 1.0)
-        fitted, residuals = (fitted - rows.y.mean(axis=0)) / deviations, residuals / deviations
+        fitted = (fitted - rows.y.mean(axis=0)) / deviations
+        residuals = residuals / deviations
     quantile = getattr(loss, "quantile", 0.5) if loss.piecewise_linear else None
     shown = np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_POINTS])
     style = {"s": 14 if len(shown) < 500 else 6, "alpha": 0.5 if len(shown) < 500 else 0.3, "linewidths": 0}
@@ -149,6 +153,7 @@ def plot_calibration(
     model : a fitted classifier
     X, y, sample_weight, offset : as for `fit`
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -162,8 +167,10 @@ def plot_calibration(
         raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
     if len(unseen := np.setdiff1d(rows.y, predictor.classes)):
         raise InputError(f"y has the class {listing(unseen.tolist())}, which the model has not seen.")
-    classes, ax = predictor.outputs or predictor.classes.tolist()[1:], axes(ax)
-    counted, lines = getattr(model, "weighting_", "none") in ("none", "counts"), []
+    classes = predictor.outputs or predictor.classes.tolist()[1:]
+    ax = axes(ax)
+    counted = getattr(model, "weighting_", "none") in ("none", "counts")
+    lines = []
     for place, (name, scores) in enumerate(zip(classes, np.atleast_2d(predictor.loss.mean(linear).T), strict=True)):
         score, share, low, high = _observed_shares(scores, rows.y == name, rows, counted)
         colour = f"C{place}" if len(classes) > 1 else BLUE
@@ -204,6 +211,7 @@ def plot_survival(
     X, y, sample_weight, offset, strata : as for `fit`
         Rows of a stratum that the model has not seen are left out of its curves.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -214,7 +222,9 @@ def plot_survival(
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset, strata)
     if (baseline := predictor.baseline) is None:
         raise InputError(f"Survival curves are for the cox loss, not for the {predictor.loss.name} loss.")
-    thirds, ax, lines = _bins(linear, rows.weights, 3), axes(ax), []
+    thirds = _bins(linear, rows.weights, 3)
+    ax = axes(ax)
+    lines = []
     for own, colour in zip(thirds, [BLUE, "#6b7480", ORANGE] if len(thirds) == 3 else [BLUE, ORANGE], strict=False):
         lines += ax.step(*_kaplan_meier(rows.y[own], rows.weights[own]), where="post", color=colour)
         times = np.linspace(0.0, rows.y[own, 0].max(), CURVE_POINTS)

@@ -75,6 +75,7 @@ def plot_model(model: Any, ax: Any = None, *, X: Table | None = None) -> Any:
     ----------
     model : a fitted estimator
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
     X : table or None
         The rows to take the deviations over, by default those of the fit. A model that was loaded from a file does not
         know these, so without X it is ranked by its coefficients.
@@ -87,10 +88,12 @@ def plot_model(model: Any, ax: Any = None, *, X: Table | None = None) -> Any:
     >>> ax = plot_model(BestSubset(k=4).fit(X, y))
     """
     model = getattr(model, "best_", model)
-    features, matrix = np.flatnonzero(model.support_), None if X is None else model.encoding_.matrix(X)
+    features = np.flatnonzero(model.support_)
+    matrix = None if X is None else model.encoding_.matrix(X)
     sizes = np.array([_contribution(model, feature, matrix) for feature in features.tolist()])
     order = np.argsort(-sizes, kind="stable")[:MOST_ROWS]
-    shown, ax = features[order].tolist(), axes(ax, 1.6 + ROW_INCHES * len(order))
+    shown = features[order].tolist()
+    ax = axes(ax, 1.6 + ROW_INCHES * len(order))
     effects = [_effect(model, feature) for feature in shown]
     ax.barh(range(len(shown)), sizes[order], 0.7, color=[colour for colour, _ in effects])
     name_rows(ax, [model.encoding_.name(feature) for feature in shown])
@@ -118,9 +121,12 @@ def _interval_text(estimate: float, lower: float, upper: float) -> str:
 
 def _steps(model: Any) -> dict[str, float]:
     """The change in each term that is drawn: 1 for an indicator, and else a round number near its deviation."""
-    encoding, scaling, steps = model.encoding_, model.scaling_, {}
+    encoding = model.encoding_
+    scaling = model.scaling_
+    steps = {}
     for column in np.flatnonzero(model.support_[encoding.feature_of]).tolist():
-        square, deviation = mean_squares(scaling, column), scaling.deviation[column]
+        square = mean_squares(scaling, column)
+        deviation = scaling.deviation[column]
         if deviation == 0 or np.isclose(deviation**2, square * (1 - square), rtol=1e-9, atol=0):
             steps[encoding.column_name(column)] = 1.0
         else:
@@ -149,7 +155,9 @@ def plot_intervals(intervals: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     intervals : Intervals
+        The result of `intervals`.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -159,7 +167,8 @@ def plot_intervals(intervals: Any, ax: Any = None) -> Any:
     >>> ax = plot_intervals(intervals(BestSubset(k=4), X, y))
     """
     terms = intervals.table[intervals.table["term"] != "(intercept)"]
-    shown, steps = terms[:MOST_ROWS], _steps(intervals.model)
+    shown = terms[:MOST_ROWS]
+    steps = _steps(intervals.model)
     names = [term if steps[term] == 1 else f"{term}, per {steps[term]:g}" for term in shown["term"]]
     if "output" in shown:
         names = [f"{output}: {name}" for output, name in zip(shown["output"], names, strict=True)]
@@ -190,7 +199,9 @@ def plot_stability(stability: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     stability : Stability
+        The result of `stability`.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------

@@ -20,6 +20,7 @@ def plot_rivals(model: Any, ax: Any = None) -> Any:
     ----------
     model : a model or `Tuned` that was fitted with `within`
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -30,7 +31,8 @@ def plot_rivals(model: Any, ax: Any = None) -> Any:
     """
     if not hasattr(model, "rivals_"):
         raise InputError("The model has no rivals to draw. Fit it with within, such as within=4.")
-    top, proof = model.rivals_.head(MOST_MODELS), model.rivals_certificate_
+    top = model.rivals_.head(MOST_MODELS)
+    proof = model.rivals_certificate_
     used = model.inclusion_[model.inclusion_.index.isin({name for names in top["features"] for name in names})]
     shares = used.sort_values(ascending=False, kind="stable").tail(MOST_FEATURES)  # those in every model say least
     ax = axes(ax, 1.8 + 0.2 * len(shares), min(4.5 + 0.22 * len(top), 9.0) + 1.0)

@@ -49,7 +49,9 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     path : Path
+        The result of an estimator's `path`.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -60,7 +62,8 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
     """
     supports = [path.design.names(solution.support) for solution in path.solutions]
     names = list(dict.fromkeys(name for support in supports for name in support))
-    shown, ax = names[:MOST_ROWS], axes(ax, 1.6 + 0.17 * min(len(names), MOST_ROWS))
+    shown = names[:MOST_ROWS]
+    ax = axes(ax, 1.6 + 0.17 * min(len(names), MOST_ROWS))
     colours = [2 if s.certificate and not s.certificate.proved else 1 for s in path.solutions]
     grid = np.array(
         [[colour * (name in support) for support, colour in zip(supports, colours, strict=True)] for name in shown]
@@ -92,14 +95,18 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
 
 def _standardised(path: Any) -> tuple[Ints, Floats, bool]:
     """The features that enter, a column of each one's sizes along the path, and whether there are several outputs."""
-    matrix, design = path.coefficients()[0], path.design
-    used, outputs = np.unique(matrix.indices), matrix.shape[0] // len(path)
-    blocks, owners = matrix[:, used].toarray().reshape(len(path), outputs, len(used)), design.encoding.feature_of[used]
+    matrix = path.coefficients()[0]
+    design = path.design
+    used = np.unique(matrix.indices)
+    outputs = matrix.shape[0] // len(path)
+    blocks = matrix[:, used].toarray().reshape(len(path), outputs, len(used))
+    owners = design.encoding.feature_of[used]
     features, firsts = np.unique(owners, return_index=True)
     sizes = np.linalg.norm(blocks, axis=1) if outputs > 1 else blocks[:, 0]
     lines = (sizes * design.scaling.deviation[used])[:, firsts]
     for place in np.flatnonzero(np.bincount(design.encoding.feature_of)[features] > 1):
-        own, factor = owners == features[place], features[place] in design.encoding.levels
+        own = owners == features[place]
+        factor = features[place] in design.encoding.levels
         lines[:, place] = [contribution(block[:, own], design.scaling, used[own], factor) for block in blocks]
     return features, lines, outputs > 1
 
@@ -112,9 +119,11 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
     Parameters
     ----------
     path : Path
+        The result of an estimator's `path`.
     named : int
         How many.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -123,13 +132,15 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_coefficients(Lasso().path(X, y))
     """
-    ax, encoding = axes(ax), path.design.encoding
+    ax = axes(ax)
+    encoding = path.design.encoding
     order = np.argsort(path.values if path.parameter == "k" else -path.values, kind="stable")
     features, lines, several = _standardised(path)
     lines = lines[order]
     ranked = np.lexsort((-np.abs(lines).sum(axis=0), (lines != 0).argmax(axis=0)))
     ax.plot(path.values[order], lines[:, ranked[named:]], color=GREY, linewidth=0.7)
-    drawn, names = ax.plot(path.values[order], lines[:, ranked[:named]], linewidth=1.6), []
+    drawn = ax.plot(path.values[order], lines[:, ranked[:named]], linewidth=1.6)
+    names = []
     for line, feature in zip(drawn, features[ranked[:named]].tolist(), strict=True):
         if np.count_nonzero(encoding.feature_of == feature) > 1:
             line.set_linestyle("--")
@@ -151,6 +162,7 @@ def plot_tuning(tuned: Any, ax: Any = None) -> Any:
     ----------
     tuned : a fitted `Tuned`
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -159,7 +171,9 @@ def plot_tuning(tuned: Any, ax: Any = None) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_tuning(Tuned(BestSubset(), by="bic").fit(X, y))
     """
-    ax, table, along = axes(ax), tuned.table_, tuned.path_.parameter
+    ax = axes(ax)
+    table = tuned.table_
+    along = tuned.path_.parameter
     others = [name for name in tuned.best_params_ if name != along and table[name].astype(str).nunique() > 1]
     for _, curve in (
         table.groupby([table[name].astype(str) for name in others], sort=False) if others else [((), table)]
@@ -196,7 +210,9 @@ def plot_history(certificate: Any, ax: Any = None) -> Any:
     Parameters
     ----------
     certificate : Certificate or estimator
+        The solve whose history is drawn.
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -205,7 +221,8 @@ def plot_history(certificate: Any, ax: Any = None) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_history(BestSubset(k=4).fit(X, y))
     """
-    proof, ax = getattr(certificate, "certificate_", certificate), axes(ax)
+    proof = getattr(certificate, "certificate_", certificate)
+    ax = axes(ax)
     seconds, best, bound = np.array(proof.history).T
     ax.step(
         seconds, np.where(np.isfinite(best), best, np.nan), where="post", color=BLUE, marker=".", label="best model"
@@ -235,6 +252,7 @@ def plot_comparison(comparison: Any, ax: Any = None) -> Any:
     ----------
     comparison : the frame from `compare`
     ax : matplotlib Axes or None
+        The axes to draw on. With None, a new figure is made.
 
     Examples
     --------
@@ -243,7 +261,8 @@ def plot_comparison(comparison: Any, ax: Any = None) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_comparison(compare(X, y, [BestSubset(k=2), BestSubset(k=5)]))
     """
-    ax, rows = axes(ax, 1.5 + 0.35 * len(comparison)), range(len(comparison))
+    ax = axes(ax, 1.5 + 0.35 * len(comparison))
+    rows = range(len(comparison))
     ax.errorbar(comparison["error"], rows, xerr=comparison["standard_error"], fmt="o", color=BLUE, capsize=3)
     name_rows(ax, list(comparison["method"]))
     for row, method in zip(rows, comparison.itertuples(), strict=True):

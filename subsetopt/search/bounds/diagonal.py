@@ -70,5 +70,7 @@ def tuned(gram: Floats, start: Floats, usage: Floats, rows: int) -> Floats | Non
             trial = np.maximum(diagonal + length * step, 0.2 * diagonal)
             if length == 0 or _factor(gram, diagonal + 1.25 * (trial - diagonal)) is not None:
                 break
-        diagonal, factor, weights = trial, _factor(gram, trial), weights * (2 if length == 1 else 1)
+        diagonal = trial
+        factor = _factor(gram, trial)
+        weights = weights * (2 if length == 1 else 1)
     return None if factor is None else _with_margin(diagonal, rows)

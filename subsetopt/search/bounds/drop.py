@@ -8,9 +8,9 @@ from subsetopt.constraints.propagation import FORCED
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import inlined, merged
 from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, total
-from subsetopt.search.kernels.judge import limit
+from subsetopt.search.kernels.incumbents import limit
 from subsetopt.search.kernels.moves import drop_costs, exclude, mark
-from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, RANK_LOSS, UNDECIDED, Judge, Tree
+from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, RANK_LOSS, UNDECIDED, Incumbents, Tree
 
 
 @inlined
@@ -25,29 +25,31 @@ def _above(costs: Floats, ranks: Floats, room: float) -> tuple[int, int]:
 
 
 @inlined
-def _limit(tree: Tree, judge: Judge, depth: int, picks: int, count: int, rank: int) -> float:
+def _limit(tree: Tree, incumbents: Incumbents, depth: int, picks: int, count: int, rank: int) -> float:
     """The limit of a subset with this many picks, of which `count` are known to add this rank."""
     node = tree.nodes[depth]
-    return limit(judge, node.chosen + picks, node.swept + rank + picks - count)
+    return limit(incumbents, node.chosen + picks, node.swept + rank + picks - count)
 
 
 @inlined
-def _exclude_unaffordable(tree: Tree, judge: Judge, depth: int) -> bool:
+def _exclude_unaffordable(tree: Tree, incumbents: Incumbents, depth: int) -> bool:
     """Exclude a feature whose parameters cost more than even the full model could gain. True if there was one."""
     node, ranks = tree.nodes[depth], tree.vectors[RANK_LOSS]
     for j in range(len(ranks)):
-        if ranks[j] > 1 and _limit(tree, judge, depth, node.fewest, 1, int(ranks[j])) <= node.bound:
+        if ranks[j] > 1 and _limit(tree, incumbents, depth, node.fewest, 1, int(ranks[j])) <= node.bound:
             exclude(tree, depth, j)
             return True
     return False
 
 
 @merged
-def drop_bound(tree: Tree, judge: Judge, depth: int) -> int:
+def drop_bound(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     node, costs, ranks = tree.nodes[depth], tree.vectors[COST], tree.vectors[RANK_LOSS]
-    costliest, count, rank = drop_costs(tree, depth), 0, 0
+    costliest = drop_costs(tree, depth)
+    count = 0
+    rank = 0
     while True:
-        value = _limit(tree, judge, depth, max(count, node.fewest), count, rank)
+        value = _limit(tree, incumbents, depth, max(count, node.fewest), count, rank)
         room = value - node.full
         if value <= node.bound:
             return CLOSED
@@ -65,11 +67,11 @@ def drop_bound(tree: Tree, judge: Judge, depth: int) -> int:
                 mark(tree, depth, j, FORCED)
         return CHANGED
     while node.picks > node.fewest:
-        value = _limit(tree, judge, depth, node.picks, 0, 0)
+        value = _limit(tree, incumbents, depth, node.picks, 0, 0)
         room = value - node.full
         if value > node.bound and (costliest <= room or _above(costs, ranks, room)[0] <= node.picks):
             break
         node.picks -= 1
-    if node.wide and tree.facts.prices_rank and _exclude_unaffordable(tree, judge, depth):
+    if node.wide and tree.facts.penalizes_rank and _exclude_unaffordable(tree, incumbents, depth):
         return CHANGED
     return UNDECIDED

@@ -55,7 +55,8 @@ def _split(factor: Floats) -> Split | None:
         return None
     basis, spare, shares, near = found
     remains = np.zeros((int(near.sum()), factor.shape[1] - 1))
-    remains[:, basis], remains[np.arange(len(remains)), spare[near]] = -shares[:, near].T, 1.0
+    remains[:, basis] = -shares[:, near].T
+    remains[np.arange(len(remains)), spare[near]] = 1.0
     if len(remains):  # several may be one and the same
         pivoted, order = qr(factor[:, :-1] @ remains.T, mode="r", pivoting=True, check_finite=False)
         remains = remains[order[: np.count_nonzero(np.abs(pivoted.diagonal()) > RANK_TOLERANCE)]]
@@ -69,7 +70,8 @@ def _split(factor: Floats) -> Split | None:
 def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
     """The model of independent columns, with every quantity rounded to the safe side."""
     rank = len(lengths) - 1
-    upper, target = factor[:rank, :rank] / lengths[:-1], factor[:, -1] / lengths[-1]
+    upper = factor[:rank, :rank] / lengths[:-1]
+    target = factor[:, -1] / lengths[-1]
     root, failed = lapack.dtrtri(upper)
     inverse = root @ root.T
     error = 8 * EPS * np.sqrt(rank * rank * inverse.trace())  # relative, from inverting the factor
@@ -88,23 +90,29 @@ def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
 
 def _with_spare(model: FullModel, split: Split, lengths: Floats) -> FullModel:
     """Put the spare columns back, with the null vectors that tie them to the basis."""
-    basis, spare, count = split.basis, split.spare, len(lengths)
-    coefficients, inverse, nulls = np.zeros(count), np.zeros((count, count)), np.zeros((len(spare), count))
+    basis = split.basis
+    spare = split.spare
+    count = len(lengths)
+    coefficients = np.zeros(count)
+    inverse = np.zeros((count, count))
+    nulls = np.zeros((len(spare), count))
     coefficients[basis], inverse[np.ix_(basis, basis)] = model.coefficients, model.inverse
     nulls[:, basis], nulls[np.arange(len(spare)), spare] = -split.shares.T * lengths[basis], lengths[spare]
     nulls /= np.abs(nulls).max(axis=1, keepdims=True, initial=0.0)
-    tangled, null_noise = np.flatnonzero(nulls.any(axis=0)), RANK_TOLERANCE / 2 * np.sqrt(inverse.diagonal().clip(1.0))
+    collinear = np.flatnonzero(nulls.any(axis=0))
+    null_noise = RANK_TOLERANCE / 2 * np.sqrt(inverse.diagonal().clip(1.0))
     if len(spare) > MOST_NULLS:  # with no coefficient and no link to the others, these columns never leave the model
-        coefficients[tangled], inverse[tangled], inverse[:, tangled] = 0.0, 0.0, 0.0
-        inverse[tangled, tangled], nulls = 1.0, nulls[:0]
+        coefficients[collinear], inverse[collinear], inverse[:, collinear] = 0.0, 0.0, 0.0
+        inverse[collinear, collinear], nulls = 1.0, nulls[:0]
     elif len(spare):  # moving along the null vectors changes no fit, so take the least coefficients
-        directions, largest = np.linalg.qr(nulls[:, tangled].T)[0], inverse.diagonal()[tangled].max()
+        directions = np.linalg.qr(nulls[:, collinear].T)[0]
+        largest = inverse.diagonal()[collinear].max()
         along = directions @ directions.T
-        coefficients[tangled] -= along @ coefficients[tangled]
-        inverse[tangled] -= along @ inverse[tangled]
-        inverse[:, tangled] -= inverse[:, tangled] @ along
-        inverse[np.ix_(tangled, tangled)] += NULL_VARIANCE * along
-        inverse[tangled, tangled] += 4 * EPS * count**1.5 * (largest + NULL_VARIANCE)
+        coefficients[collinear] -= along @ coefficients[collinear]
+        inverse[collinear] -= along @ inverse[collinear]
+        inverse[:, collinear] -= inverse[:, collinear] @ along
+        inverse[np.ix_(collinear, collinear)] += NULL_VARIANCE * along
+        inverse[collinear, collinear] += 4 * EPS * count**1.5 * (largest + NULL_VARIANCE)
     clean = model.clean and not len(split.remains)
     return replace(
         model,
@@ -130,7 +138,8 @@ def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel |
         return _fit(factor, lengths, noise)
     if (split := _split(factor)) is None:
         return None
-    own, first = np.append(split.basis, count), len(split.remains)
+    own = np.append(split.basis, count)
+    first = len(split.remains)
     inherited = np.abs(split.remains) @ (noise * lengths)[:-1]
     model = _fit(split.factor, np.append(np.ones(first), lengths[own]), np.append(inherited, noise[own]))
     if model is None or (len(split.spare) and not model.clean):

@@ -4,7 +4,7 @@ from subsetopt.constraints.propagation import allows
 from subsetopt.numerics.compiled import merged
 from subsetopt.search.bounds.scan import FINISHED, GAVE_UP, IMPROVED, scan
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
-from subsetopt.search.kernels.judge import REDUNDANT, limit, offer
+from subsetopt.search.kernels.incumbents import REDUNDANT, limit, offer
 from subsetopt.search.kernels.moves import descend, gains, include, limit_with, same_limit_until
 from subsetopt.search.kernels.state import (
     CHANGED,
@@ -14,7 +14,7 @@ from subsetopt.search.kernels.state import (
     UNDECIDED,
     WIDTH_OF,
     Exports,
-    Judge,
+    Incumbents,
     Leaves,
     Tree,
 )
@@ -23,14 +23,15 @@ PEEL = 2  # where more picks have lower limits, subsets of up to this many are s
 
 
 @merged
-def take_all(tree: Tree, judge: Judge, depth: int) -> int:
+def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     """If all free features fit in, are allowed and cost nothing extra, no part of them beats the whole."""
-    node, state = tree.nodes[depth], tree.levels[depth, STATE]
-    if node.free > node.picks or (tree.facts.prices_rank and node.free > 1):
+    node = tree.nodes[depth]
+    state = tree.levels[depth, STATE]
+    if node.free > node.picks or (tree.facts.penalizes_rank and node.free > 1):
         return UNDECIDED
-    if judge.ledger.basket > 0 and node.fewest < node.free:  # a list wants the parts too
+    if incumbents.ledger.basket > 0 and node.fewest < node.free:  # a list wants the parts too
         return UNDECIDED
-    smallest, whole = judge.by_size[node.chosen + node.fewest], judge.by_size[node.chosen + node.free]
+    smallest, whole = incumbents.by_size[node.chosen + node.fewest], incumbents.by_size[node.chosen + node.free]
     if smallest.ranking != whole.ranking or smallest.charge != whole.charge or smallest.factor != whole.factor:
         return UNDECIDED
     count = node.chosen
@@ -38,30 +39,31 @@ def take_all(tree: Tree, judge: Judge, depth: int) -> int:
         if tree.shape[WIDTH_OF, j] > 0 and state[j] > 0:
             tree.chosen[count] = j
             count += 1
-    if not allows(judge.rules, tree.chosen[:count]):
+    if not allows(incumbents.rules, tree.chosen[:count]):
         return UNDECIDED
-    judged = offer(judge, tree.chosen[:count]) != REDUNDANT
-    whole_suffices = node.fewest == node.free or (judged and (tree.facts.clean or not judge.ledger.deficient))
+    judged = offer(incumbents, tree.chosen[:count]) != REDUNDANT
+    whole_suffices = node.fewest == node.free or (judged and (tree.facts.clean or not incumbents.ledger.deficient))
     return CLOSED if whole_suffices else UNDECIDED  # a part might keep a direction that the whole lost
 
 
 @merged
-def single_picks(tree: Tree, judge: Judge, depth: int, exports: Exports) -> int:
+def single_picks(tree: Tree, incumbents: Incumbents, depth: int, exports: Exports) -> int:
     """Offer each feature that might beat the limit alone, best first."""
     node, scores = tree.nodes[depth], tree.vectors[GAIN]
-    if node.fewest > 1 or same_limit_until(tree, judge, depth) > 1:
+    if node.fewest > 1 or same_limit_until(tree, incumbents, depth) > 1:
         return UNDECIDED
-    top, chosen = gains(tree, depth), tree.chosen[: node.chosen + 1]
-    while top >= 0 and max(node.rss - top, 0.0) < limit_with(tree, judge, depth, 1):
+    top = gains(tree, depth)
+    chosen = tree.chosen[: node.chosen + 1]
+    while top >= 0 and max(node.rss - top, 0.0) < limit_with(tree, incumbents, depth, 1):
         feature = position_of(scores, top)
         width = tree.shape[WIDTH_OF, feature]
         if top >= UNRESOLVED and width > 1:  # sweeping it in passes over its dependent columns cheaply
             descend(tree, depth)
             tree.nodes[depth + 1].picks = 1
-            include(tree, judge, depth + 1, feature, exports)
-        elif top >= UNRESOLVED or node.rss - top < limit(judge, node.chosen + 1, node.swept + width):
+            include(tree, incumbents, depth + 1, feature, exports)
+        elif top >= UNRESOLVED or node.rss - top < limit(incumbents, node.chosen + 1, node.swept + width):
             chosen[-1] = feature
-            offer(judge, chosen)
+            offer(incumbents, chosen)
         scores[feature] = -1.0
         top = largest_of(scores)
     node.fewest = 2
@@ -69,16 +71,16 @@ def single_picks(tree: Tree, judge: Judge, depth: int, exports: Exports) -> int:
 
 
 @merged
-def leaf_scan(tree: Tree, judge: Judge, leaves: Leaves, depth: int) -> int:
+def leaf_scan(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int) -> int:
     """Scan the pairs or triples, if those are the smallest subsets left and all free features are single columns."""
     node = tree.nodes[depth]
     if node.wide or node.fewest > 3:
         return UNDECIDED
-    picks = same_limit_until(tree, judge, depth)
-    room = node.rss - limit_with(tree, judge, depth, picks)
+    picks = same_limit_until(tree, incumbents, depth)
+    room = node.rss - limit_with(tree, incumbents, depth, picks)
     if not (2 <= picks <= 3 and room > 0) or (node.picks > 3 and picks > PEEL):
         return UNDECIDED
-    outcome = scan(tree, judge, leaves, depth, picks, room)
+    outcome = scan(tree, incumbents, leaves, depth, picks, room)
     if outcome == FINISHED:
         node.fewest = picks + 1
         return CHANGED

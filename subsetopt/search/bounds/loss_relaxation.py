@@ -23,19 +23,24 @@ class PiecewiseRelaxation(Relaxation):
 
     def __init__(self, problem: Problem, features: Ints) -> None:
         self.stiffness = 2.0
-        self.dual, self.intercept = np.zeros(problem.X.rows), 0.0
+        self.dual = np.zeros(problem.X.rows)
+        self.intercept = 0.0
         super().__init__(problem, features)
 
     def _steps(self, status: Floats, picks: int, target: float) -> Iterator[tuple[float, float]]:
-        problem, block = self.problem, self.problem.X.take(self.columns)
+        problem = self.problem
+        block = self.problem.X.take(self.columns)
         arguments = self._kernel_arguments(status, picks, np.zeros(len(block)))
-        start, slope = arguments[1][: len(block)], arguments[2][state.SLOPE, : len(block)]
-        ridges, own = np.maximum(problem.ridges[self.columns], 1e-300), status[self.features]
+        start = arguments[1][: len(block)]
+        slope = arguments[2][state.SLOPE, : len(block)]
+        ridges = np.maximum(problem.ridges[self.columns], 1e-300)
+        own = status[self.features]
         fitted = self.intercept + self.point @ block / problem.root_weights
         box = problem.loss.box(problem.target)
         for _ in range(400):
             for _ in range(5):
-                before, self.dual = (self.dual, np.clip(self.dual + problem.target - fitted, *box))
+                before = self.dual
+                self.dual = np.clip(self.dual + problem.target - fitted, *box)
                 response = (fitted + 2 * self.dual - before) * problem.root_weights
                 change = block @ response - start
                 start += change
@@ -59,8 +64,10 @@ class SmoothRelaxation(Relaxation):
     problem: Any
 
     def __init__(self, problem: Any, features: Ints) -> None:
-        self.level, self.fitted = problem.null, problem.null @ problem.constants
-        self.hessian, self._misses = Hessian(problem, problem.at_null), 0
+        self.level = problem.null
+        self.fitted = problem.null @ problem.constants
+        self.hessian = Hessian(problem, problem.at_null)
+        self._misses = 0
         super().__init__(problem, features)
 
     def _links(self, new: Ints) -> Floats:
@@ -73,29 +80,40 @@ class SmoothRelaxation(Relaxation):
         self.work += count * count * self.problem.X.rows
 
     def _steps(self, status: Floats, picks: int, target: float) -> Iterator[tuple[float, float]]:
-        problem, constants, count = self.problem, self.problem.constants, len(self.columns)
-        ridges, own = np.maximum(problem.ridges[self.columns], 1e-300), status[self.features]
-        block, self.point = self.hessian.block, self.point * (status[problem.owner[self.columns]] != 0)
+        problem = self.problem
+        constants = self.problem.constants
+        count = len(self.columns)
+        ridges = np.maximum(problem.ridges[self.columns], 1e-300)
+        own = status[self.features]
+        block = self.hessian.block
+        self.point = self.point * (status[problem.owner[self.columns]] != 0)
         now = problem.evaluate(self.level @ constants + self.point @ block)
-        value, pulls = now.value + self._penalty(status, picks), block @ now.dual
+        value = now.value + self._penalty(status, picks)
+        pulls = block @ now.dual
         for done in range(100):
             if self._misses > PATIENCE or done % 16 == 15:
                 self._remodel(now)
-            before, excess, links = self.point.copy(), constants @ now.dual, self.hessian.links
+            before = self.point.copy()
+            excess = constants @ now.dual
+            links = self.hessian.links
             start = (
                 (pulls - excess @ links) / 2 + self.gram[:count, :count] @ before - self.ridges[self.columns] * before
             )
             perspective.relax_for(*self._kernel_arguments(status, picks, start), np.inf, 2)
             self.price, move = float(self.node["price"][0]), self.point - before
             shift = self.hessian.inverse @ excess - links @ move
-            origin, change = now.fitted - problem.offset, shift @ constants + move @ block
+            origin = now.fitted - problem.offset
+            change = shift @ constants + move @ block
             for length in (1.0, 0.4, 0.1, 0.0):
-                self.point, self.fitted = before + length * move, origin + length * change
+                self.point = before + length * move
+                self.fitted = origin + length * change
                 now = problem.evaluate(self.fitted)
                 if (trial := now.value + self._penalty(status, picks)) <= value * (1 + 1e-3):
                     break
                 self._misses += 1
-            self.level, value, pulls = self.level + length * shift, trial, block @ now.dual
+            self.level = self.level + length * shift
+            value = trial
+            pulls = block @ now.dual
             self.work += 10.0 * block.size + 1e6
             worth = np.add.reduceat((pulls / 2) ** 2 / ridges, self.firsts)
             constant = now.value + pulls @ self.point - excess @ self.hessian.inverse @ excess

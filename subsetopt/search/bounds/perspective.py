@@ -66,13 +66,16 @@ def _next_price(pull: Floats, ease: Floats, fewest: int, picks: int, chord: floa
     Where from `fewest` picks on each lowers the cutoff by `chord`, that is the best price, unless the shares then fall
     outside the range of picks.
     """
-    level, shares, rate = 1.0 / np.sqrt(price), spread(0.0), spread(0.0)
+    level = 1.0 / np.sqrt(price)
+    shares = spread(0.0)
+    rate = spread(0.0)
     for start in range(0, len(pull), WIDTH):
         gain = load(pull, start) * load(ease, start)
         share = gain * level - load(ease, start)
         shares += lower(higher(share, 0.0), 1.0)
         rate += if_above(share, 0.0, if_above(share, 1.0, 0.0, gain), 0.0)
-    excess, damping = total(shares), level * total(rate) + 0.5
+    excess = total(shares)
+    damping = level * total(rate) + 0.5
     for_most = 1.0 / (level * (1.0 + min(max((picks - excess) / damping, -0.3), 0.5))) ** 2
     for_fewest = 1.0 / (level * (1.0 + min(max((fewest - excess) / damping, -0.3), 0.5))) ** 2
     return max(for_most, min(chord, for_fewest), 1e-200)
@@ -81,7 +84,11 @@ def _next_price(pull: Floats, ease: Floats, fewest: int, picks: int, chord: floa
 @inlined
 def _sweep(gram: Floats, level: Floats, fixed: Floats, widths: Ints, pull: Floats, price: float) -> int:
     """One round of coordinate descent on the relaxation at this price; returns the number of moves."""
-    point, slope, root, moves, shrink = level[POINT], level[SLOPE], np.sqrt(price), 0, -1.0
+    point = level[POINT]
+    slope = level[SLOPE]
+    root = np.sqrt(price)
+    moves = 0
+    shrink = -1.0
     for j in range(len(widths)):
         state = level[STATE, j]
         if widths[j] > 0:
@@ -121,7 +128,8 @@ def _bound(
         _fold(worth, widths)
     for start in range(0, len(worth), WIDTH):
         loss += higher(load(worth, start) - node.price, 0.0)
-    spent, reach = total(loss) + node.picks * node.price, 1.0 + total(exposure)
+    spent = total(loss) + node.picks * node.price
+    reach = 1.0 + total(exposure)
     return 1.0 - spent - EPS * (len(worth) + node.updates) * (reach + abs(spent))
 
 
@@ -145,13 +153,15 @@ def relax(
     The cutoff is that of all the node's picks. It is higher by `chord` for each pick less, down to `fewest`.
     Returns the bound for all picks; `scratch[WORTH]` and `node.price` are the values that go with it.
     """
-    bound, shortfall = -np.inf, np.inf
+    bound = -np.inf
+    shortfall = np.inf
     for done in range(sweeps):
         _pulls(level, fixed, widths, grouped, scratch[PULL])
         node.price = _next_price(scratch[PULL], fixed[EASE], fewest, node.picks, chord, node.price)
         node.updates += _sweep(gram, level, fixed, widths, scratch[PULL], node.price)
         bound = _bound(start_slope, level, fixed, widths, grouped, scratch[WORTH], node)
-        previous, shortfall = shortfall, cutoff - bound + max(chord - node.price, 0.0) * (node.picks - fewest)
+        previous = shortfall
+        shortfall = cutoff - bound + max(chord - node.price, 0.0) * (node.picks - fewest)
         if shortfall <= 0 or (done > 0 and 0 <= (previous - shortfall) * 3 < shortfall):
             break
     return bound

@@ -90,13 +90,17 @@ class Relaxation:
 
     def __init__(self, problem: Problem, features: Ints) -> None:
         self.problem, self.price, self.ridges = problem, 1e-3, problem.ridges * self.stiffness
-        self.features, self.columns, self.firsts = indices([]), indices([]), indices([])
-        self.gram, self.point = np.empty((0, 0)), np.empty(0)
+        self.features = indices([])
+        self.columns = indices([])
+        self.firsts = indices([])
+        self.gram = np.empty((0, 0))
+        self.point = np.empty(0)
         self.work = 0.0
         self.extend(features)
 
     def extend(self, features: Ints) -> None:
-        problem, old = self.problem, len(self.columns)
+        problem = self.problem
+        old = len(self.columns)
         features = np.setdiff1d(features, self.features)
         features = features[problem.widths[features] > 0]
         if not len(features) and len(self.gram):
@@ -132,10 +136,15 @@ class Relaxation:
 
     def _kernel_arguments(self, status: Floats, picks: int, correlations: Floats) -> KernelArguments:
         """Set up coordinate descent from the current point, which it will then move in place."""
-        problem, count, size = self.problem, len(self.columns), len(self.gram)
-        widths, start = np.zeros(size, dtype=np.int64), np.zeros(size)
-        widths[self.firsts], start[:count] = problem.widths[self.features], correlations
-        ridges, level = np.maximum(self.ridges[self.columns], 1e-13), np.zeros((state.LEVEL_ROWS, size))
+        problem = self.problem
+        count = len(self.columns)
+        size = len(self.gram)
+        widths = np.zeros(size, dtype=np.int64)
+        start = np.zeros(size)
+        widths[self.firsts] = problem.widths[self.features]
+        start[:count] = correlations
+        ridges = np.maximum(self.ridges[self.columns], 1e-13)
+        level = np.zeros((state.LEVEL_ROWS, size))
         level[state.STATE, :count], level[state.POINT, :count] = (status[problem.owner[self.columns]], self.point)
         self.point = level[state.POINT, :count]
         level[state.SLOPE] = start - self.gram @ level[state.POINT]
@@ -147,7 +156,8 @@ class Relaxation:
 
     def _penalty(self, status: Floats, picks: int) -> float:
         """The relaxed ridge at the current point."""
-        sizes, is_free = self.sizes(), status[self.features] > 0
+        sizes = self.sizes()
+        is_free = status[self.features] > 0
         fractions = np.ones(len(sizes))
         fractions[is_free] = shares(sizes[is_free], picks)
         return float((sizes**2 / np.maximum(fractions, 1e-300)).sum())
@@ -190,7 +200,9 @@ class Relaxation:
         thorough: bool = True,
     ) -> Dual | None:
         """The best dual vector found. Unless `thorough`, None as soon as it is plain that none reaches the cutoff."""
-        problem, best, target = self.problem, None, cutoff * 1.02
+        problem = self.problem
+        best = None
+        target = cutoff * 1.02
         self.extend(np.append(indices(included), free[: picks * (np.isin(self.features, free).sum() < picks)]))
         while True:
             value = self._descend(included, free, picks, np.inf if thorough else target, tolerance, clock)
@@ -211,4 +223,5 @@ class Relaxation:
             elif thorough or target == np.inf:
                 return best
             else:
-                target, thorough = np.inf, True
+                target = np.inf
+                thorough = True

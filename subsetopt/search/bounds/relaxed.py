@@ -17,7 +17,7 @@ from subsetopt.search.kernels.state import (
     USAGE,
     WIDTH_OF,
     WORTH,
-    Judge,
+    Incumbents,
     Tree,
 )
 
@@ -37,7 +37,9 @@ def pays(tree: Tree, depth: int) -> bool:
 @inlined
 def _note_usage(tree: Tree, depth: int) -> None:
     """Add up the bound's derivative in D, from which later tasks choose a better D."""
-    level, usage, root = tree.levels[depth], tree.vectors[USAGE], np.sqrt(tree.nodes[depth].price)
+    level = tree.levels[depth]
+    usage = tree.vectors[USAGE]
+    root = np.sqrt(tree.nodes[depth].price)
     for start in range(0, len(usage), WIDTH):
         size = magnitude(load(level[POINT], start))
         whole = root * load(tree.diagonal[ROOT_D], start) * load(tree.diagonal[INVERSE_D], start)
@@ -46,31 +48,44 @@ def _note_usage(tree: Tree, depth: int) -> None:
 
 
 @inlined
-def _shortfall(tree: Tree, judge: Judge, depth: int, first: int, bound: float) -> float:
+def _shortfall(tree: Tree, incumbents: Incumbents, depth: int, first: int, bound: float) -> float:
     """How far the bound is below the limit at worst. Each pick less raises it by the price.
 
     Sizes at either end at which it is not below are taken off the node.
     """
-    node, worst, fewest, most = tree.nodes[depth], 0.0, 0, 0
+    node = tree.nodes[depth]
+    worst = 0.0
+    fewest = 0
+    most = 0
     if not abs(bound) < np.inf:
         return np.inf
     for picks in range(node.picks, first - 1, -1):
-        shortfall = limit_with(tree, judge, depth, picks) - bound - (node.picks - picks) * node.price
+        shortfall = limit_with(tree, incumbents, depth, picks) - bound - (node.picks - picks) * node.price
         if not shortfall <= 0:
-            worst, fewest, most = max(worst, shortfall), picks, max(most, picks)
+            worst = max(worst, shortfall)
+            fewest = picks
+            most = max(most, picks)
     if most:
         node.bound = max(node.bound, bound + (node.picks - most) * node.price)
-        node.fewest, node.picks = fewest if fewest > first else node.fewest, most
+        node.fewest = fewest if fewest > first else node.fewest
+        node.picks = most
     return worst
 
 
 @merged
-def perspective_bound(tree: Tree, judge: Judge, depth: int) -> int:
-    effort, node, level, widths = tree.effort, tree.nodes[depth], tree.levels[depth], tree.shape[WIDTH_OF]
-    first, cutoff = same_limit_until(tree, judge, depth), limit_with(tree, judge, depth, node.picks)
-    chord = (limit_with(tree, judge, depth, first) - cutoff) / (node.picks - first) if first < node.picks else 0.0
-    before, sweeps = node.updates, ROOT_SWEEPS if effort.nodes == 1 else SWEEPS
-    target, grouped, slack = tree.vectors[TARGET], tree.facts.grouped, tree.facts.slack
+def perspective_bound(tree: Tree, incumbents: Incumbents, depth: int) -> int:
+    effort = tree.effort
+    node = tree.nodes[depth]
+    level = tree.levels[depth]
+    widths = tree.shape[WIDTH_OF]
+    first = same_limit_until(tree, incumbents, depth)
+    cutoff = limit_with(tree, incumbents, depth, node.picks)
+    chord = (limit_with(tree, incumbents, depth, first) - cutoff) / (node.picks - first) if first < node.picks else 0.0
+    before = node.updates
+    sweeps = ROOT_SWEEPS if effort.nodes == 1 else SWEEPS
+    target = tree.vectors[TARGET]
+    grouped = tree.facts.grouped
+    slack = tree.facts.slack
     bound = relax(
         tree.gram,
         target,
@@ -88,7 +103,9 @@ def perspective_bound(tree: Tree, judge: Judge, depth: int) -> int:
     effort.tries += 1
     effort.work += (node.updates - before + 30) * (level.shape[1] + 150)
     _note_usage(tree, depth)
-    room, forced, worth = _shortfall(tree, judge, depth, first, bound - slack), 0, tree.vectors[WORTH]
+    room = _shortfall(tree, incumbents, depth, first, bound - slack)
+    forced = 0
+    worth = tree.vectors[WORTH]
     if room == 0:
         effort.wins += 1
         return CLOSED

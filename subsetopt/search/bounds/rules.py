@@ -11,7 +11,9 @@ def follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
     """Exclude the features that no allowed subset below holds, and mark those that all of them hold."""
     if rules is None:
         return UNDECIDED
-    node, states, verdict = tree.nodes[depth], tree.levels[depth, STATE], UNDECIDED
+    node = tree.nodes[depth]
+    states = tree.levels[depth, STATE]
+    verdict = UNDECIDED
     tree.effort.work += 20.0 * len(states) + 10.0 * len(rules.members)
     if not propagate(rules, states, node.picks):
         return CLOSED

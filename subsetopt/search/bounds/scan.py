@@ -11,8 +11,8 @@ import numpy as np
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import inlined, inner, merged
 from subsetopt.numerics.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, total
-from subsetopt.search.kernels.judge import REDUNDANT, offer
-from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Judge, Leaves, Tree
+from subsetopt.search.kernels.incumbents import REDUNDANT, offer
+from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Incumbents, Leaves, Tree
 
 FINISHED, IMPROVED, GAVE_UP = -1, -2, -3  # or else a column that the scan cannot start with
 HEAVY = 0.499
@@ -23,7 +23,9 @@ SAFE = 1e100
 @inlined
 def _compact(tree: Tree, leaves: Leaves, depth: int, room: float) -> int:
     """Gather the free columns' scaled Cholesky rows, y's last. Return a column that fails alone, if any."""
-    level, swept, count = tree.levels[depth], tree.nodes[depth].swept, 0
+    level = tree.levels[depth]
+    swept = tree.nodes[depth].swept
+    count = 0
     root = 1.0 / np.sqrt(room)
     for j in range(level.shape[1]):
         if level[STATE, j] > 0:
@@ -45,9 +47,11 @@ def _compact(tree: Tree, leaves: Leaves, depth: int, room: float) -> int:
 @inlined
 def _fill(tree: Tree, leaves: Leaves, count: int, terms: int) -> float:
     """Form M below its diagonal, with zeros after; return the number of heavy pairs."""
-    rows, heavy = leaves.rows, spread(0.0)
+    rows = leaves.rows
+    heavy = spread(0.0)
     for i in range(count):
-        source, target = tree.gram[leaves.free[i]], leaves.matrix[i]
+        source = tree.gram[leaves.free[i]]
+        target = leaves.matrix[i]
         for j in range(i):
             target[j] = source[np.uintp(leaves.free[j])]
         for start in range(0, i + 1, WIDTH):
@@ -81,8 +85,10 @@ def _set_slack(leaves: Leaves, i: int, end: int) -> None:
 @inlined
 def _any_third(first: Floats, second: Floats, slack: Floats, ramp: Floats, j: int, end: int) -> bool:
     """Could some column before `end` complete the pair whose rows these are? The innermost loop."""
-    link, pivot = first[j], 1.0 - first[j] * first[j]
-    least, whole = spread(1.0), end - end % WIDTH
+    link = first[j]
+    pivot = 1.0 - first[j] * first[j]
+    least = spread(1.0)
+    whole = end - end % WIDTH
     for start in range(0, whole, WIDTH):
         entry = load(second, start) - link * load(first, start)
         least = lower(least, pivot * load(slack, start) - entry * entry)
@@ -94,32 +100,42 @@ def _any_third(first: Floats, second: Floats, slack: Floats, ramp: Floats, j: in
 
 
 @merged
-def _offer_thirds(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, j: int, end: int) -> None:
+def _offer_thirds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, i: int, j: int, end: int) -> None:
     """Check on the data each set that M could not rule out. With end = 0, that is the pair alone."""
-    ledger, node = judge.ledger, tree.nodes[depth]
-    first, second, chosen = leaves.matrix[i], leaves.matrix[j], tree.chosen[: node.chosen + 3]
+    ledger = incumbents.ledger
+    node = tree.nodes[depth]
+    first = leaves.matrix[i]
+    second = leaves.matrix[j]
+    chosen = tree.chosen[: node.chosen + 3]
     chosen[-3], chosen[-2] = leaves.free[i], leaves.free[j]
     pivot = 1.0 - first[j] * first[j]
-    if not pivot > 0 and offer(judge, chosen[:-1]) == REDUNDANT:
+    if not pivot > 0 and offer(incumbents, chosen[:-1]) == REDUNDANT:
         return
     improvements = ledger.improvements
     for third in range(end):
-        entry, slack = second[third] - first[j] * first[third], 1.0 - first[third] * first[third]
+        entry = second[third] - first[j] * first[third]
+        slack = 1.0 - first[third] * first[third]
         if third in (i, j) or (pivot > 0 and pivot * slack - entry * entry > 0):
             continue
         if pivot > 0 and not (slack > 0 and abs(second[third]) < 1):
             continue  # this triple holds a failing pair, and is checked with that pair
         chosen[-1] = leaves.free[third]
-        offer(judge, chosen)
+        offer(incumbents, chosen)
         if ledger.improvements > improvements + 2:
             return
 
 
 @merged
-def _scan_row(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, triples: bool, sparse: bool) -> None:
+def _scan_row(
+    tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, i: int, triples: bool, sparse: bool
+) -> None:
     """The pairs (i, j) with j < i, and their triples: all of them, or those of the heavy pairs."""
-    ledger, effort, node, row = judge.ledger, tree.effort, tree.nodes[depth], leaves.matrix[i]
-    improvements, ready = ledger.improvements, False
+    ledger = incumbents.ledger
+    effort = tree.effort
+    node = tree.nodes[depth]
+    row = leaves.matrix[i]
+    improvements = ledger.improvements
+    ready = False
     threshold = (HEAVY if sparse else -1.0) if triples else 1.0 - 1e-12
     for start in range(0, i, WIDTH):
         if not not_above(threshold, magnitude(load(row, start))):
@@ -139,20 +155,24 @@ def _scan_row(tree: Tree, judge: Judge, leaves: Leaves, depth: int, i: int, trip
                 ready = True
             slack = leaves.rows[SLACK]
             if sparse:
-                kept, slack[i], slack[j] = slack[j], SAFE, SAFE
+                kept = slack[j]
+                slack[i] = SAFE
+                slack[j] = SAFE
             suspect = failing or _any_third(row, leaves.matrix[j], slack, leaves.rows[RAMP], j, end)
             if sparse:
                 slack[j] = kept
             if suspect:
-                _offer_thirds(tree, judge, leaves, depth, i, j, end)
+                _offer_thirds(tree, incumbents, leaves, depth, i, j, end)
                 if ledger.improvements > improvements or effort.work > 3 * effort.budget:
                     return
 
 
 @inner
-def scan(tree: Tree, judge: Judge, leaves: Leaves, depth: int, picks: int, room: float) -> int:
+def scan(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, picks: int, room: float) -> int:
     """Search a node for the additions of up to two or three single columns that gain more than `room`."""
-    ledger, effort, node = judge.ledger, tree.effort, tree.nodes[depth]
+    ledger = incumbents.ledger
+    effort = tree.effort
+    node = tree.nodes[depth]
     obstacle = _compact(tree, leaves, depth, room)
     if obstacle != FINISHED:
         return obstacle
@@ -166,7 +186,7 @@ def scan(tree: Tree, judge: Judge, leaves: Leaves, depth: int, picks: int, room:
     budget = effort.budget
     effort.budget = max(budget, effort.work)
     for i in range(1, count):
-        _scan_row(tree, judge, leaves, depth, i, picks == 3, sparse)
+        _scan_row(tree, incumbents, leaves, depth, i, picks == 3, sparse)
         if ledger.improvements > improvements or effort.work > 3 * effort.budget:
             effort.budget = budget
             return IMPROVED if ledger.improvements > improvements else GAVE_UP

@@ -26,9 +26,11 @@ def eliminate(
     `source` is the matrix's row j, and `weights` holds the earlier rows' entries j, times their signs.
     """
     scale = 1.0 / np.sqrt(diagonal[j])
-    step, new = vector[j] * scale, rows[count]
+    step = vector[j] * scale
+    new = rows[count]
     for start in range(0, len(new), WIDTH):
-        even, odd = load(source, start), spread(0.0)
+        even = load(source, start)
+        odd = spread(0.0)
         for t in range(0, count - 1, 2):
             even -= weights[t] * load(rows[t], start)
             odd -= weights[t + 1] * load(rows[t + 1], start)
@@ -75,9 +77,13 @@ def block_gain(vector: Floats, diagonal: Floats, below: Floats, usable: Floats, 
 
     Only columns whose `usable` entry is positive take part. Also returns how many of them have a positive pivot.
     """
-    gain, offset, rank, steps = 0.0, 0, 0, work[len(vector)]
+    gain = 0.0
+    offset = 0
+    rank = 0
+    steps = work[len(vector)]
     for i in range(len(vector)):
-        row, pivot = work[i], 0.0
+        row = work[i]
+        pivot = 0.0
         if usable[i] > 0:
             for j in range(i):
                 row[j] = (below[offset + j] - dot(row[:j], work[j][:j])) * work[j, j]

@@ -19,9 +19,11 @@ def note(log: Log, code: int) -> None:
 def note_point(log: Log, tree: Tree, depth: int) -> None:
     """The nonzero entries of the perspective bound's point."""
     if len(log.codes):
-        used, point = log.used, tree.levels[depth, POINT]
+        used = log.used
+        point = tree.levels[depth, POINT]
         first = used.codes + 2
-        log.codes[first - 2], used.codes = PERSPECTIVE, first
+        log.codes[first - 2] = PERSPECTIVE
+        used.codes = first
         for column in range(len(point)):
             if point[column] != 0:
                 log.codes[used.codes], log.numbers[used.numbers] = column, point[column]

@@ -13,7 +13,7 @@ import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import inlined, inner
-from subsetopt.search.kernels.state import COEFFICIENT, NULL_NOISE, SIGN, TANGLED, VARIANCE, Tree
+from subsetopt.search.kernels.state import COEFFICIENT, COLLINEAR, NULL_NOISE, SIGN, VARIANCE, Tree
 
 LEAST_SHARE = 1e-4  # of a null vector's largest entry; dividing by less would magnify its rounding too much
 
@@ -21,17 +21,20 @@ LEAST_SHARE = 1e-4  # of a null vector's largest entry; dividing by less would m
 @inner
 def best_null_vector(tree: Tree, depth: int, column: int) -> int:
     """The one in which this column has the largest share, or -1 if none will do."""
-    best, share = -1, LEAST_SHARE
+    best = -1
+    share = LEAST_SHARE
     for t in range(tree.nodes[depth].nullity):
         if abs(tree.nulls[depth, t, column]) > share:
-            best, share = t, abs(tree.nulls[depth, t, column])
+            best = t
+            share = abs(tree.nulls[depth, t, column])
     return best
 
 
 @inlined
 def _reduce(other: Floats, vector: Floats, column: int, noise: Floats) -> None:
     """Take the column out of another null vector, which keeps a largest entry of 1."""
-    factor, top = other[column] / vector[column], 0.0
+    factor = other[column] / vector[column]
+    top = 0.0
     for j in range(len(other)):
         other[j] -= factor * vector[j]
         top = max(top, abs(other[j]))
@@ -44,8 +47,12 @@ def _reduce(other: Floats, vector: Floats, column: int, noise: Floats) -> None:
 def stand_in(tree: Tree, depth: int, column: int, which: int, step: float, deviation: float) -> None:
     """Follow the ordinary drop of a column, which took this step, with the row that the null vector gives back."""
     node, level, nulls = tree.nodes[depth], tree.levels[depth], tree.nulls[depth]
-    vector, usual, new = nulls[which], tree.dropped[node.dropped - 1], tree.dropped[node.dropped]
-    factor, spread, inflation = deviation / vector[column], 0.0, 1 + 4 * EPS * len(vector) ** 1.5
+    vector = nulls[which]
+    usual = tree.dropped[node.dropped - 1]
+    new = tree.dropped[node.dropped]
+    factor = deviation / vector[column]
+    spread = 0.0
+    inflation = 1 + 4 * EPS * len(vector) ** 1.5
     for j in range(len(vector)):
         new[j] = usual[j] - factor * vector[j]
         level[COEFFICIENT, j] += step * new[j]
@@ -59,8 +66,9 @@ def stand_in(tree: Tree, depth: int, column: int, which: int, step: float, devia
         if t != which and nulls[t, column] != 0:
             _reduce(nulls[t], vector, column, tree.vectors[NULL_NOISE])
     for j in range(len(vector)):
-        vector[j], level[TANGLED, j] = nulls[node.nullity, j], 0.0
+        vector[j] = nulls[node.nullity, j]
+        level[COLLINEAR, j] = 0.0
     for t in range(node.nullity):
         for j in range(len(vector)):
-            level[TANGLED, j] = max(level[TANGLED, j], np.abs(nulls[t, j]))
+            level[COLLINEAR, j] = max(level[COLLINEAR, j], np.abs(nulls[t, j]))
     tree.effort.work += 6.0 * (node.nullity + 4) * len(vector)

@@ -25,7 +25,7 @@ CORRELATION = 1  # with y, once the included features are swept out
 NORM = 2  # the diagonal of the Gram matrix, likewise
 COEFFICIENT = 3  # in the model of all features that are not dropped
 VARIANCE = 4  # the diagonal of that model's inverse Gram matrix
-TANGLED = 5  # positive if the column takes part in a dependency of that model
+COLLINEAR = 5  # positive if the column takes part in a dependency of that model
 POINT = 6  # the point g of the perspective bound
 SLOPE = 7  # c - (G - D) g
 LEVEL_ROWS = 8
@@ -51,7 +51,7 @@ SWEEP, DROP = 0, 1
 
 # Rows of `Tree.shape`.
 WIDTH_OF = 0  # the width of the feature that starts at this column, or else 0
-NEXT_TWIN = 1  # the next feature that is identical to it, or -1
+NEXT_DUPLICATE = 1  # the next feature that is identical to it, or -1
 BLOCK_OF = 2  # where its entries start in `Tree.blocks`
 
 # What a bound says about a node. Any other value is a feature to branch on.
@@ -88,7 +88,7 @@ FACTS = np.dtype(
         ("can_relax", "?"),
         ("clean", "?"),  # any dependence among the columns is far from their faintest real direction
         ("keep_redundant", "?"),  # a subset counts even if one of its features adds nothing
-        ("prices_rank", "?"),
+        ("penalizes_rank", "?"),
     ],
     align=True,
 )
@@ -111,9 +111,9 @@ LEDGER = np.dtype(
         ("keep", "f8"),  # 1 - tolerance
         ("basket", "i8"),  # if not 0, subsets are listed: the cutoff stays, and the task ends when it has this many
         ("collected", "i8"),
-        ("fixed", "i8"),  # rows of `Judge.data` that every subset holds
+        ("fixed", "i8"),  # rows of `Incumbents.data` that every subset holds
         ("key", "i8"),  # of their features
-        ("idle", "i8"),  # by how much the rank that the tree counts may be above a subset's true one
+        ("redundant", "i8"),  # by how much the rank that the tree counts may be above a subset's true one
         ("improvements", "i8"),
         ("circuits", "i8"),  # dependent sets found
         ("skips_redundant", "?"),  # a subset whose last column is dependent needs no score
@@ -129,7 +129,7 @@ BY_SIZE = np.dtype(
         ("factor", "f8"),
         ("charge", "f8"),
         ("cutoff", "f8"),  # the score to beat
-        ("doubt", "f8"),  # the least floor, as a score, of a subset that was refitted and is no close call
+        ("unresolved", "f8"),  # the least lower bound, as a score, of a subset that was refitted and is no close call
         ("ranking", "i8"),  # the first one that takes this size
     ]
 )
@@ -137,7 +137,7 @@ ENTRY = np.dtype([("score", "f8"), ("key", "i8"), ("size", "i8")])
 USED = np.dtype([("codes", "i8"), ("numbers", "i8"), ("held", "i8")])  # the last: features that the root includes
 
 
-class Judge(NamedTuple):
+class Incumbents(NamedTuple):
     """What is needed to check a subset on the data, and the best subsets so far."""
 
     ledger: Record
@@ -148,7 +148,7 @@ class Judge(NamedTuple):
     traits: Floats  # the ridge and the resolution of each of those
     widths: Ints
     keys: Ints  # random; a subset is known by the XOR of its features' keys
-    entries: Records  # the best subset of each ranking and then the close calls by their floors, or else the list
+    entries: Records  # the best subset of each ranking and then the close calls by their lower bounds, or else the list
     subsets: Bools  # the features of each entry that was found here
     circuits: Ints  # known dependent sets: a count, then the columns (inverted if their share is slight)
     columns: Ints  # scratch, as are the next two

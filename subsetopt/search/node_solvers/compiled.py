@@ -35,23 +35,26 @@ def bounds_all_sizes(space: Space, root: Node) -> bool:
     problem = space.problem
     if not CompiledSquares.takes(problem) or not _squares_accept(space, root, strict=True):
         return False
-    return _squares_launcher(space, root, priced=False).bounds_every_size
+    return _squares_launcher(space, root, penalized=False).bounds_every_size
 
 
 def _squares_accept(space: Space, node: Node, strict: bool) -> bool:
-    sides = space.problem.sides
-    return sides.feature not in node.free if sides else fits_dense(space, node.free, strict)
+    factor_cases = space.problem.factor_cases
+    return factor_cases.feature not in node.free if factor_cases else fits_dense(space, node.free, strict)
 
 
-def _squares_launcher(space: Space, node: Node, priced: bool) -> Launcher:
-    if sides := space.problem.sides:
-        has_factor = sides.feature in node.included
+def _squares_launcher(space: Space, node: Node, penalized: bool) -> Launcher:
+    if factor_cases := space.problem.factor_cases:
+        has_factor = factor_cases.feature in node.included
         return Launcher(
-            space.of_side(sides.within, sides.rank) if has_factor else space.of_side(sides.without, 0), node
+            space.of_case(factor_cases.within, factor_cases.rank)
+            if has_factor
+            else space.of_case(factor_cases.without, 0),
+            node,
         )
     if space.is_root(node):
-        return space.at_root(lambda weak: Launcher(weak, node, priced))
-    return Launcher(space, node, priced)
+        return space.at_root(lambda weak: Launcher(weak, node, penalized))
+    return Launcher(space, node, penalized)
 
 
 class _Compiled(NodeSolver):
@@ -63,7 +66,7 @@ class _Compiled(NodeSolver):
     def solve(self, tree: Subtree, node: Node) -> Result | None:
         launcher = self._launcher(tree, node)
         is_first = tree.space.is_root(node) or tree.task.number == 0
-        if tree.goal.pricing is not None and node.size is None and is_first and not launcher.bounds_every_size:
+        if tree.goal.size_penalty is not None and node.size is None and is_first and not launcher.bounds_every_size:
             return None  # the small sizes had better be searched first
         return launcher.run(tree.task_at(node), tree.clock)
 
@@ -79,10 +82,10 @@ class CompiledSquares(_Compiled):
         return _squares_accept(tree.space, node, strict=node is not tree.current or tree.space.is_root(node))
 
     def _launcher(self, tree: Subtree, node: Node) -> Launcher:
-        priced = tree.goal.pricing is not None
+        penalized = tree.goal.size_penalty is not None
         if (lagrangian := self._lagrangian(tree, node)) is not None:
-            return Launcher(tree.space, node, priced, lagrangian)
-        return _squares_launcher(tree.space, node, priced)
+            return Launcher(tree.space, node, penalized, lagrangian)
+        return _squares_launcher(tree.space, node, penalized)
 
     def _lagrangian(self, tree: Subtree, node: Node) -> Problem | None:
         """Return the problem with the full fit's multipliers, if the node's good subsets have higher values there."""

@@ -13,8 +13,8 @@ import numpy as np
 
 from subsetopt.constraints.refit import within_limits
 from subsetopt.core.interval import COARSE, Interval
-from subsetopt.core.pricing import Pricing
 from subsetopt.core.problem import Minorant, Problem
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.subtree import BUDGET, NodeSolver, Subtree
 from subsetopt.search.task import Node, Result, Task
@@ -29,7 +29,7 @@ def _bound(tree: Subtree, minorant: Minorant, support: Support) -> float:
     """Return a lower bound on the subset's score in this problem."""
     problem = minorant.problem
     fit = within_limits(problem, tree.space.constraints, problem.refit_until(support, tree.clock))
-    return math.inf if fit is None else tree.goal.score(minorant.applied(fit).floor, len(support), fit.rank)
+    return math.inf if fit is None else tree.goal.score(minorant.applied(fit).lower_bound, len(support), fit.rank)
 
 
 def _is_below(tree: Subtree, minorant: Minorant, support: Support) -> bool:
@@ -53,17 +53,19 @@ class IntervalSolver(NodeSolver):
         goal = tree.goal
         outer = tree.space
         # With no price and no constraints another feature does no harm, so only the largest size needs a look.
-        is_exact = goal.exact_size or (goal.pricing is None and outer.constraints is None)
+        is_exact = goal.exact_size or (goal.size_penalty is None and outer.constraints is None)
         size = goal.k if goal.exact_size else min(goal.k, len(tree.problem.include) + len(outer.free))
         # A feature that adds nothing in the tail may count at every finite position.
         minorant, space = outer.within(interval, keep_redundant=is_exact or interval.is_tail)
         if minorant.scale == 0:
             return minorant, Result()
-        pricing = (goal.pricing or Pricing.free(tree.problem)).of_scaled(minorant.scale, minorant.shift)
+        size_penalty = (goal.size_penalty or SizePenalty.free(tree.problem)).of_scaled(minorant.scale, minorant.shift)
         is_first = tree.task.number == 0
         share = tree.task.share / 4 if is_first else tree.task.share
-        ceiling = float(tree.pool.cutoffs[0])
-        goal = replace(goal, sizes=(size,), exact_size=is_exact, pricing=pricing, ceiling=ceiling, first_share=share)
+        threshold = float(tree.pool.cutoffs[0])
+        goal = replace(
+            goal, sizes=(size,), exact_size=is_exact, size_penalty=size_penalty, threshold=threshold, first_share=share
+        )
         node = replace(node, interval=None, size=size if is_exact else node.size)
         task = Task(node, goal, tuple(tree.pool.rankings), tree.task.number, share)
         result = Subtree(space, task, tree.clock, tree.kinds).run()
@@ -100,7 +102,7 @@ class IntervalSolver(NodeSolver):
         children = [replace(node, interval=half, hint=None) for half in halves]
         if minorant.scale == 0:  # the bound is the same for all subsets
             bounded = [tree.bounded(child, minorant.shift) for child in children]
-            return bounded or Result(doubts=tree.bounded(node, minorant.shift).bounds[0])
+            return bounded or Result(unresolved=tree.bounded(node, minorant.shift).bounds[0])
         found = [support for support in dict.fromkeys(result.found) if tree.goal.allows(support)][::-1]  # best last
         if children and len(found) > MOST_SPURIOUS and self._is_too_wide(tree, minorant, interval.low, found):
             tree.pool.offer(found[-1])
@@ -108,7 +110,7 @@ class IntervalSolver(NodeSolver):
         if loses_rank and not children and len(found) > MOST_SPURIOUS:  # no bound will tell them apart
             tree.pool.offer(found[-1])
             bounds = [*(_bound(tree, minorant, own) for own in found), *(own.bounds[0] for own in result.children)]
-            return Result(doubts=np.minimum(result.doubts, min(bounds)))
+            return Result(unresolved=np.minimum(result.unresolved, min(bounds)))
         for support in reversed(found):
             if tree.clock.expired:
                 return [node]

@@ -102,7 +102,7 @@ class MatrixFreeSquares(_MatrixFree):
     def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
         """Refit each addition whose bound is below the cutoff, the lowest first."""
         free = node.free
-        bounds = self._projection(tree.problem, node.included).floors()[free]
+        bounds = self._projection(tree.problem, node.included).lower_bounds()[free]
         suspects = np.flatnonzero(bounds < tree.cutoff(node))
         suspects = suspects[np.argsort(bounds[suspects], kind="stable")]
         for done, position in enumerate(suspects):
@@ -141,7 +141,7 @@ class MatrixFreeSmooth(_MatrixFree):
 
 
 class ByRefits(_MatrixFree):
-    """Bounds a node by the floor of its full model. It needs nothing of a model but `refit`, so it takes any.
+    """Bounds a node by the lower bound of its full model. It needs nothing of a model but `refit`, so it takes any.
 
     Under a piecewise linear loss a MIP solver is quicker to the best subset, but would start afresh for each of a list.
     """
@@ -159,7 +159,7 @@ class ByRefits(_MatrixFree):
         self.work += LINEAR_PROGRAM
         fit = problem.refit(everything)
         sizes = np.bincount(problem.owner[fit.columns], fit.coefficients**2, problem.features)
-        return fit.floor if problem.covers_subsets(fit) else 0.0, free[np.argmax(sizes[free])]
+        return fit.lower_bound if problem.covers_subsets(fit) else 0.0, free[np.argmax(sizes[free])]
 
     def _bound_and_branch(self, tree: Subtree, node: Node) -> list[Node]:
         bound, feature = self._full_model(tree.problem, node)
@@ -174,6 +174,6 @@ class ByRefits(_MatrixFree):
                 return free[done:]
             self.work += LINEAR_PROGRAM
             support = as_support((*node.included, feature))
-            if tree.problem.refit(support).floor < tree.cutoff(node):
+            if tree.problem.refit(support).lower_bound < tree.cutoff(node):
                 tree.pool.offer(support)
         return free[:0]

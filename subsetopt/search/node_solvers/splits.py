@@ -7,7 +7,7 @@ from dataclasses import replace
 from subsetopt.checker.format import Step
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import as_support
-from subsetopt.search.journal import Steps
+from subsetopt.search.proof_log import Steps
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node, Result
 
@@ -17,11 +17,11 @@ class FactorSplit(NodeSolver):
 
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.sides is not None
+        return problem.factor_cases is not None
 
     def solve(self, tree: Subtree, node: Node) -> list[Node] | None:
-        assert tree.problem.sides is not None
-        factor = tree.problem.sides.feature
+        assert tree.problem.factor_cases is not None
+        factor = tree.problem.factor_cases.feature
         if factor not in node.free:
             return None
         tree.pool.offer(as_support((*node.included, factor)))  # the compiled search looks only at additions
@@ -29,14 +29,14 @@ class FactorSplit(NodeSolver):
 
 
 class SizeSplit(NodeSolver):
-    """Makes a child for each size of a priced goal, where no bound prunes all sizes at once."""
+    """Makes a child for each size of a penalised goal, where no bound prunes all sizes at once."""
 
     @staticmethod
     def takes(problem: Problem) -> bool:
         return True
 
     def accepts(self, tree: Subtree, node: Node) -> bool:
-        return tree.goal.pricing is not None and node.size is None
+        return tree.goal.size_penalty is not None and node.size is None
 
     def solve(self, tree: Subtree, node: Node) -> Result:
         goal = tree.goal

@@ -11,6 +11,7 @@ from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start, unmet_by
 from subsetopt.core.newton.products import assign, combine, divergence
 from subsetopt.core.newton.state import (
     CHANGE,
+    COLLINEAR,
     DEVIATION,
     INDEPENDENT,
     LINKS,
@@ -21,7 +22,6 @@ from subsetopt.core.newton.state import (
     SPARE,
     STATUS,
     STEP,
-    TANGLED,
     TRIAL,
     Fitting,
 )
@@ -50,10 +50,16 @@ def remember(fitting: Fitting, point: Floats) -> None:
 
 
 @inner
-def _multipliers(tree: Tree, feature: int, tangled_too: bool) -> float:
+def _multipliers(tree: Tree, feature: int, collinear_too: bool) -> float:
     """Write to LINKS the pull that holds a feature's coefficients at zero, and return twice what that costs."""
-    whole, first, width, factor = tree.whole, tree.places[feature], tree.spans[feature, 1], tree.small
-    vectors, root, count, cost = whole.vectors, whole.root, whole.progress.count, 0.0
+    whole = tree.whole
+    first = tree.places[feature]
+    width = tree.spans[feature, 1]
+    factor = tree.small
+    vectors = whole.vectors
+    root = whole.root
+    count = whole.progress.count
+    cost = 0.0
     assign(vectors[LINKS][:count], 0.0, vectors[POINT])
     pulls = vectors[LINKS][first : first + width]
     for i in range(width):
@@ -64,7 +70,7 @@ def _multipliers(tree: Tree, feature: int, tangled_too: bool) -> float:
                 entry += root[row, j] * root[row, first + t]
             entry -= dot(factor[i][:t], factor[t][:t])
             factor[i, t] = entry * factor[t, t] if t < i else 1 / np.sqrt(entry) if entry > 0 else 0.0
-        if vectors[STATUS, j] != INDEPENDENT or (vectors[TANGLED, j] > 0 and not tangled_too):
+        if vectors[STATUS, j] != INDEPENDENT or (vectors[COLLINEAR, j] > 0 and not collinear_too):
             factor[i, i] = 0.0
         pulls[i] = (vectors[POINT, j] + vectors[STEP, j] - dot(factor[i][:i], pulls[:i])) * factor[i, i]
         cost += pulls[i] ** 2
@@ -77,10 +83,15 @@ def _multipliers(tree: Tree, feature: int, tangled_too: bool) -> float:
 @merged
 def _guess(tree: Tree, depth: int, feature: int) -> None:
     """What the Newton system says of a feature: the cost of its drop, and the rank that it adds."""
-    whole, level, first, width = tree.whole, tree.levels[depth], tree.places[feature], tree.spans[feature, 1]
-    vectors, clear, split_off = whole.vectors, 0, 0.0
+    whole = tree.whole
+    level = tree.levels[depth]
+    first = tree.places[feature]
+    width = tree.spans[feature, 1]
+    vectors = whole.vectors
+    clear = 0
+    split_off = 0.0
     for j in range(first, first + width):
-        clear += vectors[TANGLED, j] == 0
+        clear += vectors[COLLINEAR, j] == 0
         split_off += tree.spreads[whole.listed[j]] if vectors[PEAK, j] == 0 else 0.0
     if level[STATE, feature] == IN and level[RANK, feature] > 0:  # those that the user included have none
         tree.nodes[depth].rank += max(clear - int(level[RANK, feature]), 0)
@@ -100,19 +111,19 @@ def _guess(tree: Tree, depth: int, feature: int) -> None:
 @inner
 def fit_whole(tree: Tree, depth: int, limit: float) -> None:
     """Fit the included and the free features together, if there is room for them."""
-    whole, run, node, level, point = (
-        tree.whole,
-        tree.run,
-        tree.nodes[depth],
-        tree.levels[depth],
-        tree.points[depth, WHOLE],
-    )
+    whole = tree.whole
+    run = tree.run
+    node = tree.nodes[depth]
+    level = tree.levels[depth]
+    point = tree.points[depth, WHOLE]
     count = run.intercepts + run.extras
     for feature in range(len(tree.spans)):
         tree.places[feature] = count
         count += tree.spans[feature, 1] if level[STATE, feature] != OUT else 0
         tree.guesses[COST, feature], tree.guesses[GUIDE, feature], tree.guesses[TRIED, feature] = 0.0, 0.0, np.inf
-    run.fresh, run.measured, whole.progress.count = True, False, 0
+    run.fresh = True
+    run.measured = False
+    whole.progress.count = 0
     if count > len(whole.listed):
         return
     enlist(whole, 0 * count, run.intercepts, point)
@@ -121,9 +132,10 @@ def fit_whole(tree: Tree, depth: int, limit: float) -> None:
         if level[STATE, feature] != OUT:
             enlist(whole, tree.spans[feature, 0], tree.spans[feature, 1], point)
     start(whole, run.empty)
-    settle(whole, limit, 1e-3 * limit if run.priced else HOPELESS * limit, run.tolerance)
+    settle(whole, limit, 1e-3 * limit if run.penalized else HOPELESS * limit, run.tolerance)
     remember(whole, point)
-    node.bound, run.measured = max(node.bound, whole.progress.floor), whole.progress.measured
+    node.bound = max(node.bound, whole.progress.lower_bound)
+    run.measured = whole.progress.measured
     if run.measured and node.bound < limit:
         for feature in range(len(tree.spans)):
             if level[STATE, feature] != OUT:
@@ -133,7 +145,8 @@ def fit_whole(tree: Tree, depth: int, limit: float) -> None:
 @inner
 def start_without(tree: Tree, feature: int, point: Floats) -> None:
     """Move a copy of the full model's point to where the quadratic model is least without this feature."""
-    whole, count = tree.whole, tree.whole.progress.count
+    whole = tree.whole
+    count = tree.whole.progress.count
     if tree.run.measured:
         _multipliers(tree, feature, flag(True))
         solve(whole, whole.vectors[LINKS][:count], whole.vectors[MOVE])
@@ -144,8 +157,12 @@ def start_without(tree: Tree, feature: int, point: Floats) -> None:
 @inner
 def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
     """Raise WITHOUT by a step that is long enough to prove this rise, or else as long as the dual point allows."""
-    whole, count, first = tree.whole, tree.whole.progress.count, tree.places[feature]
-    vectors, cells, cost = whole.vectors, whole.cells, _multipliers(tree, feature, flag(False))
+    whole = tree.whole
+    count = tree.whole.progress.count
+    first = tree.places[feature]
+    vectors = whole.vectors
+    cells = whole.cells
+    cost = _multipliers(tree, feature, flag(False))
     solve(whole, vectors[LINKS][:count], vectors[MOVE])
     assign(cells[SPARE], 0.0, cells[CHANGE])
     combine(whole, vectors[MOVE][:count], cells[SPARE])
@@ -160,8 +177,9 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
             unmet_by(whole, vectors[SHARES], vectors[LINKS])
             gain = 0.0
             for j in range(first, first + tree.spans[feature, 1]):
-                if vectors[TANGLED, j] == 0:
-                    gain, vectors[LINKS, j] = gain + vectors[LINKS, j] * vectors[POINT, j], 0.0
+                if vectors[COLLINEAR, j] == 0:
+                    gain = gain + vectors[LINKS, j] * vectors[POINT, j]
+                    vectors[LINKS, j] = 0.0
             bound = bound_of(whole, vectors[SHARES], vectors[LINKS], spent, lowest) + gain
             if bound > tree.levels[depth, WITHOUT, feature]:
                 tree.levels[depth, WITHOUT, feature] = bound
@@ -172,8 +190,11 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
 @merged
 def must_stay(tree: Tree, depth: int, limit: float) -> int:
     """A free feature without which no subset is below the limit, or -1."""
-    level, guesses, progress = tree.levels[depth], tree.guesses, tree.whole.progress
-    rise, provable = limit - progress.value + progress.decrement / 2, tree.run.measured and progress.bounded
+    level = tree.levels[depth]
+    guesses = tree.guesses
+    progress = tree.whole.progress
+    rise = limit - progress.value + progress.decrement / 2
+    provable = tree.run.measured and progress.bounded
     for feature in range(len(tree.spans)):
         if level[STATE, feature] == FREE and level[WITHOUT, feature] >= limit:
             return feature

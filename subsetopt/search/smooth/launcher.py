@@ -32,15 +32,19 @@ class SmoothLauncher:
     """The parts of the kernel's arguments that depend on nothing but the features, which are sorted."""
 
     def __init__(self, space: Space, features: Ints) -> None:
-        self.space, self.features = space, features
+        self.space = space
+        self.features = features
         self.problem: Any = space.problem
         self.block = block = Block(space.problem, features)
         self.most_in_full = MOST_IN_FULL if self.problem.ridge else min(MOST_IN_FULL, self.problem.capacity)
         self.bounds_every_size = block.directions.size < self.most_in_full
-        self.ranks, self.extras = np.zeros(len(features)), 0
+        self.ranks = np.zeros(len(features))
+        self.extras = 0
         if self.bounds_every_size and self.problem.ridge == 0 and block.directions.size:
             self._find_dependencies()
-        self.idle = int((space.may_idle[features] & (self.ranks == 0)).sum())  # features that may add no rank
+        self.redundant = int(
+            (space.may_be_redundant[features] & (self.ranks == 0)).sum()
+        )  # features that may add no rank
         self.ranks = np.maximum(self.ranks, 1.0)
         self.ranks[np.isin(features, self.problem.include)] = 0.0
         self.spreads = self._spreads()
@@ -71,7 +75,8 @@ class SmoothLauncher:
         ends = np.append(0, np.cumsum(clear.repeat(outputs)))
         self.ranks = ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]]
         mix = np.zeros((int(found.near.sum()), len(rows)))
-        mix[:, found.basis], mix[np.arange(len(mix)), found.spare[found.near]] = -found.shares[:, found.near].T, 1.0
+        mix[:, found.basis] = -found.shares[:, found.near].T
+        mix[np.arange(len(mix)), found.spare[found.near]] = 1.0
         mix /= lengths
         mix /= np.linalg.norm(mix @ weighted, axis=1, keepdims=True)
         if not len(mix):
@@ -80,17 +85,20 @@ class SmoothLauncher:
         self.extras = len(rounding)
         self.block.directions = directions._replace(
             rows=np.vstack([rows, mix @ rows]),
-            blur=np.append(directions.blur, 0 * rounding),
+            rounding_error=np.append(directions.rounding_error, 0 * rounding),
             doubt=np.append(directions.doubt, rounding),
         )
 
     def _limits(self, task: Task, pool: Frontier, sizes: int) -> Floats:
-        pricing, cutoff = task.goal.pricing, pool.cutoffs[0]
-        if pricing is None:
+        size_penalty = task.goal.size_penalty
+        cutoff = pool.cutoffs[0]
+        if size_penalty is None:
             return np.full((sizes, 1), cutoff)
         most = self.space.least_rank(len(self.problem.include)) + self.block.directions.size + 1
-        ranks = np.arange(min(most, len(pricing.rank_charges)) if pricing.prices_rank else 1)
-        return np.ascontiguousarray(pricing.limit(cutoff, np.arange(sizes)[:, None], (ranks - self.idle).clip(0)))
+        ranks = np.arange(min(most, len(size_penalty.rank_charges)) if size_penalty.penalizes_rank else 1)
+        return np.ascontiguousarray(
+            size_penalty.limit(cutoff, np.arange(sizes)[:, None], (ranks - self.redundant).clip(0))
+        )
 
     def _rules(self) -> Rules | None:
         """Features outside the block are in no subset."""
@@ -99,24 +107,37 @@ class SmoothLauncher:
         return rules_of(self.space.constraints, (), self.features, np.arange(len(self.features)), len(self.features))
 
     def _root(self, task: Task, nodes: np.ndarray, level: Floats) -> None:
-        goal, node, held = task.goal, task.node, np.searchsorted(self.features, task.node.included)
+        goal = task.goal
+        node = task.node
+        held = np.searchsorted(self.features, task.node.included)
         picks = (goal.k if node.size is None else node.size) - len(held)
         level[state.STATE, np.searchsorted(self.features, node.free)], level[state.STATE, held] = FREE, IN
         level[state.RANK], root = self.ranks, nodes[0]
         root["size"], root["free"], root["picks"] = len(held), len(node.free), min(picks, len(node.free))
         root["fewest"] = picks if node.size is not None or goal.exact_size else 0
         root["rank"] = self.space.least_rank(len(self.problem.include)) + self.ranks[held].sum()
-        root["own"], root["branch"] = -1.0, CLOSED
+        root["own"] = -1.0
+        root["branch"] = CLOSED
 
     def _tree(self, task: Task, pool: Frontier) -> state.Tree:
-        block, count, node, problem = self.block, len(self.features), task.node, self.problem
+        block = self.block
+        count = len(self.features)
+        node = task.node
+        problem = self.problem
         largest = min(task.goal.k if node.size is None else node.size, len(node.included) + len(node.free))
-        depth, directions = largest - len(node.included) + 2, block.directions.size
+        depth = largest - len(node.included) + 2
+        directions = block.directions.size
         widths = np.sort(block.spans[:, 1])[::-1]
-        nodes, levels = np.zeros(depth, state.NODE), np.zeros((depth, state.LEVEL_ROWS, count))
+        nodes = np.zeros(depth, state.NODE)
+        levels = np.zeros((depth, state.LEVEL_ROWS, count))
         self._root(task, nodes, levels[0])
-        run, points = np.zeros(1, state.RUN)[0], np.zeros((depth, 2, directions))
-        run["budget"], run["empty"], run["priced"] = BUDGET * task.share, self.empty, task.goal.pricing is not None
+        run = np.zeros(1, state.RUN)[0]
+        points = np.zeros((depth, 2, directions))
+        run["budget"], run["empty"], run["penalized"] = (
+            BUDGET * task.share,
+            self.empty,
+            task.goal.size_penalty is not None,
+        )
         run["tolerance"] = TOLERANCE * min(1 / problem.unit, 10 * self.empty) * problem.outputs / problem.capacity
         run["intercepts"], run["extras"] = problem.intercepts, self.extras
         if isinstance(node.hint, np.ndarray) and len(node.hint) == directions:
@@ -143,15 +164,15 @@ class SmoothLauncher:
         order = free[np.argsort(-level[state.WITHOUT, free])]
         kept = np.arange(min(node["picks"], len(free)) + 1)
         values = np.maximum(np.append(level[state.WITHOUT, order], 0.0), node["bound"])[kept]
-        if (pricing := task.goal.pricing) is None:
+        if (size_penalty := task.goal.size_penalty) is None:
             return float(values[-1])
         sizes = np.maximum(kept, node["fewest"])
         ranks = node["rank"] + np.append(0, np.cumsum(level[state.RANK, order])).astype(np.int64)[kept] + sizes - kept
-        return float(pricing.score(values, node["size"] + sizes, (ranks - self.idle).clip(0)).min())
+        return float(size_penalty.score(values, node["size"] + sizes, (ranks - self.redundant).clip(0)).min())
 
     def _hand_back(self, task: Task, tree: state.Tree) -> Node:
         """The shallowest node, less the part with its branching feature if that is still being searched."""
-        depth = tree.run["floor"]
+        depth = tree.run["shallowest"]
         node, level = tree.nodes[depth], tree.levels[depth]
         free = np.flatnonzero(level[state.STATE] == FREE)
         if depth < tree.run["depth"]:
@@ -166,10 +187,10 @@ class SmoothLauncher:
 
     def _bound_by_refit(self, tree: state.Tree, clock: Clock) -> None:
         """Near separation the kernel may find no dual point for the full model, where a careful refit does."""
-        if self.bounds_every_size and tree.nodes["bound"][tree.run["floor"]] <= 0:
+        if self.bounds_every_size and tree.nodes["bound"][tree.run["shallowest"]] <= 0:
             fit = self.problem.refit_until(as_support(self.features), clock)
             if self.problem.covers_subsets(fit):
-                np.maximum(tree.nodes["bound"], fit.floor, out=tree.nodes["bound"])
+                np.maximum(tree.nodes["bound"], fit.lower_bound, out=tree.nodes["bound"])
 
     def _refits_in_time(self, support: Support, clock: Clock) -> bool:
         """Does this subset's refit converge before the clock stops it? The problem then remembers it for the pool."""
@@ -191,8 +212,9 @@ class SmoothLauncher:
         """
         tree = self._tree(task, pool)
         children: list[Node] = []
-        run, extension = tree.run, tree.run["budget"] / 10
-        while run["depth"] >= run["floor"]:
+        run = tree.run
+        extension = tree.run["budget"] / 10
+        while run["depth"] >= run["shallowest"]:
             if not clock.expired:
                 run_until(lambda: clock.expired, partial(search_tree, tree), [tree.whole, tree.part])
             if run["suspect"]:
@@ -203,14 +225,14 @@ class SmoothLauncher:
                     children.append(self._left_open(task, suspect, float(run["suspect_bound"])))
                 elif pool.offer(suspect):
                     tree.limits[:] = self._limits(task, pool, len(tree.limits))
-            elif run["depth"] >= run["floor"]:
+            elif run["depth"] >= run["shallowest"]:
                 if task.number == 0 and not children and not clock.expired:
                     self._bound_by_refit(tree, clock)
                 children.append(self._hand_back(task, tree))
-                run["floor"], run["budget"] = run["floor"] + 1, run["budget"] + extension
+                run["shallowest"], run["budget"] = run["shallowest"] + 1, run["budget"] + extension
         return children, int(run["nodes"])
 
     def run(self, task: Task, clock: Clock) -> Result:
         pool = pool_for(self.problem, task)
         children, visits = self.search(task, pool, clock)
-        return Result(pool.kept(0), children, visits, pool.doubts)
+        return Result(pool.kept(0), children, visits, pool.unresolved)

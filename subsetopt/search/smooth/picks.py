@@ -13,7 +13,8 @@ from subsetopt.search.smooth.state import ALONE, GAIN, PART, STATE, Tree
 @inner
 def _begin(tree: Tree, depth: int, feature: int) -> None:
     """List the included features, and this one unless it is -1."""
-    part, point = tree.part, tree.points[depth, PART]
+    part = tree.part
+    point = tree.points[depth, PART]
     part.progress.count = 0
     enlist(part, index(0), tree.run.intercepts, point)
     for own in range(len(tree.spans)):
@@ -27,19 +28,23 @@ def _begin(tree: Tree, depth: int, feature: int) -> None:
 @inner
 def weigh_additions(tree: Tree, depth: int) -> None:
     """Fit the included features. One Newton step from there with each free feature gives its GAIN and ALONE."""
-    part, level, progress = tree.part, tree.levels[depth], tree.part.progress
+    part = tree.part
+    level = tree.levels[depth]
+    progress = tree.part.progress
     _begin(tree, depth, index(-1))
     settle(part, np.inf, -1.0, 0.1 * tree.run.tolerance)
     remember(part, tree.points[depth, PART])
-    tree.nodes[depth].own, held = progress.floor, progress.count
+    tree.nodes[depth].own = progress.lower_bound
+    held = progress.count
     for feature in range(len(tree.spans)):
         if level[STATE, feature] == FREE:
-            progress.count, progress.floor = held, 0.0
+            progress.count = held
+            progress.lower_bound = 0.0
             enlist(part, tree.spans[feature, 0], tree.spans[feature, 1], tree.points[depth, PART])
             for j in range(held, progress.count):
                 part.vectors[POINT, j] = 0.0
             aim(part, held)
-            level[GAIN, feature], level[ALONE, feature] = progress.decrement / 2, progress.floor
+            level[GAIN, feature], level[ALONE, feature] = progress.decrement / 2, progress.lower_bound
 
 
 @inner
@@ -47,8 +52,8 @@ def check(tree: Tree, depth: int, feature: int, limit: float) -> None:
     """Rule out the included features, with this one unless it is -1, or else make that subset the suspect."""
     _begin(tree, depth, feature)
     settle(tree.part, limit, limit, np.inf)
-    if not tree.part.progress.floor >= limit:
+    if not tree.part.progress.lower_bound >= limit:
         tree.run.suspect = True
-        tree.run.suspect_bound = max(tree.nodes[depth].bound, tree.part.progress.floor)
+        tree.run.suspect_bound = max(tree.nodes[depth].bound, tree.part.progress.lower_bound)
         for own in range(len(tree.spans)):
             tree.suspect[own] = own == feature or tree.levels[depth, STATE, own] == IN

@@ -47,10 +47,10 @@ RUN = np.dtype(
         ("suspect_bound", "f8"),  # on the value of `Tree.suspect`
         ("nodes", "i8"),
         ("depth", "i8"),
-        ("floor", "i8"),  # shallower nodes have been handed back
+        ("shallowest", "i8"),  # shallower nodes have been handed back
         ("intercepts", "i8"),
         ("extras", "i8"),  # the last directions, which only the full model holds
-        ("priced", "?"),
+        ("penalized", "?"),
         ("fresh", "?"),  # the full model that is in place is that of the deepest node
         ("measured", "?"),  # and so is its Newton system
         ("suspect", "?"),  # `Tree.suspect` waits for a refit

@@ -28,12 +28,14 @@ BATCH = 4  # last picks that are fitted before the full model is tried again wit
 
 @inner
 def _most_important(tree: Tree, depth: int) -> int:
-    level, best, top = tree.levels[depth], index(-1), -1.0
+    level = tree.levels[depth]
+    best = index(-1)
+    top = -1.0
     weight = GAIN_WEIGHT if tree.nodes[depth].own >= 0 else 0.0
     for feature in range(len(tree.spans)):
         if level[STATE, feature] == FREE:
             score = tree.guesses[GUIDE, feature] + weight * level[GAIN, feature]
-            score /= np.sqrt(tree.spans[feature, 1]) if tree.run.priced else 1.0
+            score /= np.sqrt(tree.spans[feature, 1]) if tree.run.penalized else 1.0
             if best < 0 or score > top:
                 best, top = feature, score
     return best
@@ -42,9 +44,12 @@ def _most_important(tree: Tree, depth: int) -> int:
 @merged
 def _exclude_unaffordable(tree: Tree, depth: int) -> bool:
     """Exclude the features whose parameters cost more than even the full model could gain. True if there was one."""
-    node, level, before = tree.nodes[depth], tree.levels[depth], tree.nodes[depth].free
+    node = tree.nodes[depth]
+    level = tree.levels[depth]
+    before = tree.nodes[depth].free
     for feature in range(len(tree.spans)):
-        picks, rank = max(node.fewest, 1), int(level[RANK, feature])
+        picks = max(node.fewest, 1)
+        rank = int(level[RANK, feature])
         if level[STATE, feature] == FREE and node.bound >= limit_with(tree, depth, picks, rank + picks - 1):
             start_without(tree, feature, tree.points[depth, WHOLE])
             exclude(tree, depth, feature)
@@ -74,7 +79,9 @@ def _follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
     """Fix the features on which all allowed subsets below agree."""
     if rules is None:
         return UNDECIDED
-    node, states, before = tree.nodes[depth], tree.levels[depth, STATE], tree.nodes[depth].free
+    node = tree.nodes[depth]
+    states = tree.levels[depth, STATE]
+    before = tree.nodes[depth].free
     if not propagate(rules, states, node.picks):
         return CLOSED
     for feature in range(len(states)):
@@ -88,7 +95,8 @@ def _follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
 @merged
 def _examine(tree: Tree, depth: int) -> int:
     """Try the bounds, cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
-    node, run = tree.nodes[depth], tree.run
+    node = tree.nodes[depth]
+    run = tree.run
     run.nodes += 1
     tree.part.progress.work += 30.0 * len(tree.spans)
     if node.fewest > min(node.picks, node.free) or node.bound >= limit_with(tree, depth, node.fewest, node.fewest):
@@ -96,7 +104,8 @@ def _examine(tree: Tree, depth: int) -> int:
     verdict = _follow_rules(tree.rules, tree, depth)
     if verdict != UNDECIDED:
         return verdict
-    limit, is_leaf = limit_with(tree, depth, node.fewest, node.fewest), min(node.picks, node.free) == 0
+    limit = limit_with(tree, depth, node.fewest, node.fewest)
+    is_leaf = min(node.picks, node.free) == 0
     if not run.fresh and not is_leaf:
         fit_whole(tree, depth, limit)
         return CHANGED
@@ -110,7 +119,7 @@ def _examine(tree: Tree, depth: int) -> int:
         return CHANGED
     if _exclude_unaffordable(tree, depth):
         return CHANGED
-    if node.own < 0 and (node.picks == 1 or not (run.priced and run.measured)):
+    if node.own < 0 and (node.picks == 1 or not (run.penalized and run.measured)):
         weigh_additions(tree, depth)
     if node.picks == 1:
         _last_picks(tree, depth)
@@ -145,7 +154,7 @@ def search_tree(tree: Tree) -> None:
     been split.
     """
     run = tree.run
-    while run.depth >= run.floor and not run.suspect:
+    while run.depth >= run.shallowest and not run.suspect:
         if tree.whole.progress.stopped or tree.part.progress.stopped:
             return
         if tree.nodes[0].branch >= 0 and tree.whole.progress.work + tree.part.progress.work > run.budget:
@@ -158,5 +167,5 @@ def search_tree(tree: Tree) -> None:
             run.depth += 1
         elif feature == CLOSED:
             run.depth -= 1
-            if run.depth >= run.floor:
+            if run.depth >= run.shallowest:
                 exclude(tree, run.depth, tree.nodes[run.depth].branch)

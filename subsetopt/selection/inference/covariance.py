@@ -33,13 +33,15 @@ class _Derivatives(NamedTuple):
 
 def _derivatives(plain: Plain, fit: Fit, expected: bool) -> _Derivatives:
     """The `expected` curvature is that at a target which equals its mean, and is what R's `glm` uses."""
-    loss, linear = plain.loss, plain.linear(fit)
+    loss = plain.loss
+    linear = plain.linear(fit)
     rows, outputs = linear.shape
     if loss.quadratic:
         identities = np.broadcast_to(np.eye(outputs), (rows, outputs, outputs))
         return _Derivatives(plain.target.reshape(rows, -1) - linear, identities)
     cells = np.column_stack([np.zeros(rows), linear]) if outputs > 1 else linear  # the first class is the reference
-    ones, width = np.ones(rows), cells.shape[1]
+    ones = np.ones(rows)
+    width = cells.shape[1]
     now = Evaluation(loss, loss.response(plain.target, ones), cells.T.ravel(), FAR_OUT * fit.diverges)
     residuals = now.dual.reshape(width, rows).T
     if expected and not loss.classifies:
@@ -50,7 +52,8 @@ def _derivatives(plain: Plain, fit: Fit, expected: bool) -> _Derivatives:
 
 
 def _hessian(plain: Plain, curvatures: Floats, rows: Ints | slice = slice(None)) -> Floats:
-    columns, outputs = plain.basis.columns[rows], range(curvatures.shape[1])
+    columns = plain.basis.columns[rows]
+    outputs = range(curvatures.shape[1])
     masses = plain.weights[rows, None, None] * curvatures[rows]
     return np.block([[columns.T * masses[:, c, d] @ columns for d in outputs] for c in outputs])
 
@@ -64,7 +67,8 @@ def _inverse(plain: Plain, fit: Fit, hessian: Floats) -> tuple[Floats, Floats]:
 
 def _left_out(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floats:
     """Each row's residuals as they would be, by one Newton step, in a fit without it."""
-    (residuals, curvatures), columns = derivatives, plain.basis.columns
+    (residuals, curvatures) = derivatives
+    columns = plain.basis.columns
     outputs = residuals.shape[1]
     blocks = inverse.reshape(outputs, columns.shape[1], outputs, columns.shape[1])
     reach = [[(columns @ blocks[c, :, d] * columns).sum(axis=1) for d in range(outputs)] for c in range(outputs)]
@@ -92,7 +96,8 @@ def _jackknife(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floa
     if plain.groups is None:
         steps = _independent(plain, _scores(plain, _left_out(plain, derivatives, inverse))) @ inverse
         return steps.T @ steps
-    steps, whole = _independent(plain, _scores(plain, derivatives.residuals)) @ inverse, np.eye(len(inverse))
+    steps = _independent(plain, _scores(plain, derivatives.residuals)) @ inverse
+    whole = np.eye(len(inverse))
     members = np.split(np.argsort(plain.groups, kind="stable"), np.cumsum(np.bincount(plain.groups))[:-1])
     for step, rows in zip(steps, members, strict=True):
         step[:] = np.linalg.solve((1 + ALONE) * whole - inverse @ _hessian(plain, derivatives.curvatures, rows), step)
@@ -104,7 +109,8 @@ def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     derivatives = _derivatives(plain, fit, expected=not robust)
     scaled = plain.loss.has_scale
     inverse, unbounded = _inverse(plain, fit, _hessian(plain, derivatives.curvatures))
-    freedom, columns = plain.spare if scaled else np.inf, plain.basis.columns
+    freedom = plain.spare if scaled else np.inf
+    columns = plain.basis.columns
     if robust:
         method = "robust (HC3)" if plain.groups is None else "cluster-robust (CR3)"
         return Covariance(_jackknife(plain, derivatives, inverse), unbounded, freedom, method)
@@ -116,7 +122,8 @@ def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
 
 
 def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
-    columns, linear = plain.basis.columns, plain.linear(fit)[:, 0]
+    columns = plain.basis.columns
+    linear = plain.linear(fit)[:, 0]
     response = plain.loss.response(plain.target, plain.weights, plain.strata, plain.counts)
     now = Evaluation(plain.loss, response, linear, FAR_OUT * fit.diverges)
     inverse, unbounded = _inverse(plain, fit, now.curve(columns.T) @ columns)

@@ -16,7 +16,8 @@ def _sums(values: Floats, time_of: Ints, times: int) -> Floats:
 def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Floats, counts: Ints) -> Floats:
     """Under Efron's rule, the r-th of d tied events sees each of them with 1 - r / d of its risk."""
     times, time_of = np.unique(target[:, 0], return_inverse=True)
-    died, risks = target[:, 1:], np.exp(np.maximum(linear - linear.max(), -600.0))[:, None]
+    died = target[:, 1:]
+    risks = np.exp(np.maximum(linear - linear.max(), -600.0))[:, None]
     moments = weights[:, None] * risks * np.column_stack([np.ones(len(columns)), columns])
     at_risk = np.cumsum(_sums(moments, time_of, len(times))[::-1], axis=0)[::-1]
     tied = _sums(moments * died, time_of, len(times))

@@ -30,12 +30,15 @@ class Estimates(NamedTuple):
 
 
 def _plain(model: Any, rows: Rows, groups: Ints | None, counted: bool, columns: Ints) -> Plain:
-    kept, loss = np.flatnonzero(rows.weights), model.loss_function()
+    kept = np.flatnonzero(rows.weights)
+    loss = model.loss_function()
     # Missing numbers are filled as the model fills them. Every level keeps its column, also one that the model lacks.
     encoding = replace(rows.table.encoding, fills=model.encoding_.fills).with_every_level()
     matrix = encoding.matrix(rows.table)[:, columns]
     matrix = matrix.toarray() if sparse.issparse(matrix) else matrix
-    target, weights, classes = rows.y[kept], rows.weights[kept], model.predictor().classes
+    target = rows.y[kept]
+    weights = rows.weights[kept]
+    classes = model.predictor().classes
     if classes is not None:
         loss = loss.for_classes(classes)
         target = loss.encode(class_codes(classes, target), len(classes))
@@ -61,7 +64,8 @@ def _units_among(plain: Plain, rows: Bools) -> float:
 
 def _rarer_sides(plain: Plain, encoding: Any, columns: Ints) -> Floats:
     """For each term, the independent units on the rarer side of the contrast that it measures."""
-    matrix, owners = plain.matrix, encoding.feature_of[columns]
+    matrix = plain.matrix
+    owners = encoding.feature_of[columns]
     sides = np.array([min(_units_among(plain, own != end) for end in (own.min(), own.max())) for own in matrix.T])
     sides[np.ptp(matrix, axis=0) == 0] = fewest = _units_among(plain, np.ones(len(matrix), dtype=bool))
     for feature in set(owners.tolist()) & set(encoding.levels) if encoding.drop_first else ():
@@ -81,9 +85,12 @@ class _Verdicts(NamedTuple):
 
 def _judge(plain: Plain, found: Covariance, back: Floats, errors: Floats, sides: Floats, robust: bool) -> _Verdicts:
     """`back` turns the basis into the coefficients of all outputs."""
-    terms, unit = len(sides), "row" if plain.groups is None else "group"
-    width, lengths = len(back) // max(terms, 1), np.linalg.norm(back, axis=1)
-    determined, sides = np.tile(plain.basis.determined, width), np.tile(sides, width)
+    terms = len(sides)
+    unit = "row" if plain.groups is None else "group"
+    width = len(back) // max(terms, 1)
+    lengths = np.linalg.norm(back, axis=1)
+    determined = np.tile(plain.basis.determined, width)
+    sides = np.tile(sides, width)
     unbounded = determined & (np.linalg.norm(back @ found.unbounded, axis=1) > INVOLVED * lengths)
     finite = determined & ~unbounded
     lone = finite & (sides <= 1) & robust  # one unit fits itself exactly, and so shows no error
@@ -130,17 +137,20 @@ def estimate(
     _check_size(plain, robust)
     plain = plain.with_estimates()
     fit = plain.fit()
-    found, width = covariance(plain, fit, robust, random), len(fit.coefficients)
+    found = covariance(plain, fit, robust, random)
+    width = len(fit.coefficients)
 
     back = np.kron(np.eye(width), plain.basis.back)
     matrix = back @ found.matrix @ back.T
     errors = np.sqrt(np.maximum(np.diag(matrix), 0.0))
     finite, measured, doubts = _judge(plain, found, back, errors, _rarer_sides(plain, encoding, columns), robust)
-    values, errors = np.where(finite, back @ fit.coefficients.ravel(), np.nan), np.where(measured, errors, np.nan)
+    values = np.where(finite, back @ fit.coefficients.ravel(), np.nan)
+    errors = np.where(measured, errors, np.nan)
     reach = errors * stats.t.ppf((1 + level) / 2, found.freedom)
 
     names = ([INTERCEPT] if plain.intercept else []) + [encoding.column_name(column) for column in columns.tolist()]
-    terms, outputs = np.tile(np.array(names, dtype=object), width), model.predictor().outputs[-width:]
+    terms = np.tile(np.array(names, dtype=object), width)
+    outputs = model.predictor().outputs[-width:]
     labels = {"output": np.repeat(outputs, len(names)), "term": terms} if outputs else {"term": terms}
     numbers = {"estimate": values, "standard_error": errors, "lower": values - reach, "upper": values + reach}
     index = pd.MultiIndex.from_frame(pd.DataFrame(labels)) if outputs else pd.Index(terms)

@@ -44,8 +44,10 @@ def basis_of(matrix: Floats, shares: Floats, intercept: bool, strata: Ints | Non
     standard = centred / lengths * varies
     _, sizes, directions = np.linalg.svd(standard * np.sqrt(shares)[:, None], full_matrices=False)
     sizes, directions = sizes[sizes > DEPENDENT], directions[sizes > DEPENDENT]
-    mix, free = directions.T / sizes, np.eye(len(lengths)) - directions.T @ directions
-    columns, back = standard @ mix, mix / lengths[:, None]
+    mix = directions.T / sizes
+    free = np.eye(len(lengths)) - directions.T @ directions
+    columns = standard @ mix
+    back = mix / lengths[:, None]
     determined = np.linalg.norm(free, axis=1) < INVOLVED
     if not intercept:
         return Basis(columns, back, determined)

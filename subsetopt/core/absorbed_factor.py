@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.problem import Problem, Refit, Sides
+from subsetopt.core.problem import FactorCases, Problem, Refit
 from subsetopt.core.squares import Squares
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.columns import Columns
@@ -23,7 +23,7 @@ MOST_CELLS = 1e8  # of those, which are held densely
 
 
 @dataclass(frozen=True, kw_only=True)
-class Leveled(Squares):
+class AbsorbedFactor(Squares):
     """A problem whose feature `factor` is a set of indicators, of which each row has at most one."""
 
     factor: int
@@ -70,7 +70,8 @@ class Leveled(Squares):
 
     def _side(self, block: Floats, holds_factor: bool) -> Problem:
         """The problem on the other columns, in which the factor has no column and is either included or excluded."""
-        others, allowed = self._others, self.allowed.copy()
+        others = self._others
+        allowed = self.allowed.copy()
         allowed[self.factor] = holds_factor
         side = self.as_kind(
             Squares,
@@ -87,15 +88,16 @@ class Leveled(Squares):
         return side.compressed()
 
     @cached_property
-    def sides(self) -> Sides:
+    def factor_cases(self) -> FactorCases:
         spreads = self._block - self._means[:, self.codes] * self.root_weights
         block = np.hstack([spreads, self._means * np.sqrt(self._totals * self._kept)])
         if self._intercept_is_free:
             block[-1, : len(self.codes)] = 0.0
             direction = block[-1] / np.linalg.norm(block[-1])
             block -= np.outer(block @ direction, direction)
-        without, within = self._side(self._block[:-1], holds_factor=False), self._side(block[:-1], holds_factor=True)
-        return Sides(self.factor, without, within, int(self._independent.sum()))
+        without = self._side(self._block[:-1], holds_factor=False)
+        within = self._side(block[:-1], holds_factor=True)
+        return FactorCases(self.factor, without, within, int(self._independent.sum()))
 
     @cached_property
     def _independent(self) -> Floats:
@@ -107,7 +109,8 @@ class Leveled(Squares):
 
     def _effects(self, fit: Refit) -> Floats:
         """The indicators' coefficients that go with a fit of the `within` problem."""
-        residuals, left = self._means[-2] - fit.coefficients @ self._means[fit.columns], self._totals * self._kept
+        residuals = self._means[-2] - fit.coefficients @ self._means[fit.columns]
+        left = self._totals * self._kept
         if self._intercept_is_free:
             residuals -= left @ residuals / left.sum()
         elif self.centred:
@@ -118,9 +121,9 @@ class Leveled(Squares):
         if columns is not None:
             return super().refit(support, columns)
         if self.factor not in support:
-            fit = self.sides.without.refit(support)
+            fit = self.factor_cases.without.refit(support)
             return replace(fit, columns=self._others[fit.columns])
-        fit = self.sides.within.refit(support)
+        fit = self.factor_cases.within.refit(support)
         return replace(
             fit,
             columns=np.append(self._own, self._others[fit.columns]),
@@ -129,9 +132,10 @@ class Leveled(Squares):
         )
 
 
-def leveled(problem: Problem) -> Leveled | None:
+def absorb_factor(problem: Problem) -> AbsorbedFactor | None:
     """This uncompressed problem in that form, if it is least squares and its widest feature is such a factor."""
-    factor, source = int(problem.widths.argmax()), problem.source
+    factor = int(problem.widths.argmax())
+    source = problem.source
     own = problem.columns_of([factor])
     others = problem.X.count - len(own)
     if len(own) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[own].any():
@@ -144,4 +148,4 @@ def leveled(problem: Problem) -> Leveled | None:
         return None
     codes = np.zeros(problem.X.rows, dtype=np.int64)
     codes[entries.row] = entries.col + 1
-    return problem.as_kind(Leveled, factor=factor, codes=codes)
+    return problem.as_kind(AbsorbedFactor, factor=factor, codes=codes)

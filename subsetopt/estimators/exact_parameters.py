@@ -20,7 +20,7 @@ from subsetopt.data.design import Design
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_count, check_number
 from subsetopt.estimators.base import LinearModel, is_method
-from subsetopt.estimators.declaring import parameters
+from subsetopt.estimators.parameters import parameters
 from subsetopt.exact.capabilities import Trait, traits_of
 from subsetopt.exact.fingerprint import fingerprint
 from subsetopt.exact.routes import choose_solver
@@ -125,9 +125,11 @@ class Exact(Certifying):
         if not hasattr(start, "fit"):
             features = design.group_of[design.encoding.locate(start, "start")]
             return Guess("given", tuple(dict.fromkeys(features.tolist())))
-        began, name = working_time(), type(start).__name__
+        began = working_time()
+        name = type(start).__name__
         if not any(hasattr(start, fitted) for fitted in ("coef_", "support_")):
-            start, rows = clone(start), sample.rows
+            start = clone(start)
+            rows = sample.rows
             if getattr(start, "along", None) == "k" and start.k is None:
                 start.k = getattr(self, "k", None)
             per_row = {"sample_weight": rows.weight, "offset": rows.offset, "strata": rows.strata}

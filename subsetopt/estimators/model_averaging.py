@@ -12,8 +12,8 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.exact.criteria import LIKELIHOOD, Criterion
-from subsetopt.exact.readying import affords_full_model
 from subsetopt.exact.rivals import Rivals
+from subsetopt.exact.time_budget import affords_full_model
 from subsetopt.nuisance.profiled import nuisance_of
 from subsetopt.numerics.arrays import Floats
 
@@ -24,7 +24,8 @@ ON_THE_SCALE_OF_DEVIANCE = (*LIKELIHOOD, "cp")
 def _criteria(sample: Sample, rivals: Rivals, chosen: Criterion | None) -> dict[str, Floats]:
     """Those that are defined for this problem."""
     losses, ranks = np.transpose([(member.value, member.rank) for member in rivals.members])
-    sizes, columns = np.array([len(member.support) for member in rivals.members]), {}
+    sizes = np.array([len(member.support) for member in rivals.members])
+    columns = {}
     if chosen is not None:
         columns[chosen.name] = chosen.of_many(losses, sizes, ranks)
     for name in BESIDE if sample.problem.ridge == 0 else ():
@@ -47,7 +48,8 @@ def _weights(criteria: dict[str, Floats], chosen: Criterion | None, count: int) 
 def _averaged(sample: Sample, rivals: Rivals, weights: Floats, best: Solution) -> Solution:
     """A model that lacks a column counts as 0 there. A nuisance parameter is that of the best model."""
     problem = sample.problem
-    total, intercept = np.zeros(problem.X.count), np.zeros(1)
+    total = np.zeros(problem.X.count)
+    intercept = np.zeros(1)
     for member, weight in zip(rivals.members, weights.tolist(), strict=True):
         columns = np.sort(problem.columns_of(member.support))
         total[columns] += weight * member.point[: len(columns)]
@@ -62,7 +64,8 @@ def _averaged(sample: Sample, rivals: Rivals, weights: Floats, best: Solution) -
 
 def _importance(sample: Sample, rivals: Rivals, weights: Floats) -> pd.DataFrame:
     """A row for each of the table's features. Those of one group have the same."""
-    design, supports = sample.design, [member.support for member in rivals.members]
+    design = sample.design
+    supports = [member.support for member in rivals.members]
     held = np.fromiter((feature for support in supports for feature in support), np.int64)
     shares = np.bincount(held, np.repeat(weights, list(map(len, supports))), sample.problem.features)
     columns = {"inclusion": shares.clip(0, 1), "without": rivals.without, "forced_in": rivals.forced}
@@ -72,7 +75,8 @@ def _importance(sample: Sample, rivals: Rivals, weights: Floats) -> pd.DataFrame
 
 def with_rivals(best: Solution, sample: Sample, rivals: Rivals, chosen: Criterion | None) -> Solution:
     """The winner, with the list as its fitted attributes. Without a criterion, the score is the objective."""
-    criteria, members = _criteria(sample, rivals, chosen), rivals.members
+    criteria = _criteria(sample, rivals, chosen)
+    members = rivals.members
     weights = _weights(criteria, chosen, len(members))
     names = list(sample.design.encoding.names)
     grouped = len(names) != sample.problem.features

@@ -6,7 +6,7 @@ import pytest
 
 import subsetopt as so
 from subsetopt import constraints as c
-from subsetopt.exact import readying
+from subsetopt.exact import time_budget
 
 RANDOM = np.random.default_rng(0)
 CODES = np.arange(60) % 6
@@ -17,8 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 
 @pytest.fixture(autouse=True)
 def five_columns_take_hours(monkeypatch):
-    monkeypatch.setattr(readying, "MANY_LEVELS", 5)
-    monkeypatch.setattr(readying, "FACTORISATIONS", 0.01)
+    monkeypatch.setattr(time_budget, "MANY_LEVELS", 5)
+    monkeypatch.setattr(time_budget, "FACTORISATIONS", 0.01)
 
 
 def not_tried():

@@ -24,24 +24,24 @@ from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.exact.certified import out_of_time
 from subsetopt.exact.criteria import Criterion
-from subsetopt.exact.readying import readied
 from subsetopt.exact.solve import Answer, Question
-from subsetopt.search.journal import Journal
+from subsetopt.exact.time_budget import within_time_budget
+from subsetopt.search.proof_log import ProofLog
 from subsetopt.search.settings import Settings
 
 CHUNK = 2**20  # bytes that are copied at once
 
 
 @contextmanager
-def _journal(path: Path, checkpoint: Path | None) -> Iterator[Journal]:
+def _proof_log(path: Path, checkpoint: Path | None) -> Iterator[ProofLog]:
     """Beside a checkpoint, the steps stay on disk for the call that resumes from it."""
     if checkpoint is None:
         with tempfile.TemporaryFile(dir=path.parent if path.is_file() or not path.exists() else None) as file:
-            yield Journal(file, path)
+            yield ProofLog(file, path)
         return
     kept = check_writable(checkpoint.with_name(f"{checkpoint.name}.steps"))
     with kept.open("r+b" if kept.exists() else "w+b") as file:
-        yield Journal(file, kept)
+        yield ProofLog(file, kept)
 
 
 def _rules(constraints: Constraints | None) -> list[Any]:
@@ -66,8 +66,10 @@ def _levels(table: Encoded) -> dict[str, Any]:
 
 
 def _about_the_data(sample: Sample) -> dict[str, Any]:
-    rows, encoding = sample.rows, sample.design.encoding
-    formula, implied = encoding.formula, getattr(encoding, "implied", False)
+    rows = sample.rows
+    encoding = sample.design.encoding
+    formula = encoding.formula
+    implied = getattr(encoding, "implied", False)
     target = rows.y if rows.offset is None else rows.y - rows.offset
     return {
         "target": formula.target.name if formula and formula.target else rows.names.get("y", "y"),
@@ -89,7 +91,7 @@ def _about_the_data(sample: Sample) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Proving:
+class ProofWriter:
     """A question about one size, or about a criterion. `largest` is None if subsets of any size count."""
 
     question: Question
@@ -98,20 +100,20 @@ class Proving:
     standardize: bool
     criterion: Criterion | None = None
 
-    def _result(self, sample: Sample, answer: Answer, floor: float) -> dict[str, Any]:
-        """`floor` is the search's bound when the records ended, if they did so early."""
+    def _result(self, sample: Sample, answer: Answer, lower_bound: float) -> dict[str, Any]:
+        """`lower_bound` is the search's bound when the records ended, if they did so early."""
         criterion = self.criterion
         if criterion is None or answer.criterion is None:
             (best,) = answer.solutions
             assert best.certificate is not None
-            bound = min(best.certificate.lower_bound, floor * sample.problem.unit)
+            bound = min(best.certificate.lower_bound, lower_bound * sample.problem.unit)
             return {"model": best.support, "score": best.certificate.objective, "bound": bound}
         best = min(
             answer.solutions,
             key=lambda own: criterion.sign * np.nan_to_num(criterion(own), nan=np.inf * criterion.sign),
         )
         lowest = min(
-            criterion.sign * own for own in (answer.criterion.bound, criterion(best), criterion.of_price(floor))
+            criterion.sign * own for own in (answer.criterion.bound, criterion(best), criterion.of_price(lower_bound))
         )
         lowest -= 1e-15 * abs(lowest)  # the last digits of an adjusted R2 near 1 are a large share of the loss
         says_nothing = criterion.logarithmic and lowest < criterion.of_price(1e-200)
@@ -121,12 +123,12 @@ class Proving:
             "bound": None if says_nothing else criterion.sign * lowest,
         }
 
-    def _claim(self, sample: Sample, settings: Settings, answer: Answer, floor: float) -> dict[str, Any]:
+    def _claim(self, sample: Sample, settings: Settings, answer: Answer, lower_bound: float) -> dict[str, Any]:
         problem, criterion = sample.problem, self.criterion
         return {
             "format": FORMAT,
             "version": VERSION,
-            **self._result(sample, answer, floor),
+            **self._result(sample, answer, lower_bound),
             "largest": self.largest,
             "criterion": criterion and criterion.name,
             "penalty": criterion.price if criterion and criterion.name == "gic" else None,
@@ -141,27 +143,29 @@ class Proving:
             **_about_the_data(sample),
         }
 
-    def _write(self, claim: dict[str, Any], journal: Journal) -> None:
+    def _write(self, claim: dict[str, Any], proof_log: ProofLog) -> None:
         with replacing(self.path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
             archive.writestr(CLAIM, json.dumps(claim, ensure_ascii=False, default=np.generic.item))
             with archive.open(RECORDS, "w") as records:
-                records.write(journal.opening.add(Step.DEFER).as_bytes((-1, 0)))
-                journal.file.seek(0)
-                for start in range(0, journal.length, CHUNK):
-                    records.write(journal.file.read(min(CHUNK, journal.length - start)))
+                records.write(proof_log.opening.add(Step.DEFER).as_bytes((-1, 0)))
+                proof_log.file.seek(0)
+                for start in range(0, proof_log.length, CHUNK):
+                    records.write(proof_log.file.read(min(CHUNK, proof_log.length - start)))
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
         if (cells := math.prod(sample.rows.table.matrix.shape)) > MOST_CELLS:
             cause = f"A proof file covers tables of up to {MOST_CELLS:,} cells, zeros included, and this has {cells:,}."
             raise InputError(cause, "Leave proof unset.", "Leave out --proof.")
-        sample = readied(sample, settings.constraints, by_levels=False)  # a journal has every column as it is
+        sample = within_time_budget(
+            sample, settings.constraints, may_absorb=False
+        )  # a proof log has every column as it is
         if sample.too_slow:
             raise InputError(f"No proof file can be written. {out_of_time(sample)}")
         check_writable(self.path)
         if settings.checkpoint is not None and settings.checkpoint.resolve() == self.path.resolve():
             raise InputError(f"{self.path} is named both as the proof and as the checkpoint.")
-        with _journal(self.path, settings.checkpoint) as journal:
-            answer = self.question.answer(sample, replace(settings, journal=journal))
+        with _proof_log(self.path, settings.checkpoint) as proof_log:
+            answer = self.question.answer(sample, replace(settings, proof_log=proof_log))
             if answer.criterion is None or not np.isnan(answer.criterion.score):  # else there is no model to speak of
-                self._write(self._claim(sample, settings, answer, journal.floor), journal)
+                self._write(self._claim(sample, settings, answer, proof_log.lower_bound), proof_log)
         return answer

@@ -83,7 +83,8 @@ def certify(
         raise InputError("Name the subset with one of --features, --model, or a --method such as lasso.")
     saved = read_saved(model) if model else None
     if saved:
-        table, features = as_it_was_read(table, saved), saved.predictor.selected
+        table = as_it_was_read(table, saved)
+        features = saved.predictor.selected
         objective = replace(objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None)
     data = load_data(file, table, objective.loss, saved)
     if saved and saved.predictor.effects and "clusters" not in data.per_row:

@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from subsetopt.core.absorbed_factor import absorb_factor
 from subsetopt.core.bases import TOLERATED, Bases, nearness
 from subsetopt.core.clock import Clock
-from subsetopt.core.levels import leveled
 from subsetopt.core.problem import Problem
 from subsetopt.core.squares import COMPRESS_LIMIT, Squares
 from subsetopt.losses.squared import Squared
@@ -53,7 +53,8 @@ class _Look:
     """At two problems that differ only in their weights."""
 
     def __init__(self, weighted: Problem, even: Problem) -> None:
-        self.weighted, self.bases = weighted, Bases(even)
+        self.weighted = weighted
+        self.bases = Bases(even)
         self._verdicts: dict[int, Support | None] = {}
 
     def _faintest(self, columns: Ints) -> int:
@@ -81,33 +82,38 @@ class _Look:
         return self._verdicts[k]
 
 
-def _looks(weighted: Problem, even: Problem, by_levels: bool, clock: Clock) -> list[_Look]:
+def _looks(weighted: Problem, even: Problem, may_absorb: bool, clock: Clock) -> list[_Look]:
     """In the form that the solver takes."""
-    one, other = (leveled(weighted), leveled(even)) if by_levels else (None, None)
+    one, other = (absorb_factor(weighted), absorb_factor(even)) if may_absorb else (None, None)
     if one is None or other is None:
         return [_Look(weighted.compressed(clock), even.compressed(clock))]
-    return [_Look(one.sides.without, other.sides.without), _Look(one.sides.within, other.sides.within)]
+    return [
+        _Look(one.factor_cases.without, other.factor_cases.without),
+        _Look(one.factor_cases.within, other.factor_cases.within),
+    ]
 
 
-class Masking:
-    """Looks for subsets that a problem's weights hide. `by_levels` says whether the solver may use `leveled`.
+class WeightGuard:
+    """Looks for subsets that a problem's weights hide. `may_absorb` says whether the solver may use `absorb_factor`.
 
     It is made before the search, which may leave no time for its pass over the rows.
     """
 
-    def __init__(self, problem: Problem, clock: Clock, by_levels: bool = False) -> None:
+    def __init__(self, problem: Problem, clock: Clock, may_absorb: bool = False) -> None:
         self._constant: Support = ()
         self._looks: list[_Look] = []
         self._even: Problem | None = None
         weights = problem.weights[: len(problem.source.target)]
         if weights.max() <= EVEN * weights.min():
             return
-        weighted, even = _plain(problem, weights, 1.0), _plain(problem, np.ones(len(weights)), CLEAR)
+        weighted = _plain(problem, weights, 1.0)
+        even = _plain(problem, np.ones(len(weights)), CLEAR)
         self._even = even if problem.loss.in_units_of_y else None
-        allowed, carrying = problem.allowed[weighted.owner], weighted.norms > 0
+        allowed = problem.allowed[weighted.owner]
+        carrying = weighted.norms > 0
         self._constant = as_support(weighted.owner[allowed & ~carrying & (even.norms > 0)])
         if problem.ridges[:: problem.outputs][allowed & carrying].min(initial=np.inf) < DAMPING:
-            self._looks = _looks(weighted, even, by_levels, clock)
+            self._looks = _looks(weighted, even, may_absorb, clock)
         if not clock.expired:
             self.hidden(len(problem.include) + 1, clock)  # with no dependencies, that serves for every size
 
@@ -131,6 +137,6 @@ class Masking:
         targets, scaling = standardize(even.source.target.reshape(rows, -1), np.full(rows, 1 / rows), even.centred)
         for target, own in zip(targets.take(slice(None)), scaling.resolution, strict=True):
             problem = replace(even, y=target, resolution=TOLERATED * np.append(even.resolution[:-1] / CLEAR, own))
-            if (leveled(problem) or problem).refit(support).value > 0:
+            if (absorb_factor(problem) or problem).refit(support).value > 0:
                 return True
         return False

@@ -17,7 +17,7 @@ from subsetopt.mio.presolve import MANY_SUBSETS
 from subsetopt.numerics.arrays import Floats, Ints, Support
 
 MOST_FEATURES = 150  # a cut near the centre needs a fit of all of them
-MOST_CUTS = 200  # in one harvest; each makes the master's linear programs slower
+MOST_CUTS = 200  # in one round; each makes the master's linear programs slower
 PATIENCE = 100  # descents in a row that find nothing
 STEPS = (0.3, 0.5, 0.7, 0.85, 0.95, 1.0)  # from the centre towards a selection
 CLEAR = 1.001  # a cut should put a selection this far above the target
@@ -25,7 +25,8 @@ CLEAR = 1.001  # a cut should put a selection this far above the target
 
 def _descend(constants: Floats, slopes: Floats, chosen: Ints) -> float:
     """Swap the chosen positions in place while that lowers the highest cut, whose value is returned."""
-    value, before = np.finfo(float).max, np.inf
+    value = np.finfo(float).max
+    before = np.inf
     while value < before * (1 - 1e-9):
         before = value
         for place in range(len(chosen)):
@@ -47,24 +48,31 @@ def _deep_cut(cutter: Cutter, centre: Floats, z: Floats, target: float) -> Cut:
     return cut
 
 
-def harvest(cutter: Cutter, known: list[Cut], permits: Callable[[Support], bool], clock: Clock) -> Iterator[Cut]:
+def separate_cuts(cutter: Cutter, known: list[Cut], permits: Callable[[Support], bool], clock: Clock) -> Iterator[Cut]:
     """Cuts at permitted selections that the known ones put below the incumbent."""
-    free, picks = np.flatnonzero(~cutter.held), cutter.reduction.picks
+    free = np.flatnonzero(~cutter.held)
+    picks = cutter.reduction.picks
     affordable = cutter.reduction.problem.loss.quadratic and len(cutter.features) <= MOST_FEATURES
     if cutter.lifted is None or not affordable or picks <= 0 or math.comb(len(free), picks) < MANY_SUBSETS:
         return
     constants = np.array([cut.constant for cut in known])
     slopes = np.array([cut.slopes[free] for cut in known]).reshape(-1, len(free))
-    centre, random = np.where(cutter.held, 1.0, picks / len(free)), np.random.default_rng(len(known))
-    target, misses, most = cutter.best(), 0, len(known) + MOST_CUTS
+    centre = np.where(cutter.held, 1.0, picks / len(free))
+    random = np.random.default_rng(len(known))
+    target = cutter.best()
+    misses = 0
+    most = len(known) + MOST_CUTS
     while misses < PATIENCE and len(constants) < most and not clock.expired:
-        chosen, z = random.choice(len(free), picks, replace=False), cutter.held * 1.0
+        chosen = random.choice(len(free), picks, replace=False)
+        z = cutter.held * 1.0
         value = _descend(constants, slopes, chosen)
         z[free[chosen]] = 1.0
         if value >= target * (1 - 1e-6) or not permits(tuple(cutter.features[z > 0].tolist())):
             misses += 1
             continue
         cut = _deep_cut(cutter, centre, z, target)
-        constants, slopes = np.append(constants, cut.constant), np.vstack([slopes, cut.slopes[free]])
-        target, misses = min(target, cut.at(z)), 0
+        constants = np.append(constants, cut.constant)
+        slopes = np.vstack([slopes, cut.slopes[free]])
+        target = min(target, cut.at(z))
+        misses = 0
         yield cut

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from subsetopt.constraints.rows import Constraints
-from subsetopt.core.levels import MANY_LEVELS, leveled
+from subsetopt.core.absorbed_factor import MANY_LEVELS, absorb_factor
 from subsetopt.core.problem import Problem
 from subsetopt.data.sample import Sample
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
@@ -31,25 +31,26 @@ def affords_full_model(sample: Sample) -> bool:
     """Is there time to fit all features together?"""
     problem = sample.problem
     width = problem.widths[problem.allowed].sum()
-    if problem.outputs == 1 and (quick := leveled(problem)):
+    if problem.outputs == 1 and (quick := absorb_factor(problem)):
         width -= problem.widths[quick.factor]
     return bool(_seconds(problem, np.array(float(width))) <= sample.clock.remaining + GRACE)
 
 
-def _too_slow(sample: Sample, constraints: Constraints | None, by_levels: bool) -> dict[int, float]:
-    problem, seconds = sample.problem, _seconds(sample.problem, sample.problem.widths * 1.0)
+def _too_slow(sample: Sample, constraints: Constraints | None, may_absorb: bool) -> dict[int, float]:
+    problem = sample.problem
+    seconds = _seconds(sample.problem, sample.problem.widths * 1.0)
     slow = problem.candidates & (problem.widths >= MANY_LEVELS) & (seconds > sample.clock.remaining + GRACE)
     if constraints is not None:  # without such a feature there may be no model at all
         slow &= ~constraints.may_force
-    if slow.any() and by_levels and (quick := leveled(problem)):
+    if slow.any() and may_absorb and (quick := absorb_factor(problem)):
         slow[quick.factor] = False
     return {feature: float(seconds[feature]) for feature in np.flatnonzero(slow).tolist()}
 
 
-def readied(sample: Sample, constraints: Constraints | None, by_levels: bool) -> Sample:
-    """`by_levels` says whether the solver may use `leveled`."""
-    if slow := _too_slow(sample, constraints, by_levels):
+def within_time_budget(sample: Sample, constraints: Constraints | None, may_absorb: bool) -> Sample:
+    """`may_absorb` says whether the solver may use `absorb_factor`."""
+    if slow := _too_slow(sample, constraints, may_absorb):
         allowed = sample.problem.allowed.copy()
         allowed[list(slow)] = False
         sample = replace(sample, problem=replace(sample.problem, allowed=allowed), too_slow=sample.too_slow | slow)
-    return sample.with_masking(by_levels)
+    return sample.with_weight_guard(may_absorb)

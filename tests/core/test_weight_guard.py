@@ -9,9 +9,9 @@ from oracle import exact_objectives
 from scipy import sparse
 
 import subsetopt as so
-from subsetopt.core import masked
+from subsetopt.core import weight_guard
 from subsetopt.core.clock import Clock
-from subsetopt.core.masked import Masking
+from subsetopt.core.weight_guard import WeightGuard
 from subsetopt.data.design import prepare
 
 WEIGHTS = np.append(1e13, np.ones(19))
@@ -27,7 +27,7 @@ def table(kind, p=5, size=1e-10):
 
 
 def hidden_in(X, y, weights, k=3, **options):
-    return Masking(prepare(X, y, weights, **options)[1], Clock()).hidden(k, Clock())
+    return WeightGuard(prepare(X, y, weights, **options)[1], Clock()).hidden(k, Clock())
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -105,7 +105,7 @@ def test_a_difference_that_other_columns_span():
 
 def test_what_cannot_be_settled_is_not_proved(monkeypatch):
     X, y = table("copy", 30, size=1.0)
-    monkeypatch.setattr(masked, "MOST_WORK", 0)
+    monkeypatch.setattr(weight_guard, "MOST_WORK", 0)
     with pytest.warns(so.GapWarning, match="too many subsets"):
         assert so.BestSubset(3).fit(X, y, WEIGHTS).certificate_.lower_bound == 0
     certificate = so.BestSubset(3, ridge=1e-8).fit(X, y, WEIGHTS).certificate_

@@ -6,8 +6,8 @@ import numpy as np
 
 from subsetopt.checker.format import Step
 from subsetopt.numerics.arrays import Floats
-from subsetopt.search.journal import Steps
 from subsetopt.search.kernels.state import USED, Log
+from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
 from subsetopt.search.subproblem import Subproblem
 from subsetopt.search.task import Node
@@ -16,20 +16,21 @@ LOG_ROOM = 2**21  # codes that one task may note
 
 
 def empty_log(space: Space, sub: Subproblem) -> Log:
-    room, used = LOG_ROOM if space.recording else 0, np.zeros(1, USED)[0]
+    room = LOG_ROOM if space.recording else 0
+    used = np.zeros(1, USED)[0]
     used["held"] = len(sub.included)
     return Log(np.empty(room, np.int32), np.empty(room), space.problem.owner[sub.columns], used)
 
 
-def idle_steps(node: Node, sub: Subproblem) -> Steps:
+def redundant_steps(node: Node, sub: Subproblem) -> Steps:
     """For the free features that the subproblem has left out."""
-    return Steps().add_idle(np.setdiff1d(node.free, sub.features).tolist())
+    return Steps().add_redundant(np.setdiff1d(node.free, sub.features).tolist())
 
 
 def steps_of(space: Space, node: Node, sub: Subproblem, diagonal: Floats | None, log: Log) -> Steps:
     """What the set-up has done, and then what the kernel has noted."""
-    steps = idle_steps(node, sub)
-    if space.may_idle[sub.features].any() and sub.full:  # it tells the checker which features may add no rank
+    steps = redundant_steps(node, sub)
+    if space.may_be_redundant[sub.features].any() and sub.full:  # it tells the checker which features may add no rank
         steps.add(Step.DROP)
     if diagonal is not None:
         steps.add(Step.DIAGONAL, len(sub.included), *sub.included, sub.count).extend(sub.columns, diagonal)

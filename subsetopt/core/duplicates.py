@@ -10,7 +10,7 @@ from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, 
 CLOSE = 1 / 16  # of their resolution: copies this near are covered by every bound's margin for arithmetic
 
 
-class Twins:
+class Duplicates:
     """Finds identical features by a fingerprint, and confirms them on the data."""
 
     def __init__(self, problem: Problem) -> None:
@@ -36,7 +36,8 @@ class Twins:
 
     def first(self, among: Ints) -> Ints:
         """For each of the sorted features `among`, the first of them that is identical to it."""
-        first, waiting = among.copy(), np.argsort(self.marks[among], kind="stable")
+        first = among.copy()
+        waiting = np.argsort(self.marks[among], kind="stable")
         while len(waiting) > 1:
             marks, slack = self.marks[among[waiting]], self.slack[among[waiting]]
             starts = np.append(True, np.diff(marks) > slack[1:] + slack[:-1])
@@ -54,7 +55,8 @@ class Twins:
 
         Copies differ by rounding. Beside a third column that is nearly the same, that little is magnified.
         """
-        problem, copies = self.problem, among != first
+        problem = self.problem
+        copies = among != first
         if self._same(among[copies], first[copies], CLOSE).all():
             return True
         squares = problem.squares
@@ -62,7 +64,8 @@ class Twins:
 
     def prefer_first(self, support: Support) -> Support:
         """The same model with each feature replaced by its earliest copy that is not yet in it."""
-        chosen, free = set(support), self.problem.candidates
+        chosen = set(support)
+        free = self.problem.candidates
         for feature in support:
             distance = np.abs(self.marks[:feature] - self.marks[feature])
             close = (distance <= self.slack[:feature] + self.slack[feature]) & free[:feature] & free[feature]
@@ -73,7 +76,7 @@ class Twins:
         return as_support(chosen)
 
 
-def without_idle(problem: Problem, fit: Refit) -> Refit:
+def without_redundant(problem: Problem, fit: Refit) -> Refit:
     """Leave out features that are dependent on the others, or that an exact fit does not need."""
     if fit.value > 0 and fit.independent.all():
         return fit

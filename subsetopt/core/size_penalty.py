@@ -15,7 +15,7 @@ BARRED = 1e300  # the charge of what is not allowed; it is finite so that differ
 
 
 @dataclass(frozen=True, eq=False)
-class Pricing:
+class SizePenalty:
     """score = value * factor[size] * factor[rank] + charge[size] + charge[rank], and lower is better.
 
     Factors are positive, charges are not negative, and none of them falls as the size or the rank grows. Each array
@@ -29,20 +29,20 @@ class Pricing:
     warp: Callable[[Any], Any] | None = None  # rises, and is applied to the value first; only for smooth losses
 
     @staticmethod
-    def free(problem: Problem) -> Pricing:
+    def free(problem: Problem) -> SizePenalty:
         """The score is the value."""
         length = problem.features + problem.X.count + 3
-        return Pricing(np.ones(length), np.zeros(length), np.ones(length), np.zeros(length))
+        return SizePenalty(np.ones(length), np.zeros(length), np.ones(length), np.zeros(length))
 
     @staticmethod
-    def per_feature(problem: Problem, price: float) -> Pricing:
+    def per_feature(problem: Problem, price: float) -> SizePenalty:
         """Each feature that is not included adds the price."""
-        free = Pricing.free(problem)
+        free = SizePenalty.free(problem)
         picks = np.maximum(np.arange(len(free.size_charges)) - len(problem.include), 0)
-        return Pricing(free.size_factors, price * picks, free.rank_factors, free.rank_charges)
+        return SizePenalty(free.size_factors, price * picks, free.rank_factors, free.rank_charges)
 
     @property
-    def prices_rank(self) -> bool:
+    def penalizes_rank(self) -> bool:
         return bool(self.rank_factors[-1] != self.rank_factors[0] or self.rank_charges[-1] != self.rank_charges[0])
 
     def score(self, value: Any, size: Any, rank: Any) -> Any:
@@ -53,13 +53,13 @@ class Pricing:
             + self.rank_charges[rank]
         )
 
-    def of_scaled(self, scale: float, shift: float = 0.0) -> Pricing:
-        """Return the pricing of a value v that scores at most what this one gives scale * v + shift.
+    def of_scaled(self, scale: float, shift: float = 0.0) -> SizePenalty:
+        """Return the size penalty of a value v that scores at most what this one gives scale * v + shift.
 
         It is the same score unless the shift meets factors that grow with the rank. The shift is not negative.
         """
         charges = self.size_charges + shift * self.size_factors * self.rank_factors[0]
-        return Pricing(scale * self.size_factors, charges, self.rank_factors, self.rank_charges)
+        return SizePenalty(scale * self.size_factors, charges, self.rank_factors, self.rank_charges)
 
     def limit(self, score: float, size: Any, rank: Any) -> Any:
         """The value that gives this score."""

@@ -1,4 +1,4 @@
-"""Features that add nothing to a subset. Under a pricing the tree skips them, but a list of subsets must have them."""
+"""Features that add nothing to a subset. Under a size penalty the tree skips them, but a list must have them."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ SUSPECT = 1e-6  # a shorter combination of columns of unit length may be a depen
 LEAST_SHARE = 1e-12  # of a column in one
 
 
-class IdleFeatures:
+class RedundantFeatures:
     """Errs on the side of naming too many, since every subset is refitted before it is listed."""
 
     def __init__(self, space: Space) -> None:
@@ -22,21 +22,23 @@ class IdleFeatures:
         self.choosable = set(space.free.tolist())
         self.columns = problem.columns_of(indices(sorted({*self.choosable, *problem.include})))
         self.tolerance = SUSPECT + 100 * problem.resolution[self.columns].max(initial=0.0)
-        self.block = problem.X.plain.take(problem.X.plain_indices(self.columns[:0] if problem.sides else self.columns))
+        self.block = problem.X.plain.take(
+            problem.X.plain_indices(self.columns[:0] if problem.factor_cases else self.columns)
+        )
         self.columns = self.columns[:: problem.X.outputs]
         if 0 < len(self.block) <= min(MOST_FOR_SVD, problem.X.plain.rows):
             self.block = triangle(self.block.copy())
             mixes, sizes, _ = np.linalg.svd(self.block)
-            tangled = (np.abs(mixes[:, sizes < self.tolerance]) > LEAST_SHARE).any(axis=1)
-            whole = np.isin(problem.owner[self.columns], problem.owner[self.columns[tangled]])
+            collinear = (np.abs(mixes[:, sizes < self.tolerance]) > LEAST_SHARE).any(axis=1)
+            whole = np.isin(problem.owner[self.columns], problem.owner[self.columns[collinear]])
             self.columns, self.block = self.columns[whole], self.block[whole]
         self.owner = problem.owner[self.columns]
-        self.tangled = set(self.owner.tolist())
+        self.collinear = set(self.owner.tolist())
         self._spanned = cached_method(self._uncached_spanned, 4096)
 
     def _uncached_spanned(self, held: Support) -> list[int]:
-        others = self.tangled.difference(held) & self.choosable
-        if self.problem.sides or not others:  # a factor of very many levels is too wide to factorise
+        others = self.collinear.difference(held) & self.choosable
+        if self.problem.factor_cases or not others:  # a factor of very many levels is too wide to factorise
             return sorted(others)
         is_held = np.zeros(self.problem.features, dtype=bool)
         is_held[list(held)] = True
@@ -46,5 +48,5 @@ class IdleFeatures:
 
     def added_to(self, support: Support) -> list[Support]:
         """The subsets with one such feature more."""
-        held = tuple(feature for feature in support if feature in self.tangled)
+        held = tuple(feature for feature in support if feature in self.collinear)
         return [as_support((*support, other)) for other in self._spanned(held)]

@@ -37,7 +37,7 @@ class Steps:
         self.numbers += later.numbers
         return self
 
-    def add_idle(self, features: Iterable[int]) -> Steps:
+    def add_redundant(self, features: Iterable[int]) -> Steps:
         """These free features add nothing to the included ones."""
         return self.add(*(code for feature in features for code in (Step.BRANCH, feature, Step.CLOSE)))
 
@@ -50,23 +50,27 @@ class Steps:
         return packed(Record(origin, codes, np.concatenate([np.empty(0), *self.numbers])))
 
 
-class Journal:
+class ProofLog:
     """The records of all tasks, streamed to a file in the order of their numbers.
 
     Attributes
     ----------
-    floor
+    lower_bound
         The bound that the search had when the records had to end, or else inf.
     opening
         Steps that hold for the root.
     """
 
     def __init__(self, file: BinaryIO, path: Path) -> None:
-        self.file, self.path, self.length, self.floor, self.opening = file, path, 0, np.inf, Steps()
+        self.file = file
+        self.path = path
+        self.length = 0
+        self.lower_bound = np.inf
+        self.opening = Steps()
 
     def append(self, origin: tuple[int, int], steps: Steps, bound: float) -> None:
         """`bound` is the search's, before this task. The search is worth more than its proof, so it goes on."""
-        if self.floor < np.inf:
+        if self.lower_bound < np.inf:
             return
         record = steps.as_bytes(origin)
         if self.length + len(record) > MOST_BYTES - ROOM_FOR_THE_ROOT:
@@ -82,13 +86,14 @@ class Journal:
             self.length += len(record)
 
     def _end(self, cause: str, bound: float) -> None:
-        self.floor = bound
+        self.lower_bound = bound
         warnings.warn(f"{cause} The search goes on, but the file will prove only the bound so far.", stacklevel=2)
 
-    def resume(self, length: int, floor: float) -> None:
+    def resume(self, length: int, lower_bound: float) -> None:
         """From the state that a checkpoint holds."""
         if self.file.seek(0, 2) < length:
             raise InputError(
                 f"{self.path} held the proof so far, but is missing or cut short. Restore it, or delete the checkpoint."
             )
-        self.length, self.floor = length, floor
+        self.length = length
+        self.lower_bound = lower_bound
