@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,15 @@ from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
 
 
+class CheckedTarget(NamedTuple):
+    """The target and the weights as one loss reads them."""
+
+    values: Floats
+    weight: Floats | None  # with any class weights
+    classes: Any
+    weighting: str  # see `weighting_of`
+
+
 @dataclass(frozen=True)
 class Rows:
     """A table with its target and weights, which can be cut into folds."""
@@ -36,6 +45,7 @@ class Rows:
     targets: tuple[str, ...] = ()  # the names of y's columns, if it has several
     estimates: Mapping[str, Any] = field(default_factory=dict)  # of the loss's parameters, made once from all rows
     names: Mapping[str, str] = field(default_factory=dict)  # that y, the weight and the offset came with
+    checked_targets: dict[str, CheckedTarget] = field(default_factory=dict, init=False)  # a cache for these rows
 
     @staticmethod
     def of(

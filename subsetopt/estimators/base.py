@@ -25,7 +25,7 @@ from subsetopt.data.formula.learning import encode_terms
 from subsetopt.data.formula.outcome import states_order
 from subsetopt.data.formula.parsing import parse_formula
 from subsetopt.data.predictor import Predictor
-from subsetopt.data.rows import Rows, check_target
+from subsetopt.data.rows import CheckedTarget, Rows, check_target
 from subsetopt.data.sample import Sample
 from subsetopt.data.weights import are_whole, weighting_of
 from subsetopt.errors import InputError, check_choice, check_count
@@ -209,11 +209,13 @@ class LinearModel(TransformerMixin, BaseEstimator):
                 f"The offset runs from {rows.offset.min():g} to {rows.offset.max():g}, and is added to the logarithm "
                 "of the prediction. For an exposure, give its logarithm."
             )
-        target, _, classes = self._labels(rows)
+        target, _, classes, _ = self._checked_target(rows)
         if rows.offset is not None and classes is not None and len(classes) > 2:
             raise InputError("An offset needs two classes: with more, one number for each row would change nothing.")
-        rows = rows if self.classifies else replace(rows, y=target)
-        return replace(rows, estimates=self._estimates(rows)) if loss.needs_estimates else rows
+        checked = rows if self.classifies else replace(rows, y=target)
+        checked = replace(checked, estimates=self._estimates(checked)) if loss.needs_estimates else checked
+        checked.checked_targets.update(rows.checked_targets)
+        return checked
 
     def check_clusters(self, rows: Rows) -> None:
         """Refuse the rows' clusters, unless it can fit them."""
@@ -238,14 +240,22 @@ class LinearModel(TransformerMixin, BaseEstimator):
             raise InputError(f"{type(self).__name__} takes one target, but y has {target.shape[1]} columns.")
         return target, rows.weight, None
 
+    def _checked_target(self, rows: Rows) -> CheckedTarget:
+        """Check and encode the target and the weights, once for all methods of a call that read them alike."""
+        loss = self.loss_function()
+        key = repr((loss, self.families, getattr(self, "class_weight", None), self.weight_kind))
+        if key not in rows.checked_targets:
+            target, weight, classes = self._labels(rows)
+            # Whole class weights may repeat rows too. Others are scaled to leave the total weight as it is.
+            repeats = weight if weight is not None and are_whole(weight) else rows.weights
+            rows.checked_targets[key] = CheckedTarget(
+                target, weight, classes, weighting_of(repeats, self.weight_kind, loss)
+            )
+        return rows.checked_targets[key]
+
     def weighting(self, rows: Rows) -> str:
         """What the weights of these rows stand for: "counts", "relative" or "unstated"."""
-        return self._weighting(rows, self._labels(rows)[1])
-
-    def _weighting(self, rows: Rows, with_classes: Floats | None) -> str:
-        """Whole class weights may repeat rows too. Others are scaled to leave the total weight as it is."""
-        weights = with_classes if with_classes is not None and are_whole(with_classes) else rows.weights
-        return weighting_of(weights, self.weight_kind, self.loss_function())
+        return self._checked_target(rows).weighting
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
@@ -258,7 +268,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     def _prepare(self, rows: Rows, loss: Loss, clock: Clock) -> Sample:
         self.check_clusters(rows)
-        target, weight, classes = self._labels(rows)
+        target, weight, classes, weighting = self._checked_target(rows)
         ridge = getattr(self, "ridge", None)
         formula = rows.table.encoding.formula
         design, problem = prepare(
@@ -272,7 +282,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
             fit_intercept=self.fit_intercept and (formula is None or formula.intercept),
             standardize=self.standardize,
             loss=loss if classes is None else loss.for_classes(classes),
-            weighting=self._weighting(rows, weight),
+            weighting=weighting,
             offset=rows.offset,
             strata=rows.strata,
             targets=rows.targets,

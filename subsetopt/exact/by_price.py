@@ -39,6 +39,8 @@ def _from_sizes(sample: Sample, goals: list[Goal], settings: Settings) -> tuple[
     for goal in goals:
         _, _, best = min((goal.score(own.value, len(own.support), 0), k, own) for k, own in enumerate(fits))
         bound = min(goal.score(max(own.bound, 0.0), own.k, 0) for own in by_size)
+        if sizes[-1] < goal.k:
+            bound = min(bound, goal.score(0.0, sizes[-1] + 1, 0))
         outcomes.append(Outcome(best.support, bound, reason, nodes, solver=settings.solver, fit=best))
     return problem, outcomes
 
