@@ -94,6 +94,8 @@ def check_solver(solver: str, traits: Collection[Trait], loss: Loss) -> None:
         return
     who = "The native search" if solver == "native" else solver
     cause = f"{who} does not take {_named(lacking[0], loss)}"
+    if lacking == [Trait.HIGHS] and Trait.OTHER_BACKEND in SOLVERS[solver]:
+        cause += ", but runs on backend='scip'"
     if able := able_solvers(traits):
         names = " or ".join("the native search, solver='native'" if own == "native" else repr(own) for own in able)
         raise InputError(f"{cause}. Use {'' if able[0] == 'native' else 'solver='}{names}.")

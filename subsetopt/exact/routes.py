@@ -52,7 +52,8 @@ def _best_solver(problem: Problem, traits: Collection[Trait], constraints: Const
 
 def choose_solver(problem: Problem, solver: str, traits: Collection[Trait], constraints: Constraints | None) -> str:
     """Resolve "auto", and refuse what cannot work."""
-    check_combination(traits, problem.loss)
+    ways_out = ("Leave proof unset.", "Leave out --proof.") if Trait.PROOF in traits else ()
+    check_combination(traits, problem.loss, *ways_out)
     if check_choice("solver", solver, ("auto", *SOLVERS)) == "auto":
         solver = _best_solver(problem, traits, constraints)
     check_solver(solver, traits, problem.loss)

@@ -72,6 +72,12 @@ class NegativeBinomial(Poisson):
         assert self.dispersion is not None
         return super().response(y, weights)._replace(parameter=float(self.dispersion))
 
+    def curvature_at(self, count: float) -> float:
+        """It levels off as counts grow. An estimate may be far below the dispersion of some subset, so it is capped."""
+        assert self.dispersion is not None
+        curvature = count / (1 + self.dispersion * count)
+        return min(curvature, 1.0) if self.estimated else curvature
+
     def likelihood(self, response: Response, observations: float) -> Likelihood:
         saturated = response.weights @ _log_likelihoods(response.y, response.y, response.parameter)
         return Likelihood(-2 * float(saturated), extra_parameters=int(self.estimated))

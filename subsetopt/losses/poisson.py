@@ -39,9 +39,14 @@ class Poisson(RowLoss):
             raise InputError(f"Every count in y is 0, so the {self.name} loss has no minimum.")
         return y
 
+    def curvature_at(self, count: float) -> float:
+        """Return the loss's second derivative in a row that fits this count."""
+        return count
+
     def normalised(self, response: Response) -> tuple[Response, float]:
-        """The unit is the power of two that is nearest to the median positive count, so dividing by it is exact."""
-        unit = float(2.0 ** np.round(np.log2(np.median(response.y[response.y > 0]))))
+        """The unit is the power of two nearest to the curvature at the median count, so dividing by it is exact."""
+        curvature = self.curvature_at(float(np.median(response.y[response.y > 0])))
+        unit = float(2.0 ** np.round(np.log2(curvature)))
         return response._replace(y=response.y / unit, parameter=response.parameter * unit), unit
 
     def mean(self, fitted: Values) -> Values:

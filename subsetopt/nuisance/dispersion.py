@@ -24,11 +24,11 @@ from subsetopt.core.interval import Interval
 from subsetopt.core.problem import Minorant
 from subsetopt.core.smooth import Smooth
 from subsetopt.core.solution import Solution
-from subsetopt.losses.negative_binomial import LEAST
 from subsetopt.nuisance.family import Nuisance
 from subsetopt.numerics.arrays import Floats
 
 POISSON = 1e-30  # a dispersion, in the problem's units, at which the loss is the Poisson's to the last bit
+LEAST_POSITION = 1e-12  # that is reported, since a dispersion must be positive
 SERIES_FROM = 20.0  # where Stirling's series is exact to rounding
 STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])  # of 1 / x, 1 / x^3 and so on
 POWERS = np.arange(1.0, 10.0, 2.0)
@@ -90,5 +90,5 @@ class Dispersion(Nuisance):
     def completed(self, solution: Solution, position: float) -> Solution:
         problem, _, shift = self.at(position)
         loss = problem.loss_at(solution.columns, solution.coefficients, solution.intercept) + shift
-        dispersion = max(self.dispersion(position), LEAST)
+        dispersion = self.dispersion(max(position, LEAST_POSITION))
         return replace(solution, loss=loss if solution.loss else 0.0, dispersion=dispersion)

@@ -114,8 +114,8 @@ def test_a_path_leaves_out_infeasible_sizes():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"solver": "sos1", "backend": "highs"}, "sos1 and perspective run on 'scip'"),
-        ({"solver": "perspective", "backend": "highs"}, "cutting_plane run on 'highs'"),
+        ({"solver": "sos1", "backend": "highs"}, "runs on backend='scip'"),
+        ({"solver": "perspective", "backend": "highs"}, "'big_m' or 'cutting_plane'"),
         ({"solver": "big_m", "backend": "nonesuch"}, "unknown or not installed"),
         ({"constraints": [c.AtMost(1, ["age"])]}, "'age', which is no feature"),
     ],

@@ -12,7 +12,7 @@ from subsetopt import BestSubset, InputError, relaxations
 from subsetopt.constraints import AtMost
 from subsetopt.core.clock import Clock
 from subsetopt.data.design import prepare
-from subsetopt.mio import big_m, convex_bounds, harvest, presolve, semidefinite
+from subsetopt.mio import big_m, convex_bounds, cut_separation, presolve, semidefinite
 from subsetopt.mio.cuts import Cutter
 
 X, y = simulate(30, 6, 4, 0.8, 1)
@@ -111,7 +111,7 @@ def test_bad_input_is_refused(options):
 @pytest.fixture
 def as_if_hard(monkeypatch):
     monkeypatch.setattr(presolve, "MANY_SUBSETS", 1)
-    monkeypatch.setattr(harvest, "MANY_SUBSETS", 1)
+    monkeypatch.setattr(cut_separation, "MANY_SUBSETS", 1)
 
 
 @pytest.mark.parametrize("ridge", [0, 0.01])
@@ -122,7 +122,7 @@ def test_the_best_diagonal_raises_the_floor_and_its_cuts_hold(ridge, as_if_hard)
     plain, tuned = (presolve.reduce(problem, 4, free, 1.0, (), False, Clock(), tune=tune) for tune in (False, True))
     assert plain.lower_bound < tuned.lower_bound <= best
     cutter = Cutter(tuned, lambda subset: problem.refit(subset).lower_bound, lambda: best)
-    cuts = list(harvest.separate_cuts(cutter, [], lambda subset: True, Clock()))
+    cuts = list(cut_separation.separate_cuts(cutter, [], lambda subset: True, Clock()))
     for fit in fits:
         highest = max(cut.at(np.isin(np.arange(10), fit.support)) for cut in cuts)
         assert 0.95 * best < highest <= fit.value + 1e-12

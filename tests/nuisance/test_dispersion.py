@@ -141,3 +141,14 @@ def test_a_wide_table_needs_no_full_model():
     model = best_subset(1).fit(wide, y)
     assert model.certificate_.proved
     assert model.log_likelihood_ == pytest.approx(max(log_likelihood(own[:, None], y) for own in wide.T), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("mean", "dispersion"), [(1e14, 0.3), (1e11, 1e-3), (1e9, 3e-9)])
+def test_huge_counts_are_neither_fitted_exactly_nor_separated(mean, dispersion):
+    random = np.random.default_rng(1)
+    X = random.standard_normal((40, 3))
+    y = random.poisson(mean * np.exp(0.6 * X[:, 0]) * random.gamma(1 / dispersion, dispersion, 40)) * 1.0
+    for model in (best_subset(1).fit(X, y), best_subset(1, dispersion=dispersion).fit(X, y)):
+        assert model.selected_ == ["x0"] and model.certificate_.objective > 0.1
+        assert model.dispersion_ == pytest.approx(dispersion, rel=0.6)

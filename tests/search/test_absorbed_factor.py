@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import subsetopt as so
 from subsetopt import constraints as c
-from subsetopt.core import levels
+from subsetopt.core import absorbed_factor
 from subsetopt.search import launcher
 
 
@@ -22,7 +22,7 @@ def table(seed, n=70, count=9):
 
 @pytest.fixture(autouse=True)
 def few_levels_are_many(monkeypatch):
-    monkeypatch.setattr(levels, "MANY_LEVELS", 5)
+    monkeypatch.setattr(absorbed_factor, "MANY_LEVELS", 5)
     monkeypatch.setattr(launcher, "BUDGET", 1.0)
 
 
@@ -63,7 +63,7 @@ def test_criteria_prices_and_runners_up_are_those_of_the_plain_search(seed, monk
         return [tuned.best_score_, tuned.proved_, *(model.certificate_.objective for model in models)]
 
     absorbed = results()
-    monkeypatch.setattr(levels, "MANY_LEVELS", 100)
+    monkeypatch.setattr(absorbed_factor, "MANY_LEVELS", 100)
     assert absorbed == pytest.approx(results(), rel=1e-9)
 
 
@@ -92,7 +92,7 @@ def test_constraints_on_the_selection_give_the_results_of_the_plain_search(seed,
         return [*values, tuned.best_score_, tuned.proved_]
 
     absorbed = results()
-    monkeypatch.setattr(levels, "MANY_LEVELS", 100)
+    monkeypatch.setattr(absorbed_factor, "MANY_LEVELS", 100)
     assert absorbed == pytest.approx(results(), rel=1e-9)
 
 
@@ -110,5 +110,5 @@ def test_cp_is_that_of_the_plain_search(seed, monkeypatch):
     numbers, codes, y = table(seed)
     X = pd.DataFrame(numbers).add_prefix("x").assign(f=pd.Categorical(codes))
     absorbed = so.Tuned(so.BestSubset(), by="cp").fit(X, y).best_score_
-    monkeypatch.setattr(levels, "MANY_LEVELS", 100)
+    monkeypatch.setattr(absorbed_factor, "MANY_LEVELS", 100)
     assert absorbed == pytest.approx(so.Tuned(so.BestSubset(), by="cp").fit(X, y).best_score_, rel=1e-9)
