@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -12,8 +12,8 @@ import numpy as np
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
 from subsetopt.core.clock import Clock
-from subsetopt.core.problem import Refit
-from subsetopt.core.size_penalty import BARRED
+from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.size_penalty import BARRED, SizePenalty
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError
@@ -121,25 +121,49 @@ class _CriterionProof:
         sizes = range(self.sizes[0], min(max(self.sizes[-1], len(winner.support)), self.largest) + 1)
         brief = replace(self.settings, max_tasks=1, effort=ROW_EFFORT, checkpoint=None, verbose=False)
         brief = replace(brief, n_best=1, proof_log=None)
+        if self.problem.nuisance is not None:
+            return self._rows_by_score(self._at_position_of(winner, sizes, brief), winner)
         rows = []
         if not self.has_factors or brief.solver != "native" or self.constraints is not None:
             rows = BySize(sizes).answer(self.sample, brief).solutions
-        if self.has_factors:
-            known = [winner.support, *(row.support for row in rows)]
-            outcomes = self._best_of_each_size(sizes, known, brief)
-            bounded = (replace(outcome, bound=max(outcome.bound, winner.bound)) for outcome in outcomes)
-            rows = list(until_separation(self.sample, map(self._row_by_score, bounded)))
-        return {row.setting["k"]: row for row in rows}
+        if not self.has_factors:
+            return {row.setting["k"]: row for row in rows}
+        known = [winner.support, *(row.support for row in rows)]
+        return self._rows_by_score(
+            self._best_of_each_size(self.problem, self.size_penalty, sizes, known, brief), winner
+        )
 
-    def _best_of_each_size(self, sizes: range, known: list[Support], settings: Settings) -> list[Outcome]:
+    def _rows_by_score(self, outcomes: Iterable[Outcome], winner: Outcome) -> dict[int, Solution]:
+        bounded = (replace(outcome, bound=max(outcome.bound, winner.bound)) for outcome in outcomes)
+        return {row.setting["k"]: row for row in until_separation(self.sample, map(self._row_by_score, bounded))}
+
+    def _best_of_each_size(
+        self, problem: Problem, penalty: SizePenalty, sizes: range, known: list[Support], settings: Settings
+    ) -> list[Outcome]:
         """An outcome for each size of which a subset is found. Its bound is a score."""
         clock = self.sample.clock
-        forward = LocalSearch(self.problem, clock, self.size_penalty).walk(self.problem.include, add=True)
+        forward = LocalSearch(problem, clock, penalty).walk(problem.include, add=True)
         steps = takewhile(lambda step: len(step.support) <= sizes[-1] and not clock.overdue, forward)
-        goals = [Goal((k,), settings.keep, exact_size=True, size_penalty=self.size_penalty) for k in sizes]
+        goals = [Goal((k,), settings.keep, exact_size=True, size_penalty=penalty) for k in sizes]
         starts = [*known, *(step.support for step in steps)]
-        outcomes = search(self.problem, goals, replace(settings, start=KNOWN), clock, starts)
+        outcomes = search(problem, goals, replace(settings, start=KNOWN), clock, starts)
         return [outcome for outcome in outcomes if outcome.score < BARRED]
+
+    def _at_position_of(self, winner: Outcome, sizes: range, settings: Settings) -> Iterator[Outcome]:
+        """Yield the best subset of each size at the winner's nuisance parameter, refitted with its own.
+
+        A proof for each size would cost many times the winner's.
+        """
+        assert winner.fit is not None
+        clock = self.sample.clock
+        problem, scale = self.problem.surrogate(winner.fit)
+        allowed, feasible = feasible_sizes(problem, sizes, settings, clock)
+        outcomes = search(problem, [Goal(tuple(allowed), settings.keep)], settings, clock, [feasible])
+        if self.has_factors:
+            known = [winner.support, *(outcome.support for outcome in outcomes)]
+            outcomes = self._best_of_each_size(problem, self.size_penalty.of_scaled(scale), sizes, known, settings)
+        for outcome in outcomes:
+            yield Outcome(outcome.support, 0.0, fit=self.problem.refit(outcome.support))
 
     def _row_by_score(self, outcome: Outcome) -> Solution:
         """For an outcome whose bound is on the score of the subsets of its size.
@@ -185,7 +209,7 @@ class _CriterionProof:
         fit = fit or constrained_refit(self.problem, self.constraints, support)
         if known is None:
             return self._row(Outcome(support, 0.0, fit=fit))
-        if self.has_factors:
+        if self.has_factors or self.problem.nuisance is not None:
             row = rows[len(support)]
             bound = self.size_penalty.score(known.lower_bound / self.problem.unit, len(support), row.parameters)
             return self._row_by_score(Outcome(support, float(bound) if known.lower_bound else 0.0, fit=fit))

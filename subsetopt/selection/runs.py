@@ -33,8 +33,12 @@ class Sweep:
         return self.estimator.tuning_path(self.estimator.prepare(rows, clock), self.grid).with_setting(self.setting)
 
     def like(self, path: Path) -> Sweep:
-        """The sweep that takes this path's values, whichever rows it is fitted to."""
-        return replace(self, grid={**self.grid, path.parameter: list(dict.fromkeys(path.values.tolist()))})
+        """The sweep that takes this path's values, and the dispersion that scores them, whichever rows it is given."""
+        estimator = self.estimator
+        if estimator.profiles_dispersion() and estimator.loss_function().needs_estimates:
+            estimator = estimator.with_params(dispersion=vars(path.design.loss)["dispersion"])
+        values = list(dict.fromkeys(path.values.tolist()))
+        return replace(self, estimator=estimator, grid={**self.grid, path.parameter: values})
 
 
 class Candidates(NamedTuple):

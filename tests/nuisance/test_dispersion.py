@@ -152,3 +152,21 @@ def test_huge_counts_are_neither_fitted_exactly_nor_separated(mean, dispersion):
     for model in (best_subset(1).fit(X, y), best_subset(1, dispersion=dispersion).fit(X, y)):
         assert model.selected_ == ["x0"] and model.certificate_.objective > 0.1
         assert model.dispersion_ == pytest.approx(dispersion, rel=0.6)
+
+
+def test_the_table_by_size_has_each_row_at_its_own_dispersion():
+    X, y = counts("overdispersed")
+    tuned = so.Tuned(best_subset(), by="aic").fit(X, y)
+    for model, score in zip(tuned.path_, tuned.table_["score"], strict=True):
+        subset = tuple(model.get_support(indices=True))
+        assert score == pytest.approx(2 * (len(subset) + 2 - table("overdispersed")[subset]), abs=1e-5)
+        best = max(value for own, value in table("overdispersed").items() if len(own) <= model.k)
+        assert model.certificate_.lower_bound <= objective("overdispersed", best) + 1e-11
+
+
+def test_folds_share_the_dispersion_that_scores_them():
+    X, y = counts("overdispersed")
+    tuned = so.Tuned(best_subset(2), cv=3).fit(X, y)
+    fixed = so.Tuned(best_subset(2, dispersion=best_subset(FEATURES).fit(X, y).dispersion_), cv=3).fit(X, y)
+    assert tuned.table_["score"].to_numpy() == pytest.approx(fixed.table_["score"].to_numpy(), rel=1e-4)
+    assert tuned.dispersion_ == pytest.approx(best_subset(tuned.best_.k).fit(X, y).dispersion_)
