@@ -67,8 +67,8 @@ class Subtree:
 
     Attributes
     ----------
-    current
-        The node that is being solved, as opposed to one that is only looked at.
+    at_start
+        Whether the task's own node is being solved.
     full_fit
         Of all features of the task's own node under the constraints on coefficients, if there are any.
     """
@@ -83,7 +83,7 @@ class Subtree:
         self.solvers = [kind() for kind in kinds if kind.takes(space.problem)]
         self.steps = Steps()
         self.nodes = 0
-        self.current: Node | None = None
+        self.at_start = True
         self.full_fit: Refit | None = None
         self._found: list[Support] = []
         self._deferred: list[Node] = []
@@ -153,7 +153,7 @@ class Subtree:
             return None
         node = self.fixed(node, *decided)
         self.pool.offer(node.included)  # a larger subset may be forbidden where this one is not
-        if self.nodes == 1 and len(constraints.coefficients) and (fit := self._fit_in_full(node)):
+        if self.at_start and len(constraints.coefficients) and (fit := self._fit_in_full(node)):
             self.full_fit = fit
             node = self.bounded(node, fit.lower_bound)
             used = self.problem.owner[fit.columns[fit.coefficients != 0]]  # limits often leave few
@@ -164,9 +164,9 @@ class Subtree:
         if len(node.included) >= self.size(node):
             self.pool.offer(node.included)
             return []
-        self.current = node
         for solver in self.solvers:
-            if solver.accepts(self, node) and (outcome := solver.solve(self, node)) is not None:
+            may_run = self.at_start or not solver.needs_own_task
+            if may_run and solver.accepts(self, node) and (outcome := solver.solve(self, node)) is not None:
                 return outcome
         raise AssertionError("no node solver takes this node")
 
@@ -190,6 +190,7 @@ class Subtree:
 
     def run(self) -> Result:
         stack = self._visit(self.task.node)
+        self.at_start = False
         while stack and self._can_go_on():
             node = stack.pop()
             if not self.pool.is_alive(node):

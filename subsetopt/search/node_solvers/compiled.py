@@ -79,7 +79,7 @@ class CompiledSquares(_Compiled):
         return problem.loss.quadratic and problem.nuisance is None
 
     def accepts(self, tree: Subtree, node: Node) -> bool:
-        return _squares_accept(tree.space, node, strict=node is not tree.current or tree.space.is_root(node))
+        return _squares_accept(tree.space, node, strict=not tree.at_start or tree.space.is_root(node))
 
     def _launcher(self, tree: Subtree, node: Node) -> Launcher:
         penalized = tree.goal.size_penalty is not None
