@@ -156,7 +156,8 @@ class LocalSearch:
                 best = neighbour
                 below = neighbour.score
             fits -= 1
-            if fits <= 0 or self.clock.overdue:
+            takes_first = swap and self.constraints is not None and not self.thorough  # each fit may be a program
+            if fits <= 0 or self.clock.overdue or (takes_first and best is not None):
                 break
         return best
 
