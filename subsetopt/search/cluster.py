@@ -199,11 +199,17 @@ class _Cluster:
             await self.client.unregister_worker_plugin(self.name)
 
     async def _clean_up(self, sending: Future[None]) -> None:
-        """Take the problem off the workers. If it is still on its way, do so again once it has arrived."""
-        if not sending.done():
+        """Take the problem off the workers. If it is still on its way, the removal may overtake it at some."""
+        from subsetopt.search.worker import drop
+
+        if sending.done():
             await self._unregister()
-            await asyncio.wait([asyncio.wrap_future(sending)])
+            return
         await self._unregister()
+        await asyncio.wait([asyncio.wrap_future(sending)])
+        await self._unregister()
+        with suppress(OSError):  # the scheduler refuses a second removal, so the workers are told directly
+            await self.client.run(drop, self.name, on_error="ignore")
 
     def close(self) -> None:
         self.local.shutdown(wait=False, cancel_futures=True)

@@ -33,6 +33,11 @@ class Resident(WorkerPlugin):
         return self.expand
 
 
+def drop(name: str, dask_worker: Any) -> None:
+    """Forget the problem of the search of this name, if this worker has it."""
+    dask_worker.plugins.pop(name, None)
+
+
 def run(name: str, seconds: float, task: Task) -> Result | None:
     """Do one task of the search of this name. Returns None if its problem has not reached this worker."""
     resident: Any = get_worker().plugins.get(name)

@@ -7,6 +7,7 @@ import pickle
 import signal
 import threading
 import time
+import warnings
 from contextlib import contextmanager
 
 import numpy as np
@@ -135,6 +136,28 @@ def test_a_paused_worker_changes_neither_the_model_nor_the_nodes(client, monkeyp
     assert (disturbed.features, disturbed.nodes, disturbed.proved) == (whole.features, whole.nodes, True)
     assert disturbed.objective == pytest.approx(optimum(X, y, 7))
     assert problems_are_dropped(client)
+
+
+def test_a_problem_whose_removal_overtakes_it_is_still_dropped(client, monkeypatch):
+    scheduler, removed = client.cluster.scheduler, threading.Event()
+    broadcast = scheduler.broadcast
+
+    async def reordered(*, msg, **options):
+        while msg["op"] == "plugin-add" and not removed.is_set():
+            await asyncio.sleep(0.01)
+        answers = await broadcast(msg=msg, **options)
+        if msg["op"] == "plugin-remove":
+            removed.set()
+        elif msg["op"] == "plugin-add":
+            arrived.set()
+        return answers
+
+    arrived = threading.Event()
+    monkeypatch.setattr(scheduler, "broadcast", reordered)
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 0.2)
+    with warnings.catch_warnings(action="ignore"):
+        assert so.BestSubset(7, start="none", scheduler=client).fit(X, y).certificate_.proved
+    assert arrived.wait(60) and problems_are_dropped(client)
 
 
 def test_ctrl_c_ends_the_wait_for_a_paused_worker(client, monkeypatch):

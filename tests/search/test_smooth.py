@@ -82,7 +82,7 @@ def test_a_ridge_on_either_route_gives_the_best_refit(loss, ridge, monkeypatch):
     y, weights = draw(loss, signal / 2, np.random.default_rng(0)), 1.0 + np.arange(50) % 3
     model = estimator(loss, k=3, ridge=ridge, start="none")
     problem = model.prepare(model.rows_of(X, y, weights)).problem
-    best = min(problem.refit(subset).value for subset in subsets(11, 3, exact=True))
+    best = problem.unit * min(problem.refit(subset).value for subset in subsets(11, 3, exact=True))
     for small in (0.0, 1.0):
         monkeypatch.setattr(compiled, "SMALL_RIDGE", small)
         proof = model.fit(X, y, weights).certificate_
