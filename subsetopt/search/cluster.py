@@ -195,7 +195,7 @@ class _Cluster:
         return partial(self._result, self._submit(task), task)
 
     async def _unregister(self) -> None:
-        with suppress(OSError, ValueError):  # the scheduler is gone, or does not hold the problem
+        with suppress(OSError, ValueError, KeyError):  # the scheduler is gone, or it or a worker lacks the problem
             await self.client.unregister_worker_plugin(self.name)
 
     async def _clean_up(self, sending: Future[None]) -> None:
