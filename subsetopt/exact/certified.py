@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from subsetopt.errors import GapWarning, SeparationError, listing
 from subsetopt.losses.base import Loss
 from subsetopt.nuisance.profiled import profiled
 from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.settings import Settings
 
 ADVICE = "Use a ridge, such as 0.01."
@@ -34,11 +36,13 @@ FAKED = (
     "exactly, and is not proved the best. Bring the weights closer in size."
 )
 NOT_TRIED = "Some features were not tried, so nothing is proved."
+FEW_COLUMNS = 50  # on fewer, more BLAS threads only add CPU time to a factorisation
 LEAST_VALUE = 1e-100  # of a fit that is known not to be exact
 
 
 def compressed(sample: Sample) -> Problem:
-    return sample.problem.compressed(sample.clock)
+    with single_blas_thread() if sample.problem.X.count < FEW_COLUMNS else nullcontext():
+        return sample.problem.compressed(sample.clock)
 
 
 def may_absorb_factor(sample: Sample, settings: Settings) -> bool:
