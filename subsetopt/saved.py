@@ -57,7 +57,7 @@ class Saved:
 
 
 def plain(value: Any) -> Any:
-    """The same in the types of JSON, in which a number that is not finite is null."""
+    """Convert a value to the types of JSON, in which a number that is not finite is null."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
@@ -79,9 +79,9 @@ def _parameters(model: Any) -> dict[str, Any]:
 
 
 def holds_text(constraints: Any) -> bool:
-    """Formats 1 and 2 kept only a description of each constraint."""
+    """Decide whether the stored constraints are mere descriptions, as formats 1 and 2 kept them."""
     return isinstance(constraints, str) or (
-        isinstance(constraints, list) and any(isinstance(own, str) for own in constraints)
+        isinstance(constraints, list) and any(isinstance(constraint, str) for constraint in constraints)
     )
 
 
@@ -182,7 +182,7 @@ def _encoding(content: dict[str, Any]) -> Encoding:
     encoding = Encoding(
         count=int(content["feature_count"]),
         given_names=names and tuple(names),
-        factors={int(place): _factor(own, **details.get(place, {})) for place, own in content["levels"].items()},
+        factors={int(place): _factor(levels, **details.get(place, {})) for place, levels in content["levels"].items()},
         drop_first=content["drop_first"],
         fills=fills,
         new_levels=check_choice("new_levels", parameters.get("new_levels", "error"), NEW_LEVELS),
@@ -201,7 +201,7 @@ def _encoding(content: dict[str, Any]) -> Encoding:
 
 
 def _baseline(times: list[Any], hazards: list[Any], strata: list[str], ends: list[Any] | None = None) -> Baseline:
-    """Before format 5 the end of the follow-up was not kept, so those curves go on flat."""
+    """Rebuild a baseline hazard. Before format 5 the end of follow-up was not kept, so those curves go on flat."""
     baseline = Baseline(
         times=[np.array(steps, float) for steps in times],
         hazards=[np.array(steps, float) for steps in hazards],
@@ -217,7 +217,7 @@ def _baseline(times: list[Any], hazards: list[Any], strata: list[str], ends: lis
 
 
 def _effects(stored: dict[str, Any], selected: Bools) -> ClusterEffects:
-    """`selected` marks the design columns of the model's features."""
+    """Rebuild and check the random effects. `selected` marks the design columns of the model's features."""
     labels = tuple(map(str, stored["labels"]))
     columns = indices(stored["columns"])
     effects, variances, centres = (np.array(stored[name], float) for name in ("effects", "variances", "centres"))
@@ -225,7 +225,7 @@ def _effects(stored: dict[str, Any], selected: Bools) -> ClusterEffects:
     fits = shapes == ((len(set(labels)), len(columns) + 1), (len(columns) + 1,), columns.shape)
     if not fits or len(labels) != len(effects) or (columns < 0).any() or not selected[columns].all():
         raise ValueError("the clusters and their effects do not fit together")
-    if not all(np.isfinite(own).all() for own in (effects, variances, centres)):
+    if not all(np.isfinite(array).all() for array in (effects, variances, centres)):
         raise ValueError("a cluster's effect is no number")
     return ClusterEffects(labels, effects, variances, float(stored["residual_variance"]), columns, centres)
 
@@ -258,7 +258,7 @@ def _check(predictor: Predictor) -> None:
 
 
 def _figures(stored: dict[str, Any], clustered: bool) -> dict[str, Any]:
-    """JSON has null for a number that is not finite."""
+    """Read and check the fit's statistics. JSON's null, for a number that is not finite, becomes NaN."""
     figures = {name: np.nan if stored[name] is None else stored[name] for name in FIGURES if name in stored}
     if not all(isinstance(value, str if name == "separation" else int | float) for name, value in figures.items()):
         raise ValueError("a figure of the fit is no number")

@@ -25,7 +25,7 @@ def _eliminated(matrix: Floats, others: Floats) -> Floats | None:
 
 
 def _gain(block: Floats, links: Floats) -> float:
-    """What eliminating a block takes off y's pivot; inf if that fails."""
+    """Return the decrease in y's pivot from eliminating a block, or inf if the factorisation fails."""
     rows = _eliminated(block, links[:, None])
     return np.inf if rows is None else float(np.vdot(rows, rows))
 
@@ -36,7 +36,7 @@ def value_of(data: Columns, columns: Ints) -> float:
 
 
 def values_without(data: Columns, columns: Ints, drops: list[Ints]) -> tuple[float, Floats] | None:
-    """The value of these columns, and the same without each list of places among them. None if rounding is too large.
+    """Bound from below the value of these columns, and that without each of `drops`. None if rounding is too large.
 
     A value is 1 over y's pivot in the inverse Gram matrix, once the dropped columns are eliminated from it. So a matrix
     above the inverse gives lower bounds.
@@ -62,7 +62,7 @@ def values_without(data: Columns, columns: Ints, drops: list[Ints]) -> tuple[flo
 
 
 def values_with(data: Columns, held: Ints, free: Ints, firsts: Ints) -> Floats:
-    """The value of the held columns with each feature, whose columns start at these places among the free ones."""
+    """Bound from below the value of the held columns plus each feature. `firsts` are the features' starts in `free`."""
     widths = np.diff(firsts, append=len(free))
     size = len(held) + int(widths.max()) + 1
     both = np.append(free, data.y)
@@ -73,13 +73,13 @@ def values_with(data: Columns, held: Ints, free: Ints, firsts: Ints) -> Floats:
     links = data.gram(both[-1:], free)[0] - rows[:, -1] @ rows[:, :-1]
     gains = np.divide(links[firsts] ** 2, pivots[firsts], out=np.full(len(firsts), np.inf), where=pivots[firsts] > 0)
     for number in np.flatnonzero(widths > 1):
-        own = slice(firsts[number], firsts[number] + widths[number])
-        gains[number] = _gain(data.shifted(free[own], size) - rows[:, own].T @ rows[:, own], links[own])
+        block = slice(firsts[number], firsts[number] + widths[number])
+        gains[number] = _gain(data.shifted(free[block], size) - rows[:, block].T @ rows[:, block], links[block])
     return np.maximum(pivots[-1] - gains, 0.0) * (1 - 4 * U)
 
 
 def _failing_triples(matrix: Floats, pairs: Ints) -> Iterator[list[int]]:
-    """Go on with the Cholesky factorisation for each pair, and for every third column."""
+    """Yield the triples, each a pair and a third column, on which the Cholesky factorisation fails."""
     diagonal = matrix.diagonal()
     for part in np.array_split(pairs, len(pairs) * len(matrix) // CHUNK + 1):
         (one, other) = part.T
@@ -112,14 +112,14 @@ def suspects(data: Columns, held: Ints, free: Ints, picks: int, limit: float) ->
 
 
 class Separable(NamedTuple):
-    """The value of any set of columns is at least `constant` less the sum of their `worths`."""
+    """A separable bound: the value of any set of columns is at least `constant` less the sum of their `worths`."""
 
     constant: float
     worths: Floats
 
 
 def ridge_bound(data: Columns, columns: Ints, coefficients: Floats) -> Separable:
-    """By weak duality, from any vector: here the residual of these coefficients on columns of unit length."""
+    """Build a bound by weak duality, with the residual of these coefficients on unit columns as the dual point."""
     block = data.rows[columns]
     vector = data.rows[-1] - coefficients / np.maximum(np.linalg.norm(block, axis=1), 1e-100) @ block
     square = float(vector @ vector)
@@ -132,7 +132,7 @@ def ridge_bound(data: Columns, columns: Ints, coefficients: Floats) -> Separable
 
 
 class Perspective(NamedTuple):
-    """For subsets that hold `included`, and otherwise only columns that are `covered`.
+    """A perspective relaxation for subsets that hold `included`, and otherwise only columns that are `covered`.
 
     With the included columns eliminated, their Gram matrix, scaled to a unit diagonal, is at least `matrix`. That is
     positive semidefinite even without `diagonal`, which has been taken out of it.
@@ -147,7 +147,7 @@ class Perspective(NamedTuple):
     scale: float  # y's pivot
 
     def at(self, places: Ints, values: Floats) -> Separable:
-        """b'Q b >= 2 g'Q b - g'Q g for any point g, and what is left separates by column."""
+        """Linearise at a point g, by b'Q b >= 2 g'Q b - g'Q g, which leaves a bound that separates by column."""
         product = values @ self.matrix[places]
         reach = 1 + float(np.abs(values).sum())
         error = 4 * (len(places) + 4) * U * reach
@@ -159,7 +159,10 @@ class Perspective(NamedTuple):
 def perspective(
     data: Columns, included: Ints, held: Ints, covered: Bools, columns: Ints, shares: Floats
 ) -> Perspective | None:
-    """`held` spans the included features. None unless nearly all of the proposed diagonal can be taken out."""
+    """Build a perspective relaxation, or return None unless nearly all of the proposed diagonal can be taken out.
+
+    `held` spans the included features.
+    """
     both = np.append(columns, data.y)
     size = len(held) + len(columns) + 1
     if (rows := _eliminated(data.shifted(held, size), data.gram(held, both))) is None:

@@ -53,7 +53,9 @@ def _malformed(claim: dict[str, Any]) -> list[str]:
         "groups": set(claim["groups"]) == set(range(count)) and len(claim["groups"]) == len(claim["features"]) > 0,
         "blank": _are_places(claim["blank"], len(claim["columns"])),
         "checksums": len(claim["checksums"]) == len(claim["columns"]) + 2,
-        "levels": all(_is_list(own, (str,)) and len(set(own)) == len(own) for own in claim["levels"].values())
+        "levels": all(
+            _is_list(levels, (str,)) and len(set(levels)) == len(levels) for levels in claim["levels"].values()
+        )
         and (claim["formula"] is not None or set(claim["levels"]) <= set(claim["features"])),
         "score": claim["criterion"] is not None or claim["score"] >= 0,
         "rules": all(_is_rule(rule, count) for rule in claim["rules"]),

@@ -21,7 +21,7 @@ MOST_IN_FULL = 4000  # columns, past which entries of the Gram matrix are comput
 
 
 def _integers(values: Floats) -> tuple[list[int], fmpq]:
-    """Whole numbers, and the power of two that turns them into these values."""
+    """Write the values exactly as integers times one power of two, and return both."""
     fractions, exponents = np.frexp(values)
     least = int(exponents[values != 0].min(initial=0))
     digits = np.ldexp(fractions, 53).astype(np.int64).tolist()
@@ -34,14 +34,14 @@ def rational(value: float) -> fmpq:
 
 
 class Columns:
-    """`raw` has a row for each column and last for y. The weights are positive.
+    """The scaled data and their Gram matrix. `raw` has a row per column, and last for y. Weights are positive.
 
     Attributes
     ----------
     rows : the scaled columns, each within `row_error` of the exact one
     ridges : a lower bound on what the ridge adds to each diagonal entry
     error : a bound on the error of each entry of `gram`
-    blur : for each column, the length up to which a change in it may be rounding, in storage or in the solver
+    rounding_error : for each column, the length up to which a change in it may be rounding, in storage or in the solver
     constant : the columns of which no more than that is left
     """
 
@@ -94,11 +94,12 @@ class Columns:
         return np.einsum("ij,ij->i", self.rows, self.rows) + self.ridges
 
     def shift(self, columns: Ints, size: int) -> Floats:
-        """What to take off the diagonal before a Cholesky factorisation of up to `size` of these columns.
+        """Return the diagonal shift for a safe Cholesky factorisation of up to `size` of these columns.
 
         A computed factor is the exact one of a matrix whose entries are off by at most (size + 1) u (Higham, Accuracy
         and Stability of Numerical Algorithms, theorem 10.3), in whatever order its sums are taken. So after the shift
-        its product lies below the exact Gram matrix (Rump, 2006). The blur makes it fail on a dependency in rounding.
+        its product lies below the exact Gram matrix (Rump, 2006). The `rounding_error` term makes it fail on columns
+        that are dependent up to rounding.
         """
         return size * (self.error + 2 * (size + 4) * U + self.rounding_error[columns] ** 2)
 
@@ -112,7 +113,7 @@ class Columns:
         return _integers(self.weights)[0]
 
     def _whole(self, column: int) -> tuple[fmpz_mat, fmpz_mat, fmpq]:
-        """As whole numbers: a row, the same times the weights as a column, and their unit. -1 is a column of ones."""
+        """Return a column as integers: a row, its weighted transpose, and their unit. -1 is a column of ones."""
         if column not in self._whole_numbers:
             values, unit = _integers(self.raw[column] if column >= 0 else np.ones(len(self.weights)))
             weighted = [value * weight for value, weight in zip(values, self._whole_weights, strict=True)]

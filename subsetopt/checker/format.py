@@ -59,7 +59,7 @@ def read_json(archive: zipfile.ZipFile, name: str) -> Any:
 
 @contextmanager
 def _records_file(archive: zipfile.ZipFile) -> Iterator[IO[bytes]]:
-    """On a terminal, a bar shows how much of it has been read."""
+    """Open the archive's records. On a terminal, a bar shows how much of them has been read."""
     console = Console(stderr=True)
     size = archive.getinfo(RECORDS).file_size
     with archive.open(RECORDS) as file:

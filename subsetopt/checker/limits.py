@@ -20,7 +20,7 @@ class Scores:
     """The objective, or a criterion with lower being better, as offset + slope * value or that in log(value)."""
 
     def __init__(self, claim: dict[str, Any], spans: Spans, columns: Any, included: int, free: int) -> None:
-        """`columns` are those that may be used, and `free` counts the features that may be chosen or left."""
+        """Set up the score. `columns` may be used, and `free` counts the features that may be chosen or left."""
         self.spans = spans
         self.columns = columns
         self.free = free
@@ -35,18 +35,20 @@ class Scores:
         self.n = total if claim["weights_are_counts"] else arb(rows)
         self.log_weight = arb(0)
         if self.name in LOGARITHMIC and not claim["weights_are_counts"]:
-            self.log_weight = sum(((arb(own) * rows / total).log() for own in data.weights.tolist()), arb(0)) / rows
+            self.log_weight = (
+                sum(((arb(weight) * rows / total).log() for weight in data.weights.tolist()), arb(0)) / rows
+            )
         self.most_rank = rows / 2 if claim["wide"] and self.name else math.inf
         self._line = cached_method(self._uncached_line)
         self._noise = cached_method(self._uncached_noise)
 
     def _uncached_noise(self) -> arb:
-        """From the model of all features, as a value."""
+        """Estimate the noise variance from the model of all features, on the scale of a value."""
         basis = self.spans.basis(self.columns).columns
         return self.spans.ball(basis) / (self.n - len(basis) - self.intercepts)
 
     def _uncached_line(self, size: int, rank: int) -> tuple[arb, arb] | None:
-        """None where the criterion is undefined. Offset and slope never fall as the size or the rank grows."""
+        """Return the score's offset and slope, or None if it is undefined. Neither falls as size or rank grows."""
         n = self.n
         count = rank + self.intercepts
         if self.name is None:
@@ -72,7 +74,7 @@ class Scores:
         return self._line(size, rank) is not None
 
     def limit(self, score: float, size: int, rank: int) -> float:
-        """At least the value at which a subset has this score; 0 if it cannot score that low."""
+        """Return an upper bound on the value at which a subset has this score, or 0 if it cannot score that low."""
         if score == -math.inf or (line := self._line(size, rank)) is None:
             return 0.0
         value = (arb(rational(score)) - line[0]) / line[1]

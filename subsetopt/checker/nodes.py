@@ -15,7 +15,7 @@ from subsetopt.checker import bounds
 from subsetopt.checker.columns import U
 from subsetopt.checker.limits import TOLERANCE, Scores
 from subsetopt.checker.rules import Rules
-from subsetopt.checker.spans import Basis, Spans
+from subsetopt.checker.spans import IndependentColumns, Spans
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.caching import cached_method
@@ -42,19 +42,19 @@ class Node:
         return replace(self, held=self.held | forced, free=self.free & ~np.logical_or(forced, barred))
 
     def settling(self, size: int) -> Node:
-        """Without the subsets of this size or less."""
+        """Return the node without its subsets of this size or less."""
         return replace(
             self, lower_bounds=np.where(np.arange(len(self.lower_bounds)) <= size, np.inf, self.lower_bounds)
         )
 
     def raised(self, lower_bounds: Floats) -> Node:
-        """With these bounds, for no pick, one, and so on. The last holds for all larger numbers too."""
+        """Return the node with these lower bounds for 0, 1, ... picks. The last holds for all larger numbers too."""
         picks = np.clip(np.arange(len(self.lower_bounds)) - self.size, 0, len(lower_bounds) - 1)
         return replace(self, lower_bounds=np.fmax(self.lower_bounds, lower_bounds[picks]))
 
 
 class Arguments:
-    """`owner` has each column's feature. `precise` replaces floating point by balls in the drop bound."""
+    """The pruning rules. `owner` has each column's feature; `precise` uses ball arithmetic in the drop bound."""
 
     def __init__(self, spans: Spans, owner: Ints, rules: Rules, scores: Scores, bound: float, root: Node) -> None:
         self.spans = spans
@@ -73,17 +73,17 @@ class Arguments:
     def columns_of(self, features: Bools) -> Ints:
         return self.columns[features[self.owner[self.columns]]]
 
-    def _uncached_basis(self, key: bytes) -> Basis:
+    def _uncached_basis(self, key: bytes) -> IndependentColumns:
         columns = self.columns_of(np.frombuffer(key, bool))
         if len(columns) > MOST_COLUMNS:
             raise ProofError(f"A step needs a fit of {len(columns):,} columns, past the limit of {MOST_COLUMNS:,}.")
         return self.spans.basis(columns)
 
-    def basis(self, features: Bools) -> Basis:
+    def basis(self, features: Bools) -> IndependentColumns:
         return self._basis(features.tobytes())
 
     def rank(self, features: Bools) -> int:
-        """Where it has no bearing on the score, 0."""
+        """Return the rank of these features' columns, or 0 if the score does not depend on it."""
         return len(self.basis(features).columns) if self.scores.name else 0
 
     def open_sizes(self, node: Node, extra: int = 0) -> tuple[Ints, Floats]:
@@ -96,7 +96,7 @@ class Arguments:
         rank = self.rank(node.held) + extra
         picks = np.flatnonzero(node.lower_bounds[size : size + np.count_nonzero(node.free) + 1] < np.inf)
         redundant = int(np.count_nonzero(node.free & node.may_be_redundant))
-        limits = np.array([self.limit(size + own, rank + max(own - redundant, 0)) for own in picks.tolist()])
+        limits = np.array([self.limit(size + count, rank + max(count - redundant, 0)) for count in picks.tolist()])
         still_open = ~(node.lower_bounds[size + picks] >= limits)
         return picks[still_open], limits[still_open]
 
@@ -114,21 +114,21 @@ class Arguments:
             raise ProofError("A subset is below the bound.")
 
     def beyond_the_held(self, node: Node) -> Node:
-        """Without the subset of the held features alone."""
+        """Check the subset of the held features alone, and return the node without it."""
         if 0 in self.open_sizes(node)[0][:1]:
             self.check_subset(node.held)
         return node.settling(node.size)
 
     def holds_a_redundant_feature(self, node: Node) -> bool:
-        """One that every subset of the node could do without, and stay allowed."""
+        """Decide whether a held feature is redundant: every subset of the node could drop it and stay allowed."""
         whole, collinear = self.basis(node.held)
         suspects = node.held & ~self.root.held & ~self.rules.needed
         suspects &= (self.widths == 0) | (np.bincount(self.owner, collinear[:-1], len(suspects)) > 0)
         others = (node.held & (np.arange(len(suspects)) != feature) for feature in np.flatnonzero(suspects))
-        return any(len(self.basis(own).columns) == len(whole) for own in others)
+        return any(len(self.basis(subset).columns) == len(whole) for subset in others)
 
     def _uncached_drops(self, key: bytes, precise: bool) -> tuple[float, Floats, Ints]:
-        """The value of these features, that without each, and the rank that each surely adds.
+        """Return lower bounds on the value of these features and on that without each, and the rank each adds.
 
         Only columns outside every dependency are dropped, which can only lower a value.
         """
@@ -145,7 +145,7 @@ class Arguments:
         return value, values, ranks
 
     def drop(self, node: Node, precise: bool = False) -> Node:
-        """A subset of r picks lacks one of the r + 1 features without which the value of all is highest."""
+        """Apply the drop bound: r picks lack one of the r + 1 features whose removal raises the value most."""
         value, without, ranks = self._drops((node.held | node.free).tobytes(), precise)
         node = replace(node, may_be_redundant=node.may_be_redundant & (ranks == 0))
         while True:
@@ -162,7 +162,7 @@ class Arguments:
             node = node.fixing(forced, barred)
 
     def separate(self, node: Node, bound: bounds.Separable) -> Node:
-        """No r picks are worth more than the r worthiest. That also says what holding or lacking one would cost."""
+        """Apply a separable bound, and fix features by it: no r picks are worth more than the r largest worths."""
         worths = np.bincount(self.owner[self.columns], bound.worths[self.columns], len(self.widths))
         ordered = np.append(np.sort(worths[node.free])[::-1], 0.0)
         node = self.beyond_the_held(node)
@@ -203,7 +203,7 @@ class Arguments:
                 self.check_subset(self._with(node, [feature]))
 
     def _limit_with(self, node: Node, feature: int) -> float:
-        """If the feature's columns are independent of the held ones, as a positive value shows."""
+        """Return the limit for the held features plus this one, whose columns must be independent of theirs."""
         return float(self.limit(node.size + 1, self.rank(node.held) + int(self.widths[feature])))
 
     def _scan_several(self, node: Node, picks: int, limit: float) -> None:
@@ -219,7 +219,7 @@ class Arguments:
             self.check_subset(self._with(node, free[list(places)]))
 
     def scan(self, node: Node, size: int) -> Node:
-        """Look at every subset of up to this size, if that is at most three picks away."""
+        """Enumerate the node's subsets of up to this size, if that is at most three picks away."""
         if size > node.size + 3:
             return node
         for picks, limit in zip(*self.open_sizes(node := self.beyond_the_held(node)), strict=True):

@@ -69,7 +69,7 @@ def _with_claimed_levels(frame: pd.DataFrame, claim: dict[str, Any]) -> pd.DataF
 
 
 def _encoded(claim: dict[str, Any], X: Table) -> Encoded:
-    """A frame's columns are matched by name, in any order."""
+    """Encode the table as the claim says. A frame's columns are matched by name, in any order."""
     if isinstance(X, Encoded):
         return X
     frame = as_frame(X)
@@ -92,7 +92,7 @@ def _encoded(claim: dict[str, Any], X: Table) -> Encoded:
 
 
 def _check_encoding(claim: dict[str, Any], encoding: Encoding) -> None:
-    """A table may come encoded already. The claim must then say how it was."""
+    """Refuse a claim whose formula, intercept or pooling differs from that of an already encoded table."""
     formula = encoding.formula
     used = None if formula is None else tokens_of(formula.text)
     claimed = None if claim["formula"] is None else tokens_of(claim["formula"])
@@ -110,16 +110,16 @@ def _without_parentheses(names: list[str]) -> list[str]:
     return [name.replace("(", "").replace(")", "") for name in names]
 
 
-def _with_own_names(claim: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
+def _with_table_names(claim: dict[str, Any], encoding: Encoding) -> dict[str, Any]:
     """Put the table's names in place of the file's. Those of a bare array are x0, x1 and so on."""
     features = list(encoding.names)
-    columns = [encoding.column_name(own) for own in range(len(encoding.feature_of))]
+    columns = [encoding.column_name(column) for column in range(len(encoding.feature_of))]
     comparable = encoding.given_names is not None and (claim["named"] or claim["formula"] is not None)
     # Files of release 0.2.0 and before name a term without the parentheses that it does not need.
     spelling = _without_parentheses if encoding.formula else list
-    for own, claimed in ((features, claim["features"]), (columns, claim["columns"])):
-        if len(own) != len(claimed) or (comparable and spelling(own) != spelling(claimed)):
-            if differing := sorted(set(own) ^ set(claimed)):
+    for actual, claimed in ((features, claim["features"]), (columns, claim["columns"])):
+        if len(actual) != len(claimed) or (comparable and spelling(actual) != spelling(claimed)):
+            if differing := sorted(set(actual) ^ set(claimed)):
                 raise ProofError(f"{OTHER_DATA}: its columns or their levels differ, at {listing(differing)}.")
             raise ProofError(f"The table's columns or levels are in another order than its {listing(claimed)}.")
     return claim | {"features": features, "columns": columns}
@@ -166,7 +166,7 @@ def numbers_of(claim: dict[str, Any], X: Table, y: Any, sample_weight: Any, offs
     if rows * count > MOST_CELLS:
         raise ProofError(f"The table has {rows * count:,} cells, past the checker's limit of {MOST_CELLS:,}.")
     _check_encoding(claim, encoding)
-    claim = _with_own_names(claim, encoding)
+    claim = _with_table_names(claim, encoding)
     left_side = encoding.formula and encoding.formula.target
     target_role = Role(left_side.name) if left_side else _role(y, claim["target"], X)
     weights_role = None if sample_weight is None else _role(sample_weight, claim["weights"], X)

@@ -13,7 +13,7 @@ from subsetopt.numerics.arrays import Bools, Floats
 
 
 class Rules:
-    """Each row is a list of distinct features, a list of their weights, and a limit."""
+    """Linear constraints on the selection. Each row is a list of distinct features, their weights, and a limit."""
 
     def __init__(self, rows: Sequence[Any], features: int) -> None:
         self.features = features
@@ -28,7 +28,7 @@ class Rules:
         return np.bincount(self.row, values, len(self.limits))
 
     def allow(self, held: Bools) -> bool:
-        """Exactly: the sign of a correctly rounded sum is that of the sum."""
+        """Decide exactly whether a subset meets every constraint: a correctly rounded sum keeps its sign."""
         terms = self.weight * held[self.member]
         close = self._by_row(terms) + self._rounding(terms) > self.limits
         return all(math.fsum([*terms[self.row == row], -self.limits[row]]) <= 0 for row in np.flatnonzero(close))
@@ -37,7 +37,7 @@ class Rules:
         return 2 * U * (self._by_row(terms != 0) + 8) * (self._by_row(np.abs(terms)) + np.abs(self.limits))
 
     def deduce(self, held: Bools, free: Bools, picks: int) -> tuple[Bools, Bools] | None:
-        """The free features that all allowed subsets hold, and that none does, if they add at most `picks`.
+        """Propagate: return the free features that all allowed subsets of at most `picks` more hold, and none does.
 
         None if there is no such subset.
         """

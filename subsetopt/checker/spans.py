@@ -19,7 +19,7 @@ FAINT = 2.0**-20  # of the rounding: a ridge that makes any Gram matrix invertib
 
 
 def below(ball: arb) -> float:
-    """A number that is not above any in the ball, nor below 0."""
+    """Return a lower bound on the numbers in the ball, clipped at 0."""
     return max(float(ball.lower()) * (1 - 4 * U), 0.0) if ball.is_finite() else 0.0
 
 
@@ -29,28 +29,28 @@ class Dependency(NamedTuple):
     exact: bool  # or else it holds only up to the columns' rounding error
 
 
-class Basis(NamedTuple):
+class IndependentColumns(NamedTuple):
     columns: Ints  # independent ones with the same span
     collinear: Bools  # for each of all the columns: it is a member of a dependency that was used
 
 
 class Spans:
-    """Dependencies are looked for when a factorisation fails, and remembered."""
+    """Linear dependencies among the columns, which are looked for when a factorisation fails, and remembered."""
 
     def __init__(self, data: Columns) -> None:
         self.data = data
         self.known = list[Dependency]()
         self._independent: set[bytes] = set()
 
-    def _faintly_ridged(self, columns: Ints) -> arb_mat:
+    def _regularised_gram(self, columns: Ints) -> arb_mat:
         matrix = arb_mat(self.data.exact(columns, columns))
         for place, rounding_error in enumerate(self.data.rounding_error[columns].tolist()):
             matrix[place, place] += arb(FAINT * rounding_error) ** 2
         return matrix
 
     def _dependency(self, columns: Ints) -> Dependency | None:
-        """One whose combination is shorter than the rounding of its terms. With None, the columns are independent."""
-        inverse = self._faintly_ridged(columns).inv()
+        """Find a linear dependency that holds up to rounding error, or return None if the columns are independent."""
+        inverse = self._regularised_gram(columns).inv()
         rounding_error = self.data.rounding_error[columns]
         spare = int(np.argmax([float(inverse[j, j]) for j in range(len(columns))] * rounding_error**2))
         shares = (
@@ -65,7 +65,7 @@ class Spans:
         if smaller := next(filter(None, map(self._dependency, parts)), None):
             return smaller
         others = np.delete(columns, spare)
-        ranks = [fmpq_mat(self.data.exact(own, own)).rank() if len(own) else 0 for own in (columns, others)]
+        ranks = [fmpq_mat(self.data.exact(subset, subset)).rank() if len(subset) else 0 for subset in (columns, others)]
         return Dependency(int(columns[spare]), columns, ranks[0] == ranks[1])
 
     def _new_dependency(self, columns: Ints) -> Dependency | None:
@@ -84,7 +84,7 @@ class Spans:
             self._independent.add(key)
         return found
 
-    def basis(self, columns: Ints) -> Basis:
+    def basis(self, columns: Ints) -> IndependentColumns:
         held, collinear = np.zeros((2, len(self.data.rows)), dtype=bool)
         held[columns], used = True, 0
         while True:
@@ -94,11 +94,11 @@ class Spans:
             used = len(self.known)
             columns = columns[held[columns]]
             if (found := self._new_dependency(columns)) is None:
-                return Basis(columns, collinear)
+                return IndependentColumns(columns, collinear)
             self.known.append(found)
 
     def _fit(self, matrix: arb_mat, columns: Ints) -> tuple[arb, arb_mat, arb_mat]:
-        """The value, the coefficients, and the inverse."""
+        """Solve least squares in ball arithmetic, and return the value, the coefficients and the matrix's inverse."""
         y = np.array([self.data.y])
         whole = arb(self.data.exact(y, y)[0][0])
         if not len(columns):
@@ -109,14 +109,14 @@ class Spans:
         return whole - (links.transpose() * coefficients)[0, 0], coefficients, inverse
 
     def ball(self, columns: Ints) -> arb:
-        """The value of these independent columns."""
+        """Return a ball that encloses the value of these independent columns."""
         return self._fit(arb_mat(self.data.exact(columns, columns)), columns)[0]
 
     def values(self, columns: Ints, drops: list[Ints]) -> tuple[float, Floats]:
         """Lower bounds on the value of these independent columns, and on the same without each list of places."""
         value, coefficients, inverse = self._fit(arb_mat(self.data.exact(columns, columns)), columns)
         without = []
-        for places in (own.tolist() for own in drops):
+        for places in (drop.tolist() for drop in drops):
             block = arb_mat([[inverse[i, j] for j in places] for i in places])
             lost = arb_mat([[coefficients[i, 0]] for i in places])
             without.append(below(value + (lost.transpose() * block.solve(lost))[0, 0]))
@@ -124,7 +124,7 @@ class Spans:
 
     def attained(self, columns: Ints) -> tuple[float, float]:
         """A value that some coefficients of these columns attain, and the length that rounding could account for."""
-        value, coefficients, _ = self._fit(self._faintly_ridged(columns), columns)
+        value, coefficients, _ = self._fit(self._regularised_gram(columns), columns)
         sizes = np.abs([float(coefficients[j, 0]) for j in range(len(columns))])
         rounding_error = min(
             MOST_ROUNDING, float(self.data.rounding_error[-1] + sizes @ self.data.rounding_error[columns])

@@ -24,7 +24,7 @@ Move = Callable[[Node, bool], Node]  # the flag asks for balls in place of float
 
 
 class Trail(NamedTuple):
-    """A node, and how it came about. It is None once it is known to be empty."""
+    """A node, which is None once it is known to be empty, and the moves that led to it."""
 
     node: Node | None
     move: Move | None = None
@@ -33,7 +33,7 @@ class Trail(NamedTuple):
 
 
 class _Reader:
-    """The arguments of a record's steps."""
+    """A reader of the arguments of a record's steps."""
 
     def __init__(self, record: Record) -> None:
         self.codes: Iterator[int] = iter(record.codes.tolist())
@@ -61,7 +61,7 @@ class _Reader:
 
 
 class Walk:
-    """A branching splits a node in two, and every other step removes only what it can rule out itself."""
+    """A replay of the search tree. A branching splits a node; any other step removes only what it can rule out."""
 
     def __init__(self, arguments: Arguments) -> None:
         self.arguments = arguments
@@ -84,7 +84,7 @@ class Walk:
         )
 
     def _precisely(self, trail: Trail) -> Node:
-        """The same moves again, where the rounding in one of them may have left too much."""
+        """Replay a node's moves in ball arithmetic, since rounding error in one may have left too much open."""
         moves = []
         while trail.move and trail.before:
             moves.append(trail.move)
@@ -118,7 +118,7 @@ class Walk:
         return replace(node, lower_bounds=np.where(np.arange(len(node.lower_bounds)) > size, np.inf, node.lower_bounds))
 
     def _diagonal(self, included: Ints, columns: Ints, shares: Floats) -> bounds.Perspective | None:
-        """A column that the included ones span needs no place in it."""
+        """Build the perspective relaxation for a recorded diagonal. It also covers columns that `included` spans."""
         arguments = self.arguments
         held = np.isin(np.arange(self.features), included)
         basis = arguments.basis(held).columns
@@ -192,7 +192,7 @@ class Walk:
             raise ProofError(f"Record {number} ends with a node that is neither closed nor deferred.")
 
     def follow(self, records: Iterable[Record]) -> int:
-        """Returns the number of leaves. A node that no record takes up must close as it is."""
+        """Replay the records and return the number of leaves. A node that no record takes up must close as it is."""
         for number, record in enumerate(records):
             self._follow(number, record)
         for trail in self.waiting.values():

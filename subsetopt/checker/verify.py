@@ -45,7 +45,7 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[zipfile.ZipFile]:
-    """Whatever is wrong with the file, inside the block too, becomes a `ProofError` that names it."""
+    """Open a proof file. Whatever is wrong with it, inside the block too, becomes a `ProofError` that names it."""
     with open(path, "rb") as file, naming(path):
         try:
             with zipfile.ZipFile(file) as archive:
@@ -68,7 +68,7 @@ class _Model(NamedTuple):
 
 
 class _Check:
-    """The claim says what is to be proved, and its records how. No number of either is taken for true."""
+    """One check of a claim against its records. No number in either is taken on trust."""
 
     def __init__(self, numbers: Numbers) -> None:
         self.numbers = numbers
@@ -109,7 +109,7 @@ class _Check:
         ):
             raise ProofError("Its model is not among the subsets that it covers.")
         value, rounding_error = self.spans.attained(basis)
-        low, high = (self.scores.limit(own, size, len(basis)) for own in (score - digit, score + digit))
+        low, high = (self.scores.limit(end, size, len(basis)) for end in (score - digit, score + digit))
         exact = value <= rounding_error**2
         attained = value <= high * (1 + TOLERANCE)
         if not (exact or attained):  # the solver may have told apart columns that are taken for dependent here
@@ -131,7 +131,7 @@ class _Check:
         for spare, members, exact in self.spans.known:
             if not exact:
                 sets.append([spare, *members[members != spare]])
-        return tuple(tuple(str(names[column]) for column in own) for own in sets)
+        return tuple(tuple(str(names[column]) for column in columns) for columns in sets)
 
     def run(self, records: Iterator[Record], began: float) -> Verification:
         model = self._check_model()

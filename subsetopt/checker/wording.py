@@ -17,7 +17,7 @@ MOST_NAMES = 50
 
 
 def names_of(claim: dict[str, Any], features: Iterable[int]) -> tuple[str, ...]:
-    """The table's features behind these that are selected."""
+    """Return the names of the table's features behind these solver features, each of which may be a group."""
     chosen = set(features)
     return tuple(name for name, group in zip(claim["features"], claim["groups"], strict=True) if group in chosen)
 
@@ -27,7 +27,9 @@ def subsets_in_words(claim: dict[str, Any], most_rank: float) -> str:
         "all subsets of any size" if claim["largest"] is None else f"all subsets of size {claim['largest']} or less"
     )
     fields = {"hold": claim["include"], "lack": claim["exclude"]}
-    limits = [f"{verb} {listing(names_of(claim, own), MOST_NAMES)}" for verb, own in fields.items() if own]
+    limits = [
+        f"{verb} {listing(names_of(claim, features), MOST_NAMES)}" for verb, features in fields.items() if features
+    ]
     if most_rank < float("inf"):
         limits.append(f"have at most {int(most_rank)} independent columns")
     if claim["rules"]:
@@ -50,7 +52,7 @@ def _named(word: str, role: Role) -> str:
 
 
 def _weights_in_words(numbers: Numbers, role: Role) -> str:
-    """Only a criterion depends on the kind of the weights, so the kind is checked only under one."""
+    """Describe the weights. Their kind is stated, and checked, only under a criterion, which alone depends on it."""
     claim = numbers.claim
     words = _named("weights", role)
     if claim["criterion"] and claim["weights_are_counts"]:
@@ -63,7 +65,7 @@ def _weights_in_words(numbers: Numbers, role: Role) -> str:
 
 
 def _holds_numbers(factor: Factor) -> bool:
-    """A level such as (other) or (missing) is subsetopt's own, and says nothing of the column."""
+    """Decide whether all levels are numbers, ignoring (other) and (missing), which subsetopt adds."""
     levels = [level for level in (*factor.levels, *factor.pooled) if level not in ("(other)", "(missing)")]
     return all(number(level, ".") is not None or number(level, ",") is not None for level in levels)
 
@@ -91,7 +93,7 @@ def _without_slack(weight: float) -> float:
 
 
 def _rule_in_words(rule: list[Any], members: dict[int, list[str]]) -> str:
-    """A group goes by the name of its first member."""
+    """Write a constraint as text. A group goes by the name of its first member."""
     features, weights, limit = rule
     names = [members[feature][0] for feature in features]
     if len(features) == 2 and min(weights) < 0 <= limit < max(weights) and sum(weights) <= 0:

@@ -61,9 +61,11 @@ def compare(
 
 
 def _chosen_by(method: MethodOptions, data: Data, objective: Objective) -> list[str]:
-    """The features of a method, which is tuned if its k or alpha is not given."""
-    own = MethodOptions(method=method.method, k=method.k, alpha=method.alpha, ridge=method.ridge, set=method.set)
-    estimator = build(own, data, objective)
+    """Return the features that a method selects. It is tuned if its k or alpha is not given."""
+    selector_options = MethodOptions(
+        method=method.method, k=method.k, alpha=method.alpha, ridge=method.ridge, set=method.set
+    )
+    estimator = build(selector_options, data, objective)
     X, y, weight = data.arguments(estimator)
     fitted = fit_to_table(complete(estimator, "certify"), X, y, data.row_groups, sample_weight=weight, **data.per_row)
     return list(fitted.selected_)
@@ -91,7 +93,7 @@ def certify(
         raise InputError("The model was fitted with clusters. Name their column with --clusters.")
     if not saved and not features:
         features = _chosen_by(method, data, objective)
-        data = replace(data, options={name: own for name, own in data.options.items() if name != "random_slopes"})
+        data = replace(data, options={name: value for name, value in data.options.items() if name != "random_slopes"})
         method = replace(method, method="best_subset", k=None, alpha=None, set=[])
     if method.k is not None:
         raise InputError("The subset sets the size, so --k goes only with a --method that has one.")

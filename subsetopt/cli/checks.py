@@ -87,7 +87,9 @@ def check_stray_words(name: str, column: pd.Series) -> None:
 
 
 def check_features(frame: pd.DataFrame, declared: Collection[str], factors: Collection[str] = ()) -> None:
-    """On all rows, since a stray word in a row that is later dropped would still turn numbers into a factor.
+    """Refuse stray words and inconsistent spellings in the features, and point out likely identifiers.
+
+    This takes all rows, since a stray word in a row that is later dropped would still turn numbers into a factor.
 
     The columns that are `declared` with --factor are taken as they are. A formula's `factors` must be spelled alike.
     """

@@ -74,7 +74,7 @@ class Data:
         return X
 
     def arguments(self, model: Any) -> tuple[Any, Any, Any]:
-        """Those of this model's `fit`."""
+        """Return the X, y and weights for this model's `fit`."""
         return self.features(model.fit_intercept, model.exclude), self.y, self.weight
 
     @property
@@ -100,14 +100,14 @@ class Roles:
 
     @property
     def fixed(self) -> list[str]:
-        """Those in which no missing value is filled in."""
+        """The columns in which no missing value is filled in."""
         named = [*self.targets, *filter(None, (self.weights, self.offset, self.strata, self.clusters, self.row_groups))]
         of_formula = [*self.formula.row_columns, *factor_columns(self.formula)[1]] if self.formula else []
         return list(dict.fromkeys([*named, *of_formula]))
 
     @property
     def text(self) -> list[str]:
-        """Those that are read as they are spelled. As numbers, long labels of clusters would run together."""
+        """The columns that are read as text. As numbers, long labels of clusters would run together."""
         clusters = self.clusters or (self.formula and self.formula.clusters)
         in_terms = columns_of(self.formula.variables) if self.formula else []
         return [*self.factors, clusters] if clusters and clusters not in in_terms else self.factors
@@ -122,7 +122,7 @@ def _names(X: pd.DataFrame | Encoded) -> Any:
 
 
 def data_columns(table: Table | SparseTable, named: list[str]) -> list[str]:
-    """All columns, less the row labels unless they are `named`. The table's notices are given here."""
+    """Print the table's notices and return its columns, less the row labels unless they are `named`."""
     for message in table.notices:
         notice(message)
     if table.labels is None or table.labels in named:
@@ -223,7 +223,7 @@ def _per_row(rows: pd.DataFrame, roles: Roles) -> dict[str, Any]:
 
 
 def _wanted(options: TableOptions) -> list[str]:
-    """What the header must hold. A name with a comma may be one column or several, so either will do."""
+    """Return the names to look for in the header. One with a comma may be one column or several."""
     if not options.target and options.formula is not None:
         return names_in(options.formula)[0]
     return list(dict.fromkeys(name for item in options.target for name in (item, *item.split(","))))
@@ -251,7 +251,7 @@ def _coded_columns(roles: Roles, loss: Loss) -> list[str]:
 def _cells(
     table: Table | SparseTable, roles: Roles, options: TableOptions, coded: list[str]
 ) -> tuple[pd.DataFrame, Encoded | None]:
-    """The columns that have a role. Features that can stay sparse come apart from the frame."""
+    """Read the columns that have a role. Features that can stay sparse are returned apart from the frame."""
     names = list(dict.fromkeys([*roles.features, *roles.fixed]))
     if isinstance(table, Table):
         frame = table.frame(names, roles.text, codes=coded)
@@ -272,7 +272,7 @@ def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.
 
 
 def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
-    """With the tokens, roles, terms, pooling and handling of missing values that a saved model's table had."""
+    """Fill in the options from a saved model: its missing-value tokens and policy, roles, terms and pooling."""
     fills = saved.predictor.encoding.fills.values()
     policy = table.missing
     if fills and policy is None:
@@ -309,7 +309,7 @@ def _outcome(rows: pd.DataFrame, roles: Roles, terms: Encoding | None, loss: Los
 
 
 def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None = None) -> Data:
-    """A `saved` model lends its value labels to the columns that have none."""
+    """Read a file into the data to fit. A `saved` model lends its value labels to the columns that have none."""
     check_target_options(options)
     chosen_loss, parameters = make_loss(loss), _parameters(options)
     table = open_file(path, options, _wanted(options), verbatim=bool(options.factor) or _has_clusters(options))
@@ -364,7 +364,7 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
 
 
 def _first_columns(first: Data, options: TableOptions) -> tuple[list[str], list[str]]:
-    """Those that the first table's features were made of, and those of them that were read as text."""
+    """Return the columns behind the first table's features, and those of them that were read as text."""
     X: Any = first.X
     if first.formula:
         spelled = set(map(key, split_lists(options.factor, first.formula.columns)))
@@ -376,15 +376,17 @@ def _first_columns(first: Data, options: TableOptions) -> tuple[list[str], list[
 
 
 def load_validation(path: str, options: TableOptions, loss: str, first: Data) -> tuple[Any, ...]:
-    """What `Tuned` takes of a second table, whose columns are read and expanded as the first one's were.
+    """Read a validation table for `Tuned`, with its columns read and expanded as the first table's were.
 
     What a formula says of the target, the offset, the strata and the clusters is left for its encoding to find.
     """
     features, factors = _first_columns(first, options)
     table = open_file(path, options, [*_wanted(options), *features], verbatim=bool(factors) or _has_clusters(options))
     table = table.with_value_labels(first.origin.value_labels)
-    own = {name: match(name, table.names, "The first table") for name in features}
-    roles = replace(_roles(table, options), features=list(own.values()), factors=[own[name] for name in factors])
+    matched = {name: match(name, table.names, "The first table") for name in features}
+    roles = replace(
+        _roles(table, options), features=list(matched.values()), factors=[matched[name] for name in factors]
+    )
     numeric = [name for name in roles.features if name not in roles.factors]
     frame, sparse_features = _cells(table, roles, options, [*numeric, *_coded_columns(roles, make_loss(loss))])
     for name in frame.columns.intersection(numeric):

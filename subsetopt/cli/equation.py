@@ -14,7 +14,7 @@ from subsetopt.report.text import Summary, join, table
 
 
 def spelled_out(model: Any, expansion: QuadraticTerms | None) -> Any:
-    """A copy for display, in which a term such as age^2 is called (age - 48.5)^2."""
+    """Return a copy of the model for display, in which a term such as age^2 is called (age - 48.5)^2."""
     if expansion is None:
         return model
     names = list(model.encoding_.names)
@@ -51,7 +51,7 @@ def columns_used(predictor: Predictor, expansion: QuadraticTerms | None) -> list
 
 
 def fills_used(predictor: Predictor, expansion: QuadraticTerms | None) -> dict[str, Any]:
-    """What stands in for a missing value, in each column that the model needs."""
+    """Return the value that replaces a missing one, for each column that the model needs."""
     fills = predictor.encoding.named_fills
     return {name: fills[name] for name in columns_used(predictor, expansion) if name in fills}
 

@@ -72,8 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> None:
-    """The program. Loading SciPy, scikit-learn and Numba makes no garbage, yet the collector's passes would add a
-    fifth to that time. So it runs seldom, and not at exit.
+    """Run the program, with the garbage collector seldom active and idle at exit.
+
+    Loading SciPy, scikit-learn and Numba makes no garbage, yet the collector's passes would add a fifth to that time.
     """
     gc.set_threshold(500_000)
     status = main()

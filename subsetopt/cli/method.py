@@ -19,23 +19,23 @@ from subsetopt.heuristics.starts import STARTS
 
 
 def shared_parameters(objective: Objective, data: Data) -> dict[str, Any]:
-    """Those that every method takes."""
+    """Return the parameters that every method takes."""
     if objective.quantile is not None and objective.loss != "quantile":
         raise InputError("--quantile goes with --loss quantile.")
     if objective.dispersion is not None and objective.loss != "negative_binomial":
         raise InputError("--dispersion goes with --loss negative_binomial.")
-    own: dict[str, Any] = {
+    common: dict[str, Any] = {
         "loss": objective.loss,
         "fit_intercept": not objective.no_intercept and (data.formula is None or data.formula.intercept),
         "standardize": not objective.no_standardize,
         "weight_kind": objective.weight_kind,
     }
     of_the_loss = {"quantile": objective.quantile, "dispersion": objective.dispersion}
-    return data.options | own | {name: value for name, value in of_the_loss.items() if value is not None}
+    return data.options | common | {name: value for name, value in of_the_loss.items() if value is not None}
 
 
 def _read_constraints(path: Path) -> list[Any]:
-    """Each [[Name]] table of the file holds the arguments of the constraint of that name."""
+    """Read constraints from a TOML file, in which each [[Name]] table holds the arguments of that class."""
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         found = []
@@ -65,8 +65,10 @@ def build(method: MethodOptions, data: Data, objective: Objective, threads: bool
     names: tuple[str, ...] = ("k", "alpha", "ridge", "n_best", "within", "solver", "backend", "start", "gap_tol")
     names += ("checkpoint", "proof", "scheduler")
     options = {name: getattr(method, name) for name in names} | {"constraints": _constraints(method, data) or None}
-    own = {name: parse_value(value) for name, value in assignments(method.solver_option, "--solver-option").items()}
-    options |= {"raw": method.raw or None, "solver_options": own or None}
+    solver_options = {
+        name: parse_value(value) for name, value in assignments(method.solver_option, "--solver-option").items()
+    }
+    options |= {"raw": method.raw or None, "solver_options": solver_options or None}
     options |= {"solver_seed": method.solver_seed, "node_limit": method.node_limit}
     options = {name: value for name, value in options.items() if value is not None} | shared_parameters(objective, data)
     options |= {name: parse_value(value) for name, value in assignments(method.set, "--set").items()}

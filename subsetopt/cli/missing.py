@@ -23,7 +23,7 @@ def _is_numeric(dtype: Any) -> bool:
 
 
 def fillable(features: pd.DataFrame, policy: Policy | None) -> list[str]:
-    """The columns in which a missing value does not cost its row."""
+    """Return the columns whose missing values this policy fills in, so that their rows are kept."""
     if policy == "level":
         return [name for name, dtype in features.dtypes.items() if not _is_numeric(dtype)]
     return list(features.columns) if policy == "impute" else []
@@ -76,13 +76,13 @@ def usable_rows(
 
 
 def _with_missing_level(column: pd.Series, name: str) -> pd.Categorical:
-    """It comes last, so that it is never the reference."""
+    """Make missing values a level of the factor. It comes last, so that it is never the reference."""
     levels = [level for level in levels_of(column, name, skip_missing=True) if level != LEVEL]
     return pd.Categorical(column.astype(str).where(column.notna(), LEVEL), [*levels, LEVEL])
 
 
 def plan_fills(features: pd.DataFrame, policy: Policy | None, weight: Any) -> tuple[pd.DataFrame, dict[str, Fill]]:
-    """The features with missing as a level of each factor, and what stands in for a missing value, by column.
+    """Return the features with missing as a level of each factor, and the fill value of each column.
 
     Numbers keep their gaps, since each fold fills them from its own rows.
     """

@@ -33,7 +33,7 @@ class Needs:
 
 def _of_features(model: Predictor) -> tuple[dict[str, Sequence[str]], list[str]]:
     encoding = model.encoding
-    text: dict[str, Sequence[str]] = {encoding.name(place): own.known for place, own in encoding.factors.items()}
+    text: dict[str, Sequence[str]] = {encoding.name(place): factor.known for place, factor in encoding.factors.items()}
     return text, [name for name in encoding.names if name not in text]
 
 
@@ -48,7 +48,7 @@ def _of_terms(model: Predictor) -> tuple[dict[str, Sequence[str]], list[str]]:
 
 
 def needs_of(model: Predictor, expansion: QuadraticTerms | None, origin: Origin, curves: bool) -> Needs:
-    """Only survival `curves` need the strata."""
+    """Work out which columns a model needs of new rows. Only survival `curves` need the strata."""
     formula = model.encoding.formula
     columns = columns_used(model, expansion)
     text, numeric = _of_terms(model) if formula else _of_features(model)
@@ -103,7 +103,7 @@ def _count_out(rows: pd.DataFrame, which: Bools, written: int, cause: str) -> No
 
 
 def complete_rows(rows: pd.DataFrame, needs: Needs, blanks: Ints | tuple[()], written: int) -> pd.DataFrame:
-    """Those with every value that is needed, as the model spells it. The others are counted, out of all `written`."""
+    """Return the rows that have every needed value, spelled as in the model, and report how many do not."""
     lacking = rows.drop(columns=list(needs.fills)).isna().to_numpy(bool).any(axis=1)
     blank = rows.index.isin(blanks)
     _count_out(rows, lacking & blank, written, "are blank")
@@ -125,7 +125,7 @@ def _count_new(values: pd.Series, new: Bools, written: int, averaged: bool, advi
 
 
 def predictable_rows(rows: pd.DataFrame, model: Predictor, needs: Needs, written: int) -> pd.DataFrame:
-    """Less those with a new level, unless the model averages them, and those in which a term is undefined."""
+    """Drop the rows in which a term is undefined, and those with a new level unless the model averages them."""
     encoding: Any = model.encoding
     averaged = encoding.new_levels == "average"
     usable = np.ones(len(rows), dtype=bool)

@@ -100,7 +100,7 @@ def check_outputs(out: OutputOptions, sources: Sequence[str | Path | None], *oth
 
 
 def _particulars(data: Data, options: TableOptions, more: dict[str, str]) -> Summary:
-    """What a reader of the report needs in order to repeat the analysis."""
+    """Tabulate what a reader of the report needs in order to repeat the analysis."""
     left_out = f", after {data.dropped:,} were left out for missing values" if data.dropped else ""
     roles = {"weights": options.weights, "offset": options.offset, "strata": options.strata}
     roles |= {"clusters": options.clusters, "row groups": options.row_groups}
@@ -140,7 +140,7 @@ def emit(
 
 
 def _attempt_all(steps: list[Callable[[], None]]) -> None:
-    """One destination that fails does not cost the others their result."""
+    """Run every output step even if one fails, and then report the failures together."""
     failures = []
     for step in steps:
         try:

@@ -51,17 +51,17 @@ def _predictions(
     predicted = model.predict(table, offset, clusters)
     columns = {"prediction": predicted}
     if predicted.ndim > 1:
-        columns = {f"prediction_{name}": own for name, own in zip(model.outputs, predicted.T, strict=True)}
+        columns = {f"prediction_{name}": column for name, column in zip(model.outputs, predicted.T, strict=True)}
     if model.loss.gives_probabilities:
         chances = list(zip(model.classes, model.probabilities(table, offset).T, strict=True))
-        columns |= {f"probability_{name}": own for name, own in (chances if model.outputs else chances[1:])}
+        columns |= {f"probability_{name}": column for name, column in (chances if model.outputs else chances[1:])}
     if times:
         columns |= _survival(model, predicted, _strata(model, rows, origin), times)
     return pd.DataFrame(columns, rows.index, dtype=object)
 
 
 def _cluster_column(saved: Saved, given: str | None, names: Collection[str]) -> str | None:
-    """The table's, if the model has clusters. One that the model remembers may be absent."""
+    """Return the table's cluster column, or None if the model has no clusters or the remembered column is absent."""
     if saved.predictor.effects is None:
         if given is not None:
             raise InputError(NO_CLUSTERS)
@@ -115,7 +115,7 @@ def _with_offset(saved: Saved, column: str | None) -> Saved:
 
 
 def _without_cluster_term(model: Predictor) -> Predictor:
-    """Here the clusters are read apart, even if a formula's term has their column too."""
+    """Remove the random intercept from the model's formula, since the clusters are read separately."""
     formula = model.encoding.formula
     if not (formula and formula.clusters):
         return model

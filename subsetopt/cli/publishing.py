@@ -49,7 +49,7 @@ def _intervals_record(result: Intervals) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Findings:
-    """A fitted method and what was asked of it besides."""
+    """A fitted method, with any intervals and stability that were asked for."""
 
     data: Data
     fitted: Any
@@ -57,7 +57,7 @@ class Findings:
     stability: Stability | None
 
     def _diagnostic(self) -> Drawing:
-        """On the held-out rows, if there are any."""
+        """Choose the diagnostic plot for the loss. It uses the held-out rows, if there are any."""
         model = chosen_model(self.fitted)
         per_row = self.data.per_row
         X, y, weight = self.data.arguments(model)
@@ -70,7 +70,7 @@ class Findings:
         return ("plot_calibration" if loss.classifies else "plot_residuals", *rows)
 
     def added_to(self, result: Result) -> Result:
-        """The table for --output and the picture for --plot are those of any intervals, or else of any rivals."""
+        """Add the findings to a result. --output and --plot get any intervals, or else any rival models."""
         result = replace(result, drawings=[*result.drawings, self._diagnostic()])
         if hasattr(model := chosen_model(self.fitted), "rivals_"):
             drawings = [("plot_rivals", model), *result.drawings]
@@ -98,7 +98,7 @@ class Findings:
 
 
 def _spelled_out(result: Intervals, data: Data) -> Intervals:
-    """With squares and products named as in the model's own table."""
+    """Rename the intervals' squares and products as in the model's coefficient table."""
     model = chosen_model(result.model)
     shown = spelled_out(model, data.expansion)
     columns = np.flatnonzero(model.support_[model.encoding_.feature_of]).tolist()

@@ -26,7 +26,7 @@ NO_TERM = "the formula has no such term"
 
 
 def check_target_options(options: TableOptions) -> None:
-    """One of --target and --formula must say what is predicted."""
+    """Require exactly one of --target and a formula's left side, and refuse --degree 2 with a formula."""
     left = names_in(options.formula)[0] if options.formula is not None else []
     if left and options.target:
         raise InputError("The formula has a left side, so leave out --target.")
@@ -37,7 +37,7 @@ def check_target_options(options: TableOptions) -> None:
 
 
 def typed_terms(options: TableOptions, columns: Collection[str]) -> list[str]:
-    """What --exclude names that is to be looked for among the terms, and not among the columns."""
+    """Return the names in --exclude that are to be looked for among the terms, and not among the columns."""
     typed = split_lists(options.exclude, columns)
     if options.formula is not None:
         known = set(map(key, columns))
@@ -46,10 +46,10 @@ def typed_terms(options: TableOptions, columns: Collection[str]) -> list[str]:
 
 
 def excluded_terms(formula: Formula, columns: Sequence[str], terms: Sequence[str]) -> list[str]:
-    """The dot has left out the excluded columns already. One that the formula spells out must be a term."""
+    """Return the formula's terms to exclude. An excluded column that it spells out must be a term by itself."""
     spelled = [name for name in columns if any(name in node.columns for node in formula.variables)]
     for name in spelled:
-        if any(name in own.columns for own, term in _members(formula) if term != name):
+        if any(name in node.columns for node, term in _members(formula) if term != name):
             raise InputError(f"--exclude names {name!r}, but the formula makes terms of it. Take them out there.")
     return [*spelled, *(match(name, formula.names, "--exclude", NO_TERM) for name in terms)]
 
@@ -60,7 +60,7 @@ def _members(formula: Formula) -> list[tuple[Expression, str]]:
 
 
 def _declared(node: Expression) -> str | None:
-    """The column, if this is one that C(), factor() or relevel() makes a factor."""
+    """Return the column that this C(), factor() or relevel() call makes a factor, or None for any other node."""
     inner = node
     while inner.head in ("C", "factor", "relevel"):
         inner = inner.parts[0]
@@ -78,7 +78,7 @@ def factor_columns(formula: Formula) -> tuple[list[str], list[str]]:
 
 
 def as_categories(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """So that --missing gives such a column a level, and not a mean."""
+    """Make these columns categorical, so that --missing gives them a level and not a mean."""
     frame = frame.copy(deep=False)
     for name in names:
         frame[name] = pd.Categorical(labels_of(frame[name]), own_order(frame[name]))
@@ -86,7 +86,7 @@ def as_categories(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 
 
 def _check_part(column: pd.Series, refusal: str) -> None:
-    """Name the cause, if this column can be part of no term."""
+    """Raise an error that names the cause, if this column can enter no square or product."""
     if column.nunique() < 2:
         raise InputError(f"{refusal}, but {column.name!r} is constant, so it enters no square or product.")
     levels = () if column.dtype.kind in "biuf" else levels_of(column, str(column.name), skip_missing=True)
@@ -100,7 +100,7 @@ def _check_part(column: pd.Series, refusal: str) -> None:
 
 
 def _feature(name: str, names: Collection[str], role: str, X: pd.DataFrame) -> str:
-    """The one of the `names` that is meant. A product of columns of X may be typed in either order."""
+    """Match a typed name to one of the `names`. A product of columns of X may be typed in either order."""
     if name in names:
         return name
     known = set(map(key, names))
@@ -121,7 +121,7 @@ def _feature(name: str, names: Collection[str], role: str, X: pd.DataFrame) -> s
 
 
 def named_features(typed: list[str], names: Collection[str], role: str, X: pd.DataFrame | None) -> list[str]:
-    """X holds the columns that --degree 2 would multiply. It is None if the `names` are a formula's terms."""
+    """Match typed names to features. X holds the columns that --degree 2 would multiply, or is None for a formula."""
     items = split_lists(typed, names)
     return [match(name, names, role, NO_TERM) if X is None else _feature(name, names, role, X) for name in items]
 

@@ -34,7 +34,7 @@ ROLES = ("target", "weights", "offset")
 
 
 class Arguments(NamedTuple):
-    """What `verify` takes. The last three bear the names of the columns that they were read from."""
+    """The arguments of `verify`. The last three bear the names of the columns that they were read from."""
 
     X: Any
     y: Any
@@ -52,7 +52,7 @@ def _noted(archive: zipfile.ZipFile) -> TableOptions:
     kinds = {"header": bool, "degree": int, "min_level_rows": int}
     for name, value in noted.items():
         is_list = isinstance(getattr(TableOptions(), name), list) or name == "na"
-        is_typed = all(type(own) is kinds.get(name, str) for own in np.ravel(value).tolist())
+        is_typed = all(type(item) is kinds.get(name, str) for item in np.ravel(value).tolist())
         if isinstance(value, list) != is_list or not is_typed or value not in CHOICES.get(name, [value]):
             raise ProofError(f"Its note of how the table was read is malformed, in {name!r}.")
     return TableOptions(**noted)
@@ -64,7 +64,7 @@ def check_proof_name(path: Path | None) -> None:
 
 
 def note_reading(path: Path | None, options: TableOptions, target: str) -> None:
-    """The estimator was given bare numbers, so the names of the target, weights and offset are put in here too."""
+    """Add to a proof file the table's options and the names of the target, weights and offset."""
     if path is None:
         return
     with replacing(path) as scratch, zipfile.ZipFile(path) as old, zipfile.ZipFile(scratch, "w") as new:
@@ -81,7 +81,7 @@ def _flags(names: list[str]) -> str:
 
 
 def _check_same_names(noted: TableOptions, claim: dict[str, Any]) -> None:
-    """The claim and the note of how the table was read both name the target, the weights and the offset."""
+    """Refuse a proof whose claim and stored table options name different targets, weights or offsets."""
     names = {"target": ", ".join(noted.target) or None, "weights": noted.weights, "offset": noted.offset}
     for role, name in names.items():
         if name is not None and term_key(key(name)) != term_key(key(claim[role] or "")):
@@ -116,7 +116,7 @@ def _as_the_command_read(file: str, options: TableOptions, claim: dict[str, Any]
 
 
 def _check_applicable(options: TableOptions) -> None:
-    """A claim from Python says itself what its features are, so only a few options can be obeyed."""
+    """Refuse the options that do not apply to a proof from Python, whose claim itself defines the features."""
     applicable = {*(field.name for field in fields(FileOptions)), *ROLES}
     if options.missing == "drop":
         applicable.add("missing")
@@ -154,7 +154,7 @@ def _by_name(file: str, options: TableOptions, claim: dict[str, Any]) -> Argumen
     excluded = _excluded_factors(claim)
     wanted = [] if claim["formula"] else [roles["target"]]
     table = open_file(file, options, wanted, verbatim=bool(claim["levels"] or excluded))
-    mentioned = [*claim["features"], *(name for side in names_in(claim["formula"] or "") for name in side)]
+    mentioned = [*claim["features"], *(name for side_names in names_in(claim["formula"] or "") for name in side_names)]
     names = [name for name in table.names if name != table.labels or name in mentioned]
     if claim["formula"]:
         formula = parse_formula(claim["formula"], names)

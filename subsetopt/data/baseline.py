@@ -17,7 +17,7 @@ SAME_TIME = 1e-10  # relative: a time that is asked for may differ from an event
 
 
 class Baseline(NamedTuple):
-    """For a relative risk of 1. Each stratum has its rising times of events, and the cumulative hazard at those."""
+    """The baseline hazard, at a relative risk of 1: each stratum's sorted event times and cumulative hazards."""
 
     times: list[Floats]
     hazards: list[Floats]
@@ -25,7 +25,7 @@ class Baseline(NamedTuple):
     strata: tuple[str, ...] = ()  # none if the model has one
 
     def places(self, labels: Any) -> Ints:
-        """Of these labels among the strata, however a number is spelled. It is -1 for one that is not there."""
+        """Return each label's index among the strata, however a number is spelled, or -1 if it is unknown."""
         return np.asarray(pd.Index(self.strata).get_indexer(respelled(pd.Series(labels), self.strata)))
 
     def _codes(self, strata: Any, rows: int) -> Ints:
@@ -40,7 +40,7 @@ class Baseline(NamedTuple):
         return codes
 
     def survival(self, risks: Floats, times: Floats, strata: Any) -> Floats:
-        """A row for each risk, and a column for each time. It is NaN past the end of the follow-up."""
+        """Return survival probabilities, with a row per risk and a column per time, and NaN past the follow-up."""
         hazards = np.empty((len(self.times), len(times)))
         for stratum, (events, steps, end) in enumerate(zip(self.times, self.hazards, self.ends, strict=True)):
             hazards[stratum] = np.append(0.0, steps)[np.searchsorted(events, times * (1 + SAME_TIME), "right")]

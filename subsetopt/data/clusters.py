@@ -51,7 +51,7 @@ def _decoded(value: Any) -> Any:
 
 
 def _moment(label: str) -> pd.Timestamp | None:
-    """What a date, its midnight and its text have in common."""
+    """Parse a label as an ISO date, so that a date equals its midnight. Return None for any other label."""
     if ISO_DATE.fullmatch(label):
         with suppress(ValueError):
             return pd.Timestamp(label)
@@ -59,7 +59,7 @@ def _moment(label: str) -> pd.Timestamp | None:
 
 
 def _fraction(label: str) -> float | None:
-    """Whole numbers are left out, since neighbouring ones are the same in single precision."""
+    """Parse a label as a non-integer, or return None. Neighbouring integers may be equal in single precision."""
     with suppress(ValueError):
         if abs(value := float(label)) < 2**23 and not value.is_integer():
             return value
@@ -72,23 +72,25 @@ def _single(label: str) -> float | None:
 
 
 def _counterparts(strangers: list[str], labels: tuple[str, ...]) -> dict[str, str]:
-    """For those that are one of the labels in another type, and only one: that label."""
+    """Map each unknown label to the one known label, if any, that is the same date or single-precision number."""
     found = {}
     for meaning in (_moment, _single):
         meanings = [meaning(label) for label in labels]
         counts = Counter(meanings)
         alike = {
-            own: label for own, label in zip(meanings, labels, strict=True) if own is not None and counts[own] == 1
+            parsed: label
+            for parsed, label in zip(meanings, labels, strict=True)
+            if parsed is not None and counts[parsed] == 1
         }
         for stranger in strangers:
-            own = meaning(stranger)
-            if own in alike and (meaning is _moment or own in (_fraction(stranger), _fraction(alike[own]))):
-                found[stranger] = alike[own]
+            parsed = meaning(stranger)
+            if parsed in alike and (meaning is _moment or parsed in (_fraction(stranger), _fraction(alike[parsed]))):
+                found[stranger] = alike[parsed]
     return found
 
 
 def check_clusters(clusters: Any, rows: int) -> Any:
-    """Their labels as text, in which 4 and 4.0 are the same."""
+    """Check the cluster labels and return them as text, in which 4 and 4.0 are the same."""
     labels = _labels(clusters, rows)
     if labels.hasnans:
         raise InputError(f"clusters has a missing value in row {labels.isna().idxmax()}. Drop such rows first.")
@@ -96,14 +98,14 @@ def check_clusters(clusters: Any, rows: int) -> Any:
 
 
 def number_clusters(labels: Any) -> tuple[tuple[str, ...], Ints]:
-    """The distinct labels, those that are numbers first and by their value, and each row's place among them."""
+    """Return the distinct labels, with numbers first and sorted by value, and each row's index among them."""
     distinct, codes = np.unique(labels, return_inverse=True)
     order = np.argsort(pd.to_numeric(pd.Series(distinct), errors="coerce").to_numpy(float), kind="stable")
     return tuple(distinct[order].tolist()), np.argsort(order)[codes]
 
 
 def is_identified(codes: Ints, target: Floats, weights: Floats, observations: float) -> bool:
-    """Can the two variances be told apart? Raises `InputError` if the likelihood has no maximum."""
+    """Decide whether the two variances are identifiable. Raise `InputError` if the likelihood has no maximum."""
     count = codes.max() + 1
     if count < 2:
         raise InputError("All rows that are to be fitted are in one cluster, but a random intercept needs two or more.")
@@ -124,7 +126,7 @@ def is_identified(codes: Ints, target: Floats, weights: Floats, observations: fl
 
 @dataclass(frozen=True)
 class ClusterEffects:
-    """A cluster adds its intercept, and each of its slopes times the distance of that column from its centre."""
+    """Fitted random effects: for each cluster, an intercept and slopes on centred columns."""
 
     labels: tuple[str, ...]
     effects: Floats  # by cluster: the intercept, and then the slopes
@@ -134,7 +136,7 @@ class ClusterEffects:
     centres: Floats
 
     def places(self, clusters: Any, rows: int) -> Ints:
-        """Of each row's cluster among the labels; -1 if it is unknown or missing."""
+        """Return the index of each row's cluster among the labels, or -1 if it is unknown or missing."""
         labels = respelled(_labels(clusters, rows), self.labels)
         if strangers := list(set(labels.dropna()).difference(self.labels)):
             found = _counterparts(strangers, self.labels)
@@ -145,18 +147,18 @@ class ClusterEffects:
         return places
 
     def at(self, matrix: Any, places: Ints) -> Floats:
-        """What is added to each row of this design matrix."""
+        """Return the random effects' contribution to each row of this design matrix."""
         block = matrix[:, self.columns]
         distances = (block.toarray() if sparse.issparse(block) else block) - self.centres
         effects = self.effects[places]
         return np.where(places < 0, 0.0, effects[:, 0] + (effects[:, 1:] * distances).sum(axis=1))
 
     def among(self, kept: Ints) -> ClusterEffects:
-        """For a design of these sorted columns alone, which hold those with slopes."""
+        """Reindex the slopes for a design of only these sorted columns, which must include those with slopes."""
         return replace(self, columns=np.searchsorted(kept, self.columns))
 
     def attributes(self, names: list[str]) -> dict[str, Any]:
-        """Those of a fitted estimator. The names are of the columns with slopes."""
+        """Return the fitted estimator's random-effect attributes. `names` are those of the columns with slopes."""
         index = pd.Index(self.labels, name="cluster")
         return {
             "cluster_effects_": pd.Series(self.effects[:, 0], index, name="effect"),

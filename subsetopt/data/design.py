@@ -64,7 +64,7 @@ class Design:
     clusters: tuple[str, ...] = ()  # their labels
 
     def mask(self, support: Support) -> Bools:
-        """The table's features that a solver's support stands for."""
+        """Return a mask of the table's features in a solver's support."""
         chosen = np.zeros(len(self.group_of), dtype=bool)
         chosen[list(support)] = True
         return chosen[self.group_of]
@@ -74,12 +74,12 @@ class Design:
         return tuple(map(self.encoding.name, support if ungrouped else np.flatnonzero(self.mask(support)).tolist()))
 
     def locate(self, features: Any, role: str) -> Support:
-        """The solver's features for some of the table's, given by name, index or mask."""
+        """Return the solver's indices of the table's features that are given by name, index or mask."""
         return as_support(self.group_of[self.encoding.locate(features, role)])
 
     @cached_property
     def units(self) -> Floats:
-        """What a standardised coefficient of 1 is in each column's own units."""
+        """The factor that converts each column's standardised coefficient to original units."""
         return self.target_length * self.scaling.inverse
 
     @cached_property
@@ -101,7 +101,7 @@ class Design:
         return full, self.target_centre + self.contrasts @ np.resize(level, outputs) - full @ self._means
 
     def cluster_effects(self, variation: Variation) -> ClusterEffects:
-        """In original units. As in R, the residual variance is that of a row whose weight is 1."""
+        """Convert random effects to original units. As in R, the residual variance is that of a row of weight 1."""
         units = np.append(self.target_length, self.units[variation.slopes])
         return ClusterEffects(
             labels=self.clusters,
@@ -183,7 +183,7 @@ def prepare(
     length, centre = (standard.length, standard.centre) if loss.in_units_of_y else (1.0, 0.0)
     group_of = _number_groups(encoding, groups)
     included, excluded = (
-        as_support(group_of[encoding.locate(*own)]) for own in ((include, "include"), (exclude, "exclude"))
+        as_support(group_of[encoding.locate(*arguments)]) for arguments in ((include, "include"), (exclude, "exclude"))
     )
     allowed = np.ones(group_of.max() + 1, dtype=bool)
     allowed[list(excluded)] = False
@@ -245,11 +245,11 @@ def _check_range(matrix: Any, scaling: Scaling, describe: Any) -> None:
     """Refuse values whose squares overflow or vanish, which would pass for a constant column."""
     if scaling.length.min(initial=1.0) > 1e-140 and scaling.length.max(initial=1.0) < 1e150:
         return
-    faint = np.flatnonzero(~(scaling.length > 1e-140) & ~(np.abs(scaling.centre) > 1e-120))
+    tiny = np.flatnonzero(~(scaling.length > 1e-140) & ~(np.abs(scaling.centre) > 1e-120))
     bad = np.flatnonzero(~(scaling.length < 1e150))
-    if len(faint) and not len(bad):
-        filled = (matrix[:, faint] != 0).sum(axis=0)
-        bad = faint[np.flatnonzero(np.asarray(filled).ravel() if sparse.issparse(matrix) else filled)]
+    if len(tiny) and not len(bad):
+        filled = (matrix[:, tiny] != 0).sum(axis=0)
+        bad = tiny[np.flatnonzero(np.asarray(filled).ravel() if sparse.issparse(matrix) else filled)]
     if len(bad):
         raise InputError(f"{describe(bad[0])} is too large or too small to square. Change its units.")
 

@@ -51,12 +51,12 @@ class Encoding:
 
     @cached_property
     def levels(self) -> Mapping[int, tuple[str, ...]]:
-        """Of each feature that is a factor."""
+        """The levels of each feature that is a factor."""
         return {feature: factor.levels for feature, factor in self.factors.items()}
 
     @property
     def named_fills(self) -> dict[str, Fill]:
-        """By the name of the table's column."""
+        """The values that replace missing ones, by column name."""
         return {self.name(feature): fill for feature, fill in self.fills.items()}
 
     @cached_property
@@ -129,17 +129,17 @@ class Encoding:
         return self._positions[item]
 
     def labels_in(self, frame: pd.DataFrame) -> tuple[str, ...] | None:
-        """Our features' labels, if this frame is to be matched by them and not by position."""
+        """Return the features' names if this frame's columns are to be matched by name, or None if by position."""
         ours = self.given_names or tuple(map(str, range(self.count)))
         theirs = _names(frame)
         return ours if (self.given_names and theirs) or set(ours) <= set(map(str, frame.columns)) else None
 
     def target(self, X: Table, given: Any) -> Any:
-        """The y of these rows. Only a formula finds it in X."""
+        """Return the target of these rows. Only a formula finds it in X."""
         return given
 
     def class_order(self, classes: Any) -> Any:
-        """These sorted classes in the order that a formula's left side gives them."""
+        """Put these sorted classes in the order that a formula's left side states, if any."""
         return classes
 
     def offset(self, X: Table, given: Any) -> Any:
@@ -160,27 +160,27 @@ class Encoding:
         return given
 
     def weighed(self, raw: Raw, weights: Floats | None) -> Self:
-        """With the shares that the levels have in these rows."""
+        """Return a copy that records each level's weighted share of these rows."""
         shared = {place: self.factors[place].weighed(codes, weights) for place, codes in raw.codes.items()}
         return replace(self, factors={**self.factors, **shared})
 
     def with_every_level(self) -> Self:
-        """With no level taken for the average of the others."""
+        """Return a copy without the levels' shares, so that no level is predicted by the average effect."""
         return replace(self, factors={place: replace(factor, shares=()) for place, factor in self.factors.items()})
 
     def design_columns(self, used: Bools) -> Ints:
-        """The columns of the model of these features, less those that its own terms make redundant."""
+        """Return the design columns of these features, less those that the model's other terms make redundant."""
         return np.flatnonzero(used[self.feature_of])
 
     def refilled(self, part: Encoded, weights: Floats | None) -> Encoded:
-        """These rows, with their own means in their gaps."""
+        """Return these rows with missing numbers imputed by the weighted means of the same rows."""
         fills = dict(self.fills)
         for feature, gaps in part.gaps.items():
             fills[feature] = known_mean(np.where(gaps, np.nan, part.column(self.first_column(feature))), weights)
         return replace(part, encoding=replace(self, fills=fills), matrix=part.filled(fills))
 
     def _reads_otherwise(self, table: Encoded, raw: Raw) -> bool:
-        """Must these rows be encoded again for a model that was fitted to others of the same table?"""
+        """Decide whether these rows must be encoded again, because one has a level that the training rows lacked."""
         return any(self.factors[place].lacks(codes) for place, codes in raw.codes.items())
 
     def matrix(self, X: Table, model: str = "the model", used: Bools | None = None) -> Any:
@@ -235,7 +235,7 @@ class Encoding:
         return assemble(self._entries(frame, used), shape, stored)
 
     def _entries(self, frame: pd.DataFrame, used: Bools) -> Iterator[Entries]:
-        """Those of each feature. A dense column of numbers keeps its zeros, so that it can be stored centred."""
+        """Yield each feature's matrix entries. A dense numeric column keeps its zeros, so that it can be centred."""
         for feature, first in enumerate(np.searchsorted(self.feature_of, np.arange(self.count))):
             values = frame.iloc[:, feature]
             name = self.name(feature)
@@ -269,7 +269,7 @@ class Encoding:
 
 
 def _is_mask(items: list[Any]) -> bool:
-    """Truths are a mask, and so are more zeros and ones than there can be distinct positions."""
+    """Decide whether the items are a mask: booleans, or too many zeros and ones to be distinct indices."""
     if not items or not all(isinstance(item, Real | np.bool_) and item in (0, 1) for item in items):
         return False
     return len(items) > 2 or all(isinstance(item, bool | np.bool_) for item in items)
@@ -281,7 +281,7 @@ def _stays_sparse(shape: tuple[int, int], stored: int) -> bool:
 
 
 def assemble(entries: Iterable[Entries], shape: tuple[int, int], stored: int) -> Any:
-    """A matrix of about `stored` entries, which is sparse if it is large and they are few."""
+    """Build a matrix from about `stored` entries. It is sparse if it is large and they are few."""
     if _stays_sparse(shape, stored):
         nothing = (indices([]), indices([]), np.empty(0))
         rows, columns, values = map(np.concatenate, zip(nothing, *entries, strict=True))
@@ -339,17 +339,17 @@ class Encoded:
         return np.asarray(self.matrix[:, column], dtype=np.float64)
 
     def rows(self, kept: Ints, weights: Floats | None = None) -> Encoded:
-        """`weights` are those of the kept rows."""
+        """Return the kept rows, with level shares and imputed means recomputed under their `weights`."""
         gaps = {feature: rows[kept] for feature, rows in self.gaps.items()}
         part = Encoded(self.encoding, self.matrix[kept], gaps, raw=self.raw and self.raw.take(kept)).weighed(weights)
         return part.encoding.refilled(part, weights) if gaps else part
 
     def weighed(self, weights: Floats | None) -> Encoded:
-        """With the shares that the levels have in its rows."""
+        """Return a copy whose encoding records each level's weighted share of the rows."""
         return self if self.raw is None else replace(self, encoding=self.encoding.weighed(self.raw, weights))
 
     def blanked(self, columns: Bools) -> Encoded:
-        """With zeros in these design columns, whose coefficients are then 0."""
+        """Return a copy with zeros in these design columns, whose coefficients are then 0."""
         if not columns.any():
             return self
         if sparse.issparse(self.matrix):
@@ -357,7 +357,7 @@ class Encoded:
         return replace(self, matrix=self.matrix * ~columns)
 
     def filled(self, fills: Mapping[int, Fill]) -> Any:
-        """The matrix with these values in its gaps."""
+        """Return the matrix with these values in place of the missing ones."""
         changed = [
             feature for feature in self.gaps if feature in fills and fills[feature] != self.encoding.fills[feature]
         ]
@@ -378,7 +378,7 @@ def known_mean(values: Floats, weights: Floats | None) -> float:
 
 
 def _parents(frame: pd.DataFrame, names: Encoding) -> dict[int, tuple[int, ...]]:
-    """As `QuadraticTerms` noted them, for the columns that the frame still has."""
+    """Return the parents that `QuadraticTerms` recorded for each term, among the columns that the frame still has."""
     if PARENTS not in frame.attrs:
         return {}
     places = names._positions
@@ -450,7 +450,7 @@ def as_frame(X: Table) -> pd.DataFrame | None:
 
 
 def named_frame(X: Table) -> pd.DataFrame:
-    """Any dense table as a frame with names: x0, x1, ... if it had none."""
+    """Return any dense table as a frame with column names, which are x0, x1, ... if it had none."""
     if sparse.issparse(X):
         raise InputError("Terms are made from a frame or a dense array, not from a sparse matrix.")
     frame = as_frame(X)
@@ -466,7 +466,7 @@ def _holds_decimals(values: pd.Series) -> bool:
 
 
 def _with_decimals_as_floats(frame: pd.DataFrame) -> pd.DataFrame:
-    """Databases hand numbers over as `Decimal` objects. `frame` is a copy, whose columns may be replaced."""
+    """Convert columns of `Decimal` objects, as databases give, to floats. `frame` is changed in place."""
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O" and _holds_decimals(frame.iloc[:, position]):
             values = frame.iloc[:, position].to_numpy(object, na_value=np.nan)
@@ -479,7 +479,7 @@ def _is_sparse(dtype: Any) -> bool:
 
 
 def _names(frame: pd.DataFrame) -> tuple[str, ...] | None:
-    """The labels as text, or None for the 0, 1, 2, ... of a frame that was given none."""
+    """Return the column labels as text, or None if they are the default 0, 1, 2, ..."""
     if frame.columns.equals(pd.RangeIndex(frame.shape[1])):
         return None
     names = tuple(map(str, frame.columns))

@@ -43,8 +43,12 @@ class Factor:
     def lookup(self, text: pd.Series) -> Ints:
         """Each value's code, which may be `AVERAGE` or `UNKNOWN`."""
         count = len(self.levels)
-        own = np.where(np.array(self.shares) > 0, np.arange(count), AVERAGE) if self.shares else np.arange(count)
-        codes = np.concatenate([own, own[-1:].repeat(len(self.pooled)), [AVERAGE] * len(self.declared), [UNKNOWN]])
+        level_codes = (
+            np.where(np.array(self.shares) > 0, np.arange(count), AVERAGE) if self.shares else np.arange(count)
+        )
+        codes = np.concatenate(
+            [level_codes, level_codes[-1:].repeat(len(self.pooled)), [AVERAGE] * len(self.declared), [UNKNOWN]]
+        )
         known = pd.Index(self.known)
         places = known.get_indexer(text)
         if (places < 0).any():  # a level that is only spelled another way must not pass for a new one
@@ -72,28 +76,28 @@ class Factor:
 
     def entries(self, codes: Ints) -> tuple[Ints, Ints, Floats]:
         """The rows, levels and values of the indicators that are not zero."""
-        own = np.flatnonzero(codes >= 0)
+        coded = np.flatnonzero(codes >= 0)
         averaged = np.flatnonzero(codes < 0)
         shares = np.array(self.shares)
         present = np.flatnonzero(shares)
         return (
-            np.concatenate([own, averaged.repeat(len(present))]),
-            np.concatenate([codes[own], np.tile(present, len(averaged))]),
-            np.concatenate([np.ones(len(own)), np.tile(shares[present], len(averaged))]),
+            np.concatenate([coded, averaged.repeat(len(present))]),
+            np.concatenate([codes[coded], np.tile(present, len(averaged))]),
+            np.concatenate([np.ones(len(coded)), np.tile(shares[present], len(averaged))]),
         )
 
     def weighed(self, codes: Ints, weights: Floats | None) -> Factor:
-        """With the shares that the levels have in these rows."""
+        """Return a copy that records each level's weighted share of these rows."""
         totals = np.bincount(codes, weights, len(self.levels))
         return replace(self, shares=tuple((totals / totals.sum()).tolist())) if totals.any() else self
 
     def lacks(self, codes: Ints) -> bool:
-        """Has one of these rows a level that had no weight in training?"""
+        """Decide whether any of these rows has a level that had no weight in training."""
         return 0.0 in self.shares and not np.array(self.shares)[codes].all()
 
 
 def _meaning(level: str) -> str | float:
-    """What 1 and 1.0, or TRUE and True, have in common: programs differ in how they write them."""
+    """Return a key under which spellings of one level, such as 1 and 1.0 or TRUE and True, are equal."""
     level = tidy(level)
     value = number(level, ".")
     if value is not None and abs(value) < 2**53:
@@ -102,7 +106,7 @@ def _meaning(level: str) -> str | float:
 
 
 def respelled(text: pd.Series, levels: Sequence[str]) -> pd.Series:
-    """Each cell as the levels spell it, if one of them means the same."""
+    """Respell each cell as the level that means the same, if there is exactly one."""
     meanings = pd.Series(levels, index=[_meaning(level) for level in levels], dtype=object)
     alike = meanings[~meanings.index.duplicated(keep=False)].to_dict()
     known = set(levels)

@@ -13,7 +13,7 @@ from subsetopt.errors import InputError
 
 
 def _is_stream(path: Path) -> bool:
-    """A device, a pipe, or a name for an open descriptor: none of them may be replaced."""
+    """Decide whether the path is a device, a pipe or an open descriptor, none of which may be replaced."""
     descriptor = path.as_posix() in ("/dev/stdout", "/dev/stderr") or path.parent.as_posix() == "/dev/fd"
     return path.exists() and (descriptor or not path.is_file())
 

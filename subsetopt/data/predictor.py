@@ -33,7 +33,7 @@ class Predictor:
 
     @property
     def outputs(self) -> list[Any]:
-        """What each row of the coefficients is for, if there are several."""
+        """The class or target of each row of the coefficients; empty if there is only one row."""
         if self.coefficients.ndim == 1:
             return []
         return list(self.targets) if self.classes is None else self.classes.tolist()
@@ -56,19 +56,19 @@ class Predictor:
         return linear if offset is None else (linear.T + new_offset(offset, len(linear))).T
 
     def predict(self, X: Table, offset: Any = None, clusters: Any = None) -> Any:
-        """The likeliest class, the target's mean, or the relative risk."""
+        """Predict the likeliest class, the target's mean, or the relative risk."""
         linear = self.linear(X, offset, clusters)
         if self.classes is None:
             return self.loss.mean(linear)
         return self.classes[linear.argmax(axis=1) if linear.ndim > 1 else (linear > 0).astype(int)]
 
     def probabilities(self, X: Table, offset: Any = None) -> Floats:
-        """A column for each class."""
+        """Return the predicted probabilities, with a column for each class."""
         linear = self.linear(X, offset)
         return np.asarray(self.loss.mean(linear if linear.ndim > 1 else np.column_stack([-linear, linear])))
 
     def reduced(self) -> Predictor:
-        """Cut down to its selected features, so that it asks for no other columns. A formula's model never does."""
+        """Return the model restricted to its selected features' columns. A formula's model needs no change."""
         if self.encoding.formula:
             return self
         whole = self.encoding

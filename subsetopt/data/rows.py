@@ -64,22 +64,26 @@ class Rows:
             strata=None if strata is None else check_strata(strata, count),
             clusters=None if clusters is None else check_clusters(clusters, count),
             targets=tuple(map(str, names)),
-            names={role: own.name for role, own in given.items() if isinstance(getattr(own, "name", None), str)},
+            names={
+                role: argument.name
+                for role, argument in given.items()
+                if isinstance(getattr(argument, "name", None), str)
+            },
         )
 
     @staticmethod
     def read(
         table: Encoded, X: Table, y: Any, weight: Any, offset: Any, strata: Any = None, clusters: Any = None
     ) -> Rows:
-        """The same for the `table` that X was encoded as, in which a formula finds what it names."""
+        """Build the rows for the `table` that X was encoded as, taking from X the columns that a formula names."""
         encoding = table.encoding
         per_row = encoding.offset(X, offset), encoding.strata(X, strata), encoding.clusters(X, clusters)
         return Rows.of(table, encoding.target(X, y), weight, *per_row)
 
     def remembering(self, X: Table, offset: Any, strata: Any, loss: Loss) -> Rows:
-        """With the table's encoding told how to read the offset, the strata and the events of new rows.
+        """Return a copy whose encoding records how to read the offset, the strata and the events of new rows.
 
-        An encoding that an earlier fit has told is left as it is.
+        What an earlier fit has recorded is kept.
         """
         encoding = self.table.encoding
         origin = encoding.origin
@@ -97,7 +101,7 @@ class Rows:
     def like(
         self, X: Table, y: Any = None, weight: Any = None, offset: Any = None, strata: Any = None, clusters: Any = None
     ) -> Rows:
-        """Other rows, encoded as these are."""
+        """Encode other rows in the same way as these."""
         encoding = self.table.encoding
         if offset is not None:
             encoding.prediction_offset(X, offset)  # refuses one that would be counted twice
@@ -113,7 +117,7 @@ class Rows:
 
     def take(self, kept: Ints) -> Rows:
         per_row = (self.weight, self.offset, self.strata, self.clusters)
-        weight, offset, strata, clusters = (None if own is None else own[kept] for own in per_row)
+        weight, offset, strata, clusters = (None if column is None else column[kept] for column in per_row)
         table = self._by_row.rows(kept, weight)
         return replace(
             self, table=table, y=self.y[kept], weight=weight, offset=offset, strata=strata, clusters=clusters
@@ -134,7 +138,7 @@ def _survival_columns(y: Any) -> Any:
 
 
 def as_target(y: Any, rows: int) -> Any:
-    """A vector, or a matrix of two columns or more."""
+    """Check y's shape, and return it as a vector or as a matrix of two columns or more."""
     if y is None:
         raise InputError("This method requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
@@ -178,7 +182,7 @@ def new_offset(offset: Any, rows: int) -> Floats:
 
 
 def check_strata(strata: Any, rows: int) -> Any:
-    """Their labels as text."""
+    """Check the stratum labels and return them as text."""
     if np.shape(strata) != (rows,):
         raise InputError(f"strata has shape {np.shape(strata)}, but needs one label for each of {rows} rows.")
     labels = pd.Series(np.asarray(strata))

@@ -33,7 +33,7 @@ class Sample:
     too_slow: dict[int, float] = field(default_factory=dict)  # features kept out for the seconds that they would take
 
     def with_clusters(self) -> Sample:
-        """With those of its rows, whose variance is one more parameter of the likelihood."""
+        """Return the sample with its rows' clusters, whose variance is one more parameter of the likelihood."""
         design, problem = self.design, self.problem
         assert design.likelihood is not None
         labels, codes = number_clusters(self.rows.clusters[self.rows.weights > 0])
@@ -45,7 +45,7 @@ class Sample:
         return replace(self, design=design, clusters=Clusters(codes, identified, log_weight))
 
     def with_own_dispersions(self) -> Sample:
-        """With a negative binomial dispersion for each subset. Losses are then measured from the saturated Poisson."""
+        """Profile the negative binomial dispersion per subset. Losses are then measured from the saturated Poisson."""
         problem = self.problem
         counts = problem.response._replace(y=problem.response.y * problem.unit)
         likelihood = Poisson().likelihood(counts, self.design.observations)._replace(extra_parameters=1)

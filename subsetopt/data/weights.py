@@ -33,7 +33,7 @@ def are_whole(weights: Floats) -> bool:
 
 
 def weighting_of(weights: Floats, kind: str, loss: Loss) -> str:
-    """What these weights stand for: "counts", "relative", or "unstated" if both are plausible and the user is silent.
+    """Classify the weights as "counts", "relative", or "unstated" if both are plausible and the user is silent.
 
     Zeros and ones only pick rows. Other whole numbers may be frequencies or survey weights. Fractions are relative
     where the loss has a free scale, and may otherwise be exposures or trials as well.
@@ -46,5 +46,5 @@ def weighting_of(weights: Floats, kind: str, loss: Loss) -> str:
 
 
 def repeat_counts(weights: Floats, weighting: str) -> Ints | None:
-    """How often each row is repeated, if the weights say so."""
+    """Return how often each row is repeated, or None unless the weights are whole counts."""
     return weights.astype(np.int64) if weighting == "counts" and are_whole(weights) else None

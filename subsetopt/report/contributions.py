@@ -11,7 +11,7 @@ from subsetopt.numerics.columns import Scaling
 
 
 def mean_squares(scaling: Scaling, columns: Any) -> Any:
-    """For an indicator, that is the share of the rows that it marks."""
+    """Return these columns' mean squares. For an indicator, that is the share of the rows that it marks."""
     return scaling.length[columns] ** 2 + (scaling.centre[columns] + scaling.drift[columns]) ** 2
 
 

@@ -61,7 +61,7 @@ class Intervals:
 
     @property
     def ratio(self) -> str:
-        """What the exponential of a coefficient is called under this loss, if anything."""
+        """The name of a coefficient's exponential under this loss, such as an odds ratio; empty if it has none."""
         return str(getattr(self.model, "best_", self.model).predictor().loss.ratio)
 
     def to_frame(self) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Intervals:
         return self.table.join(ratios.set_axis([self.ratio, "ratio_lower", "ratio_upper"], axis=1))
 
     def summary(self) -> Summary:
-        """The table, for people."""
+        """Return the table of intervals and its notes, formatted for reading."""
         frame = self.to_frame()
         notes = [f"... and {len(frame) - MOST_ROWS} more"] if len(frame) > MOST_ROWS else []
         if len(frame):
@@ -91,7 +91,7 @@ class Intervals:
         return frame_table(title, frame[:MOST_ROWS], [*notes, *self.notes])
 
     def plot(self, ax: Any = None) -> Any:
-        """Each estimate with its interval."""
+        """Plot each estimate with its interval."""
         from subsetopt.report.plots import plot_intervals
 
         return plot_intervals(self, ax)

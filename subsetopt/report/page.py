@@ -49,7 +49,7 @@ def write_figure(figure: Any, path: str | os.PathLike[str]) -> None:
 
 
 def write_page(path: str | os.PathLike[str], title: str, tables: Sequence[Summary], figures: Sequence[Any]) -> None:
-    """The page has no script and refers to no other file."""
+    """Write the tables and figures as one HTML page, which has no script and refers to no other file."""
     sections = [table.html for table in tables]
     for figure in figures:
         caption = figure.get_suptitle() or figure.axes[0].get_title("left") or figure.axes[0].get_xlabel()

@@ -21,7 +21,7 @@ def _models(model: Any) -> Summary:
     by_criterion = proof.measure in rivals
     shown = top.drop(columns=["features", proof.measure], errors="ignore").round({"weight": 4})
     shown = shown.rename(columns={"score": proof.measure if by_criterion else "objective"}).round({"delta": 9})
-    changes = [", ".join(best) or "(none)", *(_changes(own, best) for own in top["features"][1:])]
+    changes = [", ".join(best) or "(none)", *(_changes(features, best) for features in top["features"][1:])]
     notes = [f"... and {len(rivals) - len(top):,} more in rivals_, or in --output"] if len(rivals) > len(top) else []
     return frame_table(
         "Rival models",

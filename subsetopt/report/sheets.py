@@ -17,7 +17,7 @@ SHEET_ROWS = 1_048_576
 
 
 def _guarded(value: Any) -> Any:
-    """A spreadsheet runs a CSV cell that starts like a formula, unless an apostrophe comes first."""
+    """Put an apostrophe before a CSV cell that starts like a formula, so that a spreadsheet does not run it."""
     if isinstance(value, tuple | list):
         value = cell(value)
     if not isinstance(value, str) or not value.lstrip().startswith(("=", "+", "-", "@")):

@@ -72,12 +72,12 @@ class Stability:
 
     @property
     def fitted(self) -> int:
-        """The runs that gave a model."""
+        """The number of runs that gave a model."""
         return int(self.runs["fitted"].sum())
 
     @property
     def proved(self) -> int | None:
-        """The runs in which every exact fit was proved optimal. None for a method that proves nothing."""
+        """The number of runs in which every exact fit was proved optimal. None for a method that proves nothing."""
         return int(self.runs["proved"].sum()) if hasattr(self.model, "certificate_") else None
 
     def _shortfalls(self) -> list[tuple[type[Warning], str]]:
@@ -95,7 +95,7 @@ class Stability:
         return found
 
     def warn(self) -> None:
-        """Of runs that were not made, were not proved, or gave no model."""
+        """Warn of runs that were not made, were not proved, or gave no model."""
         for category, message in self._shortfalls():
             warnings.warn(message, category, stacklevel=3)
 
@@ -149,7 +149,7 @@ class Stability:
         return join(self._feature_summary(), self._model_summary(), self._coefficient_summary())
 
     def plot(self, ax: Any = None) -> Any:
-        """How often each feature was chosen."""
+        """Plot how often each feature was chosen."""
         from subsetopt.report.plots import plot_stability
 
         return plot_stability(self, ax)

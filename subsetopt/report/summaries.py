@@ -60,7 +60,7 @@ def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
 
 
 def gap_text(status: str, gap: float) -> str:
-    """One row of a comparison: "optimal", the certified gap, or why there is none."""
+    """Return a comparison's entry for the gap: "optimal", the certified gap, or why there is none."""
     if status in ("optimal", "separated"):
         return status
     return "not certified" if np.isnan(gap) else percent(gap)
@@ -87,7 +87,7 @@ def _cluster_notes(model: Any) -> list[str]:
 
 
 def _second_offset_notes(model: Any) -> list[str]:
-    """A formula's notes name only its own offset."""
+    """Return a note on an offset that was given in addition to the formula's, if there is one."""
     formula, origin = model.encoding_.formula, model.encoding_.origin
     if not (formula and formula.offsets and origin.has_offset):
         return []

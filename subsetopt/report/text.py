@@ -74,7 +74,7 @@ def _as_html(lines: list[list[str]], right: list[bool]) -> str:
 
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], notes: Sequence[str] = ()) -> Summary:
-    """Numbers are aligned right and text left."""
+    """Format a table as text and as HTML, with numbers aligned right and text left."""
     values = [list(row) for row in rows]
     right = [any(isinstance(row[j], Real) for row in values) for j in range(len(header))]
     lines = [[cell(value) for value in row] for row in [list(header), *values]]

@@ -49,12 +49,12 @@ def _legend(figure: Figure) -> None:
 
 
 def _draw_metric(ax: Any, rows: pd.DataFrame, metric: str, axis: str, methods: list[str]) -> None:
-    for method, own in rows.groupby("method", sort=False):
+    for method, method_rows in rows.groupby("method", sort=False):
         if metric == "true_against_false":
-            counts = own[[f"true_at_{budget}_false" for budget in FALSE_BUDGETS]].astype(float)
+            counts = method_rows[[f"true_at_{budget}_false" for budget in FALSE_BUDGETS]].astype(float)
             ax.errorbar(FALSE_BUDGETS, counts.mean(), counts.sem().fillna(0), capsize=2, **_style(method, methods))
         else:
-            groups = own[metric].astype(float).groupby(own[axis])
+            groups = method_rows[metric].astype(float).groupby(method_rows[axis])
             ax.errorbar(
                 groups.mean().index, groups.mean(), groups.sem().fillna(0), capsize=2, **_style(method, methods)
             )
@@ -72,13 +72,13 @@ def _draw_metric(ax: Any, rows: pd.DataFrame, metric: str, axis: str, methods: l
 
 
 def _metric_figures(study: Study, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
-    """For each metric, a panel per setting other than the axis. Each task, and known sizes, get their own figures."""
+    """Yield a figure per metric, task and kind of size (known or tuned), with a panel per setting off the axis."""
     sizes = results["method"].map({name: method.size for name, method in study.methods.items()})
-    for (task, size), own in results.groupby([results["task"], sizes]):
-        varying = [key for key in SETTING_KEYS if key != study.axis and own[key].nunique() > 1]
+    for (task, size), task_rows in results.groupby([results["task"], sizes]):
+        varying = [key for key in SETTING_KEYS if key != study.axis and task_rows[key].nunique() > 1]
         for metric in study.metrics:
             column = f"true_at_{FALSE_BUDGETS[0]}_false" if metric == "true_against_false" else metric
-            if column not in own or (rows := own[own[column].notna()]).empty:
+            if column not in task_rows or (rows := task_rows[task_rows[column].notna()]).empty:
                 continue
             panels = (
                 list(rows.groupby([rows[key].astype(str) for key in varying], sort=False)) if varying else [((), rows)]
@@ -86,7 +86,7 @@ def _metric_figures(study: Study, results: pd.DataFrame) -> Iterator[tuple[str, 
             pooled = f", over all {study.axis}" * (metric == "true_against_false") + ", k known" * (size == "known")
             figure, axes = _panels(len(panels), f"{study.name}: {METRICS[metric]}{pooled} (mean and standard error)")
             for ax, (values, part) in zip(axes, panels, strict=True):
-                _draw_metric(ax, part, metric, study.axis, list(own["method"].unique()))
+                _draw_metric(ax, part, metric, study.axis, list(task_rows["method"].unique()))
                 ax.set_title(
                     ", ".join(
                         f"{key} {value}".removeprefix("design ") for key, value in zip(varying, values, strict=True)

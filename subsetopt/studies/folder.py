@@ -16,7 +16,7 @@ FORMAT, VERSION = "subsetopt study", 1
 
 
 def as_begun(path: Path, study: Study) -> Study:
-    """The study, or its assisted form if that is what the folder holds. Raw and assisted cells are never mixed."""
+    """Return the study, or its assisted form if the folder holds that. Raw and assisted cells are never mixed."""
     try:
         stored = json.loads((path / "study.json").read_bytes())["study"]
     except (OSError, ValueError, KeyError, TypeError):
@@ -60,7 +60,7 @@ class Folder:
         (path / "cells").mkdir(exist_ok=True)
 
     def read(self, cell: str) -> list[dict[str, Any]] | None:
-        """None if the cell is not finished, or its file is damaged; it is then run again."""
+        """Return a cell's rows, or None if it is unfinished or its file is damaged; it is then run again."""
         try:
             return list(json.loads((self.path / "cells" / f"{cell}.json").read_bytes()))
         except (FileNotFoundError, ValueError):

@@ -46,7 +46,7 @@ def selection_metrics(truth: Simulation, coefficients: Floats) -> dict[str, floa
 
 
 def regression_metrics(truth: Simulation, coefficients: Floats, intercept: float) -> dict[str, float]:
-    """Expectations over the population, so no test set is drawn."""
+    """Compute the risk and the test error as expectations over the population, so no test set is drawn."""
     risk = truth.variance(coefficients - truth.coefficients) + intercept**2
     return {
         "relative_risk": risk / truth.signal,
@@ -61,7 +61,7 @@ def classification_metrics(scores: Floats, labels: Floats) -> dict[str, float]:
 
 
 def path_metrics(truth: Simulation, supports: list[tuple[int, ...]]) -> dict[str, float]:
-    """The most true positives of any model on the path, for some numbers of false ones."""
+    """Return the most true positives of any model on the path, for each limit on the false positives."""
     hits = np.array([truth.support[list(support)].sum() for support in supports])
     false = np.array([len(support) for support in supports]) - hits
     return {f"true_at_{budget}_false": int(hits[false <= budget].max(initial=0)) for budget in FALSE_BUDGETS}

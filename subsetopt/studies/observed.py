@@ -13,7 +13,7 @@ LEAST_HELD_OUT = 4  # two rows to validate and two to test
 
 
 def split(setting: Setting, repetition: int, seed: int) -> tuple[Data, Data | None, Data | None]:
-    """n random rows, and the two halves of the rest if there are enough. All are standardised as the first are."""
+    """Split into n random training rows and, if enough are left, validation and test halves, all scaled alike."""
     X = np.asarray(setting.X, dtype=float)
     y = np.asarray(setting.y)
     order = np.random.default_rng(int(setting.digest(repetition, seed), 16)).permutation(len(X))
@@ -30,7 +30,7 @@ def split(setting: Setting, repetition: int, seed: int) -> tuple[Data, Data | No
 
 
 def held_out_metrics(task: str, coefficients: Floats, intercept: float, test: Data | None) -> dict[str, float]:
-    """What can be said of a model where the truth is not known."""
+    """Return the model's size and its test-set metrics, which need no true coefficients."""
     row: dict[str, float] = {"nonzeros": int(np.count_nonzero(coefficients))}
     if test is None:
         return row

@@ -138,7 +138,7 @@ class Simulation:
         return coefficients, support
 
     def variance(self, coefficients: Floats) -> float:
-        """Of x'coefficients, over the population of rows."""
+        """Return the variance of x'coefficients over the population of rows."""
         setting = self.setting
         if setting.design == "real":
             return float(np.mean((self.table @ coefficients) ** 2))
@@ -164,7 +164,7 @@ class Simulation:
         return columns.T
 
     def sample(self) -> tuple[Floats, Floats]:
-        """n fresh rows and their response."""
+        """Draw n fresh rows and their response."""
         X = self._rows()
         y = X @ self.coefficients + np.sqrt(self.noise) * self.random.standard_normal(len(X))
         return X, y if self.setting.task == "regression" else np.where(y > 0, 1.0, -1.0)

@@ -74,7 +74,7 @@ def _tables(setting: Setting) -> dict[str, str | None]:
 
 
 def _distinct(settings: Sequence[Setting]) -> tuple[Setting, ...]:
-    """Each setting once. Cells are named by a setting's numbers, so two real responses may not share those."""
+    """Drop repeated settings. Cells are named by a setting's numbers, so two real responses may not share those."""
     kept: dict[Setting, Setting] = {}
     for setting in settings:
         first = kept.setdefault(setting, setting)
@@ -143,7 +143,7 @@ class Study:
             check_choice("With a real response, each of metrics", metric, OBSERVABLE)
 
     def assisted(self) -> Study:
-        """The study with no MIP solver of its comparison of warm starts in raw mode."""
+        """Return the study with raw mode off for the MIP solvers in its comparison of warm starts."""
         methods = dict(self.methods)
         for name, method in methods.items():
             if "start" in method.labels and getattr(method.estimator, "raw", False):
@@ -162,11 +162,11 @@ class Study:
                 raise InputError(f"A study of a real response has no {name} to choose by.")
             kept = []
             for value in values:
-                own = [getattr(setting, name) for setting in settings]
+                current = [getattr(setting, name) for setting in settings]
                 near = (
-                    [mine == value or (name == "snr" and abs(mine / value - 1) < 0.07) for mine in own]
+                    [mine == value or (name == "snr" and abs(mine / value - 1) < 0.07) for mine in current]
                     if value
-                    else [mine == value for mine in own]
+                    else [mine == value for mine in current]
                 )
                 kept += [
                     replace(setting, **{name: value})
@@ -177,18 +177,18 @@ class Study:
         return replace(self, settings=settings, repetitions=self.repetitions if repetitions is None else repetitions)
 
     def identity(self) -> dict[str, Any]:
-        """All that the results depend on. Parameters at their defaults are left out, so new ones change nothing."""
+        """Describe all that the results depend on. Default parameters are left out, so new ones change nothing."""
 
         def described(value: Any) -> Any:
             if not hasattr(value, "get_params"):
                 return getattr(value, "__qualname__", value)
             defaults = {name: item.default for name, item in inspect.signature(type(value)).parameters.items()}
-            own = {
+            changed = {
                 name: described(v)
                 for name, v in value.get_params(deep=False).items()
                 if repr(v) != repr(defaults.get(name))
             }
-            return [type(value).__name__, own]
+            return [type(value).__name__, changed]
 
         methods = {
             name: [described(m.estimator), m.size, dict(m.grid), list(m.sizes)] for name, m in self.methods.items()
@@ -219,7 +219,7 @@ def _check_keys(given: Any, known: Collection[str], where: str) -> None:
 
 
 def _settings(design: dict[str, Any], folder: Path, read: Reader, read_with_target: TargetReader) -> list[Setting]:
-    """Every combination of the values that are given as lists."""
+    """Return a setting for every combination of the values that are given as lists."""
     _check_keys(design, [*SETTING_KEYS, "file", "target"], "[design]")
     choices = {
         key: value if isinstance(value, list) else [value] for key, value in design.items() if key in SETTING_KEYS
@@ -241,13 +241,13 @@ def _settings(design: dict[str, Any], folder: Path, read: Reader, read_with_targ
 
 
 def _estimator(name: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
-    """`method` names the estimator, so a parameter of that name goes in `set`, as at the command line."""
+    """Build an estimator from a TOML table. `method` names it, so a parameter of that name goes in `set`."""
     options = shared | table
     name = options.pop("method", name)
-    own = options.pop("set", {})
-    if not isinstance(own, dict):
-        raise InputError(f"set must be a table of parameters; got {own!r}.")
-    options |= own
+    overrides = options.pop("set", {})
+    if not isinstance(overrides, dict):
+        raise InputError(f"set must be a table of parameters; got {overrides!r}.")
+    options |= overrides
     if "start" in options:
         loss = {"loss": options["loss"]} if "loss" in options else {}
         options["start"] = _start(options["start"], shared | loss)
@@ -255,7 +255,7 @@ def _estimator(name: str, table: dict[str, Any], shared: dict[str, Any]) -> Any:
 
 
 def _start(given: Any, shared: dict[str, Any]) -> Any:
-    """Beside those that best subset knows, any method is a start: by its name, or as a table like a method's."""
+    """Resolve a warm start: one that best subset knows, or any method, by its name or as a table."""
     if isinstance(given, dict):
         if "method" not in given:
             raise InputError(f"A start that is a table needs a method; got {given!r}.")
@@ -266,31 +266,33 @@ def _start(given: Any, shared: dict[str, Any]) -> Any:
 def _start_label(given: Any) -> str:
     if not isinstance(given, dict):
         return str(given)
-    own = {key: value for key, value in given.items() if key not in ("method", "set")} | dict(given.get("set", {}))
-    return " ".join([str(given.get("method")), *(f"{key}={value}" for key, value in own.items())])
+    parameters = {key: value for key, value in given.items() if key not in ("method", "set")} | dict(
+        given.get("set", {})
+    )
+    return " ".join([str(given.get("method")), *(f"{key}={value}" for key, value in parameters.items())])
 
 
 def _method(name: str, table: Any, shared: dict[str, Any], labels: dict[str, str]) -> Method:
     if not isinstance(table, dict):
         raise InputError(f"[methods.{name}] must be a table.")
     options = dict(table)
-    own = {key: options.pop(key) for key in ("size", "grid", "sizes") if key in options}
-    return Method(_estimator(name, options, shared), labels=labels, **own)
+    tuning = {key: options.pop(key) for key in ("size", "grid", "sizes") if key in options}
+    return Method(_estimator(name, options, shared), labels=labels, **tuning)
 
 
 def _warm_starts(table: dict[str, Any], shared: dict[str, Any]) -> dict[str, Method]:
-    """Every start against every solver, with presolve and the solvers' own heuristics off, and by default raw."""
+    """Pair every start with every solver, with presolve and the solvers' heuristics off, and by default raw."""
     _check_keys(table, ("starts", "solvers", "ridge", "time_limit", "raw"), "[warm_starts]")
     fixed = {"method": "best_subset", "size": "known", "presolve": False, "solver_heuristics": False, "gap_tol": 1e-6}
     fixed |= {key: table[key] for key in ("ridge", "time_limit") if key in table}
     methods = {}
     for route, start in product(table.get("solvers", []), table.get("starts", [])):
         solver, _, backend = route.partition("/")
-        own = fixed | {"solver": solver, "backend": backend or "auto", "start": start}
+        options = fixed | {"solver": solver, "backend": backend or "auto", "start": start}
         if solver not in ("native", "auto") or backend:
-            own["raw"] = table.get("raw", True)
+            options["raw"] = table.get("raw", True)
         label = _start_label(start)
-        methods[f"{route}+{label}"] = _method("", own, shared, {"solver": route, "start": label})
+        methods[f"{route}+{label}"] = _method("", options, shared, {"solver": route, "start": label})
     return methods
 
 
@@ -342,7 +344,7 @@ def load_study(
         ]
         methods = {name: _method(name, table, shared, {}) for name, table in dict(content.get("methods", {})).items()}
         methods |= _warm_starts(content.get("warm_starts", {}), shared)
-        own: dict[str, Any] = {"name": path.stem} | {key: content[key] for key in plain_keys if key in content}
-        return Study(settings=settings, methods=methods, **own)
+        arguments: dict[str, Any] = {"name": path.stem} | {key: content[key] for key in plain_keys if key in content}
+        return Study(settings=settings, methods=methods, **arguments)
     except (ValueError, TypeError) as error:
         raise InputError(f"In {path.name}: {error}") from error

@@ -106,7 +106,7 @@ class Expansion:
         return [[self.variables[text] for text in term] for term in terms]
 
     def _expand(self, node: Node, removing: bool) -> Terms:
-        """`removing` says whether an odd number of minus signs govern the node."""
+        """Expand a node into terms. `removing` says whether an odd number of minus signs govern it."""
         node = without_parentheses(node)
         if _is_variable(node):
             variable = self.read(node)

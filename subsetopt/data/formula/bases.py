@@ -28,7 +28,7 @@ def _degree(options: Options, default: int) -> int:
 
 
 def _knots(x: Floats, options: Options, least_df: int) -> Floats:
-    """The two ends with the inner knots between them."""
+    """Return the two boundary knots with the interior knots between them."""
     ends = np.array(options.get("Boundary.knots", (x.min(), x.max())), dtype=float)
     if ends.shape != (2,) or not ends[0] < ends[1]:
         raise ValueError("a spline needs two different ends")
@@ -55,7 +55,7 @@ def _has_intercept(options: Options) -> bool:
 
 
 def _splines(knots: Floats, degree: int, options: Options) -> Any:
-    """The B-splines on these knots. The first is left to the model's intercept, unless the basis is to have its own."""
+    """Return the B-splines on these knots, less the first unless the basis is to include an intercept."""
     from scipy.interpolate import BSpline  # slow to load, and most models have no spline
 
     padded = np.pad(knots, degree, mode="edge")
@@ -68,7 +68,7 @@ def learn_bs(x: Floats, options: Options) -> Floats:
 
 
 def bs(x: Floats, options: Options, knots: Floats) -> Floats:
-    """Beyond the ends, the outer polynomials go on."""
+    """Evaluate the B-spline basis, extrapolating its outer polynomials beyond the boundary knots."""
     return np.asarray(_splines(knots, _degree(options, 3), options)(x))
 
 
@@ -77,7 +77,7 @@ def learn_ns(x: Floats, options: Options) -> Floats:
 
 
 def ns(x: Floats, options: Options, knots: Floats) -> Floats:
-    """The cubic splines that have no curvature at the ends, and go on from there as straight lines."""
+    """Evaluate the natural cubic spline basis, which is linear beyond the boundary knots."""
     splines = _splines(knots, 3, options)
     inside = np.clip(x, knots[0], knots[-1])
     straight = np.linalg.qr(splines(knots[[0, -1]], nu=2).T, mode="complete").Q[:, 2:]

@@ -41,7 +41,7 @@ def filled(frame: pd.DataFrame, fills: Mapping[str, Fill]) -> pd.DataFrame:
 
 @dataclass(frozen=True, kw_only=True)
 class TermEncoding(Encoding):
-    """Here `factors` and `widths` go by the formula's variable, and `fills` by the place in its `columns`."""
+    """The encoding of a formula's terms. `factors` and `widths` are keyed by variable, `fills` by column index."""
 
     formula: Formula
     widths: Mapping[int, int]  # of the variables that are numbers
@@ -132,7 +132,7 @@ class TermEncoding(Encoding):
         return classes if self.formula.target is None else outcome.class_order(self.formula.target, classes)
 
     def offset(self, X: Table, given: Any) -> Any:
-        """The formula's offset is added to the given one, unless that is a single number for all rows."""
+        """Return the given offset plus the formula's. A single number for all rows replaces both."""
         given = super().offset(X, given)
         if not self.formula.offsets or isinstance(X, Encoded) or np.isscalar(given):
             return given
@@ -166,7 +166,7 @@ class TermEncoding(Encoding):
         return outcome.strata_of(self._scope(X), self.formula.strata)
 
     def clusters(self, X: Table, given: Any) -> Any:
-        """New rows may lack their column, and then belong to no cluster."""
+        """Return each row's cluster. New rows that lack the formula's cluster column get the given ones, if any."""
         if self.formula.clusters is None or isinstance(X, Encoded):
             return given
         frame = named_frame(X)
@@ -188,7 +188,7 @@ class TermEncoding(Encoding):
         return table.encoding.fills != self.fills or super()._reads_otherwise(table, raw)
 
     def undefined_rows(self, frame: pd.DataFrame, used: Bools) -> Iterator[tuple[str, Bools]]:
-        """Each offset, and each variable of these terms, with the rows in which it has no value."""
+        """Yield the name of each offset and each variable of these terms, with the rows where it is undefined."""
         scope = self._scope(frame)
         for node in self.formula.offsets:
             yield node.name, ~np.isfinite(scope.numbers(node))
@@ -200,7 +200,7 @@ class TermEncoding(Encoding):
                 yield node.name, ~np.asarray(np.isfinite(scope.block(node)).all(axis=1))
 
     def new_level_rows(self, frame: pd.DataFrame, used: Bools) -> Iterator[tuple[pd.Series, pd.Series]]:
-        """The values of each factor of these terms, and whether each is a new level."""
+        """Yield the values of each factor of these terms, and whether each is a new level."""
         scope = self._scope(frame)
         for variable in self._variables(used):
             if variable in self.factors:
@@ -209,7 +209,7 @@ class TermEncoding(Encoding):
                 yield labels, labels.notna() & (self.factors[variable].lookup(labels) == UNKNOWN)
 
     def _block(self, scope: Scope, variable: int) -> Any:
-        """A number's columns, or a factor's indicators as a sparse matrix."""
+        """Return a numeric variable's columns, or a factor's indicators as a sparse matrix."""
         node = self.formula.variables[variable]
         if variable in self.widths:
             block = scope.finite(node, scope.block(node))
@@ -224,7 +224,7 @@ class TermEncoding(Encoding):
         return sparse.csr_array((shares, (rows, levels)), shape=(len(labels), len(factor.levels)))
 
     def _term_entries(self, feature: int, blocks: Mapping[int, Any], count: int) -> Entries:
-        """The row-wise product of its variables: a set of the numbers' columns for each cell of the factors."""
+        """Return a term's matrix entries: the row-wise product of its numeric columns and factor indicators."""
         numbers = np.ones((count, 1))
         sizes = []
         rows = np.arange(count)
@@ -251,6 +251,8 @@ class TermEncoding(Encoding):
         scope = self._scope(X)
         blocks = {variable: self._block(scope, variable) for variable in self._variables(used)}
         count = len(scope.frame)
-        entries = (self._term_entries(own, blocks, count) for own in np.flatnonzero(used).tolist() if self.cells[own])
+        entries = (
+            self._term_entries(term, blocks, count) for term in np.flatnonzero(used).tolist() if self.cells[term]
+        )
         stored = count * sum(math.prod(self._numeric_widths(feature)) for feature in range(self.count))
         return self._finite(assemble(entries, (count, len(self.feature_of)), stored))

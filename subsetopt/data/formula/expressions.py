@@ -73,7 +73,7 @@ class Expression:
 
     @property
     def name(self) -> str:
-        """As results show it: a column without its backticks."""
+        """The name that results show, which for a column has no backticks."""
         return str(self.value) if self.head == "column" else self.text
 
     def walk(self) -> Iterator[Expression]:
@@ -83,7 +83,7 @@ class Expression:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(own.value for own in self.walk() if own.head == "column"))
+        return list(dict.fromkeys(node.value for node in self.walk() if node.head == "column"))
 
 
 def column(name: str) -> Expression:
@@ -91,7 +91,7 @@ def column(name: str) -> Expression:
 
 
 def function_of(call: Call) -> str:
-    """Return the name that `FUNCTIONS` has for it."""
+    """Return the called function's name as `FUNCTIONS` spells it."""
     name = re.sub(r"^(np\.|numpy\.|\w+::)", "", call.function)
     return SYNONYMS.get(name, name)
 
@@ -101,7 +101,7 @@ def _is_contrast(name: str) -> bool:
 
 
 def _constant(node: Node) -> Any:
-    """Return a number, a text, a truth, a tuple of those, or None for NULL."""
+    """Evaluate a constant: a number, a string, a boolean, a tuple of those, or None for NULL."""
     node = without_parentheses(node)
     if isinstance(node, Token):
         if node.kind in ("number", "text"):
@@ -259,7 +259,7 @@ def read_expression(text: str, columns: Collection[str]) -> Expression:
 
 
 def check_switches(expression: Expression) -> None:
-    """Refuse anything but a truth for an option such as `right`. It is most often an argument in the wrong position."""
+    """Refuse anything but a boolean for an option such as `right`. It is most often a misplaced argument."""
     for node in expression.walk():
         for option in SWITCHES:
             if node.options.get(option, False) not in (False, True):

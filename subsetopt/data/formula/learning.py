@@ -25,7 +25,7 @@ MAX_COLUMNS = 50_000_000  # of a formula's design
 
 
 def own_order(values: pd.Series) -> list[str]:
-    """The levels of a categorical column as they are declared, of numbers by size, and of text by the alphabet."""
+    """Return a column's levels in order: as declared if it is categorical, and otherwise sorted."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return list(dict.fromkeys(map(label, values.cat.categories)))
     if is_numeric(values):
@@ -62,7 +62,7 @@ def level_order(scope: Scope, node: Expression) -> tuple[list[str], str | None]:
 
 
 def _is_factor(scope: Scope, node: Expression, needs_both_levels: bool) -> bool:
-    """As in R, a logical variable is a factor. Alone beside an intercept that is one column of 0 and 1, a number."""
+    """Decide whether a variable is coded as a factor. A lone logical one beside an intercept is just a 0-1 number."""
     if makes_factor(node):
         return True
     if node.head in BASES:
@@ -86,7 +86,7 @@ def _factor(scope: Scope, node: Expression, least: int) -> tuple[Factor, Ints]:
 
 
 def _cells(codes: Sequence[Ints], less_reference: bool) -> Cells:
-    """The combinations that occur.
+    """Return the combinations of levels that occur.
 
     Those with a reference level come last, since they are the ones that add nothing to the term's margins. A fit
     that holds the margins then gives them the coefficient 0, and the others the coefficients that R gives.
@@ -108,7 +108,7 @@ def encode_terms(
     new_levels: str = "error",
     min_level_rows: int = 1,
 ) -> Encoded:
-    """As `encode`, for the terms of a formula. The frame's columns have names."""
+    """Learn the encoding of a formula's terms and apply it, as `encode` does for columns. The frame has names."""
     if not len(frame):
         raise InputError("X has no rows.")
     frame = frame[formula.columns]
@@ -162,15 +162,15 @@ def check_width(formula: Formula, cells: Sequence[Cells], widths: Mapping[int, i
 def _term_cells(
     term: Sequence[int], factors: Mapping[int, Factor], codes: Mapping[int, Ints], intercept: bool
 ) -> Cells:
-    own = [variable for variable in term if variable in factors]
-    combinations = math.prod(len(factors[variable].levels) for variable in own)
+    term_factors = [variable for variable in term if variable in factors]
+    combinations = math.prod(len(factors[variable].levels) for variable in term_factors)
     if combinations >= 2**62:
-        raise InputError(f"An interaction of {len(own)} factors has too many combinations of levels.")
+        raise InputError(f"An interaction of {len(term_factors)} factors has too many combinations of levels.")
     if not combinations:
         return ()
-    if len(term) == 1 and own:
+    if len(term) == 1 and term_factors:
         return tuple((code,) for code in range(intercept, combinations))
-    return _cells([codes[variable] for variable in own], intercept and len(own) == len(term))
+    return _cells([codes[variable] for variable in term_factors], intercept and len(term_factors) == len(term))
 
 
 def _learn_outcome(scope: Scope, formula: Formula) -> None:

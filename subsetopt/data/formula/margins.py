@@ -57,7 +57,7 @@ class Margins(Mapping[int, tuple[int, ...]]):
 
     @cached_property
     def _by_term(self) -> dict[int, tuple[int, ...]]:
-        """Go through a term's divisors or through the other terms, whichever are fewer."""
+        """Find each term's margins, by going through its divisors or the other terms, whichever are fewer."""
         of_variables = [_monomial(variable) for variable in self.variables]
         monomials = [sum((of_variables[variable] for variable in term), Counter()) for term in self.terms]
         if sum(min(_divisor_count(monomial), len(self)) for monomial in monomials) > MAX_CANDIDATES:

@@ -36,7 +36,7 @@ OLD_POSITIONS = {("cut", 3): "right", ("factor", 2): "ref"}
 
 
 def _without_inner_vectors(node: Node) -> Node:
-    """In `x %in% c(1, c(2, 3))` the inner vector matched nothing."""
+    """Drop nested vectors, since in old formats the inner one of `x %in% c(1, c(2, 3))` matched nothing."""
     if isinstance(node, Call):
         return replace(node, arguments=tuple(item for item in node.arguments if isinstance(item.value, Token | Prefix)))
     if isinstance(node, Vector):
@@ -91,7 +91,7 @@ def _replacer(changes: Mapping[str, str]) -> Callable[[str], str]:
 
 
 def _still_means(text: str, stored: Mapping[str, Any]) -> bool:
-    """Does this text give the stored formula, when it is read today?"""
+    """Decide whether this text still parses to the stored formula."""
     known = set(map(key, stored["columns"]))
     names = names_in(text)[1]
     removed = [name for name in names if key(name) not in known and name not in (".", "T", "F")]

@@ -20,7 +20,7 @@ def _numbers(scope: Scope, node: Expression) -> Floats:
 
 
 def _survival(scope: Scope, node: Expression) -> Floats:
-    """As in R, events that are coded 1 and 2 are 0 and 1."""
+    """Return the time and event columns of a `Surv` call. As in R, events coded 1 and 2 become 0 and 1."""
     time, event = (_numbers(scope, part) for part in node.parts)
     shift = scope.remembered(node, lambda: [event.max() == 2 and np.isin(event, (1, 2)).all()])
     return np.column_stack([time, event - shift[0]])
@@ -44,12 +44,12 @@ def target_of(scope: Scope, node: Expression) -> Any:
 
 
 def states_order(node: Expression) -> bool:
-    """Does this left side give its classes an order, by `relevel` or `levels=`?"""
+    """Decide whether this left side orders its classes, by `relevel` or `levels=`."""
     return any("ref" in part.options or "levels" in part.options for part in node.walk())
 
 
 def class_order(node: Expression, classes: Any) -> Any:
-    """The sorted classes in the order that the left side states. As in R, the first is the reference."""
+    """Put the sorted classes in the order that the left side states. As in R, the first is the reference."""
     if node.head not in ("I", "C", "factor", "relevel"):
         return classes
     classes = class_order(node.parts[0], classes)
@@ -69,7 +69,7 @@ def class_order(node: Expression, classes: Any) -> Any:
 
 
 def check_same(found: Any, given: Any, node: Expression) -> None:
-    """scikit-learn's splitters and scorers want a y. It must be the formula's, or they would score another scale."""
+    """Refuse a y that differs from the formula's left side, since scikit-learn's scorers would use it."""
     found, given = np.asarray(found), np.asarray(given)
     numeric = found.dtype.kind in "biuf" and given.dtype.kind in "biuf"
     if found.shape != given.shape or not (np.allclose(found, given, 1e-6, 0) if numeric else (found == given).all()):
@@ -86,6 +86,6 @@ def offset_of(scope: Scope, offsets: Sequence[Expression]) -> Floats:
 
 
 def strata_of(scope: Scope, strata: Sequence[Expression]) -> Any:
-    """A label for each combination."""
+    """Return each row's stratum, as a label that joins the values of the stratifying variables."""
     labels = zip(*(labels_of(scope.values(node)) for node in strata), strict=True)
-    return np.array([", ".join(map(str, own)) for own in labels], dtype=str)
+    return np.array([", ".join(map(str, combination)) for combination in labels], dtype=str)

@@ -35,7 +35,7 @@ class Formula:
 
     @property
     def row_columns(self) -> list[str]:
-        """Those of the target, the offsets, the strata and the clusters."""
+        """The columns that the target, the offsets, the strata and the clusters are read from."""
         columns = columns_of([*filter(None, [self.target]), *self.offsets, *self.strata])
         return columns if self.clusters in (None, *columns) else [*columns, str(self.clusters)]
 
@@ -45,7 +45,7 @@ class Formula:
 
     @property
     def scale_note(self) -> str | None:
-        """What is predicted, if that is not a column of the table."""
+        """A note that predictions are on a transformed scale, or None if the target is not transformed."""
         if self.target is None or self.target.head in ("column", "factor", "C", "relevel", "Surv"):
             return None
         if self.target.head == "cbind" and all(part.head == "column" for part in self.target.parts):
@@ -54,7 +54,7 @@ class Formula:
 
     @property
     def notes(self) -> list[str]:
-        """What a reader of the coefficients needs, to compute a prediction."""
+        """The notes on offsets and scale that are needed to compute a prediction from the coefficients."""
         offsets = [f"The offset {node.text} is added to the linear predictor." for node in self.offsets]
         return [*offsets, *filter(None, [self.scale_note])]
 
@@ -70,7 +70,7 @@ class Formula:
 
 
 def columns_of(expressions: Iterable[Expression]) -> list[str]:
-    return list(dict.fromkeys(name for own in expressions for name in own.columns))
+    return list(dict.fromkeys(name for expression in expressions for name in expression.columns))
 
 
 def _sides(text: str) -> tuple[list[Token], list[Token]]:
@@ -89,13 +89,13 @@ def _names(tokens: list[Token]) -> list[str]:
 
 
 def names_in(text: str) -> tuple[list[str], list[str]]:
-    """The words on its left and on its right that may be columns, before there is a table to match them with."""
+    """Return the possible column names on each side of a formula, before there is a table to match them with."""
     left, right = _sides(text)
     return _names(left), _names(right)
 
 
 def _random_intercept(tokens: list[Token]) -> tuple[list[Token], str | None]:
-    """The tokens less a term such as (1 | hospital), and the name in it."""
+    """Split off a term such as (1 | hospital). Return the other tokens, and its column's name or None."""
     depth = 0
     opening = [Token("mark", "("), Token("number", "1"), Token("mark", "|")]
     for start, token in enumerate(tokens):
@@ -114,7 +114,7 @@ def _random_intercept(tokens: list[Token]) -> tuple[list[Token], str | None]:
 
 
 def parse_formula(text: str, columns: Collection[str], spare: Sequence[str] | None = None) -> Formula:
-    """The dot stands for the `spare` columns, by default all, less the formula's `row_columns`."""
+    """Parse a formula. The dot stands for the `spare` columns, by default all, less the formula's `row_columns`."""
     left, right = _sides(text)
     right, clusters = _random_intercept(right)
     if not right:
@@ -141,14 +141,14 @@ def parse_formula(text: str, columns: Collection[str], spare: Sequence[str] | No
             raise InputError(f"{variable.text} must be a term of its own in the formula, and be added to the others.")
     if target and target.text in variables:
         raise InputError(f"{target.text} is on both sides of the formula.")
-    places = {own: place for place, own in enumerate(variables)}
+    places = {spelling: place for place, spelling in enumerate(variables)}
     formula = Formula(
         text=text,
         target=target,
         variables=tuple(variables.values()),
-        terms=tuple(tuple(places[own.text] for own in term) for term in products),
-        offsets=tuple(part for own in apart if own.head == "offset" for part in own.parts),
-        strata=tuple(part for own in apart if own.head == "strata" for part in own.parts),
+        terms=tuple(tuple(places[variable.text] for variable in term) for term in products),
+        offsets=tuple(part for variable in apart if variable.head == "offset" for part in variable.parts),
+        strata=tuple(part for variable in apart if variable.head == "strata" for part in variable.parts),
         intercept=expansion.intercept,
         clusters=clusters,
     )

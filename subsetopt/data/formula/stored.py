@@ -57,7 +57,7 @@ def _check(encoding: TermEncoding, columns: list[str]) -> None:
 
 
 def terms_from_data(stored: dict[str, Any], common: Encoding, version: int) -> TermEncoding:
-    """`common` holds what the file has for any model: names, levels and fills."""
+    """Rebuild a formula's encoding from saved data. `common` holds the names, levels and fills of any model."""
     if version < FIRST_WITH_R_GRAMMAR:
         stored, names = migrated_terms(stored, common.names)
         common = replace(common, given_names=names)
@@ -73,7 +73,7 @@ def terms_from_data(stored: dict[str, Any], common: Encoding, version: int) -> T
         intercept=bool(stored["intercept"]),
     )
     encoding = TermEncoding(
-        **{own.name: getattr(common, own.name) for own in fields(common) if own.name != "formula"},
+        **{field.name: getattr(common, field.name) for field in fields(common) if field.name != "formula"},
         formula=formula,
         widths={int(variable): int(width) for variable, width in stored["widths"].items()},
         cells=tuple(tuple(tuple(map(int, cell)) for cell in cells) for cells in stored["cells"]),

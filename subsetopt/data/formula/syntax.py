@@ -108,7 +108,7 @@ class _Parser:
         )
 
     def _current_precedence(self) -> int:
-        """Return 0 unless the current token is a binary operator."""
+        """Return the current token's precedence, or 0 if it is not a binary operator."""
         return self.precedence.get(self.current.value, 0) if self.current.kind == "mark" else 0
 
     def whole(self) -> Node:

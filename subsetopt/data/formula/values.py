@@ -80,7 +80,7 @@ def is_numeric(values: pd.Series) -> bool:
 
 
 def labels_of(values: pd.Series) -> pd.Series:
-    """As text, with NaN where a value is missing. Truths are 0 and 1, as they are in any other term."""
+    """Return the values as level names, with NaN where one is missing. Booleans become 0 and 1."""
     codes, distinct = pd.factorize(values.astype(float) if values.dtype.kind == "b" else values)
     return pd.Series(np.array([*map(label, distinct), np.nan], dtype=object)[codes], values.index, dtype=object)
 
@@ -90,7 +90,7 @@ def listed(constant: Any) -> tuple[Any, ...]:
 
 
 def makes_factor(node: Expression) -> bool:
-    """Is this a call whose value is a factor, whatever its argument holds?"""
+    """Decide whether this is a call that returns a factor, whatever its argument holds."""
     if node.head == "I":
         return makes_factor(node.parts[0])
     return node.head in FACTORS and node.options.get("labels") is not False
@@ -98,14 +98,14 @@ def makes_factor(node: Expression) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
-    """A frame, and what was learnt from the training rows. Those rows add to it, and no others do."""
+    """A frame in which expressions are evaluated, with the parameters that only training rows may add to."""
 
     frame: pd.DataFrame
     learnt: Learnt
     training: bool = False
 
     def values(self, node: Expression) -> pd.Series:
-        """Numbers or text. They are NaN or infinite where the expression is undefined."""
+        """Evaluate an expression as numbers or text. Values are NaN or infinite where it is undefined."""
         if node.head == "column":
             return self._column(node.value)
         if node.head in KEEP_VALUES:
@@ -128,7 +128,7 @@ class Scope:
         return numbers
 
     def is_logical(self, node: Expression) -> bool:
-        """Does the expression have R's type logical? Here its values may be the numbers 0 and 1."""
+        """Decide whether the expression has R's type logical. Here its values may be the numbers 0 and 1."""
         if node.head == "column":
             return bool(self._column(node.value).dtype.kind == "b")
         if node.head == "constant":
@@ -141,11 +141,11 @@ class Scope:
         return node.head in (*_COMPARISONS, "%in%", "&", "|", "!")
 
     def block(self, node: Expression) -> Floats:
-        """The one column of a number, or the several of a spline or a polynomial."""
+        """Evaluate a numeric variable as a matrix: one column, or several for a spline or a polynomial."""
         return self._checked(node) if node.head in BASES else self.numbers(node)[:, None]
 
     def finite(self, node: Expression, values: Floats) -> Floats:
-        """These values of the expression, if all are numbers."""
+        """Return these values of the expression, or raise an error if one is not finite."""
         if (undefined := ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))).any():
             raise self.undefined(node, int(undefined.argmax()))
         return values
@@ -217,7 +217,7 @@ class Scope:
         wanted = [label(value) for value in constants]
         alike = respelled(labels, wanted)
         if self.training:
-            present = {own.casefold(): own for own in labels.dropna().unique()}
+            present = {level.casefold(): level for level in labels.dropna().unique()}
             for value in set(wanted) - set(alike):
                 if value.casefold() in present:
                     raise InputError(
@@ -229,7 +229,7 @@ class Scope:
         return (labels if spelling_matters else alike).isin(wanted).to_numpy()
 
     def _test(self, node: Expression) -> Floats:
-        """1 or 0, and NaN where an operand is."""
+        """Evaluate a comparison or %in% as 1 or 0, and as NaN where an operand is missing."""
         operands = [self.values(part) for part in node.parts]
         equality = node.head in ("==", "!=")
         texts = [part for part in node.parts if part.head == "constant" and isinstance(part.value, str)]
@@ -239,10 +239,10 @@ class Scope:
             other = node.parts[0] if node.parts[1] is texts[0] else node.parts[1]
             result = self._among(node, other, (texts[0].value,)) == (node.head == "==")
         elif equality and not any(map(is_numeric, operands)):
-            result = _COMPARISONS[node.head](*(labels_of(own).to_numpy() for own in operands))
+            result = _COMPARISONS[node.head](*(labels_of(operand).to_numpy() for operand in operands))
         else:
             result = _COMPARISONS[node.head](*map(self.numbers, node.parts))
-        return np.where(np.any([own.isna() for own in operands], axis=0), np.nan, result.astype(float))
+        return np.where(np.any([operand.isna() for operand in operands], axis=0), np.nan, result.astype(float))
 
 
 def _connected(operator: str, operands: Floats) -> Floats:

@@ -78,7 +78,7 @@ def _numbers_are_names(row: Row, sample: list[Row]) -> bool:
 
 
 def _looks_like_data(row: Row, sample: list[Row], numeric: frozenset[int], reading: Reading) -> bool:
-    """A header has a word above a column of numbers, or else words that do not recur in their columns."""
+    """Decide whether a row looks like data. A header has a word above numbers, or words that do not recur below."""
     if _heads_numbers(row, numeric, reading):
         return False
     others = [other for other in sample if other != row and len(other) == len(row)]

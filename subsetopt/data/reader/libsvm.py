@@ -26,7 +26,7 @@ _START = re.compile(
 
 @dataclass(frozen=True)
 class SparseTable:
-    """It answers as a `Table` does, and also gives columns as one sparse matrix."""
+    """A libsvm table with the interface of `Table`, which also gives columns as one sparse matrix."""
 
     positions: dict[str, int]
     entries: Any  # compressed columns, of which the first is the label
@@ -54,7 +54,7 @@ class SparseTable:
     def frame(
         self, names: Sequence[str], text: Collection[str] = (), witnesses: Collection[str] = (), dense: bool = False
     ) -> pd.DataFrame:
-        """Features have a sparse type, unless they are asked for `dense`."""
+        """Return these columns as a frame. Features have a sparse type unless `dense` is set."""
         columns = {}
         for name in names:
             if name in text:
@@ -73,7 +73,7 @@ class SparseTable:
 
 
 def read_libsvm(data: bytes, reading: Reading) -> SparseTable | None:
-    """None if the file is of another format. A wanted feature that the file never mentions is zero."""
+    """Read a libsvm file, or return None for another format. A wanted feature that never occurs is zero."""
     if not _START.match(data):
         return None
     from sklearn.datasets import load_svmlight_file

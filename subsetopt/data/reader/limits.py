@@ -22,7 +22,7 @@ def check_cells(count: int) -> None:
 
 @contextmanager
 def reporting_damage(kind: str) -> Iterator[None]:
-    """Around another library's parser, which may raise anything on a damaged file."""
+    """Turn whatever another library's parser raises on a damaged file into an `InputError`."""
     try:
         yield
     except InputError:

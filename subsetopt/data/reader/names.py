@@ -14,17 +14,17 @@ def tidy(text: str) -> str:
 
 
 def key(name: str) -> str:
-    """What two spellings of a column's name have in common."""
+    """Normalise a column's name, so that case, spacing and underscores do not matter."""
     return " ".join(tidy(name).casefold().replace("_", " ").split())
 
 
 def term_key(name: str) -> tuple[str, ...]:
-    """What two spellings of a term have in common: b:log(a,2) is log(a, 2):b."""
+    """Normalise a term's name, so that b:log(a,2) equals log(a, 2):b."""
     return tuple(sorted(_split(re.sub(r"[\s`'\"]", "", name).replace("**", "^"), ":")))
 
 
 def _split(text: str, mark: str) -> list[str]:
-    """At each mark outside parentheses, or at every one if those do not pair up."""
+    """Split the text at each mark outside parentheses, or at every mark if those do not pair up."""
     parts: list[str] = []
     for piece in text.split(mark):
         if parts and parts[-1].count("(") > parts[-1].count(")"):
@@ -53,7 +53,7 @@ def match(name: str, names: Collection[str], role: str, lack: str = "the table h
 
 
 def split_lists(typed: Collection[str], names: Collection[str]) -> list[str]:
-    """An option may be repeated, or hold a list with commas. A column's name or a term may hold commas too."""
+    """Flatten an option's comma-separated lists, keeping the commas within a column's name or a term."""
     known = set(map(key, names)) if typed else set()
     return [part for item in typed for part in ([item] if key(item) in known else _split(item, ","))]
 

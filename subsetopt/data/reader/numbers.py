@@ -32,7 +32,7 @@ _DIGITS = {".": _digits(".", ","), ",": _digits(",", ".")}
 
 
 def _in_plain_signs(cell: str) -> str:
-    """With the ordinary forms of wide digits, spaces and the minus sign. A raised digit stays what it is."""
+    """Normalise wide digits, spaces and the minus sign to their ordinary forms. Superscripts are kept."""
     signs = (sign if unicodedata.category(sign) == "No" else unicodedata.normalize("NFKC", sign) for sign in cell)
     return "".join(signs).replace("\u2212", "-")
 
@@ -76,11 +76,11 @@ def telling_cell(text: pa.Array) -> tuple[str, str]:
 
     If no cell needs a mark, it is empty, and the cell is the first with two readings, such as 1,234, or is empty too.
     """
-    doubtful = ""
+    ambiguous = ""
     for cell in map(str, text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))):
         possible = [mark for mark in MARKS if number(cell, mark) is not None]
         if len(possible) == 1:
             return possible[0], cell
-        if possible and not doubtful:
-            doubtful = cell
-    return "", doubtful
+        if possible and not ambiguous:
+            ambiguous = cell
+    return "", ambiguous

@@ -32,7 +32,7 @@ def _within_limit(stream: Any, what: str) -> bytes:
 
 
 def _member(archive: zipfile.ZipFile, name: str | None) -> str:
-    """The one file of an archive, besides the hidden ones that macOS adds."""
+    """Return the archive's only file, ignoring hidden ones, or else the one that is named."""
     files = [
         entry.filename
         for entry in archive.infolist()
@@ -55,7 +55,7 @@ def _unzipped(data: bytes, member: str | None) -> bytes:
 
 
 def read_bytes(path: str | os.PathLike[str], member: str | None = None) -> bytes:
-    """`member` chooses among the files of a zip archive. The format is told by the content, not by the name."""
+    """Read a file, and unpack it if its content shows it is compressed. `member` chooses a file of a zip archive."""
     if path == "-":
         data = _within_limit(sys.stdin.buffer, "Standard input")
     else:
@@ -70,7 +70,7 @@ def read_bytes(path: str | os.PathLike[str], member: str | None = None) -> bytes
 
 
 def decode(data: bytes) -> str:
-    """By the byte-order mark if there is one, else as UTF-8 if it is valid, else as Windows-1252."""
+    """Decode bytes by their byte-order mark if there is one, else as UTF-8 if valid, else as Windows-1252."""
     from bs4 import UnicodeDammit
 
     return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

@@ -24,7 +24,7 @@ USUAL_MARK = {(",", "."): ".", (",", ","): ".", (" ", "."): ".", (";", ","): ","
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    """Rows are known by their number in the file, from 1."""
+    """A file's table, whose columns are converted on demand. Rows go by their number in the file, from 1."""
 
     columns: dict[str, Cells]
     header: list[str]  # the names in the file's order

@@ -107,7 +107,7 @@ class _Rows:
         return evidence
 
     def verdict(self, row: int, data_rows: int) -> Verdict:
-        """Judge one of the closing rows against the `data_rows` at the top."""
+        """Classify a closing row as data, a total or doubtful, by comparing it with the first `data_rows` rows."""
         cells = spelled_row(self.columns, row)
         others = {column: cell for column, cell in enumerate(cells) if not is_number(cell)}
         words = {column: cell for column, cell in others.items() if self.reading.is_word(cell)}
@@ -166,7 +166,10 @@ def _ending(rows: _Rows, count: int) -> tuple[int, list[int]]:
 
 
 def _subtotals(rows: _Rows, end: int) -> list[int]:
-    """A run starts at the top, below a total at the top, or below a row that may be the subtotal of another run."""
+    """Find the rows before `end` that are totals or subtotals.
+
+    A run starts at the top, below a total at the top, or below a row that may be the subtotal of another run.
+    """
     found = [0] if rows.sums_up(0, slice(1, end)) else []
     starts = [0, 1]
     for start in islice(starts, RUNS):  # the list grows as it is walked
@@ -183,11 +186,11 @@ def count_data_rows(columns: Sequence[Cells], lines: Ints, reading: Reading, usu
     """Count the rows before the closing summaries. A total among those rows is an error."""
     rows = _Rows(columns, reading, usual_mark)
     with np.errstate(over="ignore", invalid="ignore"):
-        end, doubted = _ending(rows, len(lines))
+        end, ambiguous = _ending(rows, len(lines))
         if not reading.lenient:
-            doubted += _subtotals(rows, end)
-    if doubted:
-        named = list(map(str, lines[np.unique(doubted)]))
+            ambiguous += _subtotals(rows, end)
+    if ambiguous:
+        named = list(map(str, lines[np.unique(ambiguous)]))
         claim = f"Rows {', '.join(named)} look like totals" if len(named) > 1 else f"Row {named[0]} looks like a total"
         raise InputError(
             f"{claim} of other rows, but could be data. Leave out what is not with --skip-rows {','.join(named)}. "

@@ -71,7 +71,7 @@ def _readstat(function: str, data: bytes, **options: Any) -> pd.DataFrame:
 
 
 def _sas_transport(data: bytes) -> pd.DataFrame:
-    """The format names no encoding, so its text is taken as bytes. Latin-1 maps each byte to itself."""
+    """Read a SAS transport file. It names no encoding, so its text is kept as bytes by way of Latin-1."""
     if data.count(b"HEADER RECORD*******MEMB") > 1:
         raise InputError("The SAS transport file holds several tables. Save the one that you need by itself.")
     frame = _readstat("read_xport", data, encoding="LATIN1", disable_datetime_conversion=True)
@@ -120,7 +120,7 @@ FORMATS: list[tuple[str, bytes, Callable[[bytes], pd.DataFrame]]] = [
 
 
 def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """A named index is made of columns like any others. One without a name holds row labels."""
+    """Move a named index into ordinary columns, and an unnamed one into a column of row labels."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if named:
         return frame.reset_index(named)
@@ -149,7 +149,7 @@ def _cells(values: pd.Series, labels: dict[Any, str]) -> Cells:
 
 
 def read_typed(data: bytes, reading: Reading) -> Table | None:
-    """Return None if the file is of none of these formats."""
+    """Read a file of one of the `FORMATS`, or return None if it is of none."""
     for kind, signature, read in FORMATS:
         if not re.match(signature, data):
             continue

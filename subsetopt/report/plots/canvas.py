@@ -24,8 +24,8 @@ def labels(names: list[str]) -> list[str]:
     if len(set(map(label, names))) == len(set(names)):
         return [label(name) for name in names]
     words = [name.split(" ") for name in names if len(name) > 34]
-    columns = (zip(*(own[::step] for own in words), strict=False) for step in (1, -1))
-    head, tail = (len(list(takewhile(lambda column: len(set(column)) == 1, own))) for own in columns)
+    columns = (zip(*(name_words[::step] for name_words in words), strict=False) for step in (1, -1))
+    head, tail = (len(list(takewhile(lambda column: len(set(column)) == 1, from_one_end))) for from_one_end in columns)
     cores = [
         " ".join(name.split(" ")[head : -tail or None]) if len(name) > 34 and (head or tail) else name for name in names
     ]
@@ -44,7 +44,7 @@ def axes(ax: Any, height: float = 4.2, width: float = 7.5) -> Any:
 
 
 def number_axis(axis: Any) -> None:
-    """Few enough ticks that long numbers, such as prices, do not run together."""
+    """Limit an axis to so few ticks that long numbers, such as prices, do not run together."""
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 
 
@@ -55,6 +55,6 @@ def name_rows(ax: Any, names: list[str]) -> None:
 
 
 def legend(ax: Any, handles: Any, names: Any) -> None:
-    """To the right of the axes, where it hides nothing. The space keeps a name that starts with an underscore."""
+    """Draw a legend to the right of the axes. A leading space keeps names that start with an underscore."""
     names = [" " + name for name in labels([str(name) for name in names])]
     ax.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)

@@ -37,12 +37,12 @@ def _rows(model: Any, X: Table, y: Any, *per_row: Any) -> tuple[Predictor, Rows,
 
 
 def _bins(values: Floats, weights: Floats, most: int) -> list[Ints]:
-    """The rows in bins of about equal weight, by rising value. Equal values share a bin."""
+    """Split the rows into bins of about equal weight, by rising value. Equal values share a bin."""
     _, place = np.unique(values, return_inverse=True)
     mass = np.bincount(place, weights)
     middles = (np.cumsum(mass) - mass / 2) / mass.sum()
     bin_of = np.minimum(middles * most, most - 1).astype(int)[place]
-    return [np.flatnonzero(bin_of == own) for own in np.unique(bin_of)]
+    return [np.flatnonzero(bin_of == number) for number in np.unique(bin_of)]
 
 
 def _bin_count(rows: Rows) -> int:
@@ -50,25 +50,25 @@ def _bin_count(rows: Rows) -> int:
 
 
 def _pearson(model: Any, predictor: Predictor, y: Floats, linear: Floats) -> Floats:
-    """The residual over the standard deviation that the loss expects at that mean."""
+    """Return Pearson residuals: each residual over the standard deviation that the loss expects at that mean."""
     loss = predictor.loss
     ones = np.ones(len(y))
     if loss.needs_estimates:  # as in a model from a file
         loss = make_loss(loss.name, {"dispersion": model.dispersion_})
-    observed, expected = (Evaluation(loss, loss.response(own, ones), linear) for own in (y, loss.mean(linear)))
+    observed, expected = (Evaluation(loss, loss.response(outcome, ones), linear) for outcome in (y, loss.mean(linear)))
     return observed.dual / np.sqrt(np.maximum(expected.mass, 1e-300))
 
 
 def _trend(ax: Any, fitted: Floats, residuals: Floats, rows: Rows, quantile: float | None, colour: str) -> Any:
-    """The mean or quantile of the residuals in each bin, which is 0 where the model is right."""
+    """Draw the mean or quantile of the residuals in each bin, which is 0 where the model is right."""
     points = []
-    for own in _bins(fitted, rows.weights, _bin_count(rows)):
-        weights = rows.weights[own]
+    for in_bin in _bins(fitted, rows.weights, _bin_count(rows)):
+        weights = rows.weights[in_bin]
         if quantile is None:
-            centre = np.average(residuals[own], weights=weights)
+            centre = np.average(residuals[in_bin], weights=weights)
         else:
-            centre = np.quantile(residuals[own], quantile, weights=weights, method="inverted_cdf")
-        points.append((np.average(fitted[own], weights=weights), centre))
+            centre = np.quantile(residuals[in_bin], quantile, weights=weights, method="inverted_cdf")
+        points.append((np.average(fitted[in_bin], weights=weights), centre))
     return ax.plot(*np.transpose(points), color=colour, marker="o", markersize=3)[0]
 
 
@@ -114,9 +114,11 @@ def plot_residuals(
     shown = np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_POINTS])
     style = {"s": 14 if len(shown) < 500 else 6, "alpha": 0.5 if len(shown) < 500 else 0.3, "linewidths": 0}
     trends = []
-    for place, (own, errors) in enumerate(zip(np.atleast_2d(fitted.T), np.atleast_2d(residuals.T), strict=True)):
-        ax.scatter(own[shown], errors[shown], color=f"C{place}" if outputs else BLUE, **style)
-        trends.append(_trend(ax, own, errors, rows, quantile, f"C{place}" if outputs else ORANGE))
+    for place, (predictions, errors) in enumerate(
+        zip(np.atleast_2d(fitted.T), np.atleast_2d(residuals.T), strict=True)
+    ):
+        ax.scatter(predictions[shown], errors[shown], color=f"C{place}" if outputs else BLUE, **style)
+        trends.append(_trend(ax, predictions, errors, rows, quantile, f"C{place}" if outputs else ORANGE))
     number_axis(ax.xaxis)
     ax.axhline(0.0, color=GREY, linewidth=1, zorder=0)
     legend(ax, trends, outputs or ["binned mean" if quantile is None else f"binned {quantile:g} quantile"])
@@ -133,13 +135,13 @@ def plot_residuals(
 def _observed_shares(scores: Floats, hits: Any, rows: Rows, counted: bool) -> Floats:
     """For each bin: the mean score, the share of hits, and the ends of Wilson's interval for it."""
     points = []
-    for own in _bins(scores, rows.weights, _bin_count(rows)):
-        weights = rows.weights[own]
-        share = np.average(hits[own], weights=weights)
+    for in_bin in _bins(scores, rows.weights, _bin_count(rows)):
+        weights = rows.weights[in_bin]
+        share = np.average(hits[in_bin], weights=weights)
         size = weights.sum() if counted else weights.sum() ** 2 / (weights**2).sum()
         middle = (size * share + Z**2 / 2) / (size + Z**2)
         reach = Z * np.sqrt(size * share * (1 - share) + Z**2 / 4) / (size + Z**2)
-        points.append((np.average(scores[own], weights=weights), share, middle - reach, middle + reach))
+        points.append((np.average(scores[in_bin], weights=weights), share, middle - reach, middle + reach))
     return np.transpose(points)
 
 
@@ -225,17 +227,17 @@ def plot_survival(
     thirds = _bins(linear, rows.weights, 3)
     ax = axes(ax)
     lines = []
-    for own, colour in zip(thirds, [BLUE, "#6b7480", ORANGE] if len(thirds) == 3 else [BLUE, ORANGE], strict=False):
-        lines += ax.step(*_kaplan_meier(rows.y[own], rows.weights[own]), where="post", color=colour)
-        times = np.linspace(0.0, rows.y[own, 0].max(), CURVE_POINTS)
+    for members, colour in zip(thirds, [BLUE, "#6b7480", ORANGE] if len(thirds) == 3 else [BLUE, ORANGE], strict=False):
+        lines += ax.step(*_kaplan_meier(rows.y[members], rows.weights[members]), where="post", color=colour)
+        times = np.linspace(0.0, rows.y[members, 0].max(), CURVE_POINTS)
         if rows.strata is not None and baseline.strata:
-            own = own[baseline.places(rows.strata[own]) >= 0]
-        if len(own):
-            labels = None if rows.strata is None else rows.strata[own]
-            curves = baseline.survival(predictor.loss.mean(linear[own]), times, labels)
-            ax.plot(times, np.average(curves, 0, rows.weights[own]), color=colour, linestyle="--", linewidth=1)
+            members = members[baseline.places(rows.strata[members]) >= 0]
+        if len(members):
+            labels = None if rows.strata is None else rows.strata[members]
+            curves = baseline.survival(predictor.loss.mean(linear[members]), times, labels)
+            ax.plot(times, np.average(curves, 0, rows.weights[members]), color=colour, linestyle="--", linewidth=1)
     keys = [Line2D([], [], color="black"), Line2D([], [], color="black", linestyle="--", linewidth=1)]
-    names = [f"{name} ({len(own):,})" for name, own in zip(RISKS[len(thirds)], thirds, strict=True)]
+    names = [f"{name} ({len(members):,})" for name, members in zip(RISKS[len(thirds)], thirds, strict=True)]
     legend(ax, lines + keys, [*names, "Kaplan-Meier", "the model"])
     ax.set(xlabel="time", ylabel="share with no event", xlim=(0, None), ylim=(0, 1.02))
     ax.set_title("Survival by predicted risk", loc="left")

@@ -28,7 +28,7 @@ ROW_INCHES = 0.24
 
 
 def _beside(ax: Any, texts: list[str]) -> None:
-    """A column of text to the right of the rows."""
+    """Draw a column of text to the right of the rows."""
     size = ax.get_yticklabels()[0].get_fontsize() if texts else 0
     for row, text in enumerate(texts):
         ax.annotate(text, (1.02, row), xycoords=("axes fraction", "data"), va="center", fontsize=min(size, 8))
@@ -136,7 +136,7 @@ def _steps(model: Any) -> dict[str, float]:
 
 
 def _ratio_axis(ax: Any) -> None:
-    """Logarithmic, with plain numbers."""
+    """Make the x axis logarithmic, with plain numbers as labels."""
     ax.set_xscale("log")
     low, high = ax.get_xlim()
     if high / low < 3:

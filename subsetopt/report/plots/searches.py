@@ -94,7 +94,7 @@ def plot_inclusion(path: Any, ax: Any = None) -> Any:
 
 
 def _standardised(path: Any) -> tuple[Ints, Floats, bool]:
-    """The features that enter, a column of each one's sizes along the path, and whether there are several outputs."""
+    """Return the features that enter, their standardised coefficient paths, and whether there are several outputs."""
     matrix = path.coefficients()[0]
     design = path.design
     used = np.unique(matrix.indices)
@@ -105,9 +105,11 @@ def _standardised(path: Any) -> tuple[Ints, Floats, bool]:
     sizes = np.linalg.norm(blocks, axis=1) if outputs > 1 else blocks[:, 0]
     lines = (sizes * design.scaling.deviation[used])[:, firsts]
     for place in np.flatnonzero(np.bincount(design.encoding.feature_of)[features] > 1):
-        own = owners == features[place]
+        in_feature = owners == features[place]
         factor = features[place] in design.encoding.levels
-        lines[:, place] = [contribution(block[:, own], design.scaling, used[own], factor) for block in blocks]
+        lines[:, place] = [
+            contribution(block[:, in_feature], design.scaling, used[in_feature], factor) for block in blocks
+        ]
     return features, lines, outputs > 1
 
 
