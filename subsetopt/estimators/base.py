@@ -50,7 +50,7 @@ Grid = Mapping[str, Any]  # values to try, by parameter
 
 
 def is_method(thing: Any) -> bool:
-    """Does it have the interface of `LinearModel`, on which tuning, certifying and comparing are built?"""
+    """Return whether an object has the `LinearModel` interface that tuning, certifying and comparing need."""
     return hasattr(thing, "tuning_path")
 
 
@@ -134,7 +134,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
 
     @classmethod
     def losses(cls) -> tuple[str, ...]:
-        """The names of those that it takes."""
+        """Return the names of the losses that this estimator accepts."""
         return loss_names(cls.families, cls.classifies)
 
     def loss_function(self) -> Loss:
@@ -151,7 +151,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
                 raise InputError(f"{name} {reason}, so it would have no effect. Leave it unset.")
 
     def _check_parameters(self, loss: Loss) -> None:
-        """Refuse those that do not apply. The ones that depend on the solver are checked once that is chosen."""
+        """Reject parameters of other losses. Solver-specific ones are checked once the solver is chosen."""
         for name, other in losses().items():
             if name != loss.name:
                 self._refuse((field.name for field in fields(other)), f"is for the {name} loss, not the {loss.name}")
@@ -170,7 +170,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return encode_terms(frame, formula, intercept, self.exclude, **of_levels)
 
     def _to_fit(self, table: Encoded) -> Encoded:
-        """Dependent columns weaken the search's bounds, so those that hierarchy makes redundant are left out.
+        """Blank the dependent columns that a hierarchy makes redundant, since they weaken the search's bounds.
 
         A call encodes its table once, so the methods and settings that it tries cannot differ in how.
         """
@@ -218,7 +218,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return checked
 
     def check_clusters(self, rows: Rows) -> None:
-        """Refuse the rows' clusters, unless it can fit them."""
+        """Raise an error if the rows have clusters and this estimator or its loss cannot fit random effects."""
         if rows.clusters is None:
             return
         loss = self.loss_function()
@@ -254,7 +254,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return rows.checked_targets[key]
 
     def weighting(self, rows: Rows) -> str:
-        """What the weights of these rows stand for: "counts", "relative" or "unstated"."""
+        """Return how the sample weights are interpreted: "counts", "relative" or "unstated"."""
         return self._checked_target(rows).weighting
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
@@ -291,7 +291,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return sample if rows.clusters is None else sample.with_clusters()
 
     def profiles_dispersion(self) -> bool:
-        """Does it give each subset its own negative binomial dispersion, where none is given?"""
+        """Return whether an unspecified negative binomial dispersion is estimated separately for each subset."""
         return False
 
     def _estimates(self, rows: Rows) -> Mapping[str, Any]:
@@ -351,7 +351,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return self._adopt(sample.design, sample.classes, solution)
 
     def fit_sample(self, sample: Sample) -> Self:
-        """`fit` to prepared data. A gap is left for the caller to report."""
+        """Fit to a prepared `Sample`. The caller must report any optimality gap."""
         return self._adopt(sample.design, sample.classes, self._solve(sample))
 
     def path(
@@ -380,7 +380,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return self._path(sample, self._solve_path(sample, grid.get(self.along)))
 
     def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
-        """The same, if this criterion is to choose. A method that can search for it does so."""
+        """Return the candidate models for selection by a criterion. Subclasses may minimise it directly."""
         return self.tuning_path(sample, grid)
 
     def _path(self, sample: Sample, solutions: list[Solution], **rest: Any) -> Path:
@@ -438,7 +438,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
                 setattr(self, name, value)
 
     def predictor(self) -> Predictor:
-        """The fitted model, with nothing but what predicting takes."""
+        """Return the fitted model as a `Predictor`, which holds only what prediction needs."""
         check_is_fitted(self)
         encoding = self.encoding_
         if encoding.new_levels != self.new_levels:  # it bears on no fit, so it can be set afterwards
@@ -504,7 +504,7 @@ class LinearModel(TransformerMixin, BaseEstimator):
         return names[self.support_]
 
     def _notes(self) -> list[str]:
-        """What the summary says about the kind of fit."""
+        """Return the summary's notes on this kind of fit."""
         return []
 
     def summary(self) -> Summary:

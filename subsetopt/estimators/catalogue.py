@@ -79,9 +79,9 @@ def make_method(name: str, options: dict[str, Any]) -> LinearModel:
         raise InputError(f"There is no method {name!r}. {suggestion(name, METHODS)}")
     if (cls := _class_for(name, loss)) is None:
         able = [other for other in METHODS if _class_for(other, loss)]
-        own = [taken for kind in METHODS[name][:2] if kind for taken in kind.losses()]
+        accepted = [taken for kind in METHODS[name][:2] if kind for taken in kind.losses()]
         raise InputError(
-            f"{name} does not take the loss {loss!r}, only {listing(own, 20)}. "
+            f"{name} does not take the loss {loss!r}, only {listing(accepted, 20)}. "
             + (f"These do: {listing(able, 20)}." if able else "No method does.")
         )
     known = sorted(cls().get_params())
@@ -99,19 +99,19 @@ def method_name(estimator: LinearModel) -> str:
 
 
 def default_methods(options: dict[str, Any]) -> dict[str, Any]:
-    """What `compare` sets side by side, as far as each takes the loss."""
+    """Return the methods that `compare` runs by default, leaving out those that do not accept the loss."""
     names = ("best_subset", "best_subset_ridge", "forward", "lasso", "relaxed_lasso", "elastic_net", "mcp", "scad")
     plain = {name: name.removesuffix("_ridge") for name in names}
     make_method("best_subset", options)
     return {
-        name: make_method(own, options)
-        for name, own in plain.items()
-        if _class_for(own, options.get("loss", "squared"))
+        name: make_method(base_name, options)
+        for name, base_name in plain.items()
+        if _class_for(base_name, options.get("loss", "squared"))
     }
 
 
 def group_methods(options: dict[str, Any], rows: Rows) -> dict[str, Any]:
-    """What `compare` adds where a feature has several columns: penalties that, like best subset, take it whole."""
+    """Return the group penalties that `compare` adds when there are groups or features of several columns."""
     widths = np.bincount(rows.table.encoding.feature_of)
     several = widths.max() > 1 or options.get("groups") is not None
     outputs = len(np.unique(rows.y)) if make_method("best_subset", options).classifies else np.size(rows.y[0])

@@ -20,7 +20,7 @@ from subsetopt.penalized.engine import Recipe
 
 
 def _obstacle(sample: Sample, feature: int) -> str | None:
-    """Why this feature of the table can have no random slope."""
+    """Return the reason why this feature cannot have a random slope, or None if it can."""
     problem = sample.problem
     encoding = sample.design.encoding
     if not problem.allowed[sample.design.group_of[feature]]:

@@ -185,7 +185,7 @@ class _RelaxedLasso(PenalizedModel):
     method: str = "blend"
 
     def _relaxed(self, sample: Sample, values: Any, relaxes: Any) -> list[Solution]:
-        """One lasso path serves every value of `relax`."""
+        """Return the relaxed fits at every alpha and every value of `relax`, from a single lasso path."""
         problem = sample.problem
         recipe = self._full_recipe(sample)
         relaxes = [check_number("relax", relax, 0, 1) for relax in relaxes]
@@ -278,7 +278,7 @@ class RelaxedLassoClassifier(Classifier, _RelaxedLasso):
 
 @parameters
 class _Adaptive(PenalizedModel):
-    """A penalty that a first estimate weighs.
+    """A penalty with adaptive weights from an initial estimate.
 
     Parameters
     ----------
@@ -327,7 +327,7 @@ class _Adaptive(PenalizedModel):
 
 @parameters
 class _AdaptiveLasso(_Adaptive):
-    """A lasso that a first estimate weighs.
+    """A lasso with adaptive weights from an initial estimate.
 
     Parameters
     ----------

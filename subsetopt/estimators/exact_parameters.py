@@ -47,7 +47,7 @@ class Certifying(LinearModel):
 
 @parameters
 class Exact(Certifying):
-    """One that finds the best subset by branch and bound, natively or in a MIP solver.
+    """An estimator that finds the best subset by branch and bound, natively or in a MIP solver.
 
     Parameters
     ----------
@@ -109,11 +109,11 @@ class Exact(Certifying):
     verbose: bool | int | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A Dask client cannot be pickled or copied, so its address stands in for it."""
+        """Return the state to pickle, with the Dask client, which cannot be pickled, replaced by its address."""
         return {**super().__getstate__(), "scheduler": address_of(self.scheduler)}
 
     def __sklearn_clone__(self) -> Self:
-        """A clone shares the Dask client."""
+        """Return a clone that shares the Dask client."""
         cloned: Self = BaseEstimator.__sklearn_clone__(copy(self))
         cloned.scheduler = self.scheduler
         return cloned
@@ -184,7 +184,7 @@ class Exact(Certifying):
         )
 
     def settings(self, sample: Sample, sizes: list[Any]) -> Settings:
-        """Its parameters as the exact solve takes them, with the solver chosen. `sizes` may also be prices."""
+        """Choose the solver and translate the parameters into `Settings`. `sizes` may also be size penalties."""
         constraints = compile_constraints(self.constraints, sample.design, sample.problem)
         solver = choose_solver(sample.problem, self.solver, self._traits(sample, constraints), constraints)
         default = 1e-9 if solver == "native" else 1e-6

@@ -56,7 +56,7 @@ class SubsetModel:
         self.model = self._built.model
 
     def _session(self, additions: Additions | None, **changes: Any) -> Session:
-        """A session that has a feasible model."""
+        """Start a MIP session and find its first feasible model."""
         constraints = self._settings.constraints if additions is None else additions.constraints
         settings = replace(self._settings, constraints=constraints, **changes)
         session = Session(self._problem, self._k, settings, Clock(self._estimator.time_limit), additions)
@@ -64,17 +64,17 @@ class SubsetModel:
         return session
 
     def _build(self, session: Session) -> Formulation:
-        """A formulation that holds the session's model, and every one that beats the empty model."""
+        """Build a formulation whose bounds admit the incumbent and every model that beats the empty one."""
         threshold = max(self._problem.refit(()).value, session.value, LEAST_TYPICAL)
         session.clock = Clock()
         return session.formulate(session.reduce(self._free, threshold, (), session.clock))
 
     def selected(self, feature: Any) -> Any:
         """The binary variable of a feature, by name or index."""
-        (own,) = self._sample.design.locate(feature, "selected")
-        if own not in self.model.z:
+        (index,) = self._sample.design.locate(feature, "selected")
+        if index not in self.model.z:
             raise InputError(f"{feature!r} is excluded, so it has no variable.")
-        return self.model.z[own]
+        return self.model.z[index]
 
     def coefficient(self, name: Any) -> Any:
         """A coefficient in original units, as a Pyomo expression."""

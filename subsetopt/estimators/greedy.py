@@ -28,11 +28,11 @@ from subsetopt.numerics.arrays import Support
 
 
 def _by_size(supports: Iterable[Support], sizes: list[int]) -> dict[int, Support]:
-    """For each size, the largest of these nested or growing models that fits in it. A size with none is left out."""
+    """Map each size k to the largest of these supports with at most k features, omitting sizes that have none."""
     ordered = sorted(supports, key=len, reverse=True)
     if len(ordered[-1]) > sizes[-1]:
         raise InfeasibleError(f"The steps reach no model of up to {sizes[-1]} features that meets the constraints.")
-    return {k: next(own for own in ordered if len(own) <= k) for k in sizes if k >= len(ordered[-1])}
+    return {k: next(support for support in ordered if len(support) <= k) for k in sizes if k >= len(ordered[-1])}
 
 
 def _solutions(sample: Sample, problem: Problem, supports: dict[int, Support]) -> list[Solution]:

@@ -19,7 +19,7 @@ from subsetopt.penalized.rotation import Rotation
 
 
 def rotation_of(sample: Sample, recipe: Recipe, orthonormal: bool, weights: Mapping[int, float]) -> Rotation:
-    """Refuses what would set the columns of a group apart."""
+    """Build the `Rotation` for a group penalty, rejecting signs or unequal penalty factors within a group."""
     problem = sample.problem
     assert recipe.factors is not None
     for feature in np.flatnonzero(problem.widths > problem.outputs).tolist():

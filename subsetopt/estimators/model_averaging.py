@@ -22,7 +22,7 @@ ON_THE_SCALE_OF_DEVIANCE = (*LIKELIHOOD, "cp")
 
 
 def _criteria(sample: Sample, rivals: Rivals, chosen: Criterion | None) -> dict[str, Floats]:
-    """Those that are defined for this problem."""
+    """Evaluate the chosen criterion, and the others defined for this problem, on each model of the solution pool."""
     losses, ranks = np.transpose([(member.value, member.rank) for member in rivals.members])
     sizes = np.array([len(member.support) for member in rivals.members])
     columns = {}
@@ -37,7 +37,7 @@ def _criteria(sample: Sample, rivals: Rivals, chosen: Criterion | None) -> dict[
 
 
 def _weights(criteria: dict[str, Floats], chosen: Criterion | None, count: int) -> Floats:
-    """Akaike's weights, by the chosen criterion if it is on that scale and else by AIC. With neither, equal ones."""
+    """Return Akaike weights from the chosen criterion if it is on the deviance scale, else from AIC, else equal."""
     name = chosen.name if chosen is not None and chosen.name in ON_THE_SCALE_OF_DEVIANCE else "aic"
     if name not in criteria or np.isnan(criteria[name]).any():
         return np.full(count, 1 / count)
@@ -46,7 +46,7 @@ def _weights(criteria: dict[str, Floats], chosen: Criterion | None, count: int) 
 
 
 def _averaged(sample: Sample, rivals: Rivals, weights: Floats, best: Solution) -> Solution:
-    """A model that lacks a column counts as 0 there. A nuisance parameter is that of the best model."""
+    """Average the pool's coefficients, counting absent ones as 0. Any nuisance parameter is the best model's."""
     problem = sample.problem
     total = np.zeros(problem.X.count)
     intercept = np.zeros(1)
@@ -63,7 +63,7 @@ def _averaged(sample: Sample, rivals: Rivals, weights: Floats, best: Solution) -
 
 
 def _importance(sample: Sample, rivals: Rivals, weights: Floats) -> pd.DataFrame:
-    """A row for each of the table's features. Those of one group have the same."""
+    """Tabulate each feature's inclusion weight and the cost of forcing it out or in. A group's members share them."""
     design = sample.design
     supports = [member.support for member in rivals.members]
     held = np.fromiter((feature for support in supports for feature in support), np.int64)
@@ -74,16 +74,19 @@ def _importance(sample: Sample, rivals: Rivals, weights: Floats) -> pd.DataFrame
 
 
 def with_rivals(best: Solution, sample: Sample, rivals: Rivals, chosen: Criterion | None) -> Solution:
-    """The winner, with the list as its fitted attributes. Without a criterion, the score is the objective."""
+    """Attach the solution pool's tables and averaged model to the best solution. The default score is the objective."""
     criteria = _criteria(sample, rivals, chosen)
     members = rivals.members
     weights = _weights(criteria, chosen, len(members))
     names = list(sample.design.encoding.names)
     grouped = len(names) != sample.problem.features
-    scores = np.array([own.score for own in members]) * sample.design.unit if chosen is None else criteria[chosen.name]
+    scores = (
+        np.array([member.score for member in members]) * sample.design.unit if chosen is None else criteria[chosen.name]
+    )
     table = {
         "features": [
-            sample.design.names(own.support) if grouped else tuple([names[j] for j in own.support]) for own in members
+            sample.design.names(member.support) if grouped else tuple([names[j] for j in member.support])
+            for member in members
         ],
         "size": [len(member.support) for member in members],
         "score": scores,

@@ -17,8 +17,8 @@ _HEADING = "Parameters\n----------\n"
 def _list_all_parameters(kind: Any) -> None:
     """Extend the docstring's section of parameters with the inherited ones."""
     summary, *sections = _SECTION.split(inspect.cleandoc(kind.__doc__ or ""))
-    own = "".join(section for section in sections if section.startswith(_HEADING))
-    kind._own_entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(own)}
+    parameter_section = "".join(section for section in sections if section.startswith(_HEADING))
+    kind._own_entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(parameter_section)}
     entries: dict[str, str] = {}
     for ancestor in kind.__mro__:
         for name, entry in vars(ancestor).get("_own_entries", {}).items():

@@ -24,7 +24,7 @@ from subsetopt.report.text import Summary, frame_table, join, table
 
 
 def predictor_of(method: str, design: Design, classes: Any, solution: Solution) -> Predictor:
-    """A solution in the user's names and units."""
+    """Convert a solution to a `Predictor` in the user's names and units."""
     coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
     return Predictor(
         method=method,
@@ -77,8 +77,10 @@ class Path(Sequence[Any]):
         return np.array([solution.setting[self.parameter] for solution in self.solutions])
 
     def with_setting(self, setting: dict[str, Any]) -> Path:
-        """The same models, each of which also lists these parameters as its own."""
-        return replace(self, solutions=[replace(own, setting=own.setting | setting) for own in self.solutions])
+        """Return a copy of the path with these parameter values added to each model's setting."""
+        return replace(
+            self, solutions=[replace(solution, setting=solution.setting | setting) for solution in self.solutions]
+        )
 
     def __len__(self) -> int:
         return len(self.solutions)
@@ -98,14 +100,16 @@ class Path(Sequence[Any]):
         models = [self.design.unscale(s.columns, s.coefficients, s.intercept) for s in self.solutions]
         rows = [row for full, _ in models for row in np.atleast_2d(full)]
         columns = [np.flatnonzero(row) for row in rows]
-        values = np.concatenate([row[own] for row, own in zip(rows, columns, strict=True)])
+        values = np.concatenate([row[nonzero] for row, nonzero in zip(rows, columns, strict=True)])
         parts = (values, np.concatenate(columns), np.cumsum([0, *map(len, columns)]))
-        return sparse.csr_array(parts, shape=(len(rows), len(rows[0]))), np.ravel([own for _, own in models])
+        return sparse.csr_array(parts, shape=(len(rows), len(rows[0]))), np.ravel(
+            [intercept for _, intercept in models]
+        )
 
     def _effects(self) -> list[ClusterEffects]:
         if not self.design.clusters:
             raise InputError(NO_CLUSTERS)
-        return [self.design.cluster_effects(own.variation) for own in self.solutions if own.variation]
+        return [self.design.cluster_effects(solution.variation) for solution in self.solutions if solution.variation]
 
     def predict(self, X: Table, offset: Any = None, *, clusters: Any = None) -> Floats:
         """The linear predictor of every model at once, one column per model. Classes or targets make a third axis."""
@@ -122,7 +126,7 @@ class Path(Sequence[Any]):
         linear += 0.0 if offset is None else new_offset(offset, len(linear))[:, None]
         if effects:
             places = effects[0].places(clusters, len(linear))
-            linear += np.column_stack([own.at(matrix, places) for own in effects])
+            linear += np.column_stack([effect.at(matrix, places) for effect in effects])
         return linear if len(intercepts) == len(self) else linear.reshape(len(linear), len(self), -1)
 
     def to_frame(self) -> pd.DataFrame:
@@ -162,7 +166,7 @@ class Path(Sequence[Any]):
         )
 
     def plot(self, ax: Any = None) -> Any:
-        """Over k, the map of which features are in; over alpha, the coefficients."""
+        """Plot which features are selected at each k, or the coefficients against alpha."""
         from subsetopt.report import plots
 
         return (plots.plot_inclusion if self.parameter == "k" else plots.plot_coefficients)(self, ax)

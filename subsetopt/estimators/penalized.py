@@ -42,7 +42,7 @@ def check_alphas(values: Any) -> Floats:
 
 @parameters
 class AlphaModel(LinearModel):
-    """A method with a level.
+    """A method with a regularisation strength, alpha.
 
     Parameters
     ----------
@@ -61,7 +61,7 @@ class AlphaModel(LinearModel):
     _usual_count: ClassVar[int] = 100
 
     def _grid(self, sample: Sample, largest: float, ratios: tuple[float, float] = (1e-4, 1e-2)) -> Floats:
-        """`ratios` are the default `min_ratio` for tall and for wide data."""
+        """Return a log-spaced grid of alphas. `ratios` are the default `min_ratio` for tall and for wide data."""
         wide = sample.problem.X.count >= len(sample.problem.root_weights)
         ratio = ratios[wide] if self.min_ratio is None else check_number("min_ratio", self.min_ratio, 0, 1, strict=True)
         piecewise = sample.problem.loss.piecewise_linear
@@ -114,7 +114,7 @@ class PenalizedModel(AlphaModel):
             self._refuse(("tol", "max_sweeps"), f"is for coordinate descent, which the {loss.name} loss does not use")
 
     def _recipe(self, sample: Sample) -> dict[str, Any]:
-        """The fields of `Recipe` that make this method what it is."""
+        """Return the fields of `Recipe` that define this method's penalty."""
         return {"penalty": penalties.lasso()}
 
     def _factors(self, sample: Sample) -> Floats:
@@ -132,23 +132,23 @@ class PenalizedModel(AlphaModel):
         return factors[encoding.feature_of].repeat(sample.problem.outputs)
 
     def _full_recipe(self, sample: Sample, levels: int = 1) -> Recipe:
-        own, given = self._recipe(sample), self._factors(sample)
-        own["factors"] = np.multiply(given, own.get("factors", 1.0), out=np.zeros(len(given)), where=given > 0)
+        spec, given = self._recipe(sample), self._factors(sample)
+        spec["factors"] = np.multiply(given, spec.get("factors", 1.0), out=np.zeros(len(given)), where=given > 0)
         if (signs := signs_of(self.constraints, sample.design, sample.problem)) is not None:
-            own["factors"][signs * own.get("signs", 0.0) < 0] = np.inf  # the method itself asks for the other sign
-            own["signs"] = np.where(signs == 0, own.get("signs", 0.0), signs)
+            spec["factors"][signs * spec.get("signs", 0.0) < 0] = np.inf  # the method itself asks for the other sign
+            spec["signs"] = np.where(signs == 0, spec.get("signs", 0.0), signs)
         usual = PATH_TOL if levels > 1 and sample.problem.X.entries > MANY_CELLS else TOL
         tol = usual if self.tol is None else check_number("tol", self.tol, 0, 1, strict=True)
-        return Recipe(**own, tol=tol, max_sweeps=check_count("max_sweeps", self.max_sweeps, 1))
+        return Recipe(**spec, tol=tol, max_sweeps=check_count("max_sweeps", self.max_sweeps, 1))
 
     def _points(self, engine: Engine, alphas: Floats) -> list[Point]:
-        """The fits at these falling levels."""
+        """Fit the model at each of these decreasing alphas."""
         if engine.problem.loss.family == SQUARE_ROOT:
             return adaptive.square_root_path(engine, alphas)
         return engine.solve(alphas)
 
     def _rotation(self, sample: Sample, recipe: Recipe) -> Rotation | None:
-        """For a penalty on whole factors and groups."""
+        """Return the change of basis that a group penalty needs, or None for a penalty on single columns."""
         return None
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:

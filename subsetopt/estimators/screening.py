@@ -21,7 +21,7 @@ from subsetopt.numerics.arrays import Floats, Support, as_support
 
 
 def _usual_size(sample: Sample) -> int:
-    """The default size. It depends on n, and so on the kind of the weights."""
+    """Return the default number of features, n / log(n), where n depends on the kind of the weights."""
     rows = sample.problem.observations
     return max(1, int(rows / np.log(max(rows, 3))))
 
@@ -100,7 +100,7 @@ class TScreening(Classifier, SizedModel):
 
 
 def _level_that_keeps(levels: Floats, count: int) -> float:
-    """Just above the level of the next feature, so that rounding does not let it in. 0 if there is none."""
+    """Return the alpha just above the entry level of feature `count` + 1, or 0 if there is no such feature."""
     return float(np.sort(levels)[-count - 1]) * (1 + 1e-9) if count < len(levels) else 0.0
 
 

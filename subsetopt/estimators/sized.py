@@ -62,7 +62,7 @@ class SizedModel(LinearModel):
         return self._solve_sizes(sample, self._path_sizes(sample, values))
 
     def _criterion_sizes(self, sample: Sample, grid: Grid, criterion: Criterion) -> list[int] | None:
-        """The sizes of the path, if the criterion itself can be searched among them."""
+        """Return the path's sizes if the criterion can be minimised directly over them, and otherwise None."""
         sizes = self._path_sizes(sample, grid.get("k"))
         has_no_holes = sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
         return sizes if criterion.is_size_penalty and has_no_holes else None

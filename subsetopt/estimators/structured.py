@@ -97,9 +97,9 @@ class FusedLasso(ProgramModel):
             for part in np.array_split(np.arange(len(columns)), 1 + len(columns) // 500):
                 correlations = problem.X.gram(columns[part], columns)
                 correlations[np.arange(len(part)), part] = 0.0
-                for own, row in zip(part, correlations, strict=True):
+                for position, row in zip(part, correlations, strict=True):
                     other = int(np.abs(row).argmax())
-                    signs[min(own, other), max(own, other)] = np.sign(row[other])
+                    signs[min(position, other), max(position, other)] = np.sign(row[other])
             kept = {pair: sign for pair, sign in signs.items() if sign}
             return columns[indices(list(kept)).reshape(-1, 2)], np.array(list(kept.values()))
         return pairs, np.ones(len(pairs))
@@ -109,7 +109,7 @@ class FusedLasso(ProgramModel):
         return FusedProgram(sample.problem, *self._pairs(sample), fusion)
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
-        """Fused coefficients count as one parameter."""
+        """Fit the path, counting fused coefficients as one degree of freedom."""
         solutions = super()._solve_path(sample, values)
         sizes = [np.sort(np.abs(s.coefficients) * sample.problem.scale[s.columns]) for s in solutions]
         counts = [int((np.diff(size, prepend=-np.inf) > 1e-6 * size.max(initial=0)).sum()) for size in sizes]

@@ -82,7 +82,7 @@ class ExactSubset(SizedModel, Exact):
         answer = solve(sample, recorded, self._tuning_settings(sample, sizes))
         solutions = answer.solutions
         if answer.rivals is not None:
-            place = [own.support for own in solutions].index(answer.rivals.members[0].support)
+            place = [solution.support for solution in solutions].index(answer.rivals.members[0].support)
             solutions[place] = with_rivals(solutions[place], sample, answer.rivals, criterion)
         method = self.with_params(within=None)  # on a model of one size it would mean a share of the objective
         return method._path(sample, solutions, criterion_certificate=answer.criterion)

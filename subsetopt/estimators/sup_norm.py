@@ -71,7 +71,7 @@ class SupNormClassifier(Classifier, AlphaModel):
     _usual_count: ClassVar[int] = 30
 
     def _first_sizes(self, sample: Sample, program: SupNormProgram) -> Floats:
-        """|s * b| in the first estimate: a row for each column, and a column for each class."""
+        """Return |s * b| of the initial estimate, with a row per design column and a column per class."""
         if self.initial is None:
             ridge = FIRST_RIDGE / (float(program.scale.max()) or 1.0) ** 2
             return np.abs(program.ridge_coefficients(ridge)) * program.scale[:, None]

@@ -32,19 +32,19 @@ def _target(model: LinearModel, X: Table, y: Any) -> Any:
 
 @parameters
 class Regressor(RegressorMixin, LinearModel):
-    """Least squares."""
+    """A regressor with the squared loss."""
 
     def score(
         self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None, clusters: Any = None
     ) -> float:
-        """R2. A formula's left side stands in for y."""
+        """Return R2. A formula's left side stands in for y."""
         predicted = self.predict(X, offset, clusters=clusters)
         return float(r2_score(_target(self, X, y), predicted, sample_weight=sample_weight))
 
 
 @parameters
 class SmoothRegressor(Regressor):
-    """Any smooth loss.
+    """A regressor that accepts any smooth loss.
 
     Parameters
     ----------
@@ -62,7 +62,7 @@ class SmoothRegressor(Regressor):
 
     @available_if(lambda self: self.loss == "cox")
     def predict_survival(self, X: Table, times: Any = None, *, offset: Any = None, strata: Any = None) -> pd.DataFrame:
-        """The chance of no event up to each time: a row for each row of X, and a column for each time.
+        """Return survival probabilities, with a row for each row of X and a column for each time.
 
         The times are by default those of the events that the model was fitted to. Past the last time at which a row of
         the stratum was observed, the chance is NaN.
@@ -85,7 +85,7 @@ class SmoothRegressor(Regressor):
         strata: Any = None,
         clusters: Any = None,
     ) -> float:
-        """R2, or under the cox loss Harrell's concordance within the strata. A formula's left side stands in for y."""
+        """Return R2, or for Cox, Harrell's concordance within strata. A formula's left side stands in for y."""
         predictor = self.predictor()
         strata = predictor.encoding.strata(X, strata)
         if predictor.baseline is None:
@@ -106,7 +106,7 @@ class SmoothRegressor(Regressor):
 
 @parameters
 class RobustRegressor(SmoothRegressor):
-    """Any loss for numbers.
+    """A regressor that also accepts the absolute and quantile losses.
 
     Parameters
     ----------
@@ -123,7 +123,7 @@ class RobustRegressor(SmoothRegressor):
 
 @parameters
 class Classifier(ClassifierMixin, LinearModel):
-    """Classes with any labels.
+    """A classifier whose class labels may be of any type.
 
     Parameters
     ----------
@@ -168,11 +168,11 @@ class Classifier(ClassifierMixin, LinearModel):
         return loss.encode(codes, len(classes)), weight, classes
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The share of rows whose class is predicted. A formula's left side stands in for y."""
+        """Return the accuracy. A formula's left side stands in for y."""
         return float(accuracy_score(_target(self, X, y), self.predict(X, offset), sample_weight=sample_weight))
 
     def decision_function(self, X: Table, offset: Any = None) -> Floats:
-        """A column for each class. With two there is one, positive for the second: if logistic, its log odds."""
+        """Return a score per class, or with two classes one score for the second: if logistic, its log odds."""
         return self.predictor().linear(X, offset)
 
     @available_if(lambda self: self.loss_function().gives_probabilities)

@@ -39,7 +39,7 @@ class _Row:
 
 
 def _state(variable: Any) -> tuple[float, float]:
-    """A variable's range. One that is fixed outside its bounds has an empty one."""
+    """Return a variable's lower and upper bounds. The range is empty if it is fixed outside its bounds."""
     low, high = variable.bounds
     low = -np.inf if low is None else low
     high = np.inf if high is None else high
@@ -61,7 +61,7 @@ def _read_row(constraint: Any) -> _Row:
 
 
 class Original:
-    """A public model as it was built, against which the user's changes show."""
+    """A snapshot of a public Pyomo model as it was built, used to detect the user's changes."""
 
     def __init__(self, built: Formulation) -> None:
         self.built = built
@@ -148,7 +148,7 @@ class Additions:
                 raise InputError(f"{sos.name} is an SOS constraint of level {sos.level}. Solvers take 1 or 2.")
 
     def __bool__(self) -> bool:
-        """Is there anything besides `constraints`?"""
+        """Return whether there are added rows or SOS sets beyond those merged into `constraints`."""
         return bool(self.rows or self.sets)
 
     def _sort(self, rows: Iterator[_Row], given: Constraints | None) -> Constraints | None:
@@ -217,7 +217,7 @@ class Additions:
             model.add_component(f"added_set_{number}", pyo.SOSConstraint(rule=lambda _, s=stated: s, sos=sos.level))
 
     def hold(self, fit: Refit) -> bool:
-        """Does this model, with the present values of the user's own variables, meet `rows` and `sets`?"""
+        """Return whether this fit satisfies `rows` and `sets` at the current values of the user's variables."""
         coefficients = dict(zip(fit.columns.tolist(), fit.coefficients.tolist(), strict=True))
 
         def value(variable: Any) -> float:

@@ -43,7 +43,7 @@ SCIP_SETTINGS = {
 
 @dataclass
 class Answer:
-    """`bound` is in the model's scale: -inf if none was proved, and inf for an infeasible model."""
+    """The result of one MIP solve. `bound` is in the model's scale: -inf if none was proved, inf if infeasible."""
 
     bound: float = -np.inf
     solutions: list[list[float]] = field(default_factory=list)  # values of `Backend.variables`, best first
@@ -62,7 +62,7 @@ class Options:
     enough: Callable[[float], bool] = lambda best: False  # may the solver stop, now that it has this objective?
     seed: int | None = None
     threads: int = 1
-    own: Mapping[str, Any] = field(default_factory=dict)  # the user's, under the solver's names
+    user_options: Mapping[str, Any] = field(default_factory=dict)  # the user's, under the solver's names
 
 
 class Backend:
@@ -127,23 +127,23 @@ class Backend:
         return None if self.abandoned else running.result()
 
     def add(self, constraints: list[Any]) -> None:
-        """Take in rows that were added to the model."""
+        """Pass the solver the constraints that were added to the Pyomo model."""
 
     def solve(self, warm: bool) -> Answer:
-        """With `warm`, the variables' present values are the start."""
+        """Solve the model. With `warm`, the variables' current values are the warm start."""
         raise NotImplementedError
 
 
 class PyomoBackend(Backend):
-    """Any other solver of `pyomo.contrib.solver`, such as "gurobi_persistent"."""
+    """A backend for any solver of `pyomo.contrib.solver`, such as "gurobi_persistent"."""
 
     def __init__(self, formulation: Formulation, options: Options, clock: Clock, name: str) -> None:
         super().__init__(formulation, options, clock)
         self.name = name
         self.solver = find_solver(name)
-        self.own_options = dict(SCIP_SETTINGS) if family(name) == "scip" else {}
+        self.default_options = dict(SCIP_SETTINGS) if family(name) == "scip" else {}
         if options.cold:
-            self.own_options |= without_heuristics(name)
+            self.default_options |= without_heuristics(name)
 
     def solve(self, warm: bool) -> Answer:
         options = self.options
@@ -156,7 +156,7 @@ class PyomoBackend(Backend):
                 raise_exception_on_nonoptimal_result=False,
                 time_limit=min(self.clock.remaining, 1e9),
                 tee=options.log,
-                solver_options={**self.own_options, **limits, **options.own},
+                solver_options={**self.default_options, **limits, **options.user_options},
                 **{name: value for name, value in config.items() if name in self.solver.config},
             )
         ending = results.termination_condition.name

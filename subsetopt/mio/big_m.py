@@ -51,14 +51,14 @@ def _by_linear_programs(problem: Problem, columns: Ints, threshold: float, clock
 
 
 def _sums_of_others(terms: Floats) -> Floats:
-    """For each term, a little less than the sum of the others. The terms are finite or -inf."""
+    """Return, for each term, the sum of the others less a rounding margin. The terms are finite or -inf."""
     endless = np.isinf(terms)
     known = np.where(endless, 0.0, terms)
     return np.where(endless.sum() > endless, -np.inf, known.sum() - known - ROUNDING * np.abs(known).sum())
 
 
 def _propagate(limits: Floats, columns: Ints, weights: Floats, high: float) -> None:
-    """From weights'b <= high: no term is above what the least values of the others leave for it."""
+    """Tighten `limits` in place by bound propagation on the constraint weights'b <= high."""
     least = np.minimum(weights * limits[0, columns], weights * limits[1, columns])
     ends = np.maximum(high + ROUNDING * abs(high) - _sums_of_others(least), 0.0) / weights
     up, down = columns[weights > 0], columns[weights < 0]
@@ -90,7 +90,7 @@ def implied_limits(problem: Problem, constraints: Constraints) -> Floats:
 
 
 def kept_modest(problem: Problem, constraints: Constraints | None) -> bool:
-    """Do the constraints keep every coefficient so small that no faint direction of the columns can matter?"""
+    """Return whether the constraints bound every coefficient so tightly that near-collinearity cannot matter."""
     if constraints is None or not len(constraints.coefficients):
         return False
     return bool((np.abs(implied_limits(problem, constraints)[:, problem.norms > 0]) <= MODEST).all())
@@ -132,7 +132,7 @@ def largest_usable(reduction: Reduction) -> float:
 
 
 def usable_bounds(reduction: Reduction, proved: Floats) -> Floats:
-    """These bounds, but infinite where they are too large for a solver."""
+    """Return the proved bounds, with those too large for a solver's tolerances made infinite."""
     most = largest_usable(reduction)
     return np.array([np.where(proved[0] < -most, -np.inf, proved[0]), np.where(proved[1] > most, np.inf, proved[1])])
 
@@ -143,7 +143,7 @@ def coefficient_bounds(reduction: Reduction, constraints: Constraints | None, cl
 
 
 def refusal(reduction: Reduction, proved: Floats) -> str:
-    """Why these bounds give no big-M."""
+    """Return the error message that explains why these bounds give no usable big-M."""
     others = "solver='sos1' on 'scip', solver='cutting_plane'"
     if not np.isfinite(proved).all():
         return (

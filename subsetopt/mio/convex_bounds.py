@@ -31,7 +31,7 @@ def full_model(reduction: Reduction) -> float:
 
 
 def _tangent_bound(reduction: Reduction, columns: Ints, point: Floats, low: Floats, high: Floats) -> float:
-    """The value is above its tangent at any point, and the tangent is least on the features where it falls most."""
+    """Return a lower bound by minimising the objective's tangent at `point` over k features within the limits."""
     problem = reduction.problem
     residual = problem.y - problem.X.combine(columns, point)
     shrinkage = problem.ridges[columns] * point
@@ -44,7 +44,7 @@ def _tangent_bound(reduction: Reduction, columns: Ints, point: Floats, low: Floa
 
 
 def big_m(reduction: Reduction, clock: Clock) -> Bound:
-    """low_j z_j <= b_j <= high_j z_j, with the limits that hold for every model within the threshold."""
+    """Return the bound of the relaxation low_j z_j <= b_j <= high_j z_j, with limits valid within the threshold."""
     import cvxpy as cp  # it takes a second to load
 
     problem = reduction.problem
@@ -57,16 +57,16 @@ def big_m(reduction: Reduction, clock: Clock) -> Bound:
     low, high = np.minimum(limits[0], 0.0), np.maximum(limits[1], 0.0)
     b = cp.Variable(len(columns))
     z = cp.Variable(problem.features, nonneg=True)
-    own = z[problem.owner[columns]]
+    column_z = z[problem.owner[columns]]
     value = cp.sum_squares(problem.y - problem.X.take(columns).T @ b) + problem.ridges[columns] @ cp.square(b)
-    rows = [b >= cp.multiply(low, own), b <= cp.multiply(high, own), z <= 1, cp.sum(z) <= reduction.k]
+    rows = [b >= cp.multiply(low, column_z), b <= cp.multiply(high, column_z), z <= 1, cp.sum(z) <= reduction.k]
     if not semidefinite.solved(cp.Problem(cp.Minimize(value), rows), 1e-10, clock):
         return Bound(np.nan, "the conic solver gave no answer")
     return Bound(min(_tangent_bound(reduction, columns, np.asarray(b.value), low, high), reduction.threshold))
 
 
 def perspective(reduction: Reduction, clock: Clock) -> Bound:
-    """Each feature's ridge is divided by its z."""
+    """Return the bound of the perspective relaxation, in which each feature's ridge term is divided by its z."""
     if reduction.problem.ridge == 0:
         return Bound(0.0, "with no ridge, this is the model of all features")
     relaxation = relaxation_of(reduction.problem, indices([]))
@@ -95,7 +95,7 @@ def optimal_perspective(reduction: Reduction, clock: Clock) -> Bound:
 
 
 def rank_one(reduction: Reduction, clock: Clock) -> Bound:
-    """The same with the best 2 by 2 block for each pair of columns as well."""
+    """Return the rank-one bound, which adds to the optimal perspective a 2 by 2 block for each pair of columns."""
     return _by_blocks(reduction, True, clock)
 
 

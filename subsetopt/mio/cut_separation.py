@@ -38,7 +38,7 @@ def _descend(constants: Floats, slopes: Floats, chosen: Ints) -> float:
 
 
 def _deep_cut(cutter: Cutter, centre: Floats, z: Floats, target: float) -> Cut:
-    """The cut nearest the centre that puts z above the target, or else z's own."""
+    """Return the cut taken nearest the centre that lifts z above the target, or failing that the cut at z."""
     for step in STEPS:
         cut = cutter.at_point(step * z + (1 - step) * centre)
         assert cut is not None
@@ -49,7 +49,7 @@ def _deep_cut(cutter: Cutter, centre: Floats, z: Floats, target: float) -> Cut:
 
 
 def separate_cuts(cutter: Cutter, known: list[Cut], permits: Callable[[Support], bool], clock: Clock) -> Iterator[Cut]:
-    """Cuts at permitted selections that the known ones put below the incumbent."""
+    """Yield cuts at feasible selections where the known cuts still give a bound below the incumbent."""
     free = np.flatnonzero(~cutter.held)
     picks = cutter.reduction.picks
     affordable = cutter.reduction.problem.loss.quadratic and len(cutter.features) <= MOST_FEATURES

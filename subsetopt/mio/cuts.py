@@ -48,7 +48,7 @@ class Cutter:
             self.places = np.arange(len(self.features))
 
     def _tidy(self, constant: float, slopes: Floats) -> Cut:
-        """No slope need take the cut below the lower bound. Solvers drop tiny ones, so those go into the constant."""
+        """Tighten a cut's slopes by the lower bound, and fold tiny ones, which solvers drop, into its constant."""
         constant = constant - slopes[self.held].sum()
         slopes = np.where(self.held, 0.0, slopes)
         if not constant > self.reduction.lower_bound:
@@ -99,7 +99,7 @@ class Cutter:
         return fit.support, fit.lower_bound
 
     def at_support(self, support: Support) -> list[Cut]:
-        """Cuts of which one reaches this support's lower bound."""
+        """Return cuts, at least one of which attains this support's lower bound."""
         problem = self.reduction.problem
         lower_bound = self.lower_bound(support)
         z = np.isin(self.features, support) * 1.0

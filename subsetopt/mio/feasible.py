@@ -26,7 +26,7 @@ class UndecidedError(InputError):
 
 
 def nearest_allowed(problem: Problem, constraints: Constraints, k: int, wanted: Support) -> Support | None:
-    """A support that meets the constraints on the selection and is as like `wanted` as a quick search gets."""
+    """Search briefly for a support near `wanted` that satisfies the selection constraints, or return None."""
     selection, rows = constraints.selection, constraints.coefficients
     priority = problem.per_feature(problem.correlations**2) / problem.widths.max() + 1e-6
     priority[list(wanted)] += 1
@@ -38,7 +38,7 @@ def nearest_allowed(problem: Problem, constraints: Constraints, k: int, wanted: 
 
 
 class _Rules(Formulation):
-    """The constraints alone. With no loss and no big-M, it holds every feasible model however badly that fits."""
+    """A feasibility model of the constraints alone. With no loss and no big-M, it excludes no feasible model."""
 
     def __init__(self, session: Session, free: Ints, clock: Clock) -> None:
         problem = session.problem
@@ -58,14 +58,14 @@ class _Rules(Formulation):
             additions.add_to(self)
 
     def require_more(self, support: Support) -> list[object]:
-        """No coefficients on this support meet their constraints, so some other constrained feature is needed."""
+        """Cut off a support with no feasible coefficients by requiring another constrained feature."""
         others = np.isin(self.features, np.setdiff1d(self.problem.owner[self.constrained], support))
         self.contradictory |= not others.any()
         return [self.model.cuts.add(linear(others * 1.0, self.z) >= 1)] if others.any() else []
 
 
 def _search(session: Session, free: Ints, clock: Clock) -> bool:
-    """Offer the session selections until it takes one. True if they ran out, with each proved infeasible."""
+    """Search for a feasible selection to give the session. Return True only if infeasibility is proved."""
     rules = _Rules(session, free, clock)
     certain = True
     solver = Scip(rules, Options(gap=0.0), clock)
@@ -86,12 +86,12 @@ def _search(session: Session, free: Ints, clock: Clock) -> bool:
 
 
 def find_model(session: Session, free: Ints, clock: Clock) -> None:
-    """Give a session that has no model its first, or raise. `InfeasibleError` is a proof."""
-    own = Clock(GRACE) if clock.interrupted else Clock(clock.remaining + GRACE, clock)
+    """Find a first feasible model for the session, or raise. `InfeasibleError` means proved infeasible."""
+    grace_clock = Clock(GRACE) if clock.interrupted else Clock(clock.remaining + GRACE, clock)
     infeasible = False
     try:
         with clock.trapping():
-            infeasible = _search(session, free, own)
+            infeasible = _search(session, free, grace_clock)
     except OutOfTime:
         pass
     if infeasible:
@@ -101,7 +101,7 @@ def find_model(session: Session, free: Ints, clock: Clock) -> None:
         )
     if session.best is None and clock.interrupted:
         raise KeyboardInterrupt
-    if session.best is None and own.expired:
+    if session.best is None and grace_clock.expired:
         raise UndecidedError(
             "The time ran out before any model that meets the constraints was found. Raise time_limit."
         )

@@ -42,7 +42,7 @@ def finite(value: float) -> float | None:
 
 
 class Formulation:
-    """The selection: at most k features, the included ones fixed, and the side constraints on them."""
+    """The base MIP model: binary z for at most k features, with included ones fixed and side constraints on z."""
 
     def __init__(self, reduction: Reduction, constraints: Constraints | None, clock: Clock) -> None:
         self.reduction = reduction
@@ -70,7 +70,7 @@ class Formulation:
             self._require_features(constraints.coefficients)
 
     def _add_rows(self, rows: Rows, variables: list[Any], limits: Floats) -> None:
-        """Terms that a solver would drop are moved into a row's ends, at their worst, so that no model is lost."""
+        """Add linear constraints, relaxing their bounds by the worst case of any terms too small for a solver."""
         matrix = rows.matrix.tocsr()
         for row, (low, high) in enumerate(zip(rows.low, rows.high, strict=True)):
             if self.clock.expired:
@@ -90,7 +90,7 @@ class Formulation:
                 self.model.side.add((finite(low / peak), body, finite(high / peak)))
 
     def _require_features(self, rows: Rows) -> None:
-        """A row on the coefficients that 0 does not meet needs one of its features, however near to 0 its ends are."""
+        """For each coefficient constraint that b = 0 violates, require one of its features to be selected."""
         for row in np.flatnonzero(rows.exclude_zero):
             needed = np.isin(self.features, self.problem.owner[rows.matrix[[row]].indices])
             if needed.any():
@@ -112,7 +112,7 @@ class Formulation:
             self._add_rows(replace(rows, matrix=rows.matrix[:, columns].multiply(1 / units)), self.b, limits)
 
     def link_by_sos1(self, features: Ints) -> None:
-        """At most one of a coefficient and 1 - z is nonzero."""
+        """Add SOS1 constraints so that at most one of each coefficient and its 1 - z is nonzero."""
         model = self.model
         model.off = pyo.Var(features.tolist(), domain=pyo.Binary)
         for feature in features.tolist():
@@ -126,7 +126,7 @@ class Formulation:
         return tuple(int(f) for f, z in zip(self.features, self.z, strict=True) if (z.value or 0) > 0.5)
 
     def as_solved(self, fit: Refit) -> Refit:
-        """The refit of the present selection, with the present values of the variables b for its coefficients."""
+        """Return the fit with its coefficients, intercept and value taken from the solver's current solution."""
         present = {
             c: (b.value or 0.0) / unit for c, b, unit in zip(self.columns.tolist(), self.b, self.units, strict=True)
         }
@@ -240,7 +240,7 @@ class Regression(Formulation):
             model.rows.add(sum(sizes) <= np.sort(by_feature)[::-1][: self.reduction.k].sum())
 
     def _square(self, root: Any, reach: float) -> Any:
-        """root^2, or a variable above its tangents. `reach` is about the largest size that root will have."""
+        """Return root^2, or with `outer` a variable above its tangents. `reach` is about the largest |root|."""
         if not self.outer:
             return root**2
         square = self._variable(lambda: pyo.value(root) ** 2)
@@ -260,7 +260,7 @@ class Regression(Formulation):
             yield linear(np.where(np.abs(row) > 1e-15, row, 0.0) * self.unit / self.units, self.b)
 
     def _squared_loss(self) -> Any:
-        """One residual per row of the triangular factor of [X y], or per row of the data if those are fewer."""
+        """Build the squared loss, with a residual per row of the QR factor of [X y], or of the data if fewer."""
         lifted = self.lifted
         block = np.vstack(
             [lifted.problem.X.take(self.columns), lifted.problem.y * np.sqrt(lifted.factor) * self.unit]
@@ -311,7 +311,7 @@ class Regression(Formulation):
             variable.set_value(value_of(), skip_validation=True)
 
     def refine(self, support: Support, fit: Refit | None) -> list[Any]:
-        """Tangents at the support's best coefficients make the outer model exact there."""
+        """Add and return tangent cuts at the fit, which make the outer approximation exact there."""
         if fit is not None:
             self.load(fit)
         rows = (self._tangent(root, square, pyo.value(root)) for root, square in self.squares)

@@ -43,7 +43,7 @@ class Highs(Backend):
                 f"mip_heuristic_run_{name}": False for name in ("feasibility_jump", "rins", "rens", "root_reduced_cost")
             },
         }
-        for name, value in {**settings, **options.own}.items():
+        for name, value in {**settings, **options.user_options}.items():
             _check(highs.setOptionValue(name, value), f"set {name}")
         count = len(self.variables)
         every = np.arange(len(self.variables), dtype=np.int32)

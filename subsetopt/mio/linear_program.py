@@ -13,7 +13,7 @@ from subsetopt.numerics.arrays import Floats
 
 
 def _stated(rows: Rows, lows: Floats, highs: Floats, clock: Clock) -> Any:
-    """A silent solver that holds these rows and bounds, or None if it cannot."""
+    """Return a silent HiGHS instance loaded with these rows and bounds, or None if it rejects the rows."""
     solver = highspy.Highs()
     matrix = rows.matrix
     solver.setOptionValue("output_flag", False)
@@ -30,7 +30,7 @@ def _stated(rows: Rows, lows: Floats, highs: Floats, clock: Clock) -> Any:
 
 
 def good_selection(rows: Rows, lows: Floats, highs: Floats, gains: Floats, seconds: float) -> Floats | None:
-    """Zeros and ones that meet the rows, within 1% of the largest gain or the best found in the time."""
+    """Return a feasible binary vector within 1% of the largest gain, or the best found in time, or None."""
     if (solver := _stated(rows, lows, highs, Clock(seconds))) is None:
         return None
     every = np.arange(len(gains), dtype=np.int32)
@@ -45,14 +45,14 @@ def good_selection(rows: Rows, lows: Floats, highs: Floats, gains: Floats, secon
 
 
 class LinearProgram:
-    """These rows, over variables that have these lower bounds, solved for one objective after another."""
+    """A linear program with fixed constraints that is solved for one objective after another."""
 
     def __init__(self, rows: Rows, lows: Floats, clock: Clock) -> None:
         self.highs = _stated(rows, lows, np.full(len(lows), np.inf), clock)
         self.clock = clock
 
     def least(self, variable: int, sign: int) -> float | None:
-        """The minimum of sign * variable; None if there is none, or if it was not found."""
+        """Return the minimum of sign * variable, or None if it does not exist or was not found."""
         if self.highs is None or self.clock.expired:
             return None
         self.highs.changeColCost(variable, sign)

@@ -49,7 +49,7 @@ def family(backend: str) -> str:
     return backend.partition("_")[0]
 
 
-def doubtful(settings: Settings) -> list[str]:
+def unsafe_options(settings: Settings) -> list[str]:
     """The user's options that are not known to leave the solver's bound sound."""
     dialect = DIALECTS.get(family(settings.backend))
     patterns = dialect.harmless.split() if dialect else []
@@ -63,7 +63,7 @@ def own_parameters(backend: str, seed: int | None, nodes: int | None) -> dict[st
 
 
 def without_heuristics(backend: str) -> dict[str, Any]:
-    """What switches off the primal heuristics of a solver that is reached through Pyomo."""
+    """Return the options that switch off the primal heuristics of a solver reached through Pyomo."""
     if family(backend) == "gurobi":
         return {"Heuristics": 0.0}
     import pyscipopt
@@ -90,7 +90,7 @@ def _check_accepted(backend: str, options: Mapping[str, Any]) -> None:
 
 
 def check_parameters(settings: Settings) -> None:
-    """Refuse what would not reach the solver."""
+    """Reject settings that cannot be passed to the solver, and options that an estimator parameter controls."""
     name = family(settings.backend)
     if name not in DIALECTS:
         asked = {

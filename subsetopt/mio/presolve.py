@@ -41,7 +41,7 @@ class Lifted:
 
 @dataclass(frozen=True)
 class Reduction:
-    """Every model whose value is at most `threshold` holds `included`, and otherwise only `free` features."""
+    """A presolved problem: every model within `threshold` has `included`, and otherwise only `free` features."""
 
     problem: Problem
     k: int
@@ -94,7 +94,7 @@ def lift(problem: Problem, whole: Subproblem | None) -> Lifted | None:
 
 
 def _with_diagonal(problem: Problem, whole: Subproblem, taken: Floats) -> Lifted | None:
-    """The ridge problem whose ridge is nearly this diagonal of the Gram matrix. None if that is more than it has."""
+    """Move nearly this diagonal from the Gram matrix to the ridge. Return None if the remainder is degenerate."""
     count = whole.count
     lengths = whole.lengths[:-1]
     taken = 0.98 * taken
@@ -114,7 +114,7 @@ def _with_diagonal(problem: Problem, whole: Subproblem, taken: Floats) -> Lifted
 
 
 def _tuned_lift(reduction: Reduction, clock: Clock) -> Lifted | None:
-    """The lift by the optimal perspective diagonal of the features that are left, where that pays."""
+    """Lift by the optimal perspective diagonal of the remaining features. Return None if that fails or won't pay."""
     problem = reduction.problem
     free = len(reduction.free)
     picks = reduction.picks
@@ -134,7 +134,7 @@ def _tuned_lift(reduction: Reduction, clock: Clock) -> Lifted | None:
 
 
 def _by_dropping(reduction: Reduction, whole: Subproblem | None) -> Reduction:
-    """Fix the features without which even the model of all others is above the threshold."""
+    """Fix in each feature whose removal from the full model raises the objective above the threshold."""
     if whole is None or whole.full is None:
         return reduction
     full = whole.full

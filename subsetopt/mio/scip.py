@@ -83,7 +83,7 @@ class _LazyCuts(scip.Conshdlr):
         )
 
     def _add(self, cut: Cut, lasting: bool) -> bool:
-        """Returns whether the cut leaves the node infeasible."""
+        """Add a cut as a constraint if `lasting`, else as an LP row. Return whether the node is then infeasible."""
         model = self.model
         scale = self.master.scale
         used = np.flatnonzero(cut.slopes)
@@ -102,7 +102,7 @@ class _LazyCuts(scip.Conshdlr):
         return bool(infeasible)
 
     def _guarded(self, action: Any, otherwise: Any) -> dict[str, Any]:
-        """SCIP swallows exceptions and carries on, which could end in a false proof."""
+        """Run a callback, and on an exception store it and stop. SCIP would ignore it, risking a false proof."""
         try:
             return {"result": action()}
         except BaseException as error:
@@ -124,7 +124,7 @@ class _LazyCuts(scip.Conshdlr):
         return SCIP_RESULT.CONSADDED
 
     def _enforce_without_lp(self) -> Any:
-        """Where the LP failed, a new row would change nothing. So branch, or close a node with nothing free."""
+        """Enforce at a pseudo solution, where a cut would change nothing: branch, or prune a fully fixed node."""
         if (support := self._underrated(None)) is None:
             return SCIP_RESULT.FEASIBLE
         if self.model.getPseudoBranchCands()[1] > 0:
@@ -177,49 +177,53 @@ class Scip(Backend):
         model.setParams({"limits/gap": options.gap, **SETTINGS, **(LAZY_SETTINGS if lazy else {})})
         if isinstance(formulation, Regression) and formulation.link == "perspective":
             model.setParams(CONE_SETTINGS)
-        model.setParams(dict(options.own))
-        self.own = []
+        model.setParams(dict(options.user_options))
+        self.scip_variables = []
         for variable in self.variables:
             low, high = (end if np.isfinite(end) else None for end in self.box(variable))
             kind = "B" if variable.is_binary() else "I" if variable.is_integer() else "C"
-            self.own.append(model.addVar(vtype=kind, lb=low, ub=high))
+            self.scip_variables.append(model.addVar(vtype=kind, lb=low, ub=high))
         self._set_objective()
         self.add(self.constraints())
         for sos in formulation.model.component_data_objects(pyo.SOSConstraint, active=True):
             members, weights = zip(*sos.get_items(), strict=True)
-            (model.addConsSOS1 if sos.level == 1 else model.addConsSOS2)([self._own(v) for v in members], list(weights))
+            (model.addConsSOS1 if sos.level == 1 else model.addConsSOS2)(
+                [self._scip_variable(v) for v in members], list(weights)
+            )
         model.includeEventhdlr(_Watcher(self), "watcher", "progress and interrupts")
         self.lazy: _LazyCuts | None = None
         if isinstance(formulation, Master):
             self.lazy = _LazyCuts(
-                formulation, [self._own(z) for z in formulation.z], self._own(formulation.model.value_bound)
+                formulation,
+                [self._scip_variable(z) for z in formulation.z],
+                self._scip_variable(formulation.model.value_bound),
             )
             priorities: Any = {"enfopriority": -2_000_000, "chckpriority": -2_000_000, "sepafreq": 1}
             model.includeConshdlr(self.lazy, "value", "the value of a selection", needscons=False, **priorities)
 
     def cap(self) -> float:
-        """SCIP's bound does not cover the selections that the lazy cuts removed outright."""
+        """Return the least lower bound of the selections removed outright, which SCIP's dual bound omits."""
         return self.lazy.ruled_out * self.formulation.scale if self.lazy else np.inf
 
     def values(self, solution: Any) -> list[float]:
-        return [self.model.getSolVal(solution, variable) for variable in self.own]
+        return [self.model.getSolVal(solution, variable) for variable in self.scip_variables]
 
-    def _own(self, variable: Any) -> Any:
-        return self.own[self.position[id(variable)]]
+    def _scip_variable(self, variable: Any) -> Any:
+        return self.scip_variables[self.position[id(variable)]]
 
     def _parts(self, expression: Any, name: str) -> tuple[Any, list[tuple[float, Any, Any]]]:
         terms = self.terms(expression, name, True)
         pairs = zip(terms.linear_coefs, terms.linear_vars, strict=True)
-        body = scip.Expr({scip.scip.Term(self._own(variable)): float(weight) for weight, variable in pairs})
+        body = scip.Expr({scip.scip.Term(self._scip_variable(variable)): float(weight) for weight, variable in pairs})
         products = zip(terms.quadratic_coefs, terms.quadratic_vars, strict=True)
         return body + float(terms.constant), [(float(weight), left, right) for weight, (left, right) in products]
 
     def _set_objective(self) -> None:
-        """SCIP takes only a linear objective, so each square gets a variable above it."""
+        """Set the objective, with an epigraph variable for each square, since SCIP takes only a linear one."""
         body, self.products = self._parts(self.formulation.model.objective.expr, "The objective")
         self.above = [self.model.addVar(lb=0.0) for _ in self.products]
         for above, (weight, left, right) in zip(self.above, self.products, strict=True):
-            self.model.addCons(weight * self._own(left) * self._own(right) <= above)
+            self.model.addCons(weight * self._scip_variable(left) * self._scip_variable(right) <= above)
         self.model.setObjective(body + scip.quicksum(self.above))
 
     def add(self, constraints: Any) -> None:
@@ -227,7 +231,7 @@ class Scip(Backend):
         for constraint in constraints:
             body, products = self._parts(constraint.body, constraint.name)
             for weight, left, right in products:
-                body += weight * self._own(left) * self._own(right)
+                body += weight * self._scip_variable(left) * self._scip_variable(right)
             self.model.addCons(scip.ExprCons(body, lhs=constraint.lb, rhs=constraint.ub))
 
     def solve(self, warm: bool) -> Answer:
@@ -237,7 +241,7 @@ class Scip(Backend):
         if warm:
             start = model.createSol()
             squares = [w * a.value * b.value for w, a, b in self.products]
-            for variable, value in zip([*self.own, *self.above], [*self.start(), *squares], strict=True):
+            for variable, value in zip([*self.scip_variables, *self.above], [*self.start(), *squares], strict=True):
                 model.setSolVal(start, variable, value)
             feasible = model.checkSol(start, printreason=False, original=True)
             answer.start_accepted = bool(feasible and model.addSol(start))

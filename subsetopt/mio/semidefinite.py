@@ -70,14 +70,14 @@ class Blocks(NamedTuple):
 
 
 def _single_blocks(cone: Any) -> Floats:
-    """From the dual of |(2 b, z - B)| <= z + B, which says that [[z, b], [b, B]] is positive semidefinite."""
+    """Read the one-column blocks from the dual of the cone |(2 b, z - B)| <= z + B, or [[z, b], [b, B]] PSD."""
     top = np.ravel(cone.dual_value[0])
     (cross, difference) = cone.dual_value[1]
     return np.array([[top + difference, cross], [cross, top - difference]]).transpose(2, 0, 1)
 
 
 def _pair_cones(moments: Any, shares: Any, pairs: Ints, clock: Clock) -> list[Any]:
-    """For each pair, its rows and columns of [[1, b'], [b, B]], with its share in the place of the 1."""
+    """Return a PSD constraint for each pair: its submatrix of [[1, b'], [b, B]], with its share replacing the 1."""
     import cvxpy as cp
 
     cones = []
@@ -86,8 +86,8 @@ def _pair_cones(moments: Any, shares: Any, pairs: Ints, clock: Clock) -> list[An
     for number, pair in enumerate(pairs):
         if clock.expired:
             break
-        own = np.append(0, pair + 1)
-        places = own[:, None] + side * own
+        minor = np.append(0, pair + 1)
+        places = minor[:, None] + side * minor
         places[0, 0] = side**2 + number
         cones.append(cp.reshape(entries[places.ravel()], (3, 3), order="F") >> 0)
     return cones
@@ -113,7 +113,7 @@ def solved(program: Any, tolerance: float, clock: Clock) -> bool:
 
 
 def propose(quadratic: Quadratic, pairs: Ints, tolerance: float, clock: Clock) -> list[Blocks]:
-    """The blocks of single columns and then of these pairs, from the relaxation's dual. No blocks if it fails."""
+    """Return blocks for single columns and for these pairs from the relaxation's dual, or [] if the solve fails."""
     import cvxpy as cp  # it takes a second to load
 
     count = len(quadratic.gram)
@@ -122,9 +122,9 @@ def propose(quadratic: Quadratic, pairs: Ints, tolerance: float, clock: Clock) -
     z = cp.Variable(len(held))
     b = moments[0, 1:]
     products = moments[1:, 1:]
-    own = z[quadratic.owner]
+    column_z = z[quadratic.owner]
     squares = cp.reshape(cp.diag(products), (count,), order="F")
-    singles = cp.SOC(own + squares, cp.vstack([2 * b, own - squares]), axis=0)
+    singles = cp.SOC(column_z + squares, cp.vstack([2 * b, column_z - squares]), axis=0)
     rows = [moments[0, 0] == 1, z <= 1, z >= held, ~held @ z <= quadratic.picks, singles]
     if len(pairs):
         shares = cp.Variable(len(pairs))
@@ -170,7 +170,7 @@ def _totals(quadratic: Quadratic, proposed: list[Blocks]) -> tuple[Floats, Float
 
 
 def largest_share(gram: Floats, taken: Floats) -> float:
-    """How much of `taken`, up to all, can come out of the Gram matrix before that is singular."""
+    """Return the largest t <= 1 for which gram - t * taken is positive semidefinite."""
     try:
         return 1 / max(1.0, float(eigh(taken, gram, eigvals_only=True)[-1]))
     except LinAlgError:
@@ -178,7 +178,7 @@ def largest_share(gram: Floats, taken: Floats) -> float:
 
 
 def repaired_bound(quadratic: Quadratic, proposed: list[Blocks]) -> float:
-    """A bound on every model's value from any blocks at all, or 0.
+    """Return a valid lower bound on every model's value from arbitrary blocks, or 0.
 
     They are made semidefinite, and shrunk until R passes a Cholesky test with a margin for rounding.
     """
@@ -197,7 +197,7 @@ def repaired_bound(quadratic: Quadratic, proposed: list[Blocks]) -> float:
 
 
 def best_diagonal(quadratic: Quadratic, clock: Clock) -> Floats | None:
-    """About the diagonal that gives the best perspective bound. What is left of the Gram matrix may be singular."""
+    """Approximate the optimal perspective diagonal. The Gram matrix less this diagonal may be singular."""
     proposed = propose(quadratic, every_pair(0), 1e-4, clock)
     if not proposed:
         return None

@@ -36,7 +36,7 @@ DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which 
 
 
 def _less_slack(bound: float) -> float:
-    """Past the usual scale of 100, the tolerances are relative."""
+    """Lower a solver's bound by its tolerance, which is absolute up to the usual scale of 100 and relative beyond."""
     return min(bound - SLACK, bound * (1 - SLACK / 100))
 
 
@@ -75,7 +75,7 @@ class Session:
 
     @property
     def refuted(self) -> bool:
-        """Is the solver's claim above a model in hand?"""
+        """Whether the solver's lower bound exceeds the incumbent's value, and so is invalid."""
         return self.claimed > self.value * (1 + 1e-6)
 
     @property
@@ -84,7 +84,7 @@ class Session:
 
     @property
     def bound(self) -> float:
-        """The solver's claim counts unless a model in hand refutes it."""
+        """The best lower bound, which includes the solver's unless the incumbent refutes that."""
         claimed = 0.0 if self.refuted else self.claimed
         return min(max(self.lower_bound, claimed), self.value)
 
@@ -112,35 +112,35 @@ class Session:
         return self.fits[support]
 
     def _checked(self, fit: Refit) -> Refit:
-        """The cuts apply a lower bound to every subset of its support, so one that may not hold there is given up."""
+        """Zero the fit's lower bound unless it holds for every subset of its support, as the cuts assume."""
         return fit if self.problem.covers_subsets(fit) else replace(fit, lower_bound=0.0)
 
     def permits(self, support: Support) -> bool:
-        """Does this selection meet k, include, exclude and the side constraints on selections?"""
+        """Return whether a support satisfies k, include, exclude and the selection constraints."""
         problem = self.problem
         constraints = self.settings.constraints
         legal = len(support) <= self.k and set(problem.include) <= set(support) and problem.allowed[list(support)].all()
         return bool(legal) and (constraints is None or constraints.allows(support))
 
     def lower_bound_of(self, support: Support) -> float:
-        """No feasible model with exactly this selection has a lower value."""
+        """Return a lower bound on the feasible models with exactly this support, or inf if there are none."""
         fit = self.refit(support) if self.permits(support) else None
         return fit.lower_bound if fit else np.inf
 
     def _vetted(self, fit: Refit, additions: Additions, solved: Formulation | None) -> Refit | None:
-        """The refit if it meets what the user added to the model, or else the solver's own coefficients if they do."""
+        """Return the refit if it meets the user's added constraints, else the solver's fit if it does, else None."""
         if solved is None and additions.variables:  # only a solver gives these values
             return None
         if additions.hold(fit):
             return fit
         if solved is None or not solved.b:
             return None
-        own = solved.as_solved(fit)
+        solver_fit = solved.as_solved(fit)
         constraints = self.settings.constraints
         point = np.zeros(self.problem.X.count)
-        point[own.columns] = own.coefficients
+        point[solver_fit.columns] = solver_fit.coefficients
         allowed = constraints is None or constraints.coefficients.hold(point, TOLERANCE, TOLERANCE / solved.units.max())
-        return own if allowed and additions.hold(own) else None
+        return solver_fit if allowed and additions.hold(solver_fit) else None
 
     def offer(self, support: Support, solved: Formulation | None = None) -> Refit | None:
         """Refit a selection, and keep it if it is feasible and the best so far.
@@ -160,12 +160,12 @@ class Session:
         return fit
 
     def adopt(self, fit: Refit) -> None:
-        """Offer a selection whose refit is at hand."""
+        """Cache an existing refit and offer its support as a candidate incumbent."""
         self.fits[fit.support] = self._checked(fit)
         self.offer(fit.support)
 
     def reduce(self, free: Ints, threshold: float, start: Support, clock: Clock) -> Reduction:
-        """Presolve as far as the settings allow. Only a model that uses a diagonal, or presolve, needs the best."""
+        """Presolve as the settings allow, optimising the diagonal only if the formulation or presolve uses it."""
         settings = self.settings
         tune = settings.solver in ("perspective", "cutting_plane") or settings.presolve
         return reduce(
@@ -182,7 +182,7 @@ class Session:
         )
 
     def credit(self, reduction: Reduction) -> None:
-        """Take what presolve has proved."""
+        """Record the lower bounds and the number of fixed features from presolve."""
         self.lower_bound, self.relaxed = (
             max(self.lower_bound, reduction.lower_bound),
             max(self.relaxed, reduction.relaxed),
@@ -230,7 +230,7 @@ class Session:
             enough=enough,
             seed=settings.seed,
             threads=settings.threads,
-            own=settings.solver_options,
+            user_options=settings.solver_options,
         )
         if settings.backend == "highs":
             from subsetopt.mio.highs import Highs
@@ -243,7 +243,7 @@ class Session:
         return PyomoBackend(formulation, options, self.clock, settings.backend)
 
     def _take(self, formulation: Formulation, backend: Backend, answer: Answer, refined: set[Support]) -> bool:
-        """Refit the solver's selections and tighten the model at each. False if that cannot move its best."""
+        """Refit the solver's selections and add cuts at each. Return whether its best one was tightened."""
         rows: list[Any] = []
         progress = False
         for position, solution in enumerate(answer.solutions):
@@ -264,14 +264,14 @@ class Session:
         return progress
 
     def _separate_cuts(self, formulation: Formulation, backend: Backend) -> None:
-        """SCIP adds its cuts inside one tree. Any other solver pays for each round of them with a whole solve."""
+        """Add a round of cuts to the master between solves. SCIP needs none, as it separates inside its tree."""
         settings = self.settings
         if isinstance(formulation, Master) and settings.backend != "scip" and not (settings.raw or settings.cold):
             cuts = list(separate_cuts(formulation.cutter, formulation.cuts, self.permits, self.clock.share(0.2)))
             backend.add([formulation.add(cut) for cut in cuts])
 
     def _solve(self, formulation: Formulation, backend: Backend, warm: bool) -> Answer:
-        """One run of the solver. The first settles whether it took the start."""
+        """Run the solver once, recording on the first run whether it accepted the warm start."""
         if self.best and warm:
             formulation.load(self.best)
             if self.additions:
@@ -351,7 +351,7 @@ class Session:
             self.progress.clear()
 
     def challenge(self) -> None:
-        """Try to refute the solver's bound by local search. Short of that, the solver's result is left as its own."""
+        """Try to refute the solver's bound by local search. The incumbent changes only if that succeeds."""
         if self.best and self.claimed > self.lower_bound and not self.clock.interrupted:
             rival = LocalSearch(self.problem, Clock(0.3)).descend(self.best.support, self.k).support
             if (fit := self.refit(rival)) and fit.value * (1 + 1e-6) < self.claimed:

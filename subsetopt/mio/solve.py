@@ -38,13 +38,13 @@ def _begin(session: Session) -> None:
     problem, k, settings, clock = session.problem, session.k, session.settings, session.clock
     began = working_time()
     support, start = first_start(LocalSearch(problem, clock), k, settings.start, problem.include)
-    guesses = {start.name: support} if start else {}
+    warm_starts = {start.name: support} if start else {}
     if settings.start == "auto" and k > len(problem.include) and not clock.expired:
-        guesses |= lasso_starts(problem, k, clock.share(0.02))
-    ordered = list(guesses)
+        warm_starts |= lasso_starts(problem, k, clock.share(0.02))
+    ordered = list(warm_starts)
     if len(ordered) > 1:
-        ordered.sort(key=lambda name: float(f"{problem.refit(guesses[name]).value:.10e}"))
-    support = guesses[ordered[0]] if ordered else support
+        ordered.sort(key=lambda name: float(f"{problem.refit(warm_starts[name]).value:.10e}"))
+    support = warm_starts[ordered[0]] if ordered else support
     session.offer(support)
     broken = session.lower_bound_of(support) == np.inf
     if constraints := settings.constraints:
@@ -63,7 +63,7 @@ def _begin(session: Session) -> None:
 
 
 def candidates(problem: Problem, constraints: Constraints | None, everything: bool = False) -> Ints:
-    """A constant feature adds nothing to a fit, but may be needed to meet a constraint."""
+    """Return the free features. Constant ones count only with constraints, which may need them, or `everything`."""
     if constraints is not None or everything:
         return np.setdiff1d(np.flatnonzero(problem.allowed), problem.include)
     return np.flatnonzero(problem.candidates)
@@ -82,7 +82,7 @@ def first_model(session: Session, free: Ints, clock: Clock, known: Sequence[Refi
 
 
 def _may_improve(session: Session) -> bool:
-    """Is a solver worth running for its models alone? It seldom beats the usual start where nothing constrains that."""
+    """Return whether a solver whose bound is not trusted may still improve on the warm start."""
     settings = session.settings
     on_request = settings.raw or settings.solver_options or settings.start != "auto"
     return bool(on_request or settings.constraints or session.additions or not session.problem.loss.quadratic)
@@ -124,7 +124,7 @@ def prove(session: Session, free: Ints, trusted: bool) -> None:
 
 
 def _outcome(session: Session) -> Outcome:
-    """Idle features are left out unless a constraint needs them. With no constraints, copies give way to the first."""
+    """Return the outcome without redundant features. With no constraints, duplicates give way to the first copy."""
     outcome = session.outcome()
     problem = session.problem
     constraints = session.settings.constraints
@@ -176,12 +176,12 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
 
 
 def _too_late(clock: Clock) -> bool:
-    """Too late even for the start of one more size. Tuning fits many paths, and their overruns add up."""
+    """Return whether the time limit and its grace have passed, leaving no time even for another warm start."""
     return clock.interrupted or clock.elapsed > clock.limit + float(np.clip(clock.limit, *PATH_GRACE))
 
 
 def _sketch(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock) -> dict[int, Refit]:
-    """Where refits are slow, a model of each size from one refit, before any size has time for its proof."""
+    """For a loss with slow refits, find a heuristic model of each size, with one refit each, before any proof."""
     fits: dict[int, Refit] = {}
     if not problem.loss.quadratic and len(sizes) > 1 and settings.start == "auto":
         local = LocalSearch(problem.squares, clock)

@@ -16,7 +16,7 @@ from subsetopt.constraints.rows import Constraints
 from subsetopt.core.problem import Problem
 from subsetopt.errors import GapWarning, listing
 from subsetopt.mio.big_m import kept_modest, least_eigenvalue
-from subsetopt.mio.parameters import doubtful
+from subsetopt.mio.parameters import unsafe_options
 from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.numerics.qr import triangle
 from subsetopt.search.settings import Settings
@@ -27,12 +27,12 @@ MOST_WORK = 3e8  # for checking subsets one by one: about a second
 MOST_SVD_WORK = 1e9  # the same for the spectrum of all columns
 
 
-def _has_faint(sizes: Floats, rounding: float) -> bool:
+def _nearly_singular(sizes: Floats, rounding: float) -> bool:
     return bool(((sizes < FAINT) & (sizes > rounding)).any())
 
 
 def _subsets_are_clear(problem: Problem, features: Ints, k: int, rounding: float) -> bool:
-    """Look at the singular values of every subset of these features, if they are few enough."""
+    """Return whether no subset of k of these features is nearly singular, or False if there are too many to check."""
     k = min(k, len(features))
     columns = problem.columns_of(features)
     widths = problem.widths[features]
@@ -46,11 +46,11 @@ def _subsets_are_clear(problem: Problem, features: Ints, k: int, rounding: float
     parts = (
         block[part].reshape(len(part), k * width, -1) for part in np.array_split(subsets, 1 + len(subsets) // 2000)
     )
-    return k == 0 or not any(_has_faint(np.linalg.svd(part, compute_uv=False), rounding) for part in parts)
+    return k == 0 or not any(_nearly_singular(np.linalg.svd(part, compute_uv=False), rounding) for part in parts)
 
 
 def _hides_detail(problem: Problem, columns: Ints) -> bool:
-    """Does a column have a few values so far out, such as codes for missing ones, that the rest look alike?
+    """Return whether a column has outliers, such as missing-value codes, so extreme that the rest look alike.
 
     The hinge loss charges nothing for a row far on its right side, so a model may use the rest with a huge coefficient.
     """
@@ -69,7 +69,7 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
 
 
 def well_conditioned(problem: Problem, k: int, constraints: Constraints | None = None) -> bool:
-    """Is it proved that every subset of k features is clearly independent, exactly dependent, or held in bounds?"""
+    """Return whether every subset of k features is provably well conditioned, exactly dependent, or bounded."""
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
     if k == 0 or not len(columns) or kept_modest(problem, constraints):
         return True
@@ -84,7 +84,7 @@ def well_conditioned(problem: Problem, k: int, constraints: Constraints | None =
     directions, sizes, _ = np.linalg.svd(problem.X.take(columns), full_matrices=len(columns) > problem.X.rows)
     rounding = 2 * float(problem.resolution[columns].max())
     rank = int((sizes > rounding).sum())
-    if _has_faint(sizes, rounding):
+    if _nearly_singular(sizes, rounding):
         return False
     if rank < min(len(columns), problem.X.rows) and problem.squares.refit((), columns).rank > rank:
         return False  # a refit sees a direction that passed for rounding here
@@ -93,8 +93,11 @@ def well_conditioned(problem: Problem, k: int, constraints: Constraints | None =
 
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:
-    """The master of the cutting planes never sees the columns, and each of its cuts is checked as it is made."""
-    if names := doubtful(settings):
+    """Return whether the MIP solver's bound may be used, and warn if not.
+
+    Conditioning does not matter to the cutting-plane master: it never sees the columns, and each cut is checked.
+    """
+    if names := unsafe_options(settings):
         message = (
             f"The solver's bound is not used, since it is not known to hold under solver_options {listing(names)}."
         )

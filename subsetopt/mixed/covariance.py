@@ -21,7 +21,7 @@ HALVINGS = 30
 
 
 class Residuals(NamedTuple):
-    """What some coefficients leave of y, before any intercept."""
+    """The residuals of some coefficients, before any intercept, split within and between clusters."""
 
     within: float  # the sum of squares
     between: Floats  # by cluster and coordinate
@@ -33,7 +33,7 @@ class Residuals(NamedTuple):
 
 
 class Covariance:
-    """V at these ratios, of the random intercept and then of any slopes.
+    """The marginal covariance V at given variance ratios, of the random intercept and then of any slopes.
 
     With the residual variance at its best, the likelihood falls with r' V^-1 r * det(V)^(1/n). That is a model's value.
     """
@@ -49,7 +49,7 @@ class Covariance:
 
     @cached_property
     def problem(self) -> Problem:
-        """Its value is r' V^-1 r, and it has no intercept left to fit."""
+        """The whitened least-squares problem, whose value is r' V^-1 r and which has no intercept left to fit."""
         between = self._whitening @ self.split.between
         return self.split.whitened(between.reshape(-1, between.shape[-1]).T)
 
@@ -58,9 +58,10 @@ class Covariance:
         return bool(self.ratios.max() >= MOST_RATIO / self._mean_size)
 
     def _whitened(self, residuals: Residuals) -> tuple[float, Floats]:
-        """The best intercept, and the whitened residuals between clusters that it leaves."""
+        """Return the generalised least-squares intercept and the whitened between-cluster residuals about it."""
         left, constant = (
-            np.einsum("gij,gj->gi", self._whitening, own) for own in (residuals.between, self.split.between[:, :, -1])
+            np.einsum("gij,gj->gi", self._whitening, block)
+            for block in (residuals.between, self.split.between[:, :, -1])
         )
         intercept = float(np.vdot(left, constant) / np.vdot(constant, constant)) if self.split.problem.centred else 0.0
         return intercept, left - intercept * constant
@@ -72,12 +73,12 @@ class Covariance:
         return self.squares(residuals) * self.inflation
 
     def pulls(self, residuals: Residuals) -> tuple[Floats, Floats]:
-        """For each cluster, Z' V^-1 r and Z' V^-1 Z. The first, times the ratios, is its predicted effects."""
+        """Return Z' V^-1 r and Z' V^-1 Z for each cluster. The first, times the ratios, is its predicted effects."""
         z = self._whitening @ self.split.roots
         return np.einsum("gik,gi->gk", z, self._whitened(residuals)[1]), z.transpose(0, 2, 1) @ z
 
     def _scoring_step(self, residuals: Residuals) -> Floats:
-        """Fisher's, on the logarithm of the value. A ratio that presses against zero stays there."""
+        """Return the Fisher scoring step on the log of the value. Ratios at an active zero bound stay fixed."""
         pulls, overlaps = self.pulls(residuals)
         traces = np.einsum("gkk->k", overlaps) / self.observations
         gradient = traces - (pulls**2).sum(axis=0) / self.squares(residuals)
@@ -91,7 +92,7 @@ class Covariance:
         return step
 
     def improved(self, residuals: Residuals) -> Covariance | None:
-        """At ratios under which these residuals are likelier. None if the present ones are a local optimum."""
+        """Return a covariance under which these residuals are likelier, or None if no step finds one."""
         if not self.split.clusters.identified or self.squares(residuals) <= EXACT:
             return None
         step, value = self._scoring_step(residuals), self.value(residuals)

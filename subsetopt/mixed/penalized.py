@@ -52,7 +52,7 @@ class PenalizedProfile:
         return engine.path([alpha], Point(values[engine.working.columns]))[0]
 
     def descend(self, alphas: Floats) -> Iterator[Point]:
-        """The fits at these falling levels by coordinate descent, each from the one before."""
+        """Yield the fits at these decreasing alphas by coordinate descent, each warm-started from the last."""
         levels, positions = self.engine.approach(alphas)
         wanted = set(positions.tolist())
         for position, alpha in enumerate(levels.tolist()):
@@ -61,7 +61,7 @@ class PenalizedProfile:
                 yield point
 
     def restart(self, alphas: Floats, points: Callable[[Engine, Floats], list[Point]]) -> Iterator[Point]:
-        """The same by an algorithm that has its own way from the empty model."""
+        """Yield the fits at these alphas, each computed from a cold start by the path algorithm `points`."""
 
         def afresh(alpha: float) -> Point:
             self._move_to(self.covariance)

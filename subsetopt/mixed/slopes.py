@@ -33,7 +33,7 @@ def _residuals(covariance: Covariance, columns: Ints) -> Residuals:
 
 
 def _fixed_columns(problem: Problem, clusters: Clusters) -> Ints:
-    """All, if they leave most of the rows within clusters to spare. Otherwise those of forward selection."""
+    """Choose the fixed effects: all columns if they use at most half the within-cluster df, else by forward steps."""
     split = Split(problem, clusters)
     most = (len(clusters.codes) - len(split.roots)) // 2
     every = np.flatnonzero(problem.allowed[problem.owner])
@@ -59,17 +59,17 @@ class SlopePath:
         self.largest_level = max(map(self._force, self._pulls()[0].T[1:]))
 
     def _pulls(self) -> tuple[Floats, Floats]:
-        """As `Covariance.pulls`, in the units of y."""
+        """Return Z' V^-1 r, in the units of y, and Z' V^-1 Z for each cluster at the current ratios."""
         covariance = Covariance(self.split, self.ratios)
         pulls, overlaps = covariance.pulls(_residuals(covariance, self.fixed))
         return pulls * np.sqrt(self.observations) * self.split.problem.length, overlaps
 
     def _force(self, pulls: Floats) -> float:
-        """The slope of the loss in the root mean square of one slope's effects."""
+        """Return the size of the loss's gradient in the root mean square of one random slope's effects."""
         return float(np.sqrt(self.count) * np.linalg.norm(pulls) / self.observations)
 
     def _best_ratio(self, ratio: float, pulls: Floats, overlaps: Floats, level: float) -> float:
-        """Of one slope, with the penalty made linear at its present size."""
+        """Return the best variance ratio of one random slope, with the penalty linearised at its current size."""
         size = ratio * np.linalg.norm(pulls) / np.sqrt(self.count)
         weight = self.penalty.at(np.array([size]), np.array([level]))[1, 0]
 
@@ -82,14 +82,14 @@ class SlopePath:
 
     def _sweep(self, level: float) -> None:
         pulls, overlaps = self._pulls()
-        for own in range(1, len(self.ratios)):
-            ratio = self._best_ratio(self.ratios[own], pulls[:, own], overlaps[:, own, own], level)
-            change = ratio - self.ratios[own]
-            self.ratios[own] = ratio
+        for slope in range(1, len(self.ratios)):
+            ratio = self._best_ratio(self.ratios[slope], pulls[:, slope], overlaps[:, slope, slope], level)
+            change = ratio - self.ratios[slope]
+            self.ratios[slope] = ratio
             if change:  # V changes by a matrix of rank one in each cluster
-                column = overlaps[:, own]
-                shares = column * (change / (1 + change * column[:, [own]]))
-                pulls = pulls - shares * pulls[:, [own]]
+                column = overlaps[:, slope]
+                shares = column * (change / (1 + change * column[:, [slope]]))
+                pulls = pulls - shares * pulls[:, [slope]]
                 overlaps = overlaps - shares[:, :, None] * column[:, None, :]
 
     def follow(self, levels: Floats) -> Iterator[Ints]:
@@ -104,7 +104,7 @@ class SlopePath:
 
 
 def _bic(problem: Problem, clusters: Clusters, fixed: Ints, slopes: Ints) -> float:
-    """Of the fit by maximum likelihood, less what all sets of slopes share."""
+    """Return the BIC of the maximum-likelihood fit with these random slopes, up to a constant."""
     covariance = Covariance(Split(problem, clusters.with_slopes(problem, slopes)), np.zeros(len(slopes) + 1))
     for _ in range(MOST_STEPS):
         residuals = _residuals(covariance, fixed)
@@ -118,7 +118,7 @@ def _bic(problem: Problem, clusters: Clusters, fixed: Ints, slopes: Ints) -> flo
 def choose_slopes(
     problem: Problem, clusters: Clusters, candidates: Ints, penalty: Penalty, level: float | None
 ) -> Ints:
-    """Those of these design columns that get a random slope. With no level, the set on the path with the best BIC."""
+    """Return the candidate columns that get a random slope. With no level, the path's set with the best BIC."""
     fixed = np.union1d(_fixed_columns(problem, clusters), candidates)
     path = SlopePath(Split(problem, clusters.with_slopes(problem, candidates)), fixed, penalty)
     levels = path.largest_level * LEVELS[1:]

@@ -18,13 +18,13 @@ LEAST_NOISE = 1e-7  # relative to y; an exact fit would otherwise send the level
 
 
 def pivotal_alpha(problem: Problem) -> float:
-    """The square-root loss's level that noise alone stays below with 95% probability, plus a tenth."""
+    """Return the square-root lasso's pivotal alpha: 1.1 times a level that noise stays below with 95% probability."""
     count = max(1, int(problem.candidates[problem.owner].sum()))
     return float(1.1 * ndtri(1 - 0.025 / count) / np.sqrt(problem.observations))
 
 
 def pivotal_group_alpha(problem: Problem) -> float:
-    """The same for a problem that `Rotation` has made, after Bunea, Lederer and She (2014).
+    """Return the pivotal alpha of the group square-root lasso on a rotated problem (Bunea, Lederer and She, 2014).
 
     Under noise alone a group's squared pull is at most a chi-squared variable times that of its longest column.
     """
@@ -38,7 +38,7 @@ def pivotal_group_alpha(problem: Problem) -> float:
 
 
 def noise(engine: Engine, point: Point) -> float:
-    """The root of RSS / n + ridge * |s * b|^2."""
+    """Return the noise estimate sqrt(RSS / n + ridge * |s * b|^2) at this point."""
     working = engine.working
     residual = working.residuals([point])[0]
     ridges = engine.rows[RIDGE, working.columns]
@@ -46,7 +46,7 @@ def noise(engine: Engine, point: Point) -> float:
 
 
 def square_root_path(engine: Engine, alphas: Floats) -> list[Point]:
-    """At each alpha, the least-squares fit whose level is alpha times its own noise estimate."""
+    """Fit the square-root loss at each alpha, as least squares penalised at alpha times the fit's noise estimate."""
     point = engine.null[0]
     points = []
     sigma = noise(engine, point)
@@ -74,7 +74,7 @@ def square_root_path(engine: Engine, alphas: Floats) -> list[Point]:
 
 
 def noise_variance(problem: Problem) -> float:
-    """From a least-squares refit of the square-root lasso's features."""
+    """Estimate the noise variance from a least-squares refit of the square-root lasso's support."""
     engine = Engine(replace(problem, ridge=0.0), Recipe(penalties.lasso()))
     columns, _ = engine.coefficients(square_root_path(engine, np.array([pivotal_alpha(problem) / 1.2]))[0])
     fit = engine.problem.refit((), columns)

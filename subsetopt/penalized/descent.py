@@ -21,7 +21,7 @@ SMALL = 100  # columns; below this, sweeping them all is quicker than picking ou
 
 @dataclass(frozen=True)
 class Terms:
-    """For each of some columns: penalty(scale * |b|; level) + ridge * b^2 / 2 - tilt * b, with b's sign fixed or not.
+    """The penalty terms of some columns: penalty(scale * |b|; level) + ridge * b^2 / 2 - tilt * b, with any signs.
 
     Columns in one run share a level and a scale, and the penalty is taken once, of the run's norm.
     """
@@ -34,7 +34,7 @@ class Terms:
         return Terms(self.penalty, self.rows.take(columns, axis=1), self.runs[columns])
 
     def at(self, point: Floats) -> tuple[float, Floats, Floats]:
-        """The total, each column's slope, and the curvature along its run's own direction."""
+        """Return the total penalty, its gradient, and the curvature along each run's direction."""
         level, scale, ridge, _, tilt = self.rows
         value, slope, curvature = self.penalty.at(self.runs.norms(point) * scale, level)
         total = self.runs.firsts(value).sum() + (ridge * point / 2 - tilt) @ point
@@ -42,7 +42,7 @@ class Terms:
         return float(total), slopes, curvature * scale**2 + ridge
 
     def across(self, point: Floats) -> Floats | None:
-        """What the penalty curves more across each run's direction than along it. No run may be zero."""
+        """Return the penalty's extra Hessian orthogonal to each run's direction. No run may be zero."""
         if (labels := self.runs.labels) is None:
             return None
         scale = self.rows[SCALE]
@@ -53,7 +53,7 @@ class Terms:
         return (slope * scale / sizes - curvature * scale**2)[:, None] * projection
 
     def entering(self, pull: Floats, curvatures: Floats) -> Bools:
-        """Would each coefficient leave zero, under this negative gradient?"""
+        """Return which coefficients would leave zero under this negative gradient."""
         level = self.rows[LEVEL]
         scale = self.rows[SCALE]
         curvature = curvatures + self.rows[RIDGE] + 1e-300
@@ -86,7 +86,7 @@ def _solve(factor: Floats, vector: Floats) -> Floats:
 
 
 def _walk(factor: Floats, start: Floats, descent: Floats, signed: Bools) -> Floats:
-    """The Newton step, bent so that a `signed` coefficient that reaches zero stays there."""
+    """Return the Newton step, modified so that a `signed` coefficient that reaches zero stays there."""
     direction = _solve(factor, descent)
     step = np.zeros(len(start))
     held = np.empty((0, len(start)))
@@ -111,24 +111,24 @@ def _walk(factor: Floats, start: Floats, descent: Floats, signed: Bools) -> Floa
 
 
 def _newton(gram: Floats, terms: Terms, point: Floats, pull: Floats) -> None:
-    """One step on the nonzero coefficients, if it lowers the objective."""
+    """Take one Newton step on the nonzero coefficients, in place, if it lowers the objective."""
     active = np.flatnonzero(terms.runs.norms(point))
     if not len(active):
         return
-    own = terms[active]
+    part = terms[active]
     start = point[active]
     step = np.zeros(len(point))
-    penalty, slope, curvature = own.at(start)
-    across = own.across(start)
+    penalty, slope, curvature = part.at(start)
+    across = part.across(start)
     factor = _factor(gram, active, curvature, across)
-    if factor is None and (factor := _factor(gram, active, np.maximum(curvature, own.rows[RIDGE]), across)) is None:
+    if factor is None and (factor := _factor(gram, active, np.maximum(curvature, part.rows[RIDGE]), across)) is None:
         return
-    alone = own.runs.single or own.runs.spread(own.runs.widths == 1)
-    signed = (own.rows[LEVEL] * own.rows[SCALE] > 0) & own.penalty.sparse & alone | (own.rows[SIGN] != 0)
+    alone = part.runs.single or part.runs.spread(part.runs.widths == 1)
+    signed = (part.rows[LEVEL] * part.rows[SCALE] > 0) & part.penalty.sparse & alone | (part.rows[SIGN] != 0)
     step[active] = _walk(factor, start, pull[active] - slope, signed)
     response = gram @ step
     for length in (1.0, 0.3, 0.1, 0.03):
-        change = length * step @ (length * response / 2 - pull) + own.at(start + length * step[active])[0] - penalty
+        change = length * step @ (length * response / 2 - pull) + part.at(start + length * step[active])[0] - penalty
         if change <= 1e-15 * penalty:
             point += length * step
             pull -= length * response
@@ -155,7 +155,7 @@ def _settle(gram: Floats, terms: Terms, point: Floats, pull: Floats, tolerance: 
 
 
 def settle(gram: Floats, pull: Floats, terms: Terms, point: Floats, tolerance: float, most: int) -> bool:
-    """`minimise` on columns that are nearly all active, given the negative gradient at the point."""
+    """Minimise in place over all columns, given the negative gradient `pull`. Return whether it converged."""
     return _settle(gram, terms, point, pull, tolerance, most) <= most
 
 

@@ -23,7 +23,7 @@ BATCH = 4  # levels solved on the working set before one pass over X checks them
 
 @dataclass(frozen=True)
 class Recipe:
-    """A penalised objective, all but its level alpha."""
+    """The specification of a penalised objective, apart from its level alpha."""
 
     penalty: Penalty
     factors: Floats | None = None  # per column, on alpha; infinity keeps a column out
@@ -59,7 +59,7 @@ class Engine:
         self.working.add(np.flatnonzero(self.usable & (self.rows[LEVEL] == 0)))
 
     def _leave_out_copies(self) -> None:
-        """Moving weight to the first of two identical columns never raises such a penalty."""
+        """Exclude duplicate columns, since moving their weight to the first copy never raises such a penalty."""
         if self.problem.X.count * self.problem.X.rows < 5e7 and self.problem.X.count <= 6000:
             columns = np.flatnonzero(self.usable)
             first = Duplicates(self.problem).first(columns)
@@ -82,7 +82,7 @@ class Engine:
 
     @cached_property
     def largest_alpha(self) -> float:
-        """The least alpha at which no penalised column enters; for a ridge or such, where little does."""
+        """The least alpha at which no penalised column enters; for a non-sparse penalty, one that shrinks heavily."""
         pull = self.null[1]
         rows = self.rows
         penalised = np.flatnonzero((rows[LEVEL] > 0) & self.usable & (pull * rows[SIGN] >= 0))
@@ -113,7 +113,7 @@ class Engine:
         return float(high)
 
     def _violators(self, alpha: float, pull: Floats) -> Ints:
-        """Columns outside the working set that would enter, the strongest few if there are many."""
+        """Return the columns outside the working set that violate optimality, only the strongest if many do."""
         working = self.working
         outside = np.flatnonzero(self.usable & ~working.member)
         outside = outside[self.terms(alpha, outside).entering(pull[outside], working.curvatures[outside])]
@@ -127,7 +127,7 @@ class Engine:
         return self.working.fit(self.terms(alpha, self.working.columns), start, tolerance, self.recipe.max_sweeps)
 
     def _close_gap(self, alpha: float, point: Point, residual: Floats, pull: Floats) -> Point:
-        """Where there is a duality gap, it has the last word on convergence."""
+        """Refit with tighter tolerances until the duality gap, where one is defined, is within `tol`."""
         if not (self.penalty.is_elastic_net and point.converged and alpha * self.recipe.l1_ratio > 0):
             return point
         if self.rows[TILT].any():  # where a tilt cancels the level, no shrunken residual is dual feasible
@@ -146,7 +146,7 @@ class Engine:
         return point
 
     def _ahead(self, fits: list[Point], alphas: Sequence[float] | Floats) -> Point | None:
-        """Under a convex penalty, the last two fits carried on to the last level. No coefficient crosses zero."""
+        """Extrapolate the last two fits to a warm start, with no sign changes. Only convex penalties get one."""
         if not self.penalty.convex or len(fits) < 2 or not alphas[-3] > alphas[-2] > alphas[-1]:
             return None
         share = min((alphas[-1] - alphas[-2]) / (alphas[-2] - alphas[-3]), 1.0)
@@ -166,7 +166,7 @@ class Engine:
         last = None
         if self.problem.X.count <= SMALL or not self.penalty.sparse:
             working.add(np.flatnonzero(self.usable))
-        guesses: dict[int, Point] = {}
+        warm_starts: dict[int, Point] = {}
         while len(points) < len(alphas):
             complete = bool(working.member[self.usable].all())
             batch = range(len(points), len(alphas) if complete else min(len(points) + BATCH, len(alphas)))
@@ -176,7 +176,9 @@ class Engine:
             trials = [point]
             for index in batch:
                 guess = (
-                    guesses.get(index) or self._ahead([*points[-2:], *trials[1:]], alphas[: index + 1]) or trials[-1]
+                    warm_starts.get(index)
+                    or self._ahead([*points[-2:], *trials[1:]], alphas[: index + 1])
+                    or trials[-1]
                 )
                 trials.append(self._fit(alphas[index], guess, tolerance))
             residuals = working.residuals(trials[1:])
@@ -186,7 +188,7 @@ class Engine:
                 if len(missing) or index > len(points):
                     working.add(np.asarray(missing, dtype=np.int64))
                     if self.penalty.convex or index == len(points):
-                        guesses[index] = trial
+                        warm_starts[index] = trial
                     continue
                 if last is not None and alphas[index] != last and self.penalty.convex:  # any other path jumps
                     drift = (new - pull) / (alphas[index] - last)
@@ -197,7 +199,7 @@ class Engine:
         return points
 
     def approach(self, alphas: Floats, origin: float | None = None) -> tuple[Floats, Ints]:
-        """Falling levels with steps put in where they are far apart, and the positions of the given ones.
+        """Insert intermediate levels between distant alphas. Return all levels and the given ones' positions.
 
         Small steps keep the working set small, and keep a nonconvex fit on the path from the empty model.
         """
@@ -205,15 +207,15 @@ class Engine:
         levels = [origin or self.largest_alpha]
         positions = []
         for alpha in alphas:
-            floor = max(alpha, 1e-6 * self.largest_alpha)
-            if self.penalty.sparse and 0 < floor < levels[-1]:
-                levels.extend(np.geomspace(levels[-1], floor, int(density * np.log10(levels[-1] / floor)) + 1)[1:-1])
+            lowest = max(alpha, 1e-6 * self.largest_alpha)
+            if self.penalty.sparse and 0 < lowest < levels[-1]:
+                levels.extend(np.geomspace(levels[-1], lowest, int(density * np.log10(levels[-1] / lowest)) + 1)[1:-1])
             positions.append(len(levels) - 1)
             levels.append(alpha)
         return np.array(levels[1:]), np.array(positions)
 
     def solve(self, alphas: Floats) -> list[Point]:
-        """The fits at these falling levels."""
+        """Fit the model at each of these decreasing alphas."""
         levels, positions = self.approach(alphas)
         points = self.path(levels)
         return [points[position] for position in positions]
@@ -225,11 +227,11 @@ class Engine:
         return self.working.columns[used], point.values[used] / self.working.length
 
     def lasso_under(self, rows: Floats, start: Point) -> Point:
-        """The lasso whose levels, ridges and tilts are these in place of the recipe's."""
-        own = self.penalty, self.rows
+        """Solve the lasso with the levels, ridges and tilts in `rows` in place of the recipe's."""
+        saved = self.penalty, self.rows
         self.penalty = lasso()
         self.rows = rows
         try:
             return self.path([1.0], start)[0]
         finally:
-            self.penalty, self.rows = own
+            self.penalty, self.rows = saved

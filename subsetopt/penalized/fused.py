@@ -27,7 +27,7 @@ NEGLIGIBLE = 1e-16  # a smaller penalty is lost in rounding, and leaves the inte
 
 
 class _Squares(Smooth):
-    """|y - X b|^2 / 2 + sum(ridges * b^2)."""
+    """The smooth part of the objective: |y - X b|^2 / 2 + sum(ridges * b^2)."""
 
     def __init__(self, X: Floats, y: Floats, ridges: Floats) -> None:
         super().__init__(ridges)
@@ -63,7 +63,7 @@ class _Squares(Smooth):
 
 
 class FusedProgram(Program):
-    """alpha * |s * b|_1 + fusion * the sum over neighbours of |s_i b_i - sign * s_j b_j|."""
+    """Least squares with the penalty alpha * |s * b|_1 + fusion * sum over neighbours |s_i b_i - sign * s_j b_j|."""
 
     def __init__(self, problem: Problem, pairs: Ints, signs: Floats, fusion: float | None) -> None:
         super().__init__(problem)

@@ -30,7 +30,7 @@ class Knot:
 
 @dataclass(frozen=True)
 class _Segment:
-    """At level t the coefficients are fit - t * direction, and the correlations are left + t * rates."""
+    """A linear piece of the path: at level t, coefficients fit - t * direction and correlations left + t * rates."""
 
     fit: Floats
     direction: Floats
@@ -55,7 +55,7 @@ class _ActiveSet:
         return solve_triangular(self.triangle, vector, trans=trans, check_finite=False) if len(vector) else vector
 
     def _split(self, vector: Floats, rounding: float) -> tuple[Floats, Floats]:
-        """Coordinates in the basis and the rest, which is zero if rounding can account for it."""
+        """Return a vector's coordinates in the basis and its orthogonal remainder, zeroed if within rounding."""
         inside = vector @ self.basis
         rest = vector - self.basis @ inside
         again = rest @ self.basis
@@ -65,7 +65,7 @@ class _ActiveSet:
         return inside, rest if np.linalg.norm(rest) > rounding else np.zeros(len(rest))
 
     def add(self, column: int, sign: float) -> bool:
-        """False, with nothing changed, if the column depends on the active ones."""
+        """Add a column to the active set. Return False, changing nothing, if it depends on the active ones."""
         inside, rest = self._split(self.X[column], self.resolution[column])
         length = np.linalg.norm(rest)
         if length == 0:

@@ -25,13 +25,13 @@ PERTURBATION = 1e-8  # relative to y, and added to t0 so that the ridge of a zer
 
 
 def _moved(engine: Engine, before: Point, after: Point) -> float:
-    """Relative to y."""
+    """Return the largest change of a coefficient between two points, relative to the length of y."""
     working = engine.working
     return float(np.abs(working.padded(after) - working.padded(before)).max(initial=0) / working.length)
 
 
 def _linear_steps(engine: Engine, alpha: float, point: Point, method: str) -> Point:
-    """Lassos, until they settle; or one, if the method is "one_step"."""
+    """Solve linearised (lasso) subproblems until the fit converges, or only one if the method is "one_step"."""
     working = engine.working
     for _ in range(MOST_STEPS):
         rows = engine.rows.copy()
@@ -47,7 +47,7 @@ def _linear_steps(engine: Engine, alpha: float, point: Point, method: str) -> Po
 
 
 def _ridge_steps(engine: Engine, alpha: float, point: Point) -> Point:
-    """Ridge fits of the working columns. They bring coefficients near zero, but never to it."""
+    """Iterate the local quadratic approximation: ridge fits that bring coefficients near zero, but never to it."""
     working = engine.working
     terms = engine.terms(alpha, working.columns)
     scale = terms.rows[SCALE]
@@ -66,7 +66,7 @@ def _ridge_steps(engine: Engine, alpha: float, point: Point) -> Point:
 
 
 def _quadratic_fit(engine: Engine, alpha: float, start: Point) -> Point:
-    """Ridge steps, and then linear ones, which give the last digits and exact zeros."""
+    """Fit by local quadratic approximation, then by linear steps, which give the last digits and exact zeros."""
     working = engine.working
     point = _linear_steps(engine, alpha, _ridge_steps(engine, alpha, start), "lla")
     terms = engine.terms(alpha, working.columns)
@@ -95,7 +95,7 @@ def _lassos(engine: Engine, alphas: Floats) -> list[Point]:
 
 
 def majorised_path(engine: Engine, alphas: Floats) -> list[Point]:
-    """The recipe's method at each of these falling levels, from the lasso there; "lqa" from any full model."""
+    """Fit each decreasing alpha by the recipe's method, starting from the lasso, or for "lqa" any full model."""
     method = engine.recipe.method
     full = _full_model(engine) if method == "lqa" else None
     points = _lassos(engine, alphas) if full is None else [full] * len(alphas)

@@ -35,17 +35,17 @@ class Penalty:
 
     @property
     def power(self) -> float:
-        """q for alpha t^q with q above 1. Any other penalty is a weighted t, or is approximated by one."""
+        """The exponent q of a bridge penalty with q > 1, and 1 for any other, which is l1 or approximated by it."""
         return float(self.table[0, 0]) if self.kind == BRIDGE and self.convex else 1.0
 
     def at(self, sizes: Floats, levels: Floats) -> Floats:
-        """Rows of value, slope and curvature. At zero the last two are those from the right."""
+        """Return the penalty's value, slope and curvature as three rows. At zero, derivatives are from the right."""
         result = np.empty((3, len(sizes)))
         describe(self.kind, self.table, sizes, levels, result)
         return result
 
     def linearised(self, values: Floats, levels: Floats, runs: Runs, method: str) -> tuple[Floats, Floats]:
-        """The weights and tilts of the lasso, weight * |v| - tilt * v, that stands in for it near these s * b."""
+        """Return the weights and tilts of the local lasso approximation, weight * |v| - tilt * v, at these s * b."""
         slopes = np.minimum(self.at(runs.norms(values), levels)[1], STEEPEST)
         if method != "dca":
             return slopes, np.zeros(len(values))
@@ -84,7 +84,7 @@ def capped_l1(concavity: float, l1_ratio: float) -> Penalty:
 
 
 def hard(ridge: float) -> Penalty:
-    """A fixed price for each nonzero, set so that the threshold is alpha whatever the ridge."""
+    """Return the l0 penalty, scaled so that the hard threshold is alpha whatever the ridge."""
     return _pieces((0, 0.5 / (1 + ridge), 0, 0), (1, 0.5 / (1 + ridge), 0, 0))
 
 
@@ -98,5 +98,5 @@ def sica(concavity: float) -> Penalty:
 
 
 def spike_slab(slab: float, mixing: float, precision: float) -> Penalty:
-    """alpha is the spike's level. `precision` is n over the noise variance."""
+    """Return the spike-and-slab lasso penalty. alpha is the spike's level, and `precision` is n / noise variance."""
     return Penalty(SPIKE_SLAB, np.array([[slab, mixing, precision]], dtype=float))

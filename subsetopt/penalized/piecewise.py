@@ -33,23 +33,23 @@ class PiecewiseProgram(Program):
         self.recipe = recipe
         self.runs = recipe.runs or Runs()
         self.factors = np.ones(problem.X.count) if recipe.factors is None else recipe.factors
-        self.signs = self._own(np.zeros(problem.X.count) if recipe.signs is None else recipe.signs)
-        self.own_runs = self.runs[self.columns] if len(self.columns) else Runs()
+        self.signs = self._per_variable(np.zeros(problem.X.count) if recipe.signs is None else recipe.signs)
+        self.variable_runs = self.runs[self.columns] if len(self.columns) else Runs()
         self.power = recipe.penalty.power
 
-    def _own(self, values: Floats) -> Floats:
-        """From an entry for each column of the problem to one for each variable."""
+    def _per_variable(self, values: Floats) -> Floats:
+        """Map an array over the problem's columns to one over this program's variables."""
         return np.resize(np.append(values[self.columns], 0), len(self.scale))
 
     def largest_alpha(self) -> float:
-        """Where the model is empty; under a power above 1, where little is left of it."""
-        limits = self.scale * self._own(self.factors)
-        pull = self.own_runs.norms(self.null_pull())
+        """Return an alpha at which the model is empty or, under a power above 1, heavily shrunk."""
+        limits = self.scale * self._per_variable(self.factors)
+        pull = self.variable_runs.norms(self.null_pull())
         level = float((pull[limits > 0] / limits[limits > 0]).max(initial=0)) * (1 + 1e-3)
         return float(level * RIDGE_REACH ** (self.power - 1) / max(self.recipe.l1_ratio, 1e-3))
 
     def _penalty(self, levels: Any) -> Any:
-        cp, runs = self.cp, self.own_runs
+        cp, runs = self.cp, self.variable_runs
         if runs.single:
             return levels @ (cp.abs(self.sizes) if self.power == 1 else cp.power(cp.abs(self.sizes), self.power))
         total = 0
@@ -89,7 +89,7 @@ class PiecewiseProgram(Program):
 
     @cached_property
     def _dual(self) -> DualProgram:
-        """A row for each column, and last for the intercept. All is times the number of rows, to be near 1."""
+        """The dual LP, with a row per column and then the intercept's, scaled by n to keep entries near 1."""
         problem = self.problem
         weights = problem.weights * problem.X.rows
         (low, high) = problem.loss.box(problem.target)
@@ -107,20 +107,20 @@ class PiecewiseProgram(Program):
         return solved[1][: len(unit)], float(solved[1][len(unit) :].sum())
 
     def _minimise(self, levels: Floats, ridges: Floats, tilts: Floats, alpha: float) -> Fit:
-        """Each is per column. A level of `STEEPEST` keeps a column out."""
-        levels, ridges, tilts = map(self._own, (levels, ridges, tilts))
+        """Solve one convex subproblem with per-column penalties. A level of `STEEPEST` keeps a column out."""
+        levels, ridges, tilts = map(self._per_variable, (levels, ridges, tilts))
         barred = (levels >= STEEPEST) & (self.scale > 0)
         levels = np.where(levels >= STEEPEST, 0.0, levels)
-        linear = not ridges.any() and self.power == 1 and self.own_runs.single
+        linear = not ridges.any() and self.power == 1 and self.variable_runs.single
         fit = self._by_simplex(levels, tilts, barred) if linear else None
         solved, intercept = fit or self._by_cvxpy(levels, ridges, tilts, barred, alpha)
         out = barred | (solved * self.signs < 0)
-        if not self.own_runs.single:  # a cone's tip is met less closely than a vertex
-            out |= (self.own_runs.norms(solved) < 10 * ZERO) & (self.scale > 0)
+        if not self.variable_runs.single:  # a cone's tip is met less closely than a vertex
+            out |= (self.variable_runs.norms(solved) < 10 * ZERO) & (self.scale > 0)
         return self.spread(np.where(out, 0.0, solved), intercept)
 
     def fit(self, alpha: float) -> Fit:
-        """A concave penalty starts from the lasso, and is then linearised as `majorise.py` describes."""
+        """Fit at alpha. A concave penalty starts from the lasso and is linearised as `majorise.py` describes."""
         recipe = self.recipe
         barred = np.isinf(self.factors)
         whole = alpha * np.where(barred, 0.0, self.factors)

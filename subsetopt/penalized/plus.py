@@ -38,7 +38,7 @@ class _Segment:
     length: float
 
     def at(self, level: float) -> Floats | None:
-        """The coefficients where it falls to this level, if it does."""
+        """Return the coefficients where the segment descends to this level, or None if it does not."""
         if not self.direction[-1] < 0:
             return None
         distance = max((level - self.start[-1]) / self.direction[-1], 0.0)
@@ -63,13 +63,13 @@ class _Tracer:
         self._products: dict[int, Floats] = {}
 
     def _gram(self, columns: Ints) -> Floats:
-        """A row for each of these columns, with its products with all."""
+        """Return the rows of the Gram matrix for these columns, caching each."""
         for column in set(columns.tolist()) - self._products.keys():
             self._products[column] = self.X.correlate(self.X.take(np.array([column]))[0])
         return np.array([self._products[column] for column in columns.tolist()]).reshape(-1, self.X.count)
 
     def _knees(self, columns: Ints) -> Floats:
-        """The lower and upper end of each active coefficient's piece, over the level. The last piece has one only."""
+        """Return the ends of each active coefficient's penalty piece, per unit of level. NaN marks no end."""
         states = self.states[columns]
         starts = np.append(self.table[:, 0], np.nan)
         inner = starts[np.abs(states) - 1]
@@ -78,7 +78,7 @@ class _Tracer:
         return ends * self.factors[columns] / np.where(self.penalised[columns], self.scale[columns], np.nan)
 
     def _room(self, columns: Ints, knees: Floats, point: Floats, pull: Floats) -> Floats:
-        """How far each column is from its two walls, which is linear in the point and the pull. NaN for no wall."""
+        """Return each column's slack to its two walls, which is linear in `point` and `pull`. NaN marks no wall."""
         limits = np.where(self.penalised, point[-1] * self.factors * self.scale, np.nan)
         room = np.array([limits + pull, limits - pull])
         room[LOWER, self.signs > 0], room[UPPER, self.signs < 0] = np.nan, np.nan
@@ -86,7 +86,7 @@ class _Tracer:
         return room
 
     def _wall(self, columns: Ints, gram: Floats, knees: Floats, side: int, column: int) -> tuple[Floats, float]:
-        """One entry of `_room`, as row @ point - offset."""
+        """Return (row, offset) such that one entry of `_room` equals row @ point - offset."""
         sign = 1.0 if side == LOWER else -1.0
         if self.states[column] == 0:
             limit = self.factors[column] * self.scale[column]
@@ -94,14 +94,14 @@ class _Tracer:
         return sign * np.append(columns == column, -knees[side, np.searchsorted(columns, column)]), 0.0
 
     def _conditions(self, columns: Ints, gram: Floats) -> Floats:
-        """Stationarity of the active columns: this matrix times the point is their correlations with y."""
+        """Return the stationarity matrix: times the point, it gives the active columns' correlations with y."""
         states, scale = self.states[columns], self.scale[columns]
         _, _, linear, quadratic = self.table[np.abs(states) - 1].T
         hessian = gram[:, columns] + np.diag(self.ridges[columns] + quadratic * scale**2)
         return np.column_stack([hessian, np.sign(states) * linear * self.factors[columns] * scale])
 
     def segments(self, top: float) -> Iterator[_Segment]:
-        """From a level at which the model is empty. They end early if rounding loses the path.
+        """Yield the path's segments from `top`, where the model is empty. Stop early if rounding loses the path.
 
         Each is solved afresh: it starts on the wall just crossed, and leaves that at unit speed. This holds even
         where the Hessian is singular, so that the level stands still.
@@ -115,9 +115,9 @@ class _Tracer:
                 offset = -top
             else:
                 wall, offset = self._wall(columns, gram, knees, *crossed)
-            sides = np.zeros((len(columns) + 1, 2))
-            sides[:-1, 0], sides[-1] = self.correlations[columns], (offset, 1.0)
-            *_, solved, singular = lapack.dgesv(np.vstack([self._conditions(columns, gram), wall]), sides)
+            right_sides = np.zeros((len(columns) + 1, 2))
+            right_sides[:-1, 0], right_sides[-1] = self.correlations[columns], (offset, 1.0)
+            *_, solved, singular = lapack.dgesv(np.vstack([self._conditions(columns, gram), wall]), right_sides)
             if singular:
                 return
             start, direction = solved.T

@@ -84,7 +84,7 @@ class Program:
         self.sizes = cvxpy.multiply(self.scale, self.b)
 
     def least_squares(self) -> tuple[Any, list[Any]]:
-        """RSS / 2 and the ridge. The residual is a variable, so that no p-by-p matrix is formed."""
+        """Return RSS / 2 plus the ridge, and the constraint on a residual variable, which avoids a p-by-p matrix."""
         residual = self.cp.Variable(self.problem.X.rows)
         loss = self.cp.sum_squares(residual) / 2
         if self.problem.ridge:
@@ -92,12 +92,12 @@ class Program:
         return loss, [residual == self.problem.y - self.X @ self.b]
 
     def null_pull(self) -> Floats:
-        """The columns' correlations with what the unpenalised ones leave of y."""
+        """Return each column's correlation with the residual of the fit of the unpenalised columns."""
         fit = self.problem.refit((), self.columns[self.scale[: len(self.columns)] == 0])
         return self.problem.residual(fit) @ self.X
 
     def largest_alpha(self) -> float:
-        """That of the lasso."""
+        """Return the least alpha at which the lasso selects no penalised column."""
         penalised = self.scale > 0
         return float((np.abs(self.null_pull()[penalised]) / self.scale[penalised]).max(initial=0)) * self.length
 

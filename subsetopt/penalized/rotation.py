@@ -25,7 +25,7 @@ def design_columns(problem: Problem, columns: Ints) -> Floats:
 
 
 def penalised_columns(problem: Problem) -> Bools:
-    """For each column of the design."""
+    """Return a mask of the design columns that are penalised."""
     return (problem.candidates[problem.owner] & (problem.norms > 0) & (problem.scale > 0))[:: problem.outputs]
 
 
@@ -42,7 +42,7 @@ def _principal_axes(block: Floats, scale: Floats, resolution: float) -> tuple[Fl
 
 
 def _source(problem: Problem, block: Floats) -> Source:
-    """These columns as the stored numbers, which refits go back to under any loss but least squares."""
+    """Return a `Source` that stores these columns, for the refits of any loss other than least squares."""
     zeros = np.zeros(len(block))
     lengths = np.where(block.any(axis=1), 1.0, 0.0)
     matrix = (block / problem.root_weights[: block.shape[1]]).T
@@ -51,7 +51,7 @@ def _source(problem: Problem, block: Floats) -> Source:
 
 
 class Rotation:
-    """A problem and a recipe in which each feature's penalised columns are one run, and the way back.
+    """A change of basis that makes each feature's penalised columns one orthogonal run, with its inverse.
 
     The penalty is of the norm of s * b over the feature, at alpha times the root of the number of columns. If
     `orthonormal`, it is of the root mean square of the feature's fitted values, and that number is the rank. `weights`
@@ -123,7 +123,7 @@ class Rotation:
         return ranks
 
     def restore(self, solution: Solution) -> Solution:
-        """A solution of the rotated problem, in the columns of the original."""
+        """Map a solution of the rotated problem back to the original columns."""
         rotated, original = np.zeros((2, len(self.order), self.outputs))
         rotated.flat[solution.columns] = solution.coefficients
         for run, mix in self.mixes:

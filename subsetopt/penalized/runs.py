@@ -12,7 +12,7 @@ from subsetopt.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Runs:
-    """A run holds the classes or targets of one column, or all the columns of a factor or group."""
+    """A partition of the coefficients into runs: one column's classes or targets, or a factor's or group's columns."""
 
     labels: Ints | None = None  # of each coefficient's run; None if each stands alone
 
@@ -29,7 +29,7 @@ class Runs:
 
     @cached_property
     def edges(self) -> Ints:
-        """Where each run starts, and last where they end."""
+        """The start index of each run, followed by the end of the last."""
         assert self.labels is not None
         return np.flatnonzero(np.diff(self.labels, prepend=-1, append=-1))
 
@@ -42,7 +42,7 @@ class Runs:
         return values if self.single else values[self.edges[:-1]]
 
     def spread(self, by_run: Floats) -> Floats:
-        """Each run's value, for each of its entries."""
+        """Repeat each run's value for each of its entries."""
         return by_run if self.single else by_run.repeat(self.widths)
 
     def largest(self, values: Floats) -> Floats:
@@ -54,5 +54,5 @@ class Runs:
         return np.abs(values) if self.single else self.spread(np.sqrt(np.add.reduceat(values**2, self.edges[:-1])))
 
     def directions(self, values: Floats) -> Floats:
-        """Each run over its norm, or zero."""
+        """Divide each run by its norm, leaving a zero run at zero."""
         return np.sign(values) if self.single else values / np.maximum(self.norms(values), 1e-300)

@@ -54,7 +54,7 @@ def _stationary(kind: int, table: Floats, u: float, v: float, alpha: float, t: f
 
 @inner
 def _convex_root(kind: int, table: Floats, u: float, v: float, alpha: float) -> float:
-    """Newton's method within a shrinking bracket."""
+    """Solve a convex penalty's one-variable problem by Newton's method, safeguarded by bisection."""
     low = 0.0
     high = u
     t = u
@@ -157,7 +157,7 @@ def sweep_groups(
     edges: Ints,
     targets: Floats,
 ) -> int:
-    """The same for a penalty on the norm of each run between two `edges`, by majorising. `targets` is scratch."""
+    """Run `sweep` by blocks, majorising, for a penalty on each run's norm between `edges`. `targets` is scratch."""
     for done in range(most):
         largest = 0.0
         for run in range(len(edges) - 1):

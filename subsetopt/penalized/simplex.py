@@ -42,13 +42,13 @@ class DualProgram:
         self.sound = self.sound and status != self._error
 
     def add_variables(self, count: int) -> int:
-        """They are not negative, and gain nothing. Returns the position of the first."""
+        """Add non-negative variables with zero objective weight, and return the position of the first."""
         first = int(self.highs.getNumCol())
         self._check(self.highs.addVars(count, np.zeros(count), np.full(count, np.inf)))
         return first
 
     def add_rows(self, matrix: Any) -> Ints:
-        """They equal zero until they are given bounds. Returns their positions."""
+        """Add rows, constrained to zero until `bound` is called, and return their positions."""
         rows = sparse.csr_array(matrix)
         first = self.highs.getNumRow()
         zeros = np.zeros(rows.shape[0])
@@ -60,7 +60,7 @@ class DualProgram:
             self._check(self.highs.changeRowBounds(*row))
 
     def solve(self) -> tuple[Floats, Floats] | None:
-        """The variables, and each row's multiplier, which is positive at its upper bound. None if the solver fails."""
+        """Return the solution and the row multipliers, positive at an upper bound, or None if the solver fails."""
         if not self.sound:
             return None
         self.highs.run()

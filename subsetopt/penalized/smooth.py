@@ -100,7 +100,10 @@ class SmoothSet(WorkingSet):
         return point._replace(converged=False)
 
     def duality_gap(self, terms: Terms, point: Point, residual: Floats, pull: Floats) -> float:
-        """The loss is never negative, so a shrunken gradient's dual value is at least that share of the gradient's."""
+        """Return a bound on the duality gap, relative to the null model's loss.
+
+        The loss is never negative, so scaling the gradient by t in [0, 1] keeps at least t times its dual value.
+        """
         values, now = self.padded(point), self._evaluate(point)
         shrink, square = self._dual_scale(terms, values, pull)
         dual = shrink * (now.value + pull[self.columns] @ values) - shrink**2 * square / 2

@@ -18,7 +18,7 @@ TIE = 1e-12  # of equal rates the first column's is taken, whatever the rounding
 
 
 class Walk:
-    """The walk from the empty model. Unpenalised columns are refitted after every step, by projecting them out.
+    """The stagewise path from the empty model. Unpenalised columns are projected out, so each step refits them.
 
     `step` is the most by which one step moves the fitted values, as a share of the length of y.
     """
@@ -45,7 +45,7 @@ class Walk:
         return self.problem.X.correlate(vector - (self.basis @ vector) @ self.basis)[self.columns] / self.scale
 
     def largest_alpha(self) -> float:
-        """That of the lasso. It is for a walk that has not begun."""
+        """Return the least alpha at which the lasso is empty. It is valid only before the first step."""
         largest = float(np.abs(self.pull).max(initial=0))
         return largest * self.problem.length if largest > self.margin else 0.0
 
@@ -69,7 +69,7 @@ class Walk:
         return True
 
     def _best_forward(self) -> tuple[int, float]:
-        """A position, and its rate less the margin."""
+        """Return the position of the best forward step, and its rate less the margin."""
         if not len(self.columns):
             return 0, 0.0
         rates = np.abs(self.pull) - self.costs

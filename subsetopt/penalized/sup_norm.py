@@ -66,9 +66,9 @@ class SupNormProgram:
         if not self.problem.centred:
             limits.append(intercept == 0)
         linear = np.ones((len(self.X), 1)) @ intercept
-        blocks = [(own, cp.Variable((own.sum(), outputs))) for own in (self.free, chosen) if own.any()]
-        for own, block in blocks:
-            linear += self.X[:, own] @ block
+        blocks = [(mask, cp.Variable((mask.sum(), outputs))) for mask in (self.free, chosen) if mask.any()]
+        for mask, block in blocks:
+            linear += self.X[:, mask] @ block
         if chosen.any():
             sizes = cp.multiply(self.scale[chosen, None], blocks[-1][1])
             if ridge:
@@ -84,29 +84,29 @@ class SupNormProgram:
         link = linear == fitted
         solve_program(cp.Problem(cp.Minimize(objective), [link, *limits]), alpha, linear=False)
         coefficients = np.zeros((len(self.owner), outputs))
-        for own, block in blocks:
-            coefficients[own] = block.value
+        for mask, block in blocks:
+            coefficients[mask] = block.value
         return Machine(coefficients, intercept.value[0], np.reshape(link.dual_value, (-1, outputs)))
 
     def _solve(self, chosen: Bools, alpha: float, ridge: float, simplex: _Simplex | None = None) -> Machine:
-        """With these penalised columns, and the free ones."""
+        """Fit the SVM on the chosen penalised columns and all unpenalised ones."""
         machine = (simplex and simplex.solve(chosen, alpha)) or self._by_cvxpy(chosen, alpha, ridge)
         machine.coefficients[self.penalised & (np.abs(machine.coefficients).max(axis=1) < ZERO)] = 0.0
         return machine
 
     def _strengths(self, dual: Floats) -> Floats:
-        """For each feature, the dual norm of its gradient: it may stay out at any alpha from there on.
+        """Return the dual norm of each feature's gradient. The feature may stay out at any alpha at least as large.
 
         A column's coefficients sum to zero over the classes, so any one number may be taken off its gradient in all of
         them. The best such number is one of the entries, as a weighted median is.
         """
         gradient = self.X.T @ dual @ np.linalg.pinv(self.scores)
-        norms = np.min([(self.room * np.abs(gradient - own[:, None])).sum(axis=1) for own in gradient.T], axis=0)
+        norms = np.min([(self.room * np.abs(gradient - shift[:, None])).sum(axis=1) for shift in gradient.T], axis=0)
         by_column = np.divide(norms, self.scale, out=np.zeros(len(norms)), where=self.penalised)
         return np.bincount(self.owner, by_column, self.problem.features)
 
     def _null_dual(self) -> Floats:
-        """That of the model with no penalised column. Many fit the intercepts alone; this one treats rows alike."""
+        """Return a dual solution of the model with no penalised column. For intercepts alone, it treats rows alike."""
         if self.free.any():
             return self._solve(np.zeros(len(self.owner), dtype=bool), 0.0, 0.0).dual
         totals = self.weights @ self.wrong
@@ -118,11 +118,11 @@ class SupNormProgram:
         return float(self._strengths(self._null_dual()).max()) * (1 + 1e-3)
 
     def ridge_coefficients(self, ridge: float) -> Floats:
-        """Those of the machine with this ridge and no other penalty: a column for each class."""
+        """Return the coefficients of the SVM with this ridge and no other penalty, with a column per class."""
         return np.asarray(self._solve(self.penalised, 0.0, ridge).coefficients @ self.scores.T)
 
     def path(self, alphas: Floats) -> list[Machine]:
-        """The fits at these levels, which are quickest falling."""
+        """Fit the SVM at each alpha. Decreasing order is fastest."""
         strengths = self._strengths(self._null_dual())
         machines = []
         working = np.zeros(len(strengths), dtype=bool)

@@ -59,7 +59,7 @@ class WorkingSet:
         return self.problem.X.combine(self.columns[used], values[:, used])
 
     def residuals(self, points: list[Point]) -> Floats:
-        """One row per point; its correlation with a column is the negative gradient there."""
+        """Return a row of residuals per point. Its product with a column is the negative gradient there."""
         return self.target - self.fitted(points)
 
     def _whole_gram(self) -> Floats:
@@ -116,7 +116,7 @@ class WorkingSet:
         return 1 / (sizes[limit > 0] / limit[limit > 0]).max(initial=1.0), float(ridge[self.columns] @ values**2)
 
     def duality_gap(self, terms: Terms, point: Point, residual: Floats, pull: Floats) -> float:
-        """For the elastic net, as a fraction of the empty model's objective. `terms` covers all columns."""
+        """Return the elastic net's duality gap over the empty model's objective. `terms` covers all columns."""
         values = self.padded(point)
         shrink, square = self._dual_scale(terms, values, pull)
         primal = residual @ residual / 2 + terms[self.columns].at(values)[0]

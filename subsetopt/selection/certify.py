@@ -28,15 +28,15 @@ INHERITED = (
 
 
 def inherited(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Those of a method's parameters that say what best subset it is to be set against."""
-    own = {name: parameters[name] for name in INHERITED if parameters.get(name) is not None}
-    return own | ({"loss": "squared"} if own.get("loss") == "sqrt" else {})
+    """Return the parameters of a method that carry over to the best-subset problem it is compared with."""
+    shared = {name: parameters[name] for name in INHERITED if parameters.get(name) is not None}
+    return shared | ({"loss": "squared"} if shared.get("loss") == "sqrt" else {})
 
 
 def rival_of(model: Any, options: dict[str, Any]) -> ExactSubset:
     """The best-subset estimator that answers the same question as the model."""
-    own = model.get_params() if is_method(model) else {}
-    options = inherited(own) | {"constraints": own.get("constraints")} | options
+    parameters = model.get_params() if is_method(model) else {}
+    options = inherited(parameters) | {"constraints": parameters.get("constraints")} | options
     classifies = options.get("loss") in BestSubsetClassifier.losses() or (
         hasattr(model, "fit") and is_classifier(model)
     )
@@ -61,7 +61,7 @@ def _support(sample: Sample, model: Any) -> Support:
 
 
 def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = False) -> Certificate:
-    """With `survey`, a size that is out of a proof's reach gets local search only."""
+    """Certify a model's subset against the best of its size. With `survey`, too hard a size gets only local search."""
     design = sample.design
     problem = sample.problem
     support = _support(sample, model)

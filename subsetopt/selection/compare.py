@@ -79,7 +79,7 @@ def _certified(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
 
 
 def _scale(method: Any) -> tuple[bool, ...]:
-    """What methods must share for one score to suit the linear predictors of all."""
+    """Return the properties that methods must share for one score to apply to all their linear predictors."""
     loss = method.loss_function()
     return loss.classifies, loss.survival, loss.in_units_of_y, bool(method.fit_intercept)
 

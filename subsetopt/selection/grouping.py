@@ -28,7 +28,7 @@ def group_codes(labels: Any, rows: int) -> Ints | None:
 
 
 def groups_in(rows: Rows, labels: Any) -> Ints | None:
-    """Those that are given, which must hold the rows' clusters whole, or else the clusters."""
+    """Return codes of the given row groups, which must not split a cluster, or by default of the clusters."""
     groups = group_codes(labels, len(rows))
     clusters = group_codes(rows.clusters, len(rows))
     if groups is None or clusters is None:
@@ -43,7 +43,7 @@ def groups_in(rows: Rows, labels: Any) -> Ints | None:
 
 
 def random_source(seed: Any) -> np.random.RandomState:
-    """From None, a seed, or a generator of either of NumPy's kinds."""
+    """Return a `RandomState` from None, an integer seed, a `Generator` or a `RandomState`."""
     if isinstance(seed, np.random.Generator):
         return np.random.RandomState(seed.bit_generator)
     if seed is not None and not isinstance(seed, np.random.RandomState):
@@ -52,7 +52,7 @@ def random_source(seed: Any) -> np.random.RandomState:
 
 
 def deal_groups(members: Ints, count: int, seed: Any) -> Ints:
-    """A fold for each group. `members` has a row for each group, with its number of rows of each kind.
+    """Assign each group to a fold. `members` has a row per group, with its number of rows of each kind.
 
     Groups that hold the rarest kind go first, and large ones before small ones. Each joins the fold with the fewest
     rows of its rarest kind, and of those the smallest, so that folds are alike in size and every kind is spread.

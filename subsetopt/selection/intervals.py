@@ -37,7 +37,7 @@ def _marked(mask: Any, rows: Rows, units: Units) -> Ints:
 
 
 def _drawn(share: float, rows: Rows, loss: Loss, units: Units, grouped: bool, random: np.random.Generator) -> Ints:
-    """Rows are stratified by class or by event, as in folds."""
+    """Draw the held-out units at random. Ungrouped rows are stratified by class or by event, as in folds."""
     kinds = None
     if not grouped and (loss.classifies or loss.survival):
         kinds = np.unique(rows.y[:, 1] if loss.survival else rows.y, return_inverse=True)[1]

@@ -15,7 +15,7 @@ Job = Callable[[Clock], Any]
 
 
 def _timed(job: Job, clock: Clock) -> tuple[Any, bool]:
-    """In another process the clock is a copy, so word of a Ctrl-C goes back with the result."""
+    """Run a job, and return its result and whether it was interrupted, since a worker's clock is only a copy."""
     return job(clock), clock.interrupted
 
 

@@ -21,7 +21,7 @@ def is_tuned(method: Any) -> bool:
 
 
 def inner_of(method: Any) -> Any:
-    """The estimator itself, if it is wrapped in `Tuned`."""
+    """Return the estimator inside a `Tuned`, or the method itself if it is not wrapped."""
     return method.estimator if is_tuned(method) else method
 
 
@@ -38,7 +38,7 @@ def complete(method: Any, caller: str, **tuning: Any) -> Any:
 
 
 def unfitted(method: Any, **changes: Any) -> Any:
-    """A copy with those of these parameters changed that it has, or that the estimator inside it has."""
+    """Return an unfitted clone, with these parameters set wherever it or its inner estimator has them."""
     method = clone(method)
     for part in (method, inner_of(method)):
         for name in changes.keys() & vars(part).keys():
@@ -47,7 +47,7 @@ def unfitted(method: Any, **changes: Any) -> Any:
 
 
 def own_limit(method: Any) -> float:
-    """The seconds that one fit of it may take."""
+    """Return the method's time limit for one fit, in seconds."""
     limit = getattr(method, "time_limit", None)
     return Clock(getattr(inner_of(method), "time_limit", None) if limit == "auto" else limit).limit
 
@@ -61,6 +61,6 @@ def fit_to_rows(method: Any, rows: Rows, groups: Any, clock: Clock) -> bool:
 
 
 def fit_to_table(method: Any, X: Any, y: Any, groups: Any, **per_row: Any) -> Any:
-    """The method's own `fit`, with its warnings. Only tuning has a use for the groups of rows."""
+    """Call the method's public `fit`, warnings included. Row groups are passed only to a `Tuned`."""
     given = per_row | {"groups": groups if is_tuned(method) else None}
     return method.fit(X, y, **{name: values for name, values in given.items() if values is not None})

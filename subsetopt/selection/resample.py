@@ -20,7 +20,7 @@ FAR_APART = 12.0  # linear predictors within this range are not running off to i
 
 @dataclass(frozen=True)
 class Run:
-    """A run that gave no model has no features, and a note that says why."""
+    """The result of one resample. If it gave no model, `features` is None and `note` says why."""
 
     features: Support | None = None
     columns: Ints = field(default_factory=lambda: indices([]))
@@ -32,7 +32,7 @@ class Run:
 
 
 def _is_separated(model: Any, rows: Rows) -> bool:
-    """Has the loss no minimum on the model's features, and has the model gone all the way towards its limit?"""
+    """Return whether the data are separated on the model's features and its loss has reached the infimum."""
     if not model.loss_function().smooth:
         return False
     if np.ptp(model.predictor().linear(rows.table)[rows.weights > 0]) < FAR_APART:
@@ -43,15 +43,15 @@ def _is_separated(model: Any, rows: Rows) -> bool:
 
 
 def _without_rows(model: Any, rows: Rows, columns: Ints) -> Any:
-    """Which of these columns are of a level that has no rows, or are set against a reference level that has none."""
+    """Return a mask of the factor columns whose level, or whose reference level, has no rows."""
     encoding = model.encoding_
     present = (rows.weights > 0) * 1.0
     owners = encoding.feature_of[columns]
     lost = np.zeros(len(columns), dtype=bool)
     for feature in set(owners.tolist()) & set(encoding.levels):
-        own = owners == feature
-        counts = present @ rows.table.matrix[:, columns[own]]
-        lost[own] = (counts == 0) | (encoding.drop_first and counts.sum() == present.sum())
+        in_factor = owners == feature
+        counts = present @ rows.table.matrix[:, columns[in_factor]]
+        lost[in_factor] = (counts == 0) | (encoding.drop_first and counts.sum() == present.sum())
     return lost
 
 
@@ -72,7 +72,7 @@ def _describe(model: Any, rows: Rows, proved: bool) -> Run:
 
 @dataclass(frozen=True)
 class Resampling:
-    """All that the runs share."""
+    """The method, data and sampling scheme that all resamples share."""
 
     method: Any  # unfitted
     rows: Rows
@@ -106,7 +106,7 @@ class Resampling:
         return _describe(chosen_model(method), rows, proved)
 
     def run(self, seed: int, clock: Clock) -> Run:
-        """The seed alone settles the resample, so it does not matter which worker makes it."""
+        """Fit one resample. The seed alone determines it, so the result does not depend on the worker."""
         with clock.trapping(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             try:

@@ -33,7 +33,7 @@ class Sweep:
         return self.estimator.tuning_path(self.estimator.prepare(rows, clock), self.grid).with_setting(self.setting)
 
     def like(self, path: Path) -> Sweep:
-        """The sweep that takes this path's values, and the dispersion that scores them, whichever rows it is given."""
+        """Return a sweep fixed to this path's k or alpha values and its dispersion, for refitting on folds."""
         estimator = self.estimator
         if estimator.profiles_dispersion() and estimator.loss_function().needs_estimates:
             estimator = estimator.with_params(dispersion=vars(path.design.loss)["dispersion"])
@@ -51,9 +51,9 @@ class Candidates(NamedTuple):
 def sweeps_of(estimator: LinearModel, grid: Grid) -> list[Sweep]:
     if unknown := set(grid) - set(estimator.get_params()):
         raise InputError(f"grid names {listing(unknown)}, which {type(estimator).__name__} does not have.")
-    own = estimator.path_grid(grid)
-    settings = ParameterGrid({name: list(values) for name, values in grid.items() if name not in own})
-    return [Sweep(estimator.with_params(**setting), setting, own) for setting in settings]
+    path_grid = estimator.path_grid(grid)
+    settings = ParameterGrid({name: list(values) for name, values in grid.items() if name not in path_grid})
+    return [Sweep(estimator.with_params(**setting), setting, path_grid) for setting in settings]
 
 
 def _is_proved(path: Path) -> bool:
@@ -85,7 +85,7 @@ def by_validation(sweeps: list[Sweep], rows: Rows, held_out: Rows, scorer: Score
 
 
 def _on_fold(sweep: Sweep, rows: Rows, split: Split, scorer: Scorer, clock: Clock) -> tuple[dict[str, float], bool]:
-    """The scores by setting. The fit is from the raw rows, so that scaling and selection are redone."""
+    """Return a fold's scores by setting, and whether its fits were proved. Scaling and selection are redone."""
     path = sweep.fit(rows.take(split[0]), clock)
     settings = [repr(solution.setting) for solution in path.solutions]
     return dict(zip(settings, scorer.on_fold(path.predict, path.classes, rows, split), strict=True)), _is_proved(path)
@@ -102,7 +102,8 @@ def by_folds(
     done = splits[: len(results) // len(sweeps)]
     table = []
     for (scores, _), path in zip(results, paths * len(done), strict=False):
-        table += [scores.get(repr(own.setting), np.nan) for own in path.solutions]  # a fold's path may end early
+        # A fold's path may end early.
+        table += [scores.get(repr(solution.setting), np.nan) for solution in path.solutions]
     weights = np.array([rows.weights[test].sum() for _, test in done])
     proved = len(done) == len(splits) and all(proved for _, proved in results)
     return Candidates(paths, *average(np.reshape(table, (len(done), -1)), weights), proved)

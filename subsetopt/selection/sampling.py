@@ -28,7 +28,7 @@ class Draw(NamedTuple):
 
 @dataclass(frozen=True)
 class Units:
-    """What is drawn independently: groups of rows, rows, or the observations that a row's count stands for.
+    """The independent sampling units: groups of rows, rows, or the observations that a row's count stands for.
 
     A *block* is a group or a row, and holds one unit or that count of them.
     """
@@ -44,26 +44,26 @@ class Units:
         if weighting == "unstated":
             raise unstated_weights()
         weights = rows.weights
-        own = np.arange(len(rows))
+        row_numbers = np.arange(len(rows))
         counted = weighting == "counts"
         if groups is not None:
             return Units((np.bincount(groups, weights) > 0).astype(np.int64), groups, weights, counted, "groups")
         if counted and are_whole(weights) and weights.max() > 1:
-            return Units(weights.astype(np.int64), own, np.ones(len(rows)), counted, "observations")
-        return Units((weights > 0).astype(np.int64), own, weights, counted, "rows")
+            return Units(weights.astype(np.int64), row_numbers, np.ones(len(rows)), counted, "observations")
+        return Units((weights > 0).astype(np.int64), row_numbers, weights, counted, "rows")
 
     @property
     def count(self) -> int:
         return int(self.sizes.sum())
 
     def with_replacement(self, random: np.random.Generator) -> Ints:
-        """How many units each block gives to a bootstrap sample."""
+        """Draw a bootstrap sample, and return the number of units taken from each block."""
         taken, present = np.zeros_like(self.sizes), np.flatnonzero(self.sizes)
         taken[present] = random.multinomial(self.count, self.sizes[present] / self.count)
         return taken
 
     def without_replacement(self, share: float, random: np.random.Generator, kinds: Any = None) -> Ints:
-        """How many each gives to this share of the units. With a kind for each block, each kind gives its share."""
+        """Draw this share of the units, stratified by any `kinds`, and return the number taken from each block."""
         kinds = np.zeros(len(self.sizes)) if kinds is None else kinds
         taken = np.zeros_like(self.sizes)
         for kind in np.unique(kinds):
@@ -77,7 +77,7 @@ class Units:
         return taken
 
     def draw(self, taken: Ints) -> Draw:
-        """The weights that stand for so many units of each block."""
+        """Convert the number of units taken from each block into row weights."""
         copies = taken[self.block_of] * (self.each > 0)
         weights = copies * self.each
         if self.counted:
@@ -89,19 +89,19 @@ class Units:
 
 
 def reweighted(rows: Rows, weights: Floats) -> Rows:
-    """With any missing numbers filled from the rows that now have weight."""
+    """Return the rows with new weights, and with missing numbers imputed from the rows that now have weight."""
     return replace(rows, weight=weights).take(np.arange(len(rows)))
 
 
 def repeated(rows: Rows, copies: Ints) -> tuple[Rows, Ints]:
-    """Each row so many times, and where each came from. Each copy of a cluster is a cluster of its own."""
+    """Repeat each row `copies` times; return the rows and their source indices. Each cluster copy is a new cluster."""
     turns, sources = np.nonzero(np.arange(copies.max())[:, None] < copies)
     taken = rows.take(sources)
     return replace(taken, clusters=np.char.add(np.char.add(turns.astype(str), ":"), taken.clusters)), sources
 
 
 def shortfall(rows: Rows, weights: Floats, loss: Loss) -> str:
-    """What the rows with these weights lack that a fit needs, if anything."""
+    """Describe what the weighted rows lack for a fit (an event or a class), or return "" if nothing."""
     present = rows.y[weights > 0]
     if loss.survival and not present[:, 1].any():
         return "no event"

@@ -44,7 +44,7 @@ class Scorer:
 
     @property
     def sign(self) -> float:
-        """Times the score, lower is better."""
+        """The factor, 1 or -1, that turns the score into one for which lower is better."""
         return -1.0 if self.name in ("auc", "concordance") else 1.0
 
     def _deviances(self, rows: Rows, y: Floats, fitted: Floats, loss: Loss) -> Floats:
@@ -52,17 +52,21 @@ class Scorer:
         weights = rows.weights / rows.weights.sum()
         strata = None if rows.strata is None else _codes(rows.strata[kept])
         response = loss.response(y[kept], weights[kept], strata, repeat_counts(rows.weights[kept], self.weighting))
-        return np.array([2 * Evaluation(loss, response, own.T.ravel()).value for own in fitted[kept].swapaxes(0, 1)])
+        return np.array(
+            [2 * Evaluation(loss, response, linear.T.ravel()).value for linear in fitted[kept].swapaxes(0, 1)]
+        )
 
     def _areas(self, rows: Rows, y: Floats, fitted: Floats) -> Floats:
-        """With more than two classes, the mean over each against the rest."""
+        """Return each model's AUC; with more than two classes, the mean of the one-against-rest AUCs."""
         if (np.ptp(y[rows.weights > 0], axis=0) == 0).any():
             return np.full(fitted.shape[1], np.nan)
         scores = softmax(fitted, axis=2) if fitted.ndim > 2 else fitted
-        return np.array([roc_auc_score(y, own, sample_weight=rows.weights) for own in scores.swapaxes(0, 1)])
+        return np.array(
+            [roc_auc_score(y, model_scores, sample_weight=rows.weights) for model_scores in scores.swapaxes(0, 1)]
+        )
 
     def _errors(self, y: Floats, fitted: Floats) -> Any:
-        """For each row and model, summed over any targets."""
+        """Return the prediction error of each row under each model, summed over any targets."""
         if self.name == "error_rate":
             return fitted.argmax(axis=2) != y.argmax(axis=2) if fitted.ndim > 2 else (fitted > 0) != (y > 0)
         if self.name == "pinball":
@@ -86,22 +90,24 @@ class Scorer:
         if self.name == "auc":
             return self._areas(rows, y, fitted)
         if self.name == "concordance":
-            return np.array([concordance(y, own, rows.weights, _codes(rows.strata)) for own in fitted.T])
+            return np.array([concordance(y, risks, rows.weights, _codes(rows.strata)) for risks in fitted.T])
         return np.asarray(rows.weights @ self._errors(y[:, None], fitted) / rows.weights.sum())
 
     def on_rows(self, predict: Predict, classes: Any, rows: Rows) -> Floats:
         return self(rows, predict(rows.table, rows.offset), classes)
 
     def on_fold(self, predict: Predict, classes: Any, rows: Rows, split: Split) -> Floats:
-        """A few held-out rows make poor risk sets, so Cox's deviance is what they add to that of the fitted rows
+        """Score each model on a fold's held-out rows.
+
+        A few held-out rows make poor risk sets, so Cox's deviance is what they add to that of the fitted rows
         (Verweij and van Houwelingen, 1993).
         """
         test = rows.take(split[1])
         if not (self.loss.survival and self.name == "deviance"):
             return self.on_rows(predict, classes, test)
         both, train = (
-            own.weights.sum() * self.on_rows(predict, classes, own)
-            for own in map(rows.take, (np.append(*split), split[0]))
+            part.weights.sum() * self.on_rows(predict, classes, part)
+            for part in map(rows.take, (np.append(*split), split[0]))
         )
         return (both - train) / test.weights.sum()
 
@@ -111,7 +117,7 @@ def _codes(strata: Any) -> Ints | None:
 
 
 def _kinds(rows: Rows, loss: Loss, counted: Ints) -> tuple[Any, int]:
-    """What folds are to be stratified by, and how many there can be."""
+    """Return the labels to stratify folds by, or None, and the largest possible number of folds."""
     if loss.survival:
         events = rows.y[counted, 1]
         if events.sum() < 2:
@@ -151,7 +157,7 @@ def _group_folds(cv: int, rows: Rows, loss: Loss, groups: Ints, seed: Any) -> li
 
 def _refuse_split_clusters(rows: Rows, splits: list[Split]) -> None:
     for split in splits:
-        if len(shared := np.intersect1d(*(rows.clusters[own[rows.weights[own] > 0]] for own in split))):
+        if len(shared := np.intersect1d(*(rows.clusters[part[rows.weights[part] > 0]] for part in split))):
             raise InputError(
                 f"cv splits the cluster {str(shared[0])!r}, but folds must keep clusters whole. Give a number of "
                 "folds, or a splitter of groups."
@@ -159,7 +165,9 @@ def _refuse_split_clusters(rows: Rows, splits: list[Split]) -> None:
 
 
 def folds(cv: Any, rows: Rows, loss: Loss, groups: Any, seed: Any) -> list[Split]:
-    """A number means that many shuffled folds, stratified by class or by event, that keep groups and clusters whole.
+    """Return the train and test rows of each fold.
+
+    A number means that many shuffled folds, stratified by class or by event, that keep groups and clusters whole.
 
     Rows of zero weight are in none.
     """
@@ -189,7 +197,7 @@ def folds(cv: Any, rows: Rows, loss: Loss, groups: Any, seed: Any) -> list[Split
 
 
 def average(scores: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean over folds, which are rows, weighted by their size, and its standard error."""
+    """Return the mean score over folds (the rows of `scores`), weighted by fold size, and its standard error."""
     usable = ~np.isnan(scores).all(axis=1)
     if not usable.any():
         raise InputError(

@@ -83,11 +83,11 @@ def _feature_table(model: Any, fitted: list[Run]) -> pd.DataFrame:
 
 
 def _model_table(model: Any, fitted: list[Run]) -> pd.DataFrame:
-    own = tuple(np.flatnonzero(model.support_).tolist())
-    counts = Counter({own: 0})
+    chosen = tuple(np.flatnonzero(model.support_).tolist())
+    counts = Counter({chosen: 0})
     counts.update(run.features or () for run in fitted)
     rows = [
-        (count, count / len(fitted), len(features), features == own, _names(model, features))
+        (count, count / len(fitted), len(features), features == chosen, _names(model, features))
         for features, count in counts.most_common()
     ]
     return pd.DataFrame(rows, columns=["count", "share", "size", "chosen", "features"])
@@ -105,11 +105,11 @@ def _draws(columns: Ints, outputs: int, runs: list[Run]) -> Floats:
 
 
 def _coefficient_tables(model: Any, runs: list[Run], features: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The spread of every coefficient that was ever chosen, and its values."""
+    """Return a summary of each coefficient that was ever selected, and a table of its value in every resample."""
     encoding = model.encoding_
     outputs = model.predictor().outputs
-    own = np.flatnonzero(model.support_[encoding.feature_of])
-    columns = np.unique(np.concatenate([own, *(run.columns for run in runs)]))
+    chosen_columns = np.flatnonzero(model.support_[encoding.feature_of])
+    columns = np.unique(np.concatenate([chosen_columns, *(run.columns for run in runs)]))
     width = max(len(outputs), 1)
     terms = [encoding.column_name(column) for column in columns.tolist()]
     index = pd.MultiIndex.from_product([terms, outputs]) if outputs else pd.Index(terms)
@@ -142,7 +142,7 @@ def _run_table(model: Any, runs: list[Run]) -> pd.DataFrame:
 
 
 def stability_of(fitted: Any, rows: Rows, groups: Ints | None, plan: Plan, clock: Clock) -> Stability:
-    """`stability` of a method that has been fitted to these rows. Gaps are left for the caller to report."""
+    """Run `stability` for a method already fitted to these rows. The caller must report any optimality gaps."""
     groups = groups_in(rows, groups)
     if rows.clusters is not None and plan.subsample is None and hasattr(getattr(fitted, "cv", None), "__len__"):
         raise InputError("A bootstrap sample of clusters has rows of its own, so folds cannot be given row by row.")

@@ -222,7 +222,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         strata: Any = None,
         clusters: Any = None,
     ) -> Self:
-        """`groups` labels the rows, for a splitter that keeps such groups together. The rest go to the estimator."""
+        """Tune and fit. `groups` labels rows that folds keep together; the other arguments go to the estimator."""
         self._check()
         limit: Any = getattr(self.estimator, "time_limit", None) if self.time_limit == "auto" else self.time_limit
         clock = Clock(limit)
@@ -235,7 +235,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return self
 
     def fit_rows(self, rows: Rows, clock: Clock, groups: Any = None) -> Self:
-        """`fit` to encoded rows, in this clock's time. A gap is left for the caller to report."""
+        """Tune and fit on encoded rows within this clock's time. The caller must report any optimality gap."""
         self._check()
         scorer = Scorer.of(self.estimator, self.scoring, rows)
         held_out = self.by not in CRITERIA
@@ -257,14 +257,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return self
 
     def _finish_proof(self, rows: Rows, clock: Clock) -> None:
-        """Give the chosen model the time that is left."""
+        """Spend the remaining time on proving the chosen model optimal, if it is not yet proved."""
         if not self.best_.certificate_.proved and not clock.expired:
             again = self.best_.with_params().fit_sample(self.best_.prepare(rows, clock))
             if again.certificate_.objective <= self.best_.certificate_.objective * (1 + 1e-12):
                 self.best_ = again
 
     def _stopped_at_the_largest_size(self) -> bool:
-        """Was the choice at the end of a default range of sizes, with larger ones left out?"""
+        """Return whether the chosen size is the largest of a default range that left out larger ones."""
         if self.path_.parameter != "k" or self.estimator.k is not None or "k" in (self.grid or {}):
             return False
         at_the_end = self.best_.k == self.path_.values[-1] and self.criterion_certificate_ is None
@@ -350,7 +350,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         return join(frame_table(title, shown, notes), self.best_.summary())
 
     def plot(self, ax: Any = None) -> Any:
-        """The criterion or the held-out error along the path, with the choice marked."""
+        """Plot the criterion or the held-out error along the path, with the choice marked."""
         from subsetopt.report.plots import plot_tuning
 
         return plot_tuning(self, ax)

@@ -25,14 +25,14 @@ class Covariance(NamedTuple):
 
 
 class _Derivatives(NamedTuple):
-    """Of the loss of one unit of each row's weight, by its linear predictors."""
+    """The derivatives of each row's loss in its linear predictors, per unit of weight."""
 
     residuals: Floats  # minus the gradient: rows by outputs
     curvatures: Floats  # rows by outputs by outputs
 
 
 def _derivatives(plain: Plain, fit: Fit, expected: bool) -> _Derivatives:
-    """The `expected` curvature is that at a target which equals its mean, and is what R's `glm` uses."""
+    """Return each row's residuals and curvatures. `expected` gives the Fisher information, as R's `glm` uses."""
     loss = plain.loss
     linear = plain.linear(fit)
     rows, outputs = linear.shape
@@ -59,21 +59,21 @@ def _hessian(plain: Plain, curvatures: Floats, rows: Ints | slice = slice(None))
 
 
 def _inverse(plain: Plain, fit: Fit, hessian: Floats) -> tuple[Floats, Floats]:
-    """The inverse along the directions that have a curvature, and the other directions."""
+    """Return the Hessian's pseudo-inverse and a basis of its numerical null space."""
     sizes, directions = np.linalg.eigh(hessian)
     flat = sizes <= (FLAT * plain.observations if fit.diverges else 1e-14 * sizes.max())
     return directions[:, ~flat] / sizes[~flat] @ directions[:, ~flat].T, directions[:, flat]
 
 
 def _left_out(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floats:
-    """Each row's residuals as they would be, by one Newton step, in a fit without it."""
+    """Return each row's leave-one-out residuals, approximated by one Newton step."""
     (residuals, curvatures) = derivatives
     columns = plain.basis.columns
     outputs = residuals.shape[1]
     blocks = inverse.reshape(outputs, columns.shape[1], outputs, columns.shape[1])
     reach = [[(columns @ blocks[c, :, d] * columns).sum(axis=1) for d in range(outputs)] for c in range(outputs)]
-    own = np.minimum(plain.weights, 1.0) if plain.counted else plain.weights
-    leverages = own[:, None, None] * curvatures @ np.transpose(reach, (2, 0, 1))
+    unit_weights = np.minimum(plain.weights, 1.0) if plain.counted else plain.weights
+    leverages = unit_weights[:, None, None] * curvatures @ np.transpose(reach, (2, 0, 1))
     return np.linalg.solve((1 + ALONE) * np.eye(outputs) - leverages, residuals[..., None])[..., 0]
 
 
@@ -83,7 +83,7 @@ def _scores(plain: Plain, residuals: Floats) -> Floats:
 
 
 def _independent(plain: Plain, scores: Floats) -> Floats:
-    """Rows whose outer products sum to those of the scores of the independent units."""
+    """Return the weighted scores of the independent units, as rows whose outer products sum to the sandwich's meat."""
     if plain.groups is None:
         return scores * (np.sqrt(plain.weights) if plain.counted else plain.weights)[:, None]
     sums = np.zeros((plain.groups.max() + 1, scores.shape[1]))
@@ -92,7 +92,7 @@ def _independent(plain: Plain, scores: Floats) -> Floats:
 
 
 def _jackknife(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floats:
-    """From the Newton step that leaves out each row or group. The plain sandwich is too small with few of them."""
+    """Return the one-step jackknife covariance over rows or groups. With few, the plain sandwich is too small."""
     if plain.groups is None:
         steps = _independent(plain, _scores(plain, _left_out(plain, derivatives, inverse))) @ inverse
         return steps.T @ steps
@@ -105,7 +105,7 @@ def _jackknife(plain: Plain, derivatives: _Derivatives, inverse: Floats) -> Floa
 
 
 def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
-    """For a smooth loss that is a sum over rows."""
+    """Return the classical or robust covariance for a smooth loss that is a sum over rows."""
     derivatives = _derivatives(plain, fit, expected=not robust)
     scaled = plain.loss.has_scale
     inverse, unbounded = _inverse(plain, fit, _hessian(plain, derivatives.curvatures))
@@ -137,7 +137,7 @@ def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
 
 
 def _by_perturbation(plain: Plain, random: np.random.Generator) -> Covariance:
-    """A loss with no curvature is refitted, with the weight of each independent unit times an exponential variable.
+    """Estimate a piecewise linear loss's covariance by refits with exponential weights on the independent units.
 
     This bootstrap needs no density of the residuals, and unlike the usual one it never loses a level or a class.
     """

@@ -14,7 +14,10 @@ def _sums(values: Floats, time_of: Ints, times: int) -> Floats:
 
 
 def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Floats, counts: Ints) -> Floats:
-    """Under Efron's rule, the r-th of d tied events sees each of them with 1 - r / d of its risk."""
+    """Return one stratum's score residuals.
+
+    Under Efron's rule, the r-th of d tied events sees each of them with 1 - r / d of its risk.
+    """
     times, time_of = np.unique(target[:, 0], return_inverse=True)
     died = target[:, 1:]
     risks = np.exp(np.maximum(linear - linear.max(), -600.0))[:, None]
@@ -39,10 +42,12 @@ def _in_one_stratum(columns: Floats, target: Floats, weights: Floats, linear: Fl
 def score_residuals(
     columns: Floats, target: Floats, weights: Floats, linear: Floats, strata: Ints, counts: Ints | None
 ) -> Floats:
-    """For one unit of each row's weight, as R's `residuals(fit, "score")`."""
+    """Return the Cox score residuals per unit of each row's weight, as R's `residuals(fit, "score")` does."""
     counts = np.ones(len(columns), dtype=np.int64) if counts is None else counts
     scores = np.zeros(columns.shape)
     for stratum in np.unique(strata):
-        own = strata == stratum
-        scores[own] = _in_one_stratum(columns[own], target[own], weights[own], linear[own], counts[own])
+        members = strata == stratum
+        scores[members] = _in_one_stratum(
+            columns[members], target[members], weights[members], linear[members], counts[members]
+        )
     return scores

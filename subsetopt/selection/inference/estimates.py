@@ -62,50 +62,54 @@ def _units_among(plain: Plain, rows: Bools) -> float:
     return float(plain.weights[rows].sum() if plain.counted else rows.sum())
 
 
-def _rarer_sides(plain: Plain, encoding: Any, columns: Ints) -> Floats:
-    """For each term, the independent units on the rarer side of the contrast that it measures."""
+def _minority_counts(plain: Plain, encoding: Any, columns: Ints) -> Floats:
+    """Count, for each term, the independent units on the smaller side of the contrast that it measures."""
     matrix = plain.matrix
     owners = encoding.feature_of[columns]
-    sides = np.array([min(_units_among(plain, own != end) for end in (own.min(), own.max())) for own in matrix.T])
-    sides[np.ptp(matrix, axis=0) == 0] = fewest = _units_among(plain, np.ones(len(matrix), dtype=bool))
+    unit_counts = np.array(
+        [min(_units_among(plain, column != end) for end in (column.min(), column.max())) for column in matrix.T]
+    )
+    unit_counts[np.ptp(matrix, axis=0) == 0] = fewest = _units_among(plain, np.ones(len(matrix), dtype=bool))
     for feature in set(owners.tolist()) & set(encoding.levels) if encoding.drop_first else ():
-        own = owners == feature
-        reference = _units_among(plain, matrix[:, own].sum(axis=1) == 0)
-        sides[own], fewest = np.minimum(sides[own], reference), min(fewest, reference)
-    return np.append(fewest, sides) if plain.intercept else sides
+        in_factor = owners == feature
+        reference = _units_among(plain, matrix[:, in_factor].sum(axis=1) == 0)
+        unit_counts[in_factor], fewest = np.minimum(unit_counts[in_factor], reference), min(fewest, reference)
+    return np.append(fewest, unit_counts) if plain.intercept else unit_counts
 
 
-class _Verdicts(NamedTuple):
-    """For each coefficient."""
+class _Estimability(NamedTuple):
+    """Masks of the coefficients that have an estimate, a standard error, or a caveat."""
 
     finite: Bools  # it has an estimate
     measured: Bools  # and a standard error
-    doubts: dict[str, Bools]  # by what is said of them
+    caveats: dict[str, Bools]  # by what is said of them
 
 
-def _judge(plain: Plain, found: Covariance, back: Floats, errors: Floats, sides: Floats, robust: bool) -> _Verdicts:
-    """`back` turns the basis into the coefficients of all outputs."""
-    terms = len(sides)
+def _estimability(
+    plain: Plain, found: Covariance, back: Floats, errors: Floats, unit_counts: Floats, robust: bool
+) -> _Estimability:
+    """Find which coefficients are estimable and have a usable standard error. `back` maps the basis to them."""
+    terms = len(unit_counts)
     unit = "row" if plain.groups is None else "group"
     width = len(back) // max(terms, 1)
     lengths = np.linalg.norm(back, axis=1)
     determined = np.tile(plain.basis.determined, width)
-    sides = np.tile(sides, width)
+    unit_counts = np.tile(unit_counts, width)
     unbounded = determined & (np.linalg.norm(back @ found.unbounded, axis=1) > INVOLVED * lengths)
     finite = determined & ~unbounded
-    lone = finite & (sides <= 1) & robust  # one unit fits itself exactly, and so shows no error
+    lone = finite & (unit_counts <= 1) & robust  # one unit fits itself exactly, and so shows no error
     scales = np.repeat(plain.target.std(axis=0), terms) if plain.loss.in_units_of_y else 1.0
     rigid = finite & ~lone & (errors <= ROUNDING * lengths * scales)
     measured = finite & ~lone & ~rigid
-    scarce = measured & (sides < FEW_UNITS) & robust
-    doubts = {
+    scarce = measured & (unit_counts < FEW_UNITS) & robust
+    caveats = {
         "No estimate, since the held-out rows lack the level or its reference, or tie it to other columns": ~determined,
         "No estimate, since the held-out rows are separated and it would be infinite": unbounded,
         f"No interval, since it rests on one held-out {unit}": lone,
         "No interval, since the fit goes exactly through all or most of the held-out rows": rigid,
         f"May be too narrow, since it rests on under {FEW_UNITS} held-out {unit}s": scarce,
     }
-    return _Verdicts(finite, measured, doubts)
+    return _Estimability(finite, measured, caveats)
 
 
 def _check_size(plain: Plain, robust: bool) -> None:
@@ -143,7 +147,9 @@ def estimate(
     back = np.kron(np.eye(width), plain.basis.back)
     matrix = back @ found.matrix @ back.T
     errors = np.sqrt(np.maximum(np.diag(matrix), 0.0))
-    finite, measured, doubts = _judge(plain, found, back, errors, _rarer_sides(plain, encoding, columns), robust)
+    finite, measured, caveats = _estimability(
+        plain, found, back, errors, _minority_counts(plain, encoding, columns), robust
+    )
     values = np.where(finite, back @ fit.coefficients.ravel(), np.nan)
     errors = np.where(measured, errors, np.nan)
     reach = errors * stats.t.ppf((1 + level) / 2, found.freedom)
@@ -154,7 +160,7 @@ def estimate(
     labels = {"output": np.repeat(outputs, len(names)), "term": terms} if outputs else {"term": terms}
     numbers = {"estimate": values, "standard_error": errors, "lower": values - reach, "upper": values + reach}
     index = pd.MultiIndex.from_frame(pd.DataFrame(labels)) if outputs else pd.Index(terms)
-    notes = [f"{doubt}: {listing(dict.fromkeys(terms[which]))}." for doubt, which in doubts.items() if which.any()]
+    notes = [f"{caveat}: {listing(dict.fromkeys(terms[which]))}." for caveat, which in caveats.items() if which.any()]
     return Estimates(
         table=pd.DataFrame(labels | numbers),
         covariance=pd.DataFrame(np.where(np.outer(measured, measured), matrix, np.nan), index, index),

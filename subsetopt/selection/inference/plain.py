@@ -17,7 +17,7 @@ DEPENDENT = 1e-7  # a singular value of the standardised columns below this is n
 INVOLVED = 1e-5  # a coefficient with a larger share in a direction that the rows leave free is not determined
 
 
-class Basis(NamedTuple):
+class OrthonormalDesign(NamedTuple):
     """Uncorrelated columns that span a model's. With an intercept, the first is all ones."""
 
     columns: Floats
@@ -28,14 +28,14 @@ class Basis(NamedTuple):
 def _centred(matrix: Floats, shares: Floats, strata: Ints) -> Floats:
     matrix = matrix.copy()
     for stratum in np.unique(strata):
-        own = strata == stratum
+        members = strata == stratum
         for _ in range(2):  # the second pass takes out the rounding of the first
-            matrix[own] -= np.average(matrix[own], axis=0, weights=shares[own])
+            matrix[members] -= np.average(matrix[members], axis=0, weights=shares[members])
     return matrix
 
 
-def basis_of(matrix: Floats, shares: Floats, intercept: bool, strata: Ints | None) -> Basis:
-    """`strata` is for a loss that cannot see a constant within each of them. The shares sum to one."""
+def basis_of(matrix: Floats, shares: Floats, intercept: bool, strata: Ints | None) -> OrthonormalDesign:
+    """Orthonormalise columns with weights `shares`, which sum to 1. With no intercept, centre within any `strata`."""
     levels = np.zeros(len(matrix), dtype=np.int64) if intercept else strata
     centred = matrix if levels is None else _centred(matrix, shares, levels)
     lengths = np.sqrt(shares @ centred**2)
@@ -50,12 +50,12 @@ def basis_of(matrix: Floats, shares: Floats, intercept: bool, strata: Ints | Non
     back = mix / lengths[:, None]
     determined = np.linalg.norm(free, axis=1) < INVOLVED
     if not intercept:
-        return Basis(columns, back, determined)
+        return OrthonormalDesign(columns, back, determined)
     means = shares @ matrix
     origin = means / lengths  # the intercept is the fit this far from the centre, against each standardised column
     has_level = np.linalg.norm(origin @ free) <= INVOLVED * np.abs(origin[~determined]).max(initial=1.0)
     back = np.block([[np.ones((1, 1)), -(means @ back)[None]], [np.zeros((len(back), 1)), back]])
-    return Basis(np.column_stack([np.ones(len(matrix)), columns]), back, np.append(has_level, determined))
+    return OrthonormalDesign(np.column_stack([np.ones(len(matrix)), columns]), back, np.append(has_level, determined))
 
 
 class Fit(NamedTuple):
@@ -65,7 +65,7 @@ class Fit(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Plain:
-    """The rows to fit, all of positive weight."""
+    """An unpenalised regression on given columns, over rows that all have positive weight."""
 
     loss: Loss
     matrix: Floats
@@ -90,7 +90,7 @@ class Plain:
         return repeat_counts(self.weights, self.weighting)
 
     @cached_property
-    def basis(self) -> Basis:
+    def basis(self) -> OrthonormalDesign:
         strata = self.strata if self.loss.survival else None
         return basis_of(self.matrix, self.weights / self.observations, self.intercept, strata)
 
@@ -121,11 +121,11 @@ class Plain:
         return Fit(coefficients, problem.diverges(refit))
 
     def linear(self, fit: Fit) -> Floats:
-        """A column for each row of the coefficients, the offset included."""
+        """Return the linear predictors, offset included, with a column for each row of the coefficients."""
         return self.basis.columns @ fit.coefficients.T + self.offset[:, None]
 
     def with_estimates(self) -> Plain:
-        """With any parameter that the loss leaves open estimated in this model, on these rows."""
+        """Return a copy whose loss has its unspecified parameters, such as a dispersion, estimated from this fit."""
         if not self.loss.needs_estimates:
             return self
 
