@@ -26,7 +26,7 @@ TARGET, POINT, SPREAD = 0, 1, 2  # the rows of `Limits.vectors`
 
 
 class Limits(NamedTuple):
-    """Columns go by their places: first those that may be chosen, then those of every subset, then y."""
+    """The arrays of the constrained bound. Columns are ordered: the free ones, those of every subset, then y."""
 
     gram: Floats
     noise: Floats  # for each column, the share of its length that rounding may have changed
@@ -44,7 +44,10 @@ class Limits(NamedTuple):
 
 
 def limits_of(problem: Problem, rows: Rows, free: Ints, fixed: Ints, room: int) -> Limits:
-    """For subsets of up to `room` columns, with the fixed ones. Rows past a multiple of that are passed over."""
+    """Set up the bound for subsets of up to `room` columns, the fixed ones included.
+
+    Constraint rows past a multiple of `room` are ignored.
+    """
     columns = np.append(free, fixed) if len(rows) else free[:0]
     block, ridges, resolution = problem.with_target(columns)
     gram = block @ block.T + np.diag(ridges)
@@ -84,7 +87,7 @@ def _whiten(factor: Floats, vector: Floats, result: Floats, count: int) -> None:
 
 @inlined
 def _factorise(limits: Limits, count: int, margin: float) -> bool:
-    """Of the Gram matrix less a margin. False if that is not definite."""
+    """Compute the Cholesky factor of the Gram matrix less a margin. Returns False if that is not positive definite."""
     for i in range(count):
         source = limits.gram[limits.columns[i]]
         row = limits.factor[i]
@@ -135,8 +138,10 @@ def _ascend(limits: Limits, count: int, touched: int, wanted: float) -> None:
             row = int(notes[ROW, slot])
             length = notes[LENGTH, slot]
             normal = limits.normals[1, slot]
-            unpriced = _dot(normal, point, count) + notes[MULTIPLIER, slot] * length
-            multiplier = (unpriced - min(max(unpriced, limits.ends[LOW, row]), limits.ends[HIGH, row])) / length
+            unconstrained = _dot(normal, point, count) + notes[MULTIPLIER, slot] * length
+            multiplier = (
+                unconstrained - min(max(unconstrained, limits.ends[LOW, row]), limits.ends[HIGH, row])
+            ) / length
             step = multiplier - notes[MULTIPLIER, slot]
             notes[MULTIPLIER, slot] = multiplier
             lower_bound += step * step * length  # at least this is gained
@@ -148,7 +153,7 @@ def _ascend(limits: Limits, count: int, touched: int, wanted: float) -> None:
 
 @inlined
 def _checked_bound(limits: Limits, count: int, touched: int, margin: float) -> float:
-    """From the multipliers alone, less all that rounding could have added."""
+    """Recompute the Lagrangian dual bound from the multipliers alone, less a margin for rounding."""
     target, point, spread = limits.vectors[TARGET], limits.vectors[POINT], limits.vectors[SPREAD]
     lower_bound = terms = limits.gram[-1, -1]
     for j in range(count):
@@ -172,7 +177,10 @@ def _checked_bound(limits: Limits, count: int, touched: int, margin: float) -> f
 
 @inner
 def constrained_bound(limits: Limits | None, features: Ints, widths: Ints, wanted: float) -> float:
-    """For features that go by their first columns. It is 0 for dependent columns, and -1 if there are no rows."""
+    """Return a lower bound on a subset's constrained value. Features are given by their first columns.
+
+    It is 0 for dependent columns, and -1 if there are no constraints on coefficients.
+    """
     if limits is None:
         return -1.0
     if len(limits.slots) == 0:

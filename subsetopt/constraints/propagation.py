@@ -36,13 +36,13 @@ class Rules(NamedTuple):
 
 
 def _links(sources: Ints, targets: Ints, length: int) -> tuple[Ints, Ints]:
-    """Each link once, however many rows state it: a missing parent costs one pick."""
+    """Return the links in compressed sparse row form, without repeats, so that a missing parent costs one pick."""
     sources, targets = np.divmod(np.unique(sources * length + targets), max(length, 1))
     return np.append(0, np.cumsum(np.bincount(sources, minlength=length))), targets
 
 
 def rules_of(constraints: Constraints, included: Support, features: Ints, places: Ints, length: int) -> Rules:
-    """For the subsets that hold `included`, and otherwise only these features, which have these places."""
+    """Compile the constraints for the subsets that hold `included`, and otherwise only `features`, at `places`."""
     matrix, limits = constraints.one_sided
     held = np.zeros(matrix.shape[1])
     held[list(included)] = 1.0
@@ -85,7 +85,7 @@ def _is_held(state: float) -> bool:
 
 @inner
 def _follow_links(rules: Rules, picks: int) -> int:
-    """These and the next return how many features they fixed, or -1 if no subset is left."""
+    """Propagate the pairwise rules. Like `_follow_row`, return how many features were fixed, or -1 if infeasible."""
     states = rules.states
     fixed = 0
     for feature in range(len(states)):
@@ -169,11 +169,11 @@ def propagate(rules: Rules, states: Floats, picks: int) -> bool:
     while fixed > 0 and left >= 0:
         fixed = 0
         for row in range(-1, len(rules.limits)):
-            own = _follow_links(rules, left) if row < 0 else _follow_row(rules, row, left)
-            if own > 0:
-                fixed = fixed + own
+            newly_fixed = _follow_links(rules, left) if row < 0 else _follow_row(rules, row, left)
+            if newly_fixed > 0:
+                fixed = fixed + newly_fixed
                 left = _unforced(rules, picks)
-            if own < 0 or left < 0:
+            if newly_fixed < 0 or left < 0:
                 return False
     return left >= 0
 
@@ -204,7 +204,7 @@ def allows(rules: Rules | None, features: Ints) -> bool:
 
 @inner
 def parent_first(rules: Rules | None, states: Floats, feature: int) -> int:
-    """A free feature that this one needs, or else itself. Excluding a parent rules out all its terms at once."""
+    """Return a free feature that this one requires, or else itself. Excluding a parent rules out all its terms."""
     if rules is None:
         return feature
     for other in linked(rules, index(NEEDS), feature):
@@ -214,7 +214,10 @@ def parent_first(rules: Rules | None, states: Floats, feature: int) -> int:
 
 
 def narrowed(constraints: Constraints, included: Support, free: Ints, picks: int) -> tuple[Ints, Ints] | None:
-    """Of these sorted free features, those that are forced and those that stay free. None if no subset is allowed."""
+    """Propagate the constraints, and return the sorted free features that are forced in and those that stay free.
+
+    Returns None if no subset is feasible.
+    """
     rules = rules_of(constraints, included, free, np.arange(len(free)), len(free))
     if not propagate(rules, np.full(len(free), FREE), picks):
         return None

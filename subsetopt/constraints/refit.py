@@ -39,17 +39,17 @@ class _Program:
         self.rotated_target = np.where(self.real, self.target @ left, 0.0)
 
     def _slack(self, point: Floats) -> tuple[Floats, Floats]:
-        """What each row has to spare, and the size of its terms."""
+        """Return each constraint's slack, and the size of its terms."""
         return self.limits - self.matrix @ point, np.abs(self.matrix) @ np.abs(point)
 
     def allows(self, point: Floats) -> bool:
         slack, size = self._slack(point)
         return bool((slack >= -MET * size).all())
 
-    def least_distance(self, faintest: float) -> Floats:
-        """In coordinates where the value is a squared length, the nearest point that meets the rows."""
-        inverse = self.directions.T / np.maximum(self.sizes, faintest)
-        centre = self.rotated_target * np.minimum(self.sizes / faintest, 1)
+    def least_distance(self, least_singular: float) -> Floats:
+        """Solve the program as a least-distance problem, with singular values raised to at least `least_singular`."""
+        inverse = self.directions.T / np.maximum(self.sizes, least_singular)
+        centre = self.rotated_target * np.minimum(self.sizes / least_singular, 1)
         normals = self.matrix @ inverse
         lengths = np.linalg.norm(normals, axis=1)
         excess = (normals @ centre - self.limits) / lengths
@@ -86,15 +86,15 @@ class _Program:
             meet_rows()
         for row in np.flatnonzero(np.count_nonzero(self.matrix, axis=1) == 1):  # a simple bound holds to the last bit
             if active[row] or self.matrix[row] @ point > self.limits[row]:
-                own = self.matrix[row] != 0
-                point[own] = self.limits[row] / self.matrix[row, own]
+                bounded = self.matrix[row] != 0
+                point[bounded] = self.limits[row] / self.matrix[row, bounded]
         return point
 
     def points(self) -> Iterator[Floats]:
         """Candidates for the optimum, the most promising first."""
-        for faintest in FAINTEST:
+        for least_singular in FAINTEST:
             with suppress(RuntimeError, np.linalg.LinAlgError):  # nnls did not settle, or chose dependent rows
-                yield self.least_distance(faintest)
+                yield self.least_distance(least_singular)
 
     def bracket(self, point: Floats) -> tuple[float, float]:
         """The value at a point, and a lower bound under every point that meets the rows.
@@ -146,16 +146,16 @@ def constrained_refit(problem: Problem, constraints: Constraints | None, support
 
 
 def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit) -> Refit | None:
-    """`constrained_refit`, from the refit without constraints."""
+    """Turn an unconstrained refit into one that meets the constraints on coefficients; see `constrained_refit`."""
     if constraints is None or not len(rows := constraints.coefficients):
         return fit
     if fit.position is not None:  # a nuisance parameter is optimised under the constraints already
         return fit if fit.lower_bound < np.inf else None
-    own = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
-    if own.hold(fit.coefficients, 0.0):
+    on_support = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
+    if on_support.hold(fit.coefficients, 0.0):
         return fit
     above, below = np.isfinite(rows.high), np.isfinite(rows.low)
-    matrix = np.vstack([own.matrix[above], -own.matrix[below]])
+    matrix = np.vstack([on_support.matrix[above], -on_support.matrix[below]])
     limits = np.append(rows.high[above], -rows.low[below])
     peaks = np.abs(matrix).max(axis=1, initial=0)
     used = peaks > 0

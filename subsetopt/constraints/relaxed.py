@@ -19,7 +19,7 @@ MOST_CELLS = 20_000_000
 
 
 def with_equalities(problem: Problem, constraints: Constraints | None) -> Problem:
-    """The equalities as extra rows of the data, in which a fit that meets them has no residual."""
+    """Return the problem with the equality constraints as extra data rows, where a feasible fit has no residual."""
     if constraints is None:
         return problem
     rows = constraints.coefficients
@@ -37,17 +37,19 @@ def with_equalities(problem: Problem, constraints: Constraints | None) -> Proble
 
 
 def aimed_at(problem: Problem, whole: Refit) -> Problem | None:
-    """For the subsets of a constrained fit: its multipliers, as a change of y. None with a ridge or a rough fit.
+    """Return a relaxation for the subsets of a constrained fit, in which its multipliers are a change of y.
 
     By convexity, a feasible fit's value is at least the optimum's plus the squared distance d^2 between their fitted
-    values. The optimum's are within the root of `doubt` of this fit's, and (d - root)^2 >= (1 - e) d^2 - doubt / e.
+    values. The optimum's are within the root of `gap` of this fit's, and (d - root)^2 >= (1 - e) d^2 - gap / e.
+
+    Returns None with a ridge, an imprecise fit or too large a table.
     """
-    doubt = whole.value - whole.lower_bound + 1e-14 * whole.value
-    if problem.ridge > 0 or not doubt < ROUGH * whole.value or problem.X.count * problem.X.rows > MOST_CELLS:
+    gap = whole.value - whole.lower_bound + 1e-14 * whole.value
+    if problem.ridge > 0 or not gap < ROUGH * whole.value or problem.X.count * problem.X.rows > MOST_CELLS:
         return None
-    share = np.sqrt(doubt / whole.value)
+    share = np.sqrt(gap / whole.value)
     fitted = problem.X.combine(whole.columns, whole.coefficients)
-    y = np.append(np.sqrt(1 - share) * fitted, np.sqrt(whole.lower_bound - doubt / share))
+    y = np.append(np.sqrt(1 - share) * fitted, np.sqrt(whole.lower_bound - gap / share))
     resolution = problem.resolution.copy()
     resolution[-1] += problem.resolution[whole.columns] @ np.abs(whole.coefficients)
     return replace(

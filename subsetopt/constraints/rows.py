@@ -70,7 +70,7 @@ class Constraints:
 
     @cached_property
     def one_sided(self) -> tuple[Any, Floats]:
-        """matrix @ selection <= limits holds for every model, and the tolerance is part of the weights.
+        """The constraints as matrix @ selection <= limits, with the tolerance folded into the weights.
 
         Beside the rows on the selection: a row that zero coefficients do not meet needs one of its features.
         """
@@ -92,7 +92,7 @@ class Constraints:
 
     @cached_property
     def may_force(self) -> Bools:
-        """The features without which a model that meets the constraints may cease to."""
+        """The features whose removal may make a feasible model infeasible."""
         matrix = self.one_sided[0]
         forced = np.zeros(self.features, dtype=bool)
         forced[matrix.indices[matrix.data < 0]] = True

@@ -14,7 +14,7 @@ from subsetopt.numerics.arrays import Floats
 
 
 def signs_of(given: Any, design: Design, problem: Problem) -> Floats | None:
-    """For each column 1, -1, or 0 if its coefficient is free. None if there are no constraints."""
+    """Return each coefficient's required sign, 1 or -1, or 0 if it is free. Returns None without constraints."""
     if not (items := listed(given)):
         return None
     if problem.outputs > 1:

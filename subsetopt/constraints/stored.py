@@ -11,7 +11,7 @@ from subsetopt.constraints.kinds import listed
 
 
 def _plain(value: Any) -> Any:
-    """A mapping becomes pairs, since JSON would turn a key that is an index into a name."""
+    """Convert a value for JSON. A mapping becomes pairs, since JSON would turn a key that is an index into a name."""
     if hasattr(value, "items"):
         return {"pairs": [[key, item] for key, item in value.items()]}
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value

@@ -30,7 +30,7 @@ class AbsorbedFactor(Squares):
     codes: Ints  # each row's indicator, counted from 1; 0 is for the rows that have none
 
     @cached_property
-    def _own(self) -> Ints:
+    def _factor_columns(self) -> Ints:
         return self.columns_of([self.factor])
 
     @cached_property
@@ -39,17 +39,17 @@ class AbsorbedFactor(Squares):
 
     @cached_property
     def _lengths(self) -> Floats:
-        return self.source.scaling.length[self.source.columns[self._own]]
+        return self.source.scaling.length[self.source.columns[self._factor_columns]]
 
     @cached_property
     def _totals(self) -> Floats:
         """The weight of each level's rows."""
-        return np.bincount(self.codes, self.root_weights**2, len(self._own) + 1)
+        return np.bincount(self.codes, self.root_weights**2, len(self._factor_columns) + 1)
 
     @cached_property
     def _kept(self) -> Floats:
-        """The share of a level's mean residual that its effect leaves: none without a ridge."""
-        ridges = self.ridges[self._own] * self._lengths**2
+        """The share of each level's mean residual that is left after its effect is fitted. It is 0 without a ridge."""
+        ridges = self.ridges[self._factor_columns] * self._lengths**2
         return np.append(1.0, ridges / np.maximum(self._totals[1:] + ridges, 1e-300))
 
     @cached_property
@@ -59,21 +59,21 @@ class AbsorbedFactor(Squares):
 
     @cached_property
     def _means(self) -> Floats:
-        """Of each row of the block, by level."""
+        """The weighted mean of each row of the block within each level."""
         sums = [np.bincount(self.codes, row * self.root_weights, len(self._totals)) for row in self._block]
         return np.array(sums) / np.maximum(self._totals, 1e-300)
 
     @cached_property
     def _intercept_is_free(self) -> bool:
-        """False if there is no intercept, or if the indicators add up to it."""
+        """Whether there is an intercept, and it is not collinear with the indicators."""
         return self.centred and bool((self._totals * self._kept).any())
 
-    def _side(self, block: Floats, holds_factor: bool) -> Problem:
+    def _case_problem(self, block: Floats, holds_factor: bool) -> Problem:
         """The problem on the other columns, in which the factor has no column and is either included or excluded."""
         others = self._others
         allowed = self.allowed.copy()
         allowed[self.factor] = holds_factor
-        side = self.as_kind(
+        case = self.as_kind(
             Squares,
             X=Columns(block[:-1]),
             y=block[-1],
@@ -85,7 +85,7 @@ class AbsorbedFactor(Squares):
             source=self.source.restricted(others),
             include=as_support([*self.include, self.factor]) if holds_factor else self.include,
         )
-        return side.compressed()
+        return case.compressed()
 
     @cached_property
     def factor_cases(self) -> FactorCases:
@@ -95,8 +95,8 @@ class AbsorbedFactor(Squares):
             block[-1, : len(self.codes)] = 0.0
             direction = block[-1] / np.linalg.norm(block[-1])
             block -= np.outer(block @ direction, direction)
-        without = self._side(self._block[:-1], holds_factor=False)
-        within = self._side(block[:-1], holds_factor=True)
+        without = self._case_problem(self._block[:-1], holds_factor=False)
+        within = self._case_problem(block[:-1], holds_factor=True)
         return FactorCases(self.factor, without, within, int(self._independent.sum()))
 
     @cached_property
@@ -126,23 +126,26 @@ class AbsorbedFactor(Squares):
         fit = self.factor_cases.within.refit(support)
         return replace(
             fit,
-            columns=np.append(self._own, self._others[fit.columns]),
+            columns=np.append(self._factor_columns, self._others[fit.columns]),
             coefficients=np.append(self._effects(fit), fit.coefficients),
             independent=np.append(self._independent, fit.independent),
         )
 
 
 def absorb_factor(problem: Problem) -> AbsorbedFactor | None:
-    """This uncompressed problem in that form, if it is least squares and its widest feature is such a factor."""
+    """Return this uncompressed problem with its widest feature absorbed.
+
+    Returns None unless it is least squares and that feature is a factor of very many levels.
+    """
     factor = int(problem.widths.argmax())
     source = problem.source
-    own = problem.columns_of([factor])
-    others = problem.X.count - len(own)
-    if len(own) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[own].any():
+    columns = problem.columns_of([factor])
+    others = problem.X.count - len(columns)
+    if len(columns) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[columns].any():
         return None
     if not problem.loss.quadratic or others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
         return None
-    entries = sparse.coo_array(source.matrix[:, source.columns[own]])
+    entries = sparse.coo_array(source.matrix[:, source.columns[columns]])
     entries.eliminate_zeros()
     if (entries.data != 1).any() or np.bincount(entries.row).max() > 1:
         return None

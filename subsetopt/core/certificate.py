@@ -80,7 +80,7 @@ class Sources:
     fixed: int = 0
 
     def scaled(self, unit: float, most: float) -> Sources:
-        """In the user's units, with no bound above `most`."""
+        """Return these bounds in the user's units, each capped at `most`."""
 
         def convert(bound: float | None) -> float | None:
             return None if bound is None else float(min(max(bound, 0.0), most) * unit)
@@ -247,7 +247,7 @@ class CriterionCertificate:
 
     @property
     def distance(self) -> float:
-        """Between the score and the bound."""
+        """The absolute difference between the score and the bound."""
         return abs(self.score - self.bound)
 
     @property

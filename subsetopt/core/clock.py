@@ -36,7 +36,7 @@ class Clock:
         self._interrupted = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Another process gets the time that is left."""
+        """Pickle the clock as the time that is left, for another process."""
         return Clock, (self.remaining,)
 
     @property
@@ -57,7 +57,7 @@ class Clock:
 
     @property
     def overdue(self) -> bool:
-        """Past even the seconds of grace in which a first model may be completed."""
+        """Whether the call is interrupted, or past both its limit and the grace period for completing a first model."""
         return self.interrupted or self._root.elapsed > self._root.limit + self._root.grace
 
     @property
@@ -89,7 +89,7 @@ class Clock:
 
     @contextmanager
     def trapping(self) -> Iterator[None]:
-        """The same without an exception, so that no step is left half done. A second Ctrl-C raises as usual."""
+        """Make Ctrl-C end the time without raising, so that no step is left half done. A second Ctrl-C raises."""
         usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if trapped := usual and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, _Trap(self))

@@ -54,8 +54,9 @@ class Whitened(Squares):
     """Generalised least squares. Its coefficients are in the plain problem's scale, so its columns are shorter."""
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
-        """The stored numbers are not whitened, so there is no second look. Searches on this problem are for bounds,
-        and a subset that rounding blurs therefore counts at its lower bound.
+        """Return the fit valued at its lower bound, since searches on this problem serve only for bounds.
+
+        The stored numbers are not whitened, so no more precise refit is possible.
         """
         return replace(fit, value=fit.lower_bound)
 
@@ -117,14 +118,14 @@ class Split:
         self._within_rounding = np.linalg.norm(self.within, axis=1) + SPLITTING
 
     def resolution_under(self, root: float) -> Floats:
-        """Once the part between clusters is multiplied by at most this, which shrinks its rounding too.
+        """Return each column's rounding error once its between-cluster part is multiplied by at most `root`.
 
         The part within them holds no more rounding than its own length. That tells for a feature of whole clusters.
         """
         return np.minimum(self.resolution, self._within_rounding + root * self.resolution)
 
     def less_intercept(self, between: Floats) -> Floats:
-        """These rows but the last, which is the intercept's and is projected out of them."""
+        """Project the last row, which is the intercept's, out of the other rows, and return those."""
         rows = between[:-1]
         constant = between[-1]
         if not (self.problem.centred and constant.any()):

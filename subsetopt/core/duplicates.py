@@ -63,7 +63,7 @@ class Duplicates:
         return squares.covers_subsets(squares.refit(as_support([*problem.include, *among])))
 
     def prefer_first(self, support: Support) -> Support:
-        """The same model with each feature replaced by its earliest copy that is not yet in it."""
+        """Return the support with each feature replaced by its earliest duplicate that is not yet in it."""
         chosen = set(support)
         free = self.problem.candidates
         for feature in support:

@@ -25,7 +25,7 @@ class Interval(NamedTuple):
         return self.high == math.inf
 
     def halves(self, narrowest: float = NARROWEST) -> tuple[Interval, ...]:
-        """Split it in two. Returns nothing where that would tell no more."""
+        """Bisect the interval. Returns no halves if it is too narrow, or too far out, for a split to help."""
         scale = min(max(self.high, 1e-6), 1.0) if narrowest == NARROWEST else 1.0
         if self.high - self.low < narrowest * scale or self.low > FARTHEST:
             return ()

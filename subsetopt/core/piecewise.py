@@ -19,7 +19,7 @@ SLOW = 300  # columns, from which a refit takes so long that it is kept
 
 @dataclass(frozen=True, kw_only=True)
 class Piecewise(Problem):
-    """The value is the weighted mean of loss(target, intercept + X b), plus the ridge."""
+    """A problem whose value is the weighted mean of loss(target, intercept + X b), plus the ridge."""
 
     loss: PiecewiseLoss
 

@@ -59,7 +59,7 @@ class PiecewiseRefit:
         return Anchor(self.source.residual(self.stored, point), np.zeros(len(self.weights)), penalties)
 
     def _room(self, dual: Floats) -> Floats:
-        """About each entry's distance from the ends of its box, and 0 only for an entry of 0 at an end."""
+        """Estimate each dual entry's distance from the ends of its box. It is 0 only for an entry of 0 at an end."""
         return (dual - self.low) * (self.high - dual) / (self.high - self.low) + 1e-12 * np.abs(dual)
 
     def _emphasis(self, dual: Floats) -> Floats:
@@ -97,22 +97,22 @@ class PiecewiseRefit:
 
     def _lower_bound(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
         """The value of a dual point near `start` and `penalties`, or 0 if none is found."""
-        sides = (self.low == 0) * 1.0 - (self.high == 0)  # the way in which a row may run off at no cost
+        free_signs = (self.low == 0) * 1.0 - (self.high == 0)  # the way in which a row may run off at no cost
         for _ in range(RETREATS):
-            dual, terms, doubt, terms_doubt = self._balanced(start, penalties)
-            if not ((sides != 0) & (sides * dual < doubt)).any():
+            dual, terms, dual_error, terms_error = self._balanced(start, penalties)
+            if not ((free_signs != 0) & (free_signs * dual < dual_error)).any():
                 break
             # A row that a direction of the model separates from the rest can have no part in a dual point.
-            start = np.where(sides * dual - doubt < sides * start / 2, 0.0, start)
+            start = np.where(free_signs * dual - dual_error < free_signs * start / 2, 0.0, start)
         else:
             return 0.0
         # The equation is homogeneous, so a point that overshoots the far end of its box can be scaled back.
-        ends = np.array([dual - doubt, dual + doubt])
+        ends = np.array([dual - dual_error, dual + dual_error])
         limits = np.where(ends > 0, self.high, self.low)
         shrink = 1 / np.divide(ends, limits, out=np.zeros_like(ends), where=limits != 0).max(initial=1.0)
         ends = np.clip(shrink * ends, self.low, self.high)
         gains, linear = ends * anchor.target, ends * anchor.offset
-        terms = shrink * np.array([terms - terms_doubt, terms + terms_doubt])
+        terms = shrink * np.array([terms - terms_error, terms + terms_error])
         ridge = (terms * (2 * anchor.penalties - terms)).min(axis=0)
         size = self.weights @ (np.abs(gains) + np.abs(linear)).max(axis=0) + np.abs(ridge).sum()
         lower_bound = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - NOISE * size

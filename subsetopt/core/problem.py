@@ -111,7 +111,7 @@ class Problem(ABC):
 
     @property
     def observations(self) -> float:
-        """The n of criteria and of every other rule that needs one."""
+        """The sample size n, as information criteria and other rules use it."""
         if self.sample_size is None:
             raise unstated_weights()
         return self.sample_size
@@ -136,7 +136,7 @@ class Problem(ABC):
 
     @property
     def outputs(self) -> int:
-        """The coefficients that each design column has."""
+        """The number of coefficients for each design column."""
         return int(self.contrasts.shape[1])
 
     @property
@@ -145,7 +145,7 @@ class Problem(ABC):
 
     @property
     def capacity(self) -> int:
-        """The parameters of a saturated model."""
+        """The number of parameters of a saturated model."""
         return len(self.root_weights) // len(self.contrasts) * self.outputs
 
     @cached_property
@@ -170,7 +170,7 @@ class Problem(ABC):
 
     @cached_property
     def ridges(self) -> Floats:
-        """The value has each coefficient's square times this."""
+        """The ridge weight of each column: the multiplier of its squared coefficient in the value."""
         return self.ridge * self.length**2 / (2 * self.unit) * self.scale**2
 
     @cached_property
@@ -179,7 +179,7 @@ class Problem(ABC):
 
     @cached_property
     def target(self) -> Floats:
-        """What the loss sets the fitted values against."""
+        """The target that the loss compares the fitted values with."""
         return self.y / self.root_weights if self.loss.in_units_of_y else self.source.target
 
     @cached_property
@@ -287,7 +287,7 @@ class Problem(ABC):
         return self.refit_until(fit.support, clock)
 
     def surrogate(self, fit: Refit) -> tuple[Problem, float]:
-        """Return a problem with quicker moves that is like this one near a fit, and the worth here of its value of 1.
+        """Return a problem with cheaper moves that approximates this one near a fit, and its values' conversion factor.
 
         It is least squares on the working response, as in iteratively reweighted least squares.
         """
@@ -313,14 +313,14 @@ class Problem(ABC):
 
     @abstractmethod
     def loss_at(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> float:
-        """The value without the ridge."""
+        """Return the value at these coefficients, without the ridge term."""
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """Redo a refit with more care if its lower bound is far below both its value and the cutoff."""
         return fit
 
     def compressed(self, clock: Clock | None = None) -> Problem:
-        """The same problem on fewer rows, where there is one."""
+        """Return an equivalent problem on fewer rows if there is one, or else this problem."""
         return self
 
     def completed(self, solution: Any, fit: Refit) -> Any:
@@ -328,7 +328,7 @@ class Problem(ABC):
         return solution
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
-        """For survival times: each stratum's times of events, and its cumulative hazards."""
+        """Return a survival model's event times and baseline cumulative hazards by stratum, or else None."""
         return None
 
     def diverges(self, fit: Refit) -> bool:
@@ -336,7 +336,7 @@ class Problem(ABC):
         return False
 
     def as_kind(self, kind: type[P], **changes: Any) -> P:
-        """A problem of that class with the same fields, but for these."""
+        """Return a problem of the class `kind` with this one's fields, apart from `changes`."""
         return kind(**{field.name: getattr(self, field.name) for field in fields(Problem)} | changes)
 
     def restricted(self, features: Ints) -> Problem:

@@ -16,7 +16,7 @@ Describe = Callable[[int, float, float], str]  # from a size, its best score and
 
 
 def objective_line(unit: float) -> Describe:
-    """For scores that are objectives in this unit."""
+    """Return a formatter of the progress line, for scores that are objectives divided by `unit`."""
 
     def describe(k: int, best: float, bound: float) -> str:
         gap = max(0.0, 1 - bound / best) if 0 < best < math.inf else 0.0
@@ -26,7 +26,7 @@ def objective_line(unit: float) -> Describe:
 
 
 class Progress:
-    """By default a line appears on a terminal only. `verbose=True` always writes it, and `verbose=False` never does."""
+    """The progress line. By default only a terminal shows it; `verbose=True` always does, and `False` never."""
 
     def __init__(self, clock: Clock, describe: Describe, verbose: bool | int | None = None) -> None:
         self.clock = clock

@@ -30,13 +30,13 @@ class SizePenalty:
 
     @staticmethod
     def free(problem: Problem) -> SizePenalty:
-        """The score is the value."""
+        """Return the zero penalty, under which the score equals the value."""
         length = problem.features + problem.X.count + 3
         return SizePenalty(np.ones(length), np.zeros(length), np.ones(length), np.zeros(length))
 
     @staticmethod
     def per_feature(problem: Problem, price: float) -> SizePenalty:
-        """Each feature that is not included adds the price."""
+        """Return the L0 penalty that adds `price` for each feature beyond the included ones."""
         free = SizePenalty.free(problem)
         picks = np.maximum(np.arange(len(free.size_charges)) - len(problem.include), 0)
         return SizePenalty(free.size_factors, price * picks, free.rank_factors, free.rank_charges)
@@ -69,7 +69,7 @@ class SizePenalty:
 
 
 def _unwarped(warp: Callable[[Any], Any], warped: Any) -> Any:
-    """By Newton's method on the logarithms. A warp is never below its argument, nor far above its square."""
+    """Invert a warp by Newton's method on logarithms. A warp is never below its argument, nor far above its square."""
     levels, places = np.unique(warped, return_inverse=True)
     usable = (levels > 1e-100) & (levels < 1e100)
     target = values = levels[usable]

@@ -28,7 +28,10 @@ REMEMBERED = 8  # results of each kind, since heuristics, the search and the cer
 
 @dataclass(frozen=True, kw_only=True)
 class Smooth(Problem):
-    """The value is the mean loss of offset + intercept + X b, plus the ridge. Fitted values give a dual point."""
+    """A problem whose value is the mean smooth loss of offset + intercept + X b, plus the ridge.
+
+    Its dual points are made from fitted values.
+    """
 
     offset: Floats  # for each cell
     rate: float = 1.0  # the unit of the response; see `Loss.normalised`
@@ -41,7 +44,7 @@ class Smooth(Problem):
         return self.rate
 
     def in_original_units(self) -> Smooth:
-        """The same problem with a unit of 1, so that its values are objectives."""
+        """Return this problem with a unit of 1, so that its values are objectives."""
         if self.rate == 1:
             return self
         problem = replace(self, response=self.response._replace(weights=self.rate * self.response.weights), rate=1.0)
@@ -49,7 +52,7 @@ class Smooth(Problem):
         return problem
 
     def with_parameter(self, parameter: float) -> Smooth:
-        """The same problem at another value of its loss's parameter. Fits start from the same intercepts."""
+        """Return this problem at another value of its loss's parameter. Fits start from the same intercepts."""
         problem = replace(self, response=self.response._replace(parameter=parameter))
         vars(problem).update(null=self.null, ones=self.ones, constants=self.constants, weights=self.weights)
         return problem
@@ -63,7 +66,7 @@ class Smooth(Problem):
         return Evaluation(self.loss, self.response, self.offset + fitted, least)
 
     def _best_constants(self, fitted: Floats) -> Floats:
-        """The intercepts to add to these fitted values."""
+        """Return the intercepts that minimise the loss when they are added to these fitted values."""
         if not self.intercepts:
             return np.empty(0)
         directions = Directions.of(self.ones, np.empty((1, 0)), self.contrasts)
@@ -84,7 +87,7 @@ class Smooth(Problem):
         return max(float(self.at_null.mass.sum()) / len(self.contrasts), 1e-100)
 
     def with_working_target(self) -> Smooth:
-        """With the empty model's residual as y."""
+        """Return this problem with the null model's normalised residual as y."""
         residual = self.at_null.dual / self.root_weights
         problem = replace(self, y=residual / (np.linalg.norm(residual) or 1.0))
         vars(problem).update(null=self.null, at_null=self.at_null)  # these cached properties do not depend on y
@@ -95,7 +98,7 @@ class Smooth(Problem):
         return self.as_kind(Squares, loss=Squared(), ridge=self.ridge / (self.unit * self.stiffness))
 
     def fitted(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> Floats:
-        """Without the offset."""
+        """Return the linear predictor, without the offset."""
         level = np.resize(intercept, len(self.constants)) @ self.constants
         return np.asarray(level + self.X.combine(columns, coefficients) / self.root_weights)
 
@@ -137,12 +140,17 @@ class Smooth(Problem):
         return Refit(support, columns, coefficients, value, independent, intercept, dual, lower_bound, converged=False)
 
     def _quick_refit(self, support: Support, columns: Ints, clock: Clock, start: Floats | float = 0.0) -> Refit | None:
-        """On the standardised columns. None if it ends with columns not clearly independent, or blurred by rounding."""
+        """Refit by Newton's method on the standardised columns.
+
+        Returns None if they are not clearly independent, or if rounding keeps the lower bound from meeting the value.
+        """
         first = self.intercepts
         unpenalised = np.zeros(len(self.ones))
         roots = np.append(unpenalised, np.sqrt(self.ridges[columns[:: self.outputs]]))
-        doubt = np.append(unpenalised, self.resolution[columns[:: self.outputs]] / 64)
-        directions = Directions.of(self.unweighted(columns), np.diag(roots)[:, roots > 0], self.contrasts, doubt=doubt)
+        bound_error = np.append(unpenalised, self.resolution[columns[:: self.outputs]] / 64)
+        directions = Directions.of(
+            self.unweighted(columns), np.diag(roots)[:, roots > 0], self.contrasts, bound_error=bound_error
+        )
         fitting = fit_all(self, directions, self.offset + self.null @ self.constants, clock, start=start)
         if fitting.progress["stopped"]:
             return self._stopped_refit(support, columns, fitting)
@@ -162,7 +170,7 @@ class Smooth(Problem):
         used = columns[independent][::outputs]
         stored = self.source.take(used // outputs, self.ridges[used], self.centred)
         best, lower_bound, stopped = precise_fit(self, stored, clock)
-        standard = [self.source.to_standard(used // outputs, own, self.centred) for own in best.point.T]
+        standard = [self.source.to_standard(used // outputs, point, self.centred) for point in best.point.T]
         coefficients = np.zeros(len(columns))
         coefficients[independent] = np.transpose([slopes for slopes, _ in standard]).ravel()
         intercept = self.as_intercept(np.array([level for _, level in standard])[: self.intercepts])
@@ -191,7 +199,7 @@ class Smooth(Problem):
         return self.fitted(fit.columns, fit.coefficients, fit.intercept)
 
     def dual_terms(self, source: Floats) -> tuple[float, Floats]:
-        """From the gradient at these fitted values, with the intercepts at their best."""
+        """Return the dual terms from the gradient at these fitted values, with the intercepts optimised."""
         source = source + self._best_constants(source) @ self.constants
         now = self.evaluate(source)
         hessian = stacked_products(now.curve, self.ones, self.ones, self.contrasts)
@@ -211,7 +219,7 @@ class Smooth(Problem):
         return fit.converged and self._divergences.get(key, partial(self._diverges, fit))
 
     def _diverges(self, fit: Refit) -> bool:
-        """It does if, once its tiny rates are left out, the rest no longer pin down every direction."""
+        """Detect separation: without the negligible rates, the Hessian has lower rank than at the null model."""
         assert fit.dual is not None
         if self.ridge > 0 or not (self.loss.survival or (np.abs(fit.dual) < FAR_OUT).any()):
             return False
@@ -225,6 +233,8 @@ class Smooth(Problem):
             return False
         root_weights = self.root_weights[: rows.shape[1]]
         basis = np.linalg.qr((rows * root_weights).T)[0].T / root_weights
-        hessians = [stacked_products(own.curve, basis, basis, self.contrasts) for own in (self.at_null, rest)]
+        hessians = [
+            stacked_products(evaluation.curve, basis, basis, self.contrasts) for evaluation in (self.at_null, rest)
+        ]
         curvatures = [np.linalg.eigvalsh(hessian) / self.stiffness for hessian in hessians]
         return bool((curvatures[1] < 1e-13).sum() > (curvatures[0] < 1e-13).sum())

@@ -63,7 +63,7 @@ class Solution:
     def of_coefficients(
         problem: Problem, columns: Ints, values: Floats, setting: dict[str, Any], intercept: Any = 0.0, **rest: Any
     ) -> Solution:
-        """The support is the features with a nonzero coefficient, and the included ones."""
+        """Build a solution whose support is the features with a nonzero coefficient, and the included ones."""
         nonzero = np.flatnonzero(values.reshape(-1, problem.outputs).any(axis=1).repeat(problem.outputs))
         columns, values = columns[nonzero], values[nonzero]
         support = tuple(sorted({*problem.owner[columns].tolist(), *problem.include}))

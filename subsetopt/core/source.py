@@ -33,29 +33,29 @@ class Source:
         return self.matrix.tocsc() if sparse.issparse(self.matrix) else self.matrix
 
     def take(self, columns: Ints, ridges: Floats, centred: bool) -> Stored:
-        """These columns, whose standardised coefficients have these ridges."""
-        own = self.columns[columns]
+        """Return these columns as they are stored, given the ridge weights of their standardised coefficients."""
+        in_matrix = self.columns[columns]
         first = int(centred)
-        block = self._by_column[:, own].T
-        rows = np.ones((first + len(own), len(self.target)))
+        block = self._by_column[:, in_matrix].T
+        rows = np.ones((first + len(in_matrix), len(self.target)))
         rows[first:] = block.toarray() if sparse.issparse(block) else block
-        return Stored(rows, np.append(np.zeros(first), np.sqrt(ridges) * self.scaling.length[own]), centred)
+        return Stored(rows, np.append(np.zeros(first), np.sqrt(ridges) * self.scaling.length[in_matrix]), centred)
 
     def residual(self, stored: Stored, point: Floats) -> Floats:
-        """What the model with these coefficients of the stored columns leaves of y, in units of y's length."""
+        """Return the residual of y at these coefficients of the stored columns, in units of y's length."""
         mix = np.append(-point, 1.0)[None]
         return exact_product(mix, np.vstack([stored.rows, self.target]))[0] / self.target_length
 
     def to_stored(self, columns: Ints, coefficients: Floats, centred: bool) -> Floats:
-        """The coefficients of the stored columns, for standardised ones and no further intercept."""
-        own = self.columns[columns]
-        slopes = coefficients * self.target_length / self.scaling.length[own]
-        return np.append(self.target_centre - slopes @ self.scaling.centre[own], slopes) if centred else slopes
+        """Convert standardised coefficients, with no further intercept, to those of the stored columns."""
+        in_matrix = self.columns[columns]
+        slopes = coefficients * self.target_length / self.scaling.length[in_matrix]
+        return np.append(self.target_centre - slopes @ self.scaling.centre[in_matrix], slopes) if centred else slopes
 
     def to_standard(self, columns: Ints, point: Floats, centred: bool) -> tuple[Floats, float]:
-        """The standardised coefficients and intercept, for those of the stored columns."""
-        own = self.columns[columns]
+        """Convert coefficients of the stored columns to standardised coefficients and an intercept."""
+        in_matrix = self.columns[columns]
         slopes = point[int(centred) :]
-        means = self.scaling.centre[own] + self.scaling.drift[own]
+        means = self.scaling.centre[in_matrix] + self.scaling.drift[in_matrix]
         intercept = point[0] + slopes @ means - self.target_centre if centred else 0.0
-        return slopes * self.scaling.length[own] / self.target_length, float(intercept / self.target_length)
+        return slopes * self.scaling.length[in_matrix] / self.target_length, float(intercept / self.target_length)

@@ -20,7 +20,7 @@ REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at th
 
 @dataclass(frozen=True, kw_only=True)
 class Squares(Problem):
-    """The value is |y - X b|^2 + ridge * |scale * b|^2, which is 1 for the empty model."""
+    """A least-squares problem. Its value is |y - X b|^2 + ridge * |scale * b|^2, which is 1 for the empty model."""
 
     @property
     def unit(self) -> float:
@@ -71,7 +71,7 @@ class Squares(Problem):
         return BlockFit(coefficients.ravel(), independent.repeat(outputs), verdict.value, verdict.error)
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
-        """The second refit is from the stored numbers."""
+        """Improve an imprecise refit by iterative refinement on the stored numbers, where that is affordable."""
         used = fit.columns[fit.independent]
         source = self.source
         affordable = self.outputs == 1 and len(source.target) * len(used) ** 2 <= REFINE_LIMIT
@@ -104,7 +104,7 @@ class Squares(Problem):
         return float(residual @ residual)
 
     def compressed(self, clock: Clock | None = None) -> Problem:
-        """The same problem on the triangular factor of [X y], so that nothing later depends on n.
+        """Return this problem on the triangular factor of [X y], so that nothing later depends on n.
 
         The problem comes back as it is if it is not tall, or if the time runs out first.
         """

@@ -85,7 +85,7 @@ class _CriterionProof:
         return certified(self.sample, self.problem, outcome, self.settings.gap_tol, {"k": len(outcome.support)})
 
     def _search(self) -> Outcome:
-        """The best subset. Where it separates the classes, only smaller sizes count."""
+        """Search for the best subset by the criterion. If it separates the classes, retry with smaller sizes."""
         problem = self.problem
         base = len(self.problem.include)
         share = 0.95 if self.settings.solver == "native" else 0.3
@@ -140,7 +140,7 @@ class _CriterionProof:
     def _best_of_each_size(
         self, problem: Problem, penalty: SizePenalty, sizes: range, known: list[Support], settings: Settings
     ) -> list[Outcome]:
-        """An outcome for each size of which a subset is found. Its bound is a score."""
+        """Return an outcome for each size of which a subset is found. Its bound is on the score."""
         clock = self.sample.clock
         forward = LocalSearch(problem, clock, penalty).walk(problem.include, add=True)
         steps = takewhile(lambda step: len(step.support) <= sizes[-1] and not clock.overdue, forward)
@@ -166,7 +166,7 @@ class _CriterionProof:
             yield Outcome(outcome.support, 0.0, fit=self.problem.refit(outcome.support))
 
     def _row_by_score(self, outcome: Outcome) -> Solution:
-        """For an outcome whose bound is on the score of the subsets of its size.
+        """Certify a subset from a lower bound on the scores of all subsets of its size.
 
         That bounds the loss of those with as few parameters, since a lower loss would give a lower score.
         """
@@ -204,7 +204,7 @@ class _CriterionProof:
         return len(support)
 
     def _row_among(self, rows: dict[int, Solution], support: Support, fit: Refit | None = None) -> Solution:
-        """With the bound that its size has, from the solver that proved it."""
+        """Certify a subset with the lower bound that `rows` has for its size, crediting the solver that proved it."""
         known = rows[len(support)].certificate if len(support) in rows else None
         fit = fit or constrained_refit(self.problem, self.constraints, support)
         if known is None:
@@ -256,7 +256,7 @@ class _CriterionProof:
             rows[size] = self._row_among(rows, leader.support)
             proof = replace(proof, score=criterion(rows[size]))
         if rivals is not None:
-            others = tuple(self._row_among(rows, own.support) for own in rivals.members[1 : self.settings.n_best])
+            others = tuple(self._row_among(rows, member.support) for member in rivals.members[1 : self.settings.n_best])
             rows[size] = replace(rows[size], runners_up=others)
         rows[size] = with_separation(sample, rows[size])
         return Answer([rows[k] for k in sorted(rows)], proof, rivals)

@@ -20,7 +20,7 @@ from subsetopt.search.task import Goal
 
 @dataclass(frozen=True)
 class ByMargin:
-    """Any solver may find the best. The list is always the native search's."""
+    """Asks for the best subset of size k and its rivals. Any solver finds the best; the native search the rest."""
 
     k: int
 
@@ -39,8 +39,8 @@ class ByMargin:
         problem = for_search(sample, settings)
         goal = Goal((size,), settings.keep, exact_size=True)
         search = RivalSearch(sample, problem, goal, SHARE, settings, size)
-        listing = search.listing(start, best.certificate.proved)
-        rivals = search.rivals(listing, best.support, coverage(sample, f"subsets of size {size}", constrained))
+        pool_outcome = search.listing(start, best.certificate.proved)
+        rivals = search.rivals(pool_outcome, best.support, coverage(sample, f"subsets of size {size}", constrained))
         known = Outcome(
             support=best.support,
             bound=best.certificate.lower_bound / problem.unit,
@@ -55,5 +55,7 @@ class ByMargin:
         if (leader := rivals.members[0].support) != best.support:
             best = certified(sample, problem, fitted(leader), settings.gap_tol, best.setting)
         others = rivals.members[1 : settings.n_best]
-        runners_up = (certified(sample, problem, fitted(own.support), settings.gap_tol, best.setting) for own in others)
+        runners_up = (
+            certified(sample, problem, fitted(rival.support), settings.gap_tol, best.setting) for rival in others
+        )
         return Answer([replace(best, runners_up=tuple(runners_up))], rivals=rivals)

@@ -32,13 +32,13 @@ def _from_sizes(sample: Sample, goals: list[Goal], settings: Settings) -> tuple[
     value, known = local.first_allowed(plain.include, goals[0].k)
     sizes = [k for k in sizes if any(goal.score(0.0, k, 0) <= goal.score(value, len(known), 0) for goal in goals)]
     problem, by_size = run_solver(sample, sizes, replace(settings, n_best=1))
-    fits = [own.fit or problem.refit(own.support) for own in by_size]
-    reason = next((own.reason for own in by_size if own.reason != "open"), "open")
-    nodes = sum(own.nodes for own in by_size)
+    fits = [outcome.fit or problem.refit(outcome.support) for outcome in by_size]
+    reason = next((outcome.reason for outcome in by_size if outcome.reason != "open"), "open")
+    nodes = sum(outcome.nodes for outcome in by_size)
     outcomes = []
     for goal in goals:
-        _, _, best = min((goal.score(own.value, len(own.support), 0), k, own) for k, own in enumerate(fits))
-        bound = min(goal.score(max(own.bound, 0.0), own.k, 0) for own in by_size)
+        _, _, best = min((goal.score(fit.value, len(fit.support), 0), k, fit) for k, fit in enumerate(fits))
+        bound = min(goal.score(max(outcome.bound, 0.0), outcome.k, 0) for outcome in by_size)
         if sizes[-1] < goal.k:
             bound = min(bound, goal.score(0.0, sizes[-1] + 1, 0))
         outcomes.append(Outcome(best.support, bound, reason, nodes, solver=settings.solver, fit=best))
@@ -47,7 +47,7 @@ def _from_sizes(sample: Sample, goals: list[Goal], settings: Settings) -> tuple[
 
 @dataclass(frozen=True)
 class ByPrice:
-    """A model for each of these prices. A list is for one price only."""
+    """Asks for the best subset under each L0 penalty in `alphas`. Rivals can be listed for one penalty only."""
 
     alphas: Sequence[float]
 
@@ -58,16 +58,18 @@ class ByPrice:
         _, feasible = feasible_sizes(problem, [goals[0].k], settings, sample.clock)
         return problem, search(problem, goals, settings, sample.clock, [feasible])
 
-    def _certified(self, sample: Sample, problem: Problem, own: Outcome, alpha: float, settings: Settings) -> Solution:
-        outcome = replace(own, constrained=settings.constraints is not None)
+    def _certified(
+        self, sample: Sample, problem: Problem, found: Outcome, alpha: float, settings: Settings
+    ) -> Solution:
+        outcome = replace(found, constrained=settings.constraints is not None)
         return certified(sample, problem, outcome, settings.gap_tol, {"alpha": alpha}, alpha / problem.unit)
 
     def _listed(self, sample: Sample, goal: Goal, best: Outcome, settings: Settings) -> tuple[Solution, Rivals]:
         problem = for_search(sample, settings)
         rival_search = RivalSearch(sample, problem, goal, SHARE, settings, goal.k)
-        listing = rival_search.listing(best.support, hopeful=best.reason == "open")
+        pool_outcome = rival_search.listing(best.support, hopeful=best.reason == "open")
         covers = coverage(sample, "subsets of any size", settings.constraints is not None)
-        rivals = rival_search.rivals(listing, best.support, covers)
+        rivals = rival_search.rivals(pool_outcome, best.support, covers)
 
         def solution(support: Support) -> Solution:
             outcome = replace(best, support=support, fit=constrained_refit(problem, settings.constraints, support))

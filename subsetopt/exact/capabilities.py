@@ -97,10 +97,10 @@ def check_solver(solver: str, traits: Collection[Trait], loss: Loss) -> None:
     if lacking == [Trait.HIGHS] and Trait.OTHER_BACKEND in SOLVERS[solver]:
         cause += ", but runs on backend='scip'"
     if able := able_solvers(traits):
-        names = " or ".join("the native search, solver='native'" if own == "native" else repr(own) for own in able)
+        names = " or ".join("the native search, solver='native'" if name == "native" else repr(name) for name in able)
         raise InputError(f"{cause}. Use {'' if able[0] == 'native' else 'solver='}{names}.")
-    rest = [own for own in Trait if own in traits and not able_solvers({lacking[0], own})]
-    others = " or ".join(_named(own, loss) for own in rest)
+    rest = [trait for trait in Trait if trait in traits and not able_solvers({lacking[0], trait})]
+    others = " or ".join(_named(trait, loss) for trait in rest)
     only = "the native search does" if able_solvers(lacking[:1]) == ["native"] else "other solvers do"
     raise InputError(f"{cause}; {only}, but not with {others}.")
 
@@ -108,6 +108,6 @@ def check_solver(solver: str, traits: Collection[Trait], loss: Loss) -> None:
 def as_markdown() -> str:
     """Return the table for the docs."""
     lines = [f"| takes | {' | '.join(f'`{solver}`' for solver in SOLVERS)} |", "|---" * (len(SOLVERS) + 1) + "|"]
-    for trait in filter(lambda own: able_solvers({own}), Trait):
-        lines.append(f"| {trait.value} | {' | '.join('yes' if trait in own else 'no' for own in SOLVERS.values())} |")
+    for trait in filter(lambda trait: able_solvers({trait}), Trait):
+        lines.append(f"| {trait.value} | {' | '.join('yes' if trait in row else 'no' for row in SOLVERS.values())} |")
     return "\n".join(lines)

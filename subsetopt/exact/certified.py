@@ -1,4 +1,4 @@
-"""From a solver's subset and bound to a refitted model with its certificate."""
+"""Turning a solver's subset and bound into a refitted model with its certificate."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def compressed(sample: Sample) -> Problem:
 
 
 def may_absorb_factor(sample: Sample, settings: Settings) -> bool:
-    """Can the native search take a factor of very many levels by its means?"""
+    """May the native search absorb a factor of very many levels, by centring the columns within its levels?"""
     problem = sample.problem
     plain = problem.loss.quadratic and problem.outputs == 1 and sample.clusters is None
     on_coefficients = settings.constraints is not None and len(settings.constraints.coefficients) > 0
@@ -82,7 +82,7 @@ def reason_for_doubt(sample: Sample, k: int) -> str:
 
 
 def checked_bound(sample: Sample, k: int, bound: float) -> float:
-    """A solver's bound on the subsets of up to k features, or 0 with a warning if it is in doubt."""
+    """Return a solver's bound on the subsets of up to k features, or 0 with a warning if it may not cover them all."""
     if (bound > 0 or sample.too_slow) and (reason := reason_for_doubt(sample, k)):
         warnings.warn(reason, GapWarning, stacklevel=3)
         return 0.0
@@ -90,7 +90,10 @@ def checked_bound(sample: Sample, k: int, bound: float) -> float:
 
 
 def _unless_faked(sample: Sample, problem: Problem, fit: Refit) -> Refit:
-    """A value of 0 is its own proof, so a fit must not owe it to the weights."""
+    """Return the fit, but with a warning and a positive value if only uneven weights make it look exact.
+
+    A value of 0 would count as a proof of optimality.
+    """
     assert sample.weight_guard is not None
     if fit.value > 0 or not sample.weight_guard.fakes_exact_fit(fit.support):
         return fit
@@ -99,7 +102,7 @@ def _unless_faked(sample: Sample, problem: Problem, fit: Refit) -> Refit:
 
 
 def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
-    """These subsets in words, with what else limits them."""
+    """Describe in words the subsets that a bound covers, with every restriction on them."""
     problem = sample.problem
     limits = []
     if problem.include:
@@ -141,7 +144,7 @@ def certified(
 
 
 def _culprits(sample: Sample, fit: Refit) -> str:
-    """The features of a diverging fit without which it would not diverge so."""
+    """Name the features that cause a fit's separation, found by backward elimination."""
     problem, needed = sample.problem, fit.support
     for feature in reversed(fit.support):
         smaller = problem.refit(tuple(other for other in needed if other != feature))
@@ -153,7 +156,7 @@ def _culprits(sample: Sample, fit: Refit) -> str:
 
 
 def refuse_separation(sample: Sample, solution: Solution) -> None:
-    """With no ridge, a likelihood has no maximum on features that order all rows perfectly, or leave no noise."""
+    """Raise `SeparationError` if the likelihood has no maximum: the model separates perfectly, or leaves no noise."""
     loss = sample.problem.loss
     if solution.diverges and sample.clusters is not None:
         raise SeparationError(

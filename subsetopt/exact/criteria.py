@@ -25,7 +25,7 @@ CRITERIA = (*LIKELIHOOD, "cp", "fpe", "adjusted_r2", "press")
 
 
 def sign_of(name: str) -> float:
-    """Times the criterion, lower is better."""
+    """Return the sign that turns this criterion into one to minimise."""
     return -1.0 if name == "adjusted_r2" else 1.0
 
 
@@ -78,7 +78,7 @@ class Criterion:
 
     @cached_property
     def _variance(self) -> float:
-        """Of the noise, from the model of all features, as a fraction of the total sum of squares."""
+        """The noise variance, estimated from the full model, as a fraction of the total sum of squares."""
         problem = self.problem
         if not self.wide:
             plain = replace(problem, ridge=0.0)
@@ -138,7 +138,7 @@ class Criterion:
         return np.where(defined, offset, np.inf), np.where(defined, slope, 1.0)
 
     def parameters(self, solution: Solution) -> float:
-        """With a ridge, the effective number."""
+        """Return the model's degrees of freedom: its number of parameters, or with a ridge the effective number."""
         if solution.variation is not None:
             return solution.variation.parameters
         shrunk = solution.ridge > 0 and self.problem.loss.quadratic
@@ -158,7 +158,7 @@ class Criterion:
         return float(self.of_many(solution.loss, len(solution.support), parameters))
 
     def of_many(self, losses: Any, sizes: Any, parameters: Floats) -> Floats:
-        """The same from each model's loss, size and parameters, for any criterion but PRESS."""
+        """Return the criterion of many models from their losses, sizes and parameter counts. It does not take PRESS."""
         offsets, slopes = self._line(parameters)
         losses = losses if self.likelihood.warp is None else self.likelihood.warp(losses)
         losses = np.log(np.maximum(losses, EXACT)) if self.logarithmic else losses
@@ -180,7 +180,9 @@ class Criterion:
         by_size = self._size_offset(counts)
         by_rank = np.where(allowed, offsets - offsets[0], 0.0)
         if self.logarithmic:  # among exact fits, which all score 0 but for their charges, those keep the order
-            size_factors, factors = (np.exp(np.minimum(own / slopes[0], LARGEST_LOG)) for own in (by_size, by_rank))
+            size_factors, factors = (
+                np.exp(np.minimum(offset / slopes[0], LARGEST_LOG)) for offset in (by_size, by_rank)
+            )
             size_charges, charges = TINY_CHARGE * by_size, TINY_CHARGE * by_rank
         else:
             size_factors = free.size_factors
@@ -200,20 +202,20 @@ class Criterion:
         return np.where(exact, of_exact_fits, slope * np.log(np.where(exact, 1.0, scores)))
 
     def of_price(self, score: float) -> float:
-        """The criterion that a score of `size_penalty` stands for."""
+        """Convert a score of `size_penalty` to the criterion."""
         return float(self.sign * (self._line(np.array(0.0))[0] + self._above_offset(score)))
 
     def progress_line(self, _: int, best: float, bound: float) -> str:
-        """For two scores of `size_penalty`."""
+        """Format the progress line, given the best score and the bound as scores of `size_penalty`."""
         return f"best {self.name} {self.of_price(best):.8g}  bound {self.of_price(bound):.8g}"
 
     def subsets(self, largest: int | None) -> str:
-        """In words, those that it chooses among. `largest` is None if any size counts."""
+        """Describe in words the subsets that the criterion chooses among. `largest` is None if any size counts."""
         subsets = "subsets of any size" if largest is None else f"subsets of size {largest} or less"
         return f"{subsets} with at most {int(self.most_parameters)} independent columns" if self.wide else subsets
 
     def distance(self, scores: Any, best: float) -> Any:
-        """By how much the criterion is worse at these scores of `size_penalty` than at the best one."""
+        """Return how much worse the criterion is at these scores of `size_penalty` than at the best one."""
         return self._above_offset(scores) - self._above_offset(best)
 
     def widened(self, score: float, distance: float) -> float:

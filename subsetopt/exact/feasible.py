@@ -16,7 +16,10 @@ from subsetopt.search.settings import Settings
 
 
 def _model_within(problem: Problem, k: int, settings: Settings, clock: Clock) -> Support:
-    """Where greedy steps find none, a MIP solver looks for one. It is also quicker to prove that there is none."""
+    """Find a feasible support of at most k features, by greedy steps or else by a MIP solver.
+
+    The MIP solver is also quicker to prove that there is none.
+    """
     if settings.constraints is None:
         return problem.include
     if problem.nuisance is not None:  # it has no bearing on what is feasible
@@ -36,7 +39,10 @@ def _model_within(problem: Problem, k: int, settings: Settings, clock: Clock) ->
 def feasible_sizes(
     problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clock
 ) -> tuple[Sequence[int], Support]:
-    """These rising sizes from the first that has a model, and one such model. `InfeasibleError` is a proof."""
+    """Return these rising sizes from the first feasible one on, and a feasible support of that size or less.
+
+    An `InfeasibleError` from here is a proof that there is none.
+    """
     for position, k in enumerate(sizes[:-1]):
         try:
             return sizes[position:], _model_within(problem, k, settings, clock)

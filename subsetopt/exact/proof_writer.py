@@ -34,7 +34,7 @@ CHUNK = 2**20  # bytes that are copied at once
 
 @contextmanager
 def _proof_log(path: Path, checkpoint: Path | None) -> Iterator[ProofLog]:
-    """Beside a checkpoint, the steps stay on disk for the call that resumes from it."""
+    """Open the proof log in a temporary file, or beside the checkpoint, where a resumed call finds it."""
     if checkpoint is None:
         with tempfile.TemporaryFile(dir=path.parent if path.is_file() or not path.exists() else None) as file:
             yield ProofLog(file, path)
@@ -101,7 +101,7 @@ class ProofWriter:
     criterion: Criterion | None = None
 
     def _result(self, sample: Sample, answer: Answer, lower_bound: float) -> dict[str, Any]:
-        """`lower_bound` is the search's bound when the records ended, if they did so early."""
+        """Return the model, score and bound to claim. `lower_bound` caps the bound if the proof log ended early."""
         criterion = self.criterion
         if criterion is None or answer.criterion is None:
             (best,) = answer.solutions
@@ -110,10 +110,11 @@ class ProofWriter:
             return {"model": best.support, "score": best.certificate.objective, "bound": bound}
         best = min(
             answer.solutions,
-            key=lambda own: criterion.sign * np.nan_to_num(criterion(own), nan=np.inf * criterion.sign),
+            key=lambda solution: criterion.sign * np.nan_to_num(criterion(solution), nan=np.inf * criterion.sign),
         )
         lowest = min(
-            criterion.sign * own for own in (answer.criterion.bound, criterion(best), criterion.of_price(lower_bound))
+            criterion.sign * score
+            for score in (answer.criterion.bound, criterion(best), criterion.of_price(lower_bound))
         )
         lowest -= 1e-15 * abs(lowest)  # the last digits of an adjusted R2 near 1 are a large share of the loss
         says_nothing = criterion.logarithmic and lowest < criterion.of_price(1e-200)

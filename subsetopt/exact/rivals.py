@@ -45,18 +45,18 @@ def _list(problem: Problem, goal: Goal, best: Support, wanted: Wanted, settings:
 def with_runners_up(problem: Problem, outcomes: list[Outcome], settings: Settings, clock: Clock) -> list[Outcome]:
     """Search again for the next best subsets with as many features as each winner."""
     winners = {len(outcome.support): outcome.support for outcome in outcomes}
-    listings: dict[int, Outcome] = {}
+    pool_outcomes: dict[int, Outcome] = {}
     for size, support in winners.items():
         goal = Goal((size,), settings.keep, settings.n_best, exact_size=True)
-        share = clock.share(min(0.7, 1.4 / (len(winners) - len(listings))))  # the rest is for the refits below
-        listings[size] = _list(problem, goal, support, Wanted(lambda _: np.inf, size), settings, share)
-    if not all(listing.finished for listing in listings.values()):
+        share = clock.share(min(0.7, 1.4 / (len(winners) - len(pool_outcomes))))  # the rest is for the refits below
+        pool_outcomes[size] = _list(problem, goal, support, Wanted(lambda _: np.inf, size), settings, share)
+    if not all(outcome.finished for outcome in pool_outcomes.values()):
         message = "The search stopped early, so the runners-up are the best found, not proved the next best."
         warnings.warn(message, GapWarning, stacklevel=2)
 
     def runners_up(winner: Support) -> tuple[Refit, ...]:
-        others = [member.support for member in listings[len(winner)].pool if member.support != winner]
-        fits = (constrained_refit(problem, settings.constraints, own) for own in others[: settings.n_best - 1])
+        others = [member.support for member in pool_outcomes[len(winner)].pool if member.support != winner]
+        fits = (constrained_refit(problem, settings.constraints, support) for support in others[: settings.n_best - 1])
         return tuple(filter(None, fits))
 
     return [replace(outcome, runners_up=runners_up(outcome.support)) for outcome in outcomes]
@@ -92,8 +92,10 @@ class Rivals:
 
 @dataclass(frozen=True)
 class RivalSearch:
-    """`goal` says what is scored. Subsets of up to `largest` features are covered. Those that the goal's size leaves
-    out score at least `beyond`, unless they have redundant features.
+    """The search for the subsets that score close to the best, and for the best with and without each feature.
+
+    `goal` says what is scored. Subsets of up to `largest` features are covered. Those that the goal's size leaves out
+    score at least `beyond`, unless they have redundant features.
     """
 
     sample: Sample
@@ -109,7 +111,7 @@ class RivalSearch:
         return np.inf if within is None else self.scale.widened(best, within) * (1 + padding)
 
     def listing(self, best: Support, hopeful: bool) -> Outcome:
-        """One subset more than is wanted, which shows whether the list was cut."""
+        """Search for the solution pool, with one subset more than is wanted, which shows whether it was truncated."""
         goal = replace(self.goal, count=self._most + 1, keep=1 - TIED / 10)
         clock = self.sample.clock.share(0.7)
         wanted = Wanted(lambda score: self._edge(score, PADDING), self.largest, hopeful)
@@ -119,19 +121,19 @@ class RivalSearch:
     def _most(self) -> int:
         return self.settings.n_best if self.settings.n_best > 1 else MOST_RIVALS
 
-    def _lower_bound(self, listing: Outcome) -> float:
-        return checked_bound(self.sample, self.goal.k, min(_unless_barred(listing.bound), self.beyond))
+    def _lower_bound(self, outcome: Outcome) -> float:
+        return checked_bound(self.sample, self.goal.k, min(_unless_barred(outcome.bound), self.beyond))
 
-    def _certificate(self, listing: Outcome, members: list[Rival], covers: str) -> RivalsCertificate:
+    def _certificate(self, outcome: Outcome, members: list[Rival], covers: str) -> RivalsCertificate:
         best = members[0].score
         within = self.settings.within
         listed = {member.support for member in members}
-        left_out = min((rival.score for rival in listing.pool if rival.support not in listed), default=np.inf)
+        left_out = min((rival.score for rival in outcome.pool if rival.support not in listed), default=np.inf)
         cut = left_out < np.inf and left_out <= self._edge(best, TIED)
-        lower_bound = self._lower_bound(listing)
+        lower_bound = self._lower_bound(outcome)
         wanted = members[-1].score if cut else self._edge(best, 0.0)
         gap = 1 - lower_bound / wanted if lower_bound < wanted else 0.0
-        reason = "open" if listing.finished else "interrupted" if self.sample.clock.interrupted else "time_limit"
+        reason = "open" if outcome.finished else "interrupted" if self.sample.clock.interrupted else "time_limit"
         status = status_of(gap, TIED, reason)
         reached = min(lower_bound, left_out, wanted) if status != "optimal" else wanted
         distance = max(float(self.scale.distance(np.array(reached), best)), 0.0)
@@ -143,7 +145,7 @@ class RivalSearch:
             cut=bool(cut and within is not None),
             status=status,
             covers=covers,
-            nodes=listing.nodes,
+            nodes=outcome.nodes,
         )
 
     def _best_where(self, feature: int, held: bool, members: list[Rival], clock: Clock) -> tuple[float, bool]:
@@ -201,21 +203,21 @@ class RivalSearch:
             proved[feature] &= settled
         return scores, proved & (lower_bound >= members[0].score * (1 - TIED))  # distances need the best to be known
 
-    def rivals(self, listing: Outcome, winner: Support, covers: str) -> Rivals:
-        """Of subsets that tie, the winner comes first, and then the smaller ones."""
-        best = listing.pool[0].score
-        inside = [rival for rival in listing.pool if rival.score <= self._edge(best, TIED)]
+    def rivals(self, outcome: Outcome, winner: Support, covers: str) -> Rivals:
+        """Rank and certify the solution pool. Of subsets that tie, the winner comes first, then the smaller ones."""
+        best = outcome.pool[0].score
+        inside = [rival for rival in outcome.pool if rival.score <= self._edge(best, TIED)]
         steps = np.diff([rival.score for rival in inside], prepend=best) > TIED * best
         keys = zip(np.cumsum(steps).tolist(), inside, strict=True)
-        ordered = sorted(keys, key=lambda own: (own[0], own[1].support != winner, len(own[1].support), own[1].support))
+        ordered = sorted(keys, key=lambda tie: (tie[0], tie[1].support != winner, len(tie[1].support), tie[1].support))
         members = [rival for _, rival in ordered[: self._most]]
-        certificate = self._certificate(listing, members, covers)
+        certificate = self._certificate(outcome, members, covers)
         if certificate.cut or not certificate.proved:
             warnings.warn(str(certificate).splitlines()[0], GapWarning, stacklevel=2)
         if separated := sum(member.diverges for member in members):
             message = f"{separated} of the rivals are separated, so their coefficients, and the average, are unbounded."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        scores, proved = self._features(members, self._lower_bound(listing))
+        scores, proved = self._features(members, self._lower_bound(outcome))
         without, forced = np.maximum(self.scale.distance(scores, members[0].score), 0.0)
         distances = self.scale.distance(np.array([member.score for member in members]), members[0].score)
         return Rivals(members, np.maximum(distances, 0.0), without, forced, proved, certificate)

@@ -63,22 +63,25 @@ def _list_leaving(tableau: Tableau, leaving: int) -> tuple[int, int]:
         if tableau.swept[j]:
             tableau.listed[count] = j
             count += 1
-    own = count
+    removed = count
     for feature in range(len(tableau.roles)):
         if feature != leaving and (tableau.roles[feature] == CHOSEN or tableau.roles[feature] == HELD):
             for j in range(tableau.starts[feature], tableau.starts[feature + 1]):
                 if not tableau.swept[j]:
                     tableau.listed[count] = j
                     count += 1
-    return own, count
+    return removed, count
 
 
 @inner
-def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float, int]:
-    """The value and the change of rank once the first `own` listed columns leave, and the rest and a feature enter."""
+def _trial(tableau: Tableau, removed: int, count: int, entering: int) -> tuple[float, int]:
+    """Return the value and the change of rank of one move.
+
+    The first `removed` listed columns leave, and the other listed columns and the feature `entering` enter.
+    """
     listed = tableau.listed
     work = tableau.work
-    change = -own
+    change = -removed
     if entering >= 0:
         for j in range(tableau.starts[entering], tableau.starts[entering + 1]):
             listed[count] = j
@@ -88,8 +91,8 @@ def _trial(tableau: Tableau, own: int, count: int, entering: int) -> tuple[float
         for j in range(i, count + 1):
             work[i, j] = tableau.matrix[listed[i], listed[j]]
     for i in range(count):
-        if i < own or work[i, i] > LEAST_NORM:
-            change += i >= own
+        if i < removed or work[i, i] > LEAST_NORM:
+            change += i >= removed
             for j in range(i + 1, count + 1):
                 add_multiple(work[j][j : count + 1], -work[i, j] / work[i, i], work[i][j : count + 1])
     return (work[count, count] if work[count, count] > EXACT else 0.0), change
@@ -103,11 +106,11 @@ def _list_moves(tableau: Tableau, add: bool, drop: bool, swap: bool, moves: Ints
     for leaving in range(-1, len(roles) if drop or swap else 0):
         if leaving >= 0 and roles[leaving] != CHOSEN:
             continue
-        own, count = _list_leaving(tableau, leaving) if leaving >= 0 else (index(0), index(0))
+        removed, count = _list_leaving(tableau, leaving) if leaving >= 0 else (index(0), index(0))
         may_enter = add if leaving < 0 else swap
         for entering in range(-1 if drop and leaving >= 0 else 0, len(roles) if may_enter else 0):
             if entering < 0 or roles[entering] == OUTSIDE:
-                values[found], change = _trial(tableau, own, count, entering)
+                values[found], change = _trial(tableau, removed, count, entering)
                 moves[0, found], moves[1, found], moves[2, found] = leaving, entering, change
                 found += change > 0 or leaving >= 0
     return found
@@ -167,7 +170,7 @@ class GramScorer(MoveScorer):
         self._support: Support | None = None
 
     def move_to(self, support: Support) -> tuple[float, int]:
-        """A subset that is more than one move away is swept afresh, so that rounding does not pile up."""
+        """Sweep to this subset. One more than a move away is swept afresh, so that rounding does not pile up."""
         if self._support is None or len(set(support) ^ set(self._support)) > 2:
             self.sweeps.load(self._gram, support)
         elif support != self._support:

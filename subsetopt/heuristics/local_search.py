@@ -73,18 +73,18 @@ class LocalSearch:
         every = np.arange(self.problem.features)
         return rules_of(self.constraints, (), every, every, self.problem.features)
 
-    def _price(self, value: float, size: int, rank: int) -> float:
+    def _score(self, value: float, size: int, rank: int) -> float:
         return value if self.size_penalty is None else float(self.size_penalty.score(value, size, rank))
 
     def scored(self, support: Support) -> Scored:
         if self.constraints is None:
             value, rank = self.scorer.move_to(support)
-            return Scored(self._price(value, len(support), rank), support)
+            return Scored(self._score(value, len(support), rank), support)
         if support not in self._constrained_scores:
             fit = None
             if self.constraints.allows(support):
                 fit = within_limits(self.problem, self.constraints, self.problem.refit_until(support, self.clock))
-            self._constrained_scores[support] = self._price(fit.value, len(support), fit.rank) if fit else math.inf
+            self._constrained_scores[support] = self._score(fit.value, len(support), fit.rank) if fit else math.inf
         return Scored(self._constrained_scores[support], support)
 
     def completed(self, support: Support, k: int) -> Support | None:
@@ -110,7 +110,7 @@ class LocalSearch:
             return self.scored(support)
         rank = int(moves.ranks[move])
         cutoff = below if self.size_penalty is None else float(self.size_penalty.limit(below, len(support), rank))
-        return Scored(self._price(self.scorer.value_of(support, cutoff), len(support), rank), support)
+        return Scored(self._score(self.scorer.value_of(support, cutoff), len(support), rank), support)
 
     def _ranked_moves(self, support: Support, add: bool, drop: bool, swap: bool) -> tuple[Moves, np.ndarray]:
         self.scorer.move_to(support)
@@ -228,7 +228,7 @@ class LocalSearch:
         return is_plain and self.problem.loss.quadratic and self.problem.nuisance is None and not self.problem.grouped
 
     def _descend_by_moves(self, current: Scored, k: int) -> Scored:
-        """Swaps are tried last, since they cost most."""
+        """Make improving moves until a local optimum is reached. Swaps are tried last, since they cost most."""
         while len(current.support) > k:
             current = self.best_move(current, drop=True) or self.scored(self.problem.include)
         for _ in range(20 * (k + 5)):  # rough scores could lead round in a circle

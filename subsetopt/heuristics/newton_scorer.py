@@ -51,7 +51,7 @@ class NewtonScorer(MoveScorer):
         return stacked_products(at.curve, self.rows, self.rows, self.problem.contrasts)
 
     def _fit(self, support: Support, cutoff: float) -> tuple[float, Floats]:
-        """From the current point. It stops early if it proves the value to be above the cutoff."""
+        """Fit a support from the current point. The fit stops early if it proves the value to be above the cutoff."""
         fitting = self.fitting
         listed = self.block.rows_of(support)
         point = np.zeros(len(self.point))
@@ -92,7 +92,7 @@ class NewtonScorer(MoveScorer):
         return self.sweeps.moves(add, drop, swap)
 
     def value_of(self, support: Support, cutoff: float) -> float:
-        """The value is padded by the fit's imprecision, so that no move is made for that alone."""
+        """Fit a neighbour, and return its value raised by the fit's imprecision, so that noise alone causes no move."""
         value, point = self._fit(support, cutoff)
         if value < cutoff:
             self._neighbours[support] = (value, point)

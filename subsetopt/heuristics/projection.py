@@ -58,7 +58,7 @@ class Projection:
         return self.problem.X.plain_indices(self.problem.columns_of(features))
 
     def _vectors(self, columns: Ints) -> Floats:
-        """These columns, each with a new coordinate for its ridge."""
+        """Return these columns, each augmented with a new coordinate for its ridge."""
         roots = np.sqrt(self.ridges[columns])
         length = self.residual.shape[1]
         shrunk = np.flatnonzero(roots)
@@ -110,13 +110,13 @@ class Projection:
         problem = self.problem
         correlations = self.correlations()
         gains = problem.per_feature(correlations**2 / np.maximum(self.norms, DOUBTFUL))
-        doubtful = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
+        near_dependent = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
         for feature in self.wide[self.open[self.wide]]:
             sizes, directions = np.linalg.eigh(self.blocks[feature])
             along = correlations[problem.columns_of([feature])].reshape(-1, self.outputs).T @ directions
             gains[feature] = (along**2).sum(axis=0) @ (1 / np.maximum(sizes, DOUBTFUL))
-            doubtful[feature] = sizes[0] < DOUBTFUL
-        return gains, doubtful
+            near_dependent[feature] = sizes[0] < DOUBTFUL
+        return gains, near_dependent
 
     def lower_bounds(self) -> Floats:
         """For each feature, a value that the model cannot go below by adding it.
@@ -125,7 +125,7 @@ class Projection:
         most sqrt(gain / DOUBTFUL), and each draws on the model's own columns by at most their inverse's lengths.
         """
         problem = self.problem
-        (gains, doubtful) = self._estimates()
+        (gains, near_dependent) = self._estimates()
         fit = problem.refit(self.support)
         if fit.rank != self.rank:
             return np.zeros(problem.features)
@@ -133,16 +133,16 @@ class Projection:
         if fit.rank:
             lengths = np.linalg.norm(_inverse_factor(problem, fit)[0], axis=1)
             carried = problem.resolution[fit.columns[fit.independent]] @ lengths.repeat(self.outputs)
-        own = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / DOUBTFUL)
-        moved = ARITHMETIC * (problem.resolution[-1] + carried + own)
+        of_feature = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / DOUBTFUL)
+        moved = ARITHMETIC * (problem.resolution[-1] + carried + of_feature)
         lengths = np.sqrt(np.maximum(self.value - gains * (1 + GAIN_ERROR), 0.0)) - moved
-        return np.where(doubtful, 0.0, np.maximum(lengths, 0.0) ** 2)
+        return np.where(near_dependent, 0.0, np.maximum(lengths, 0.0) ** 2)
 
     def gains(self) -> Floats:
-        """By how much each open feature would lower the value; -1 for the others."""
+        """Return how much adding each open feature would lower the value, and -1 for the other features."""
         problem = self.problem
-        (gains, doubtful) = self._estimates()
-        suspects = np.flatnonzero(doubtful & self.open)
+        (gains, near_dependent) = self._estimates()
+        suspects = np.flatnonzero(near_dependent & self.open)
         if len(suspects):
             current = problem.refit(self.support)
             for feature in suspects.tolist():
@@ -180,7 +180,7 @@ def _inverse_factor(problem: Problem, fit: Refit) -> tuple[Floats, Floats]:
 
 
 def drop_costs(problem: Problem, support: Support) -> Floats:
-    """By how much removing each feature of the support would raise the value."""
+    """Return how much removing each feature of the support would raise the value."""
     fit = problem.refit(support)
     if fit.rank == 0:
         return np.zeros(len(support))
@@ -193,11 +193,11 @@ def drop_costs(problem: Problem, support: Support) -> Floats:
         return coefficients[:, 0] ** 2 / variances
     costs = np.zeros(len(support))
     for position, feature in enumerate(support):
-        own = indices(np.flatnonzero(problem.owner[basis] == feature))
-        if collinear[own].any():  # a dependent column may stand in for it
+        in_basis = indices(np.flatnonzero(problem.owner[basis] == feature))
+        if collinear[in_basis].any():  # a dependent column may stand in for it
             costs[position] = max(problem.refit(support[:position] + support[position + 1 :]).value - fit.value, 0)
-        elif len(own):
-            whitened = np.linalg.solve(triangle(inverse[own]), coefficients[own])
+        elif len(in_basis):
+            whitened = np.linalg.solve(triangle(inverse[in_basis]), coefficients[in_basis])
             costs[position] = np.vdot(whitened, whitened)
     return costs
 
@@ -236,7 +236,7 @@ class ProjectionScorer(MoveScorer):
         return Moves.joined(parts)
 
     def _removals(self, leaving: Ints) -> Moves:
-        """While some feature adds nothing to the others, its removal is the only move."""
+        """Score the removals. While some feature is redundant, its removal is the only move."""
         fit = self.problem.refit(self.support)
         ranks = np.bincount(self.problem.owner[fit.columns[fit.independent]], minlength=self.problem.features)
         if len(redundant := leaving[ranks[leaving] == 0]):

@@ -26,7 +26,7 @@ def needs_surrogate(problem: Problem) -> bool:
 
 
 def scorer_for(problem: Problem, clock: Clock, stable: bool = False) -> MoveScorer:
-    """`stable` asks for least-squares values that keep their digits on nearly collinear columns."""
+    """Choose a problem's move scorer. `stable` asks for least-squares values that stay accurate under collinearity."""
     if needs_surrogate(problem):
         return SurrogateScorer(problem, clock)
     if problem.loss.smooth:
@@ -84,8 +84,10 @@ class IntervalScorer(SurrogateScorer):
             minorant = problem.minorant(interval)
             scorer = scorer_for(minorant.problem, self.clock, stable=True)
             value, _ = scorer.move_to(self.fit.support)
-            own = scorer.moves(add, drop, swap)
-            values = dict(zip(zip(own.leaving.tolist(), own.entering.tolist(), strict=True), own.values, strict=True))
+            local = scorer.moves(add, drop, swap)
+            values = dict(
+                zip(zip(local.leaving.tolist(), local.entering.tolist(), strict=True), local.values, strict=True)
+            )
             # An addition is not listed where it adds no rank.
             listed = np.array([values.get(name, value) for name in names])
             bounds = np.minimum(bounds, minorant.scale * listed + minorant.shift)
@@ -108,26 +110,26 @@ class AbsorbedFactorScorer(MoveScorer):
         self.without = scorer_for(self.factor_cases.without, clock, stable)
         self.within = scorer_for(self.factor_cases.within, clock, stable)
 
-    def _side(self, support: Support) -> tuple[MoveScorer, int]:
+    def _scorer_of(self, support: Support) -> tuple[MoveScorer, int]:
         """Return the scorer for this subset, and the rank that its values leave out."""
         return (self.within, self.factor_cases.rank) if self.factor_cases.feature in support else (self.without, 0)
 
     def move_to(self, support: Support) -> tuple[float, int]:
         self.support = support
-        scorer, absorbed = self._side(support)
+        scorer, absorbed = self._scorer_of(support)
         value, rank = scorer.move_to(support)
         return value, rank + absorbed
 
     def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
         factor = self.factor_cases.feature
-        scorer, absorbed = self._side(self.support)
+        scorer, absorbed = self._scorer_of(self.support)
         moves = scorer.moves(add, drop, swap)
         parts = [moves._replace(ranks=moves.ranks + absorbed)]
         if not self.is_free:
             return parts[0]
         enters = factor not in self.support
         toggled = as_support(set(self.support) ^ {factor})
-        scorer, absorbed = self._side(toggled)
+        scorer, absorbed = self._scorer_of(toggled)
         value, rank = scorer.move_to(toggled)
         if add if enters else drop:
             pair = (NO_FEATURE, factor) if enters else (factor, NO_FEATURE)

@@ -41,7 +41,7 @@ def _top(problem: Problem, ranked: tuple[int, ...], k: int) -> Support:
 
 
 def cut(problem: Problem, ranked: tuple[int, ...], k: int, clock: Clock) -> Support:
-    """At most k of the ranked features: the first k, or what backward steps leave of a few more."""
+    """Reduce a ranking to at most k features: the better of its first k, and backward elimination from a few more."""
     first = _top(problem, ranked, k)
     more = _top(problem, ranked, 2 * k + 10)
     if len(more) <= k:

@@ -82,7 +82,7 @@ def _best_addition(vectors: Floats, row: Floats, step: float, weight: float, lea
 def _descend(
     gram: Floats, chosen: Ints, given: int, locked: int, k: int, rows: Floats, inverse: Floats, vectors: Floats
 ) -> tuple[int, float]:
-    """From the `given` first of `chosen`, reach k features and then a local optimum under swaps."""
+    """Start from the first `given` entries of `chosen`, and reach k features and then a local optimum under swaps."""
     size = index(0)
     kept = 0
     coefficients = vectors[COEFFICIENT]

@@ -61,7 +61,7 @@ class Loss:
 
     @property
     def smooth(self) -> bool:
-        """And not quadratic."""
+        """Whether the loss is smooth and not quadratic."""
         return self.family == SMOOTH
 
     @property
@@ -78,21 +78,21 @@ class Loss:
         return self.classifies and self.smooth
 
     def target(self, y: Floats) -> Floats:
-        """The numbers to fit. Raises `InputError` for those that it cannot."""
+        """Return the numeric target to fit. Raises `InputError` if the loss cannot take this y."""
         if y.ndim > 1:
             raise InputError(f"The {self.name} loss takes one target, but y has {y.shape[1]} columns.")
         return y
 
     def event_codes(self, y: Floats) -> tuple[float, ...]:
-        """For survival times: the values of the event's column, rising."""
+        """Return the distinct codes of a survival target's event column, rising. Other losses have none."""
         return ()
 
     def new_target(self, y: Floats, codes: tuple[float, ...]) -> Floats:
-        """`target` for rows that are scored and not fitted. `codes` are the fit's `event_codes`."""
+        """Return the target for new rows that are scored and not fitted. `codes` are the fit's `event_codes`."""
         return self.target(y)
 
     def for_classes(self, classes: Any) -> Loss:
-        """The form of it that takes this many."""
+        """Return the form of this loss that takes these classes. Raises `InputError` if there are too many."""
         if len(classes) > 2:
             raise InputError(
                 f"Only binary classification is supported with the {self.name} loss, but y has {len(classes)} "
@@ -110,7 +110,7 @@ class Loss:
         return False
 
     def estimates(self, y: Floats, weights: Floats, fit: Callable[[Loss], Floats]) -> Mapping[str, Any]:
-        """Values for those of its fields. `fit` returns the full model's fitted values under a loss."""
+        """Estimate the parameters that are not given. `fit` returns the full model's fitted values under a loss."""
         return {}
 
     def contrasts(self, y: Floats) -> Floats:
@@ -118,7 +118,10 @@ class Loss:
         return np.ones((1, 1))
 
     def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
-        """For weights that sum to one. `counts` says how often each row is repeated, if the weights stand for that."""
+        """Build the response from a target and weights that sum to one.
+
+        `counts` says how often each row is repeated, if the weights stand for that.
+        """
         return Response(np.array(y, dtype=float), np.array(weights), np.zeros((1, 1), dtype=np.int64))
 
     def normalised(self, response: Response) -> tuple[Response, float]:
@@ -130,15 +133,15 @@ class Loss:
         return response, 1.0
 
     def values(self, y: Values, fitted: Values) -> Values:
-        """Row by row. A smooth loss is evaluated by compiled code instead."""
+        """Return the loss of each row. A smooth loss is evaluated by compiled code instead."""
         raise NotImplementedError
 
     def box(self, y: Values) -> tuple[Values, Values]:
-        """For a piecewise linear loss: its slopes in y - f."""
+        """Return a piecewise linear loss's lower and upper slope in y - f, for each row."""
         raise NotImplementedError
 
     def level(self, response: Response, fitted: Floats) -> float:
-        """About the best intercept to add to these fitted values, from which Newton's method starts."""
+        """Estimate the best intercept to add to these fitted values, as a start for Newton's method."""
         return 0.0
 
     def mean(self, fitted: Values) -> Values:
@@ -146,5 +149,5 @@ class Loss:
         return fitted
 
     def likelihood(self, response: Response, observations: float) -> Likelihood | None:
-        """None if it is no model's, so that criteria are undefined."""
+        """Return the likelihood behind this loss, or None if it has none, so that criteria are undefined."""
         return None

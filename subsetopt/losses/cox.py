@@ -58,14 +58,14 @@ class Cox(SmoothLoss):
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
     def target(self, y: Floats) -> Floats:
-        """The times with their ties mended, and 1 for an event."""
+        """Return the times, with near ties made exact, and an indicator that is 1 for an event."""
         event = self.event_codes(y)[-1]
         if y[:, 0].min() < 0:
             raise InputError(f"The time in row {y[:, 0].argmin()} is negative: {y[:, 0].min():g}.")
         return np.column_stack([tied_times(y[:, 0]), y[:, 1] == event])
 
     def event_codes(self, y: Floats) -> tuple[float, ...]:
-        """Of two codes the larger is the event, as in R. A single one is, unless it is 0."""
+        """Return the event codes, rising. Of two the larger is the event, as in R; a single one must not be 0."""
         check_survival_columns(y)
         if len(codes := np.unique(y[:, 1])) > 2:
             swapped = len(np.unique(y[:, 0])) <= 2
@@ -78,7 +78,7 @@ class Cox(SmoothLoss):
         return tuple(codes.tolist())
 
     def new_target(self, y: Floats, codes: tuple[float, ...]) -> Floats:
-        """`target` for new rows, by the codes that the fit had. If it had only events, any lower code is censoring."""
+        """Code the target of new rows by the fit's event codes. If it had only events, a lower code is censored."""
         check_survival_columns(y)
         codes = codes or self.event_codes(y)  # a model that was saved before format 5 has none
         known = np.isin(y[:, 1], codes) if len(codes) > 1 else y[:, 1] <= codes[0]
@@ -90,7 +90,7 @@ class Cox(SmoothLoss):
         return np.column_stack([tied_times(y[:, 0]), y[:, 1] == codes[-1]])
 
     def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
-        """A repeated event ties with its copies."""
+        """Sort the rows into blocks of tied times within strata. A repeated event ties with its copies."""
         times, events = y.T
         strata = np.zeros(len(y), dtype=np.int64) if strata is None else strata
         order = np.lexsort((-events, -times, strata))
@@ -166,7 +166,7 @@ class Cox(SmoothLoss):
         return total
 
     def expect(self, response: Response, work: Floats) -> None:
-        """Each row's expected events are its mass, and its martingale residual is its dual."""
+        """Write each row's expected number of events to MASS, and its martingale residual to DUAL."""
         layout = response.layout
         hazard = 0.0
         for block in range(layout[BLOCKS, 0] - 1, -1, -1):
@@ -177,7 +177,10 @@ class Cox(SmoothLoss):
             hazard *= work[KEPT, block]
 
     def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
-        """The first pass leaves the mean change over each block's risk set in the block's first row of `result`."""
+        """Write the Hessian times the change to `result`.
+
+        The first pass leaves the mean change over each block's risk set in the block's first row of `result`.
+        """
         layout = response.layout
         mean = 0.0
         for block in range(layout[BLOCKS, 0]):
@@ -201,7 +204,10 @@ class Cox(SmoothLoss):
             carried *= work[KEPT, block]
 
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
-        """A rate is a row's chance to be one event, and its u is its change less the mean of that risk set."""
+        """Return an upper bound on D and the lowest u, as `losses/smooth.py` defines them.
+
+        A rate is a row's chance to be one event, and its u is its change less the mean of that risk set.
+        """
         layout = response.layout
         total = 0.0
         lowest = 0.0
@@ -220,14 +226,14 @@ class Cox(SmoothLoss):
             for i in layout[ORDER, layout[START, block] : layout[START, block + 1]]:
                 if work[SHARE, i] > 0:
                     origin = change[i] if least == np.inf else origin  # so that a constant change gives exactly 0
-                    own = change[i] - origin
-                    part = work[SHARE, i] * own
+                    shifted = change[i] - origin
+                    part = work[SHARE, i] * shifted
                     event = response.y[i]
-                    least = min(least, own)
+                    least = min(least, shifted)
                     mean = mean + part
-                    square = square + part * own
+                    square = square + part * shifted
                     tied = tied + event * part
-                    tied_square = tied_square + event * part * own
+                    tied_square = tied_square + event * part * shifted
             if deaths:
                 last = (deaths - 1) / deaths
                 u = min(least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])), 0.0)

@@ -32,61 +32,61 @@ class Multinomial(SmoothLoss):
         return np.asarray(helmert(y.shape[1]).T)
 
     def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
-        """The cells go class by class, and the layout holds each row's own."""
-        own = y.argmax(axis=1) * len(y) + np.arange(len(y))
-        return Response(y.T.ravel(), np.tile(weights, y.shape[1]), own[None])
+        """Order the cells class by class. The layout holds the cell of each row's observed class."""
+        observed = y.argmax(axis=1) * len(y) + np.arange(len(y))
+        return Response(y.T.ravel(), np.tile(weights, y.shape[1]), observed[None])
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
         rows = response.layout.shape[1]
         cells = len(response.y)
         total = 0.0
         for i in range(rows):
-            own = response.layout[0, i]
+            observed = response.layout[0, i]
             top = fitted[i]
             others = 0.0
             weight = response.weights[i]
             for cell in range(i, cells, rows):
                 top = max(top, fitted[cell])
-            mine = np.exp(max(fitted[own] - top, -700.0))
+            mine = np.exp(max(fitted[observed] - top, -700.0))
             for cell in range(i, cells, rows):
                 odds = np.exp(max(fitted[cell] - top, -700.0))
-                work[CHANCE, cell] = odds if cell != own and odds >= least * mine else 0.0
+                work[CHANCE, cell] = odds if cell != observed and odds >= least * mine else 0.0
                 others += work[CHANCE, cell]
-            work[CHANCE, own] = mine if others > 0 else 0.0
+            work[CHANCE, observed] = mine if others > 0 else 0.0
             for cell in range(i, cells, rows):
                 work[CHANCE, cell] /= mine + others
                 work[DUAL, cell] = -weight * work[CHANCE, cell]
                 work[MASS, cell] = weight * work[CHANCE, cell] * max(1 - work[CHANCE, cell], 1e-15)
-            work[DUAL, own] = weight * others / (mine + others)
-            work[MASS, own] = work[DUAL, own] * work[CHANCE, own]
-            total += weight * (np.log1p(others / mine) + max(top - fitted[own] - 700.0, 0.0))
+            work[DUAL, observed] = weight * others / (mine + others)
+            work[MASS, observed] = work[DUAL, observed] * work[CHANCE, observed]
+            total += weight * (np.log1p(others / mine) + max(top - fitted[observed] - 700.0, 0.0))
         return total
 
     def centre(self, response: Response, work: Floats, change: Floats, row: int) -> float:
         """A row's mean change under its probabilities, less that of its own class, which keeps the digits."""
-        own = change[response.layout[0, row]]
+        observed_change = change[response.layout[0, row]]
         mean = 0.0
         for cell in range(row, len(response.y), response.layout.shape[1]):
-            mean += work[CHANCE, cell] * (change[cell] - own)
+            mean += work[CHANCE, cell] * (change[cell] - observed_change)
         return mean
 
     def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
         rows = response.layout.shape[1]
         for i in range(rows):
-            own = change[response.layout[0, i]]
+            observed_change = change[response.layout[0, i]]
             mean = self.centre(response, work, change, i)
             for cell in range(i, len(response.y), rows):
-                result[cell] = response.weights[i] * work[CHANCE, cell] * ((change[cell] - own) - mean)
+                result[cell] = response.weights[i] * work[CHANCE, cell] * ((change[cell] - observed_change) - mean)
 
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
         rows = response.layout.shape[1]
         total = 0.0
         lowest = 0.0
         for i in range(rows):
-            own = change[response.layout[0, i]]
+            observed_change = change[response.layout[0, i]]
             mean = self.centre(response, work, change, i)
             for cell in range(i, len(response.y), rows):
-                u = (change[cell] - own) - mean if work[CHANCE, cell] > 0 else 0.0
+                u = (change[cell] - observed_change) - mean if work[CHANCE, cell] > 0 else 0.0
                 total += response.weights[i] * work[CHANCE, cell] * u * u * self.stretch(u)
                 lowest = min(lowest, u)
         return total / 2, lowest

@@ -40,25 +40,25 @@ class NegativeBinomial(Poisson):
         mean = self.exp(within)
         rise = 1 / (1 + parameter * mean)
         expected = (1 + parameter * y) * mean * rise  # of y + 1 / dispersion trials
-        own = self.gap(y, expected) if y > 0 else expected
+        of_count = self.gap(y, expected) if y > 0 else expected
         excess = parameter * (y - mean) * rise
         rest = excess - self.log1p(excess) if excess > -0.5 else self.gap(1.0, (1 + parameter * y) * rise)
         dual = (y - mean) * rise
-        return own + rest / parameter + dual * (within - fitted), dual, expected * rise, rise
+        return of_count + rest / parameter + dual * (within - fitted), dual, expected * rise, rise
 
     @property
     def needs_estimates(self) -> bool:
         return self.dispersion is None
 
     def estimates(self, y: Floats, weights: Floats, fit: Callable[[Loss], Floats]) -> Mapping[str, Any]:
-        """Maximum likelihood, by turns with the coefficients."""
+        """Estimate the dispersion by maximum likelihood, alternating with fits of the coefficients."""
         loss: Loss = Poisson()
         logarithm = np.inf
         for _ in range(50):
             mean = np.exp(fit(loss))
             before = logarithm
             logarithm = minimize_scalar(
-                lambda own, mean: -weights @ _log_likelihoods(y, mean, np.exp(own)),
+                lambda log_dispersion, mean: -weights @ _log_likelihoods(y, mean, np.exp(log_dispersion)),
                 bounds=np.log([LEAST, MOST]),
                 args=(mean,),
                 options={"xatol": 1e-8},
@@ -73,7 +73,10 @@ class NegativeBinomial(Poisson):
         return super().response(y, weights)._replace(parameter=float(self.dispersion))
 
     def curvature_at(self, count: float) -> float:
-        """It levels off as counts grow. An estimate may be far below the dispersion of some subset, so it is capped."""
+        """Return the loss's second derivative in a row that fits this count. It levels off as counts grow.
+
+        An estimated dispersion may be far below that of some subset, so the result is then capped at 1.
+        """
         assert self.dispersion is not None
         curvature = count / (1 + self.dispersion * count)
         return min(curvature, 1.0) if self.estimated else curvature

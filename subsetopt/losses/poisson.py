@@ -44,7 +44,7 @@ class Poisson(RowLoss):
         return count
 
     def normalised(self, response: Response) -> tuple[Response, float]:
-        """The unit is the power of two nearest to the curvature at the median count, so dividing by it is exact."""
+        """Rescale the counts by the power of two nearest to the curvature at their median. That is exact."""
         curvature = self.curvature_at(float(np.median(response.y[response.y > 0])))
         unit = float(2.0 ** np.round(np.log2(curvature)))
         return response._replace(y=response.y / unit, parameter=response.parameter * unit), unit

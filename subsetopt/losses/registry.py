@@ -30,7 +30,7 @@ def losses() -> dict[str, type[Loss]]:
 
 @cache
 def loss_names(families: tuple[str, ...], classifies: bool) -> tuple[str, ...]:
-    """Of the losses of these families, for classes or for numbers."""
+    """Return the names of the classification losses, or else the regression losses, of these families."""
     return tuple(name for name, kind in losses().items() if kind.family in families and kind.classifies == classifies)
 
 

@@ -42,7 +42,7 @@ class SmoothLoss(Loss):
         raise NotImplementedError
 
     def exp(self, x: float) -> float:
-        """This and the next two are compiled in a quicker form, which needs an argument that cannot overflow."""
+        """Return exp(x). Kernels use quicker forms of this, `log` and `log1p`, whose argument must not overflow."""
         return math.exp(x)
 
     def log(self, x: float) -> float:
@@ -52,7 +52,7 @@ class SmoothLoss(Loss):
         return math.log1p(x)
 
     def stretch(self, u: float) -> float:
-        """At least ((1 + u) log(1 + u) - u) / (u^2 / 2) for u >= -1, from that function's series."""
+        """Return an upper bound on ((1 + u) log(1 + u) - u) / (u^2 / 2) for u >= -1, from that function's series."""
         return min(1.0 - u / 3 + u * u / 6, 1.0) if u > 0 else 1.0 - u / 3 + u * u * (2 / 3)
 
 

@@ -24,7 +24,7 @@ class Squared(Loss):
         return (y - fitted) ** 2 / 2
 
     def likelihood(self, response: Response, observations: float) -> Likelihood:
-        """Several targets are independent, and share one variance."""
+        """Return the Gaussian likelihood. Several targets are independent, and share one variance."""
         count = response.y.size // len(response.weights)
         return Likelihood(count * (1 + np.log(4 * np.pi / count)), count, logarithmic=True, extra_parameters=1)
 

@@ -46,7 +46,7 @@ def _stirling_remainder(x: Floats) -> tuple[Floats, Floats]:
 
 
 class Dispersion(Nuisance):
-    """The position is log(1 + dispersion * the mean count)."""
+    """The dispersion as a nuisance parameter. Its position is log(1 + dispersion * the mean count)."""
 
     problem: Smooth
     curvature = 0.5

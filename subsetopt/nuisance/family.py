@@ -48,7 +48,7 @@ class SubsetFits:
         return minorant.applied(self.limiter(problem, fit) if self.limiter else fit)
 
     def bound(self, interval: Interval) -> tuple[Refit, tuple[Interval, ...]]:
-        """Return that fit, and the intervals that would give a closer bound."""
+        """Return the fit that bounds an interval, and the subintervals that would give a tighter bound."""
         return self.fit(interval), interval.halves()
 
 
@@ -101,6 +101,6 @@ class Nuisance(ABC):
         below = [step]
         while below[-1] < position - step / 2:
             below.append(below[-1] * GROWTH_BELOW)
-        knots = {0.0, math.inf, *(position + own for own in above), *(position - own for own in below[:-1])}
+        knots = {0.0, math.inf, *(position + up for up in above), *(position - down for down in below[:-1])}
         intervals = [Interval(*ends) for ends in pairwise(sorted(knots))]
         return sorted(intervals, key=lambda interval: -abs(interval.low - position))

@@ -40,9 +40,10 @@ def _at(fits: SubsetFits, position: float) -> Refit:
 
 @dataclass(frozen=True, kw_only=True)
 class Profiled(Problem):
-    """`refit` finds a local optimum of the nuisance parameter, with no lower bound. `refined` proves a global one.
+    """A problem whose value is minimised over a nuisance parameter for each subset.
 
-    Both keep to the constraints on coefficients, since those move the optimum.
+    `refit` finds a local optimum of the parameter, with no lower bound. `refined` proves a global one. Both keep to the
+    constraints on coefficients, since those move the optimum.
     """
 
     family: Nuisance
@@ -81,7 +82,7 @@ class Profiled(Problem):
 
     @cached_property
     def _overtime(self) -> Clock:
-        """It starts when it is first asked for."""
+        """A short clock for work past the time limit, which starts on first use."""
         return Clock(LATE_SECONDS)
 
     def _is_late(self) -> bool:
@@ -117,7 +118,7 @@ class Profiled(Problem):
 
     @cached_property
     def _usual_position(self) -> float:
-        """Where each descent starts. It does not depend on earlier refits, so that threads do not change results."""
+        """The position at which each descent starts. No earlier refit affects it, so threads do not change results."""
         fits = self._fits_of(self.include)
         at_zero = _at(fits, 0.0)
         is_regular = 0 < at_zero.value < math.inf and not fits.unbounded
@@ -140,7 +141,7 @@ class Profiled(Problem):
         return self._fits.get(support, partial(self._descended, support))
 
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
-        """Split every interval whose bound is too low. A better optimum shows at the splits."""
+        """Find the subset's global optimum of the nuisance parameter, by branch and bound on intervals."""
         best = self.refit(fit.support)
         is_settled = best.lower_bound >= min(cutoff, best.value * (1 - 8 * TOLERANCE))
         if is_settled or best.value == math.inf or not self.family.identified:
@@ -163,7 +164,7 @@ class Profiled(Problem):
         return self._fits.keep(best.support, replace(best, lower_bound=lower_bound))
 
     def covers_subsets(self, fit: Refit) -> bool:
-        """Dependencies must be exact at both ends of the range."""
+        """Does the refit's lower bound hold for its subsets? Dependencies must be exact at both ends of the range."""
         ends = (self.minorant(Interval(0.0, high)).problem for high in (0.0, math.inf))
         return all(problem.covers_subsets(problem.refit(fit.support)) for problem in ends)
 
@@ -172,7 +173,7 @@ class Profiled(Problem):
         return self.minorant(Interval(position, position) if position < math.inf else Interval(0.0, 0.0))
 
     def surrogate(self, fit: Refit) -> tuple[Problem, float]:
-        """It is the problem at the fit's own position."""
+        """Return the problem with the nuisance parameter fixed at the fit's position, and the scale of its values."""
         problem, scale, _ = self._where(fit)
         return problem, scale
 
@@ -188,11 +189,11 @@ class Profiled(Problem):
         return self.family.problem.residual(fit)
 
     def dual_terms(self, source: Floats) -> tuple[float, Floats]:
-        """No one dual point serves all positions, so this is the trivial one."""
+        """Return the trivial dual point, since no single one serves all positions."""
         return 0.0, 0 * source
 
     def loss_at(self, columns: Ints, coefficients: Floats, intercept: Any = 0.0) -> float:
-        """Ignores the nuisance parameter, which `completed` then brings in."""
+        """Return the loss without regard to the nuisance parameter, which `completed` then brings in."""
         return self.family.problem.loss_at(columns, coefficients, intercept)
 
 

@@ -36,7 +36,10 @@ NO_EFFECTS = Interval(0.0, 0.0)
 
 
 class VarianceRatio(Nuisance):
-    """The position is log(1 + t m) for the largest cluster. Clusters of one size are compressed together."""
+    """The variance ratio t as a nuisance parameter. Its position is log(1 + t m) for the largest cluster.
+
+    Clusters of one size are compressed together.
+    """
 
     def __init__(self, split: Split) -> None:
         self.split = split
@@ -89,7 +92,7 @@ class VarianceRatio(Nuisance):
 
 
 class _RatioFits(SubsetFits):
-    """Their cost does not grow with the columns that the subset lacks."""
+    """Fits one subset at any variance ratio, at a cost that does not grow with the columns outside it."""
 
     family: VarianceRatio
 
@@ -117,7 +120,7 @@ class _RatioFits(SubsetFits):
 
     @cached_property
     def _rank(self) -> int:
-        """As a fit without clusters finds it."""
+        """The rank of the subset's columns in a fit without clusters."""
         resolution = self.family.problem.resolution[self.with_target]
         return int(solve_block(self._block(NO_EFFECTS), self.ridges, resolution).independent.sum())
 

@@ -16,7 +16,7 @@ EPS = float(np.finfo(np.float64).eps)
 
 
 def indices(values: Any) -> Ints:
-    """Any sequence of whole numbers, empty ones too, as an index array."""
+    """Convert any sequence of whole numbers, even an empty one, to an index array."""
     return np.asarray(values, dtype=np.int64)
 
 

@@ -28,7 +28,7 @@ def _blocks(count: int, length: int) -> Iterator[slice]:
 
 @kernel
 def _correlate_few(data: Floats, vectors: Floats, result: Floats) -> None:
-    """BLAS copies X for a matrix product; with so few vectors that takes longer than the arithmetic."""
+    """Multiply X' by a few vectors. BLAS would copy X, which takes longer than the arithmetic."""
     last = len(vectors) - 1
     for j in range(len(data)):
         for t in range(0, len(vectors), 4):
@@ -105,7 +105,7 @@ class Columns:
         return vector[None]
 
     def with_plain(self, plain: Columns) -> Columns:
-        """Other design columns, stacked as these are."""
+        """Return other design columns, stacked in the same way as these."""
         return plain
 
     def take(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
@@ -157,7 +157,7 @@ class Columns:
 
 
 class ViewedColumns(Columns):
-    """Standardised on the fly from the caller's array, which is neither copied nor changed."""
+    """Columns that are standardised on the fly from the caller's array, which is neither copied nor changed."""
 
     def __init__(self, raw: Any, scaling: Scaling, root_weights: Floats) -> None:
         self.raw = raw

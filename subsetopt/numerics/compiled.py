@@ -57,13 +57,15 @@ def _sources(module: str) -> frozenset[Path]:
 
 @cache
 def source_digest(module: str) -> str:
-    """Of every source of this package that a module can reach."""
+    """Return a hash of the source of a module and of all that it imports, directly or not, from this package."""
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_sources(module)))).hexdigest()[:16]
 
 
 def _cached(function: F, options: dict[str, Any]) -> F:
-    """Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the
-    function, so the name carries a digest of every source that the kernel can reach.
+    """Compile a function with a disk cache that an edit to any of its callees invalidates.
+
+    Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the function,
+    so the name carries a digest of every source that the kernel can reach.
     """
     function.__qualname__ += "_" + source_digest(function.__module__)
     dispatcher = njit(**options)(function)
@@ -78,7 +80,7 @@ def kernel(function: F) -> F:
 
 
 def strict_kernel(function: F) -> F:
-    """The same, with every operation rounded exactly as it is written."""
+    """Compile and cache a kernel without fastmath, so that every operation is rounded exactly as it is written."""
     return _cached(function, _OPTIONS | {"fastmath": False})
 
 
@@ -93,7 +95,7 @@ def inlined(function: F) -> F:
 
 
 def strict_inlined(function: F) -> F:
-    """The same, with every operation rounded exactly as it is written."""
+    """Compile a small function into its callers without fastmath, so that it is rounded exactly as it is written."""
     return cast(F, njit(forceinline=True, **_OPTIONS | {"fastmath": False})(function))
 
 

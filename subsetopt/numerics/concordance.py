@@ -34,7 +34,7 @@ def _pairs(times: Floats, events: Floats, ranks: Ints, weights: Floats, sums: Fl
 
 
 def concordance(y: Floats, risks: Floats, weights: Floats, strata: Ints | None = None) -> float:
-    """Of the pairs in one stratum whose order is known, the share in which the earlier event has the higher risk.
+    """Return Harrell's C: the share of comparable pairs in a stratum whose earlier event has the higher risk.
 
     Equal risks count a half. NaN if there is no such pair.
     """

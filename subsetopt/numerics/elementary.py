@@ -34,7 +34,7 @@ def _number(typing: Any, bits: Any) -> Any:
 
 @strict_inlined
 def exp(x: float) -> float:
-    """For x from -708 to 709."""
+    """Return e to the power x, for x from -708 to 709."""
     shifted = fused(x, 1.4426950408889634, ROUNDER)
     power = shifted - ROUNDER
     rest = fused(power, -LOG2_LOW, fused(power, -LOG2_HIGH, x))
@@ -46,7 +46,7 @@ def exp(x: float) -> float:
 
 @strict_inlined
 def log(x: float) -> float:
-    """For a positive x that is not subnormal."""
+    """Return the natural logarithm of a positive x that is not subnormal."""
     shifted = _bits(x) + (ONE - HALF_ROOT)
     power = _number(_bits(ROUNDER) + ((shifted >> 52) & 0x7FF)) - (ROUNDER + 1023)
     excess = _number((shifted & (2**52 - 1)) + HALF_ROOT) - 1
@@ -59,6 +59,6 @@ def log(x: float) -> float:
 
 @strict_inlined
 def log1p(x: float) -> float:
-    """For x above -1."""
+    """Return log(1 + x), for x above -1."""
     whole = 1 + x
     return log(whole) + (x - (whole - 1)) / whole

@@ -23,12 +23,12 @@ class Smooth:
         return float(self.ridges @ point**2), 2 * self.ridges * point
 
     def solver(self, rows: Any, softness: Floats) -> Callable[[Floats], Floats]:
-        """Solves with the Hessian plus rows diag(softness) rows'."""
+        """Return a function that solves linear systems in the Hessian plus rows diag(softness) rows'."""
         raise NotImplementedError
 
 
 class Ridge(Smooth):
-    """|start + b @ penalties|^2."""
+    """The ridge term |start + b @ penalties|^2."""
 
     def __init__(self, penalties: Floats, start: Floats) -> None:
         self.penalties = penalties
@@ -39,7 +39,7 @@ class Ridge(Smooth):
         return float(terms @ terms), 2 * self.penalties @ terms
 
     def solver(self, rows: Any, softness: Floats) -> Callable[[Floats], Floats]:
-        """By QR, since the softness spans so many digits that the matrix itself would be singular to rounding."""
+        """Return a solver by QR, since `softness` spans so many digits that the matrix is numerically singular."""
         if not len(rows):
             return lambda vector: vector
         block = np.hstack([rows * np.sqrt(softness), np.sqrt(2) * self.penalties])

@@ -60,7 +60,7 @@ def stacked_products(curve: Callable[[Floats], Floats], left: Floats, right: Flo
 
 
 class StackedColumns(Columns):
-    """Formed from the plain columns as it is needed."""
+    """The Kronecker product of the design columns and the contrasts, of which parts are formed on demand."""
 
     def __init__(self, plain: Columns, contrasts: Floats) -> None:
         self._plain = plain
@@ -84,12 +84,12 @@ class StackedColumns(Columns):
         return StackedColumns(plain, self.contrasts)
 
     def take(self, columns: Ints | slice, rows: slice = slice(None)) -> Floats:
-        own, output = np.divmod(np.arange(self.count)[columns], self.outputs)
+        design_columns, output = np.divmod(np.arange(self.count)[columns], self.outputs)
         classes, places = np.divmod(np.arange(self.rows)[rows], self.plain.rows)
-        return np.ascontiguousarray(self.plain.take(own)[:, places] * self.contrasts.T[output][:, classes])
+        return np.ascontiguousarray(self.plain.take(design_columns)[:, places] * self.contrasts.T[output][:, classes])
 
     def gram(self, left: Ints, right: Ints, weights: Floats | None = None) -> Floats:
-        """The contrasts are orthonormal, so without weights only columns of one output have a product."""
+        """Return a block of the Gram matrix. Without weights, columns of different outputs are orthogonal."""
         if weights is not None:
             return super().gram(left, right, weights)
         left_plain, left_places = np.unique(left // self.outputs, return_inverse=True)
@@ -100,16 +100,18 @@ class StackedColumns(Columns):
 
     def combine(self, columns: Ints, coefficients: Floats) -> Floats:
         if coefficients.ndim > 1:
-            return np.array([self.combine(columns, own) for own in coefficients]).reshape(-1, self.rows)
-        own, output = np.divmod(columns, self.outputs)
-        parts = [self.plain.combine(own[output == t], coefficients[output == t]) for t in range(self.outputs)]
+            return np.array([self.combine(columns, row) for row in coefficients]).reshape(-1, self.rows)
+        design_columns, output = np.divmod(columns, self.outputs)
+        parts = [
+            self.plain.combine(design_columns[output == t], coefficients[output == t]) for t in range(self.outputs)
+        ]
         return (self.contrasts @ np.array(parts)).ravel()
 
     def correlate_some(self, columns: Ints, vector: Floats) -> Floats:
-        (own, output) = np.divmod(columns, self.outputs)
+        (design_columns, output) = np.divmod(columns, self.outputs)
         result = np.empty(len(columns))
         for t, part in enumerate(self.split(vector)):
-            result[output == t] = self.plain.correlate_some(own[output == t], part)
+            result[output == t] = self.plain.correlate_some(design_columns[output == t], part)
         return result
 
     def correlate(self, vectors: Floats) -> Floats:

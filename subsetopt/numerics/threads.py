@@ -14,7 +14,7 @@ def _controller() -> ThreadpoolController:
 
 
 class _BlasLimit:
-    """The limit belongs to the whole process, so its first user sets it and its last lifts it."""
+    """Limits BLAS to one thread. The limit is process-wide, so its first user sets it and its last lifts it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()

@@ -36,7 +36,7 @@ def _name(goal: Goal, k: int) -> str:
 
 
 def _stored_unit(frontier: Frontier) -> float:
-    """The file has a smooth loss's values as objectives."""
+    """Return the factor from a frontier's bounds to the file's, which has a smooth loss's values as objectives."""
     return frontier.problem.unit if frontier.problem.loss.smooth and frontier.goal.size_penalty is None else 1.0
 
 
@@ -91,20 +91,20 @@ class Checkpoint:
         bounds: dict[Key, list[float]] = {}
         root = next(frontier.open_nodes())
         unit = _stored_unit(frontier)
-        for position, own in enumerate(saved):
-            stored = [_encoded(root, position, recorded=False)] if own is None else own["open"]
+        for position, entry in enumerate(saved):
+            stored = [_encoded(root, position, recorded=False)] if entry is None else entry["open"]
             for key, bound in (_decoded(*fields) for fields in stored):
                 known = bounds.setdefault(key, [BARRED] * len(goal.sizes))
                 known[position] = min(known[position], _converted(bound, 1 / unit))
-            for support in own["best"] if own else ():
+            for support in entry["best"] if entry else ():
                 frontier.offer(tuple(support))
             frontier.unresolved[position] = min(
-                frontier.unresolved[position], _converted(own["doubt"], 1 / unit) if own else BARRED
+                frontier.unresolved[position], _converted(entry["doubt"], 1 / unit) if entry else BARRED
             )
-        visited, tasks = (max(own[count] if own else 0 for own in saved) for count in ("nodes", "tasks"))
+        visited, tasks = (max(entry[count] if entry else 0 for entry in saved) for count in ("nodes", "tasks"))
         nodes = [
-            Node(held, free, tuple(own), size, origin=origin, interval=interval)
-            for (held, free, size, origin, interval), own in bounds.items()
+            Node(held, free, tuple(node_bounds), size, origin=origin, interval=interval)
+            for (held, free, size, origin, interval), node_bounds in bounds.items()
         ]
         frontier.restart(nodes, visited, tasks)
         if frontier.proof_log is not None and saved[0]:
@@ -133,7 +133,7 @@ class Checkpoint:
         self.due = working_time() + max(1.0, 30 * (working_time() - began))
 
     def _write(self, content: bytes) -> None:
-        """The search is worth more than its checkpoint, so a failure is reported and the next save tries again."""
+        """Replace the file. A failure only warns, so that the search goes on, and the next save tries again."""
         try:
             with replacing(self.path) as scratch:
                 scratch.write_bytes(content)

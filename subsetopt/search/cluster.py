@@ -17,7 +17,7 @@ from subsetopt.errors import InputError
 from subsetopt.search.scheduler import Executor, Expand, Wait, thread_window
 from subsetopt.search.task import Result, Task
 
-AT_HOME = 4  # tasks that are done before the data are sent, so that an easy search never is
+ON_CLIENT = 4  # tasks that are done before the data are sent, so that an easy search never is
 # A task's work doubles every so many tasks at first, and then grows with their number, so that the last tasks stay a
 # small share of the search. At its largest a task takes a few seconds.
 DOUBLING, FIRST_GROWTH, TASKS_PER_GROWTH, MOST_GROWTH = 8, 10.0, 50, 200.0
@@ -28,7 +28,7 @@ CLEAN_UP_SECONDS = 1.0  # for the workers to confirm that they have dropped the 
 
 
 def cluster_window(done: int) -> int:
-    """Tasks under way know nothing of each other's finds, so they stay a small share of those that are done."""
+    """Return how many tasks may run at once: a small share of those done, since they share no new incumbents."""
     return min(max(thread_window(done), done // 4), MOST_UNDER_WAY)
 
 
@@ -53,7 +53,7 @@ def connect(address: str) -> Any:
 
 @contextmanager
 def connected(scheduler: Any) -> Iterator[Any]:
-    """A client, from an address or from one that the user keeps open."""
+    """Yield a Dask client: a new one for an address, or the user's own, which is left open."""
     if isinstance(scheduler, str):
         with connect(scheduler) as client:
             yield client
@@ -188,7 +188,7 @@ class _Cluster:
     def start(self, task: Task) -> Wait:
         task = replace(task, growth=growth(task.number))
         self.started += 1
-        if self.started <= AT_HOME:
+        if self.started <= ON_CLIENT:
             return partial(self.expand, self.clock, task)
         if self.sending is None and self._is_connected:
             self._send_problem()

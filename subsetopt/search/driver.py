@@ -92,7 +92,7 @@ class _Driver:
         return frontier
 
     def open(self, goals: Sequence[Goal]) -> list[Frontier]:
-        """A path has one frontier if one tree can serve all its sizes, and otherwise one for each."""
+        """Create a frontier for each goal. A path is split into one for each size unless one tree can serve all."""
         path = goals[0]
         if len(path.sizes) > 1 and (self.clock.expired or not bounds_all_sizes(self.space, self.space.root(path))):
             goals = [replace(path, sizes=(k,)) for k in path.sizes]
@@ -111,7 +111,7 @@ class _Driver:
         if self.settings.survey:
             for frontier in frontiers:
                 survey(self.space, frontier, self.clock)
-        sizes = [own.goal.k for own in frontiers if own.max_tasks == np.inf and not own.finished]
+        sizes = [frontier.goal.k for frontier in frontiers if frontier.max_tasks == np.inf and not frontier.finished]
         if hard := [k for k in sizes if out_of_reach(problem, k)]:
             warnings.warn(
                 f"With {int(problem.candidates.sum())} features, {len(problem.root_weights)} rows and no ridge, no "
@@ -170,7 +170,11 @@ class _Driver:
 
     def _relax(self, frontiers: list[Frontier]) -> None:
         """Give the open sizes the Boolean relaxation's bound, which a stopped tree may not have reached."""
-        waiting = [(own, position) for own in frontiers for position in np.flatnonzero(own.bounds < own.cutoffs)]
+        waiting = [
+            (frontier, position)
+            for frontier in frontiers
+            for position in np.flatnonzero(frontier.bounds < frontier.cutoffs)
+        ]
         clock = Clock(self.clock.remaining + RELAXATION_GRACE)
         for done, (frontier, position) in enumerate(waiting):
             if clock.expired:

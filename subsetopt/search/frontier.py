@@ -25,8 +25,10 @@ TIE = 1e-13  # relative; of scores that differ by rounding alone, the one found 
 
 
 class Frontier:
-    """Nodes wait lowest bound first, so that the bound rises. Past `capacity` they wait on a stack
-    instead, which is emptied first; that keeps memory fixed however long the search runs.
+    """The open nodes and the incumbents of one goal.
+
+    Nodes wait lowest bound first, so that the bound rises. Past `capacity` they wait on a stack instead, which is
+    emptied first; that keeps memory fixed however long the search runs.
 
     Ctrl-C can arrive between any two lines, so a node is always added to its next place before it
     is removed from its last.
@@ -126,7 +128,7 @@ class Frontier:
 
     @property
     def bounds(self) -> Floats:
-        """For each size: no subset that is not among the best scores below this."""
+        """For each size, the tree's lower bound on the score of every subset that is not kept."""
         if len(self.cutoffs) == 1:
             lowest = [*self.running, *self.stack, *(node for _, _, node in self.queue[:1])]
             return np.array([min([self.cutoffs.item(), *(node.bounds[0] for node in lowest)])])
@@ -148,12 +150,12 @@ class Frontier:
 
     @property
     def members(self) -> Sequence[Any]:
-        """For a list: its subsets, the best first."""
+        """The members of a solution pool, the best first. A plain frontier has none."""
         return ()
 
     @property
     def scores(self) -> Floats:
-        """Of the best subset of each size."""
+        """The incumbent's score for each size, or infinity where there is none."""
         return np.array([ranking[0][0] if ranking else np.inf for ranking in self.rankings])
 
     def kept(self, position: int) -> list[Support]:

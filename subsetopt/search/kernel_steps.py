@@ -23,12 +23,12 @@ def empty_log(space: Space, sub: Subproblem) -> Log:
 
 
 def redundant_steps(node: Node, sub: Subproblem) -> Steps:
-    """For the free features that the subproblem has left out."""
+    """Return the proof steps that close the free features which the subproblem left out as redundant."""
     return Steps().add_redundant(np.setdiff1d(node.free, sub.features).tolist())
 
 
 def steps_of(space: Space, node: Node, sub: Subproblem, diagonal: Floats | None, log: Log) -> Steps:
-    """What the set-up has done, and then what the kernel has noted."""
+    """Return a task's proof steps: those of its set-up, and then those that the kernel logged."""
     steps = redundant_steps(node, sub)
     if space.may_be_redundant[sub.features].any() and sub.full:  # it tells the checker which features may add no rank
         steps.add(Step.DROP)

@@ -35,7 +35,7 @@ CIRCUITS = 64  # dependent sets that a task remembers
 
 
 def _record(kind: np.dtype[Any], **values: Any) -> state.Record:
-    """Fields that are not named are zero."""
+    """Return one structured record with these values, and zeros in the other fields."""
     record = np.zeros(1, kind)[0]
     for name, value in values.items():
         record[name] = value
@@ -46,7 +46,7 @@ class Launcher:
     """The parts of the kernel's arguments that do not depend on the goal or the incumbent."""
 
     def __init__(self, space: Space, node: Node, penalized: bool = False, aimed: Problem | None = None) -> None:
-        """Under constraints on coefficients, `aimed` may stand in for the problem in all bounds."""
+        """Set up a node. Under constraints on coefficients, `aimed` may stand in for the problem in all bounds."""
         self.space = space
         problem = aimed or space.problem
         if not penalized:  # the added rows would count towards the rank
@@ -208,7 +208,7 @@ class Launcher:
         )
 
     def _prices(self, task: Task, picks: int, cutoffs: Floats) -> tuple[state.Records, state.Records]:
-        """The goal, by the size and by the rank that a subset adds to the included features."""
+        """Tabulate the cutoffs and the size penalty, by the size and rank that a subset adds to the node."""
         goal = task.goal
         size_penalty = task.goal.size_penalty
         sizes = len(task.node.included) + np.arange(picks + 1)
@@ -292,7 +292,7 @@ class Launcher:
         return Result(self._found(incumbents), children, int(effort["nodes"]), np.minimum.accumulate(unresolved), steps)
 
     def _found(self, incumbents: state.Incumbents) -> list[Support]:
-        """The subsets that entered a ranking and the close calls that still matter, or else the list."""
+        """Return the new incumbents and the subsets that need a precise refit, or else the solution pool's finds."""
         entries, sub = incumbents.entries, self.sub
         wanted: Any
         if incumbents.ledger["basket"]:

@@ -1,4 +1,4 @@
-"""From frontiers as the search has left them to subsets with their bounds."""
+"""Turning the frontiers that a search has left into subsets with their bounds."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ def _path_fits(space: Space, frontiers: list[Frontier], clock: Clock) -> Iterato
 
 
 def _best_fit(space: Space, frontier: Frontier) -> Refit | None:
-    """None if the goal allows no subset that was found, or is a list."""
+    """Return the incumbent's refit, or None if there is no incumbent or the goal is a solution pool."""
     if not frontier.rankings[0] or frontier.goal.threshold is not None:
         return None
     fit = frontier.fits[frontier.rankings[0][0][1]]
@@ -97,7 +97,7 @@ def _best_fit(space: Space, frontier: Frontier) -> Refit | None:
 
 
 def outcomes_of(space: Space, frontiers: list[Frontier], starts: list[Start | None], clock: Clock) -> list[Outcome]:
-    """Return one for each size of each goal."""
+    """Return an outcome for each size of each goal."""
     if frontiers[0].goal.threshold is None:
         _warn_if_imprecise(space, frontiers, clock)
     fits: list[Refit | None]

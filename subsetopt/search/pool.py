@@ -37,7 +37,7 @@ class Rival(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """What belongs in a list, besides what its goal says."""
+    """The requirements on a solution pool's members, besides those of its goal."""
 
     reach: Callable[[float], float]  # the score that a subset must be below, given the best one
     largest: int  # the tree stops at the goal's size, but redundant features may take a subset up to this
@@ -56,7 +56,9 @@ def _neighbours(space: Space, support: Support) -> Iterator[Support]:
 
 
 class SolutionPool(Frontier):
-    """Its cutoff is the lower of the reach of the best score, and the worst score in a full list.
+    """A frontier that keeps the best subsets, up to a count and within reach of the best score.
+
+    Its cutoff is the lower of that reach and, once the pool is full, its worst score.
 
     Attributes
     ----------
@@ -88,7 +90,7 @@ class SolutionPool(Frontier):
 
     @property
     def proved(self) -> Floats:
-        """No subset outside the list scores lower."""
+        """A lower bound on the score of every subset outside the pool."""
         return np.maximum(np.minimum(super().proved, self.unexpanded), self._earlier_bound)
 
     def _is_wide_enough(self) -> bool:
@@ -119,7 +121,7 @@ class SolutionPool(Frontier):
         return [rival.support for _, _, rival in self.worst_first]
 
     def _rival(self, support: Support) -> Rival | None:
-        """The subset refitted, if it belongs in the list. One that may or may not belong leaves an unresolved bound."""
+        """Refit a subset, and return it if it belongs in the pool. If rounding leaves that open, it caps the bound."""
         goal = self.goal
         size = len(support)
         cutoff = min(self.cutoffs[0], BARRED)
@@ -165,7 +167,7 @@ class SolutionPool(Frontier):
         return rival is not None
 
     def settle(self, task: Task, result: Result) -> bool:
-        """If the time runs out among the refits, the task's node stays open."""
+        """Offer a task's subsets, and take in its result. If the time runs out meanwhile, its node stays open."""
         for support in result.found:
             if self.clock.expired:
                 return False
@@ -173,9 +175,10 @@ class SolutionPool(Frontier):
         return super().settle(task, replace(result, found=[]))
 
     def _next_threshold(self, members: list[Rival]) -> float:
-        """Lists grow about exponentially with their reach. This one is to grow eightfold, or to just past its limit.
+        """Choose the next round's threshold, so that the pool grows eightfold or to just past its limit.
 
-        A tree that started with too high a threshold would fill the list many times over with subsets that do not stay.
+        Pools grow about exponentially with their threshold. A tree that started with too high a threshold would fill
+        the list many times over with subsets that do not stay.
         """
         if len(members) <= self._earlier_count:
             return np.inf
@@ -207,7 +210,7 @@ class SolutionPool(Frontier):
 
 
 class Basket(Frontier):
-    """Where a task of such a frontier puts the subsets that no bound rules out. They are refitted when it is in."""
+    """Collects the subsets that one task of a solution pool cannot prune. They are refitted once the task returns."""
 
     def __init__(self, problem: Problem, task: Task) -> None:
         super().__init__(problem, task.goal, [])
@@ -224,5 +227,5 @@ class Basket(Frontier):
 
 
 def pool_for(problem: Problem, task: Task) -> Frontier:
-    """A frontier with no nodes, for one task to gather subsets in."""
+    """Return a frontier with no nodes, in which one task collects its subsets."""
     return Frontier.within(problem, task) if task.goal.threshold is None else Basket(problem, task)

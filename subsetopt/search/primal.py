@@ -28,7 +28,10 @@ SURVEY_SCANS = 3e6  # see `out_of_reach`; a size that needs more is slow to prov
 
 
 def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
-    """With no ridge and p >= n, only the leaf scan prunes. Would it take more than some minutes?"""
+    """Would a proof take more than some minutes? That is so for large k with no ridge and p >= n.
+
+    Only the leaf scan prunes there.
+    """
     count = int(problem.candidates.sum())
     picks = k - len(problem.include)
     rows = len(problem.root_weights)
@@ -102,19 +105,20 @@ class WarmStarts:
         if self.space.constraints is not None:
             return starts
         return [
-            own and own._replace(objective=score) for own, score in zip(starts, frontier.scores.tolist(), strict=True)
+            start and start._replace(objective=score)
+            for start, score in zip(starts, frontier.scores.tolist(), strict=True)
         ]
 
 
 def share_incumbents(space: Space, frontiers: list[Frontier], improved: int, clock: Clock) -> None:
     """Carry one frontier's best subsets to the neighbouring sizes of a path, and on while that helps."""
     local = LocalSearch(space.problem, clock)
-    for step, own_end, other_end in ((1, -1, 0), (-1, 0, -1)):
+    for step, source_end, other_end in ((1, -1, 0), (-1, 0, -1)):
         for position in range(improved + step, len(frontiers) if step > 0 else -1, step):
             other = frontiers[position]
             if other.finished:
                 break
-            support = frontiers[position - step].rankings[own_end][0][1]
+            support = frontiers[position - step].rankings[source_end][0][1]
             if not other.offer_until(local.descend(support, other.goal.sizes[other_end]).support, clock):
                 break
 
@@ -129,7 +133,7 @@ def survey(space: Space, frontier: Frontier, clock: Clock) -> None:
 
 
 def primal_heuristics(space: Space, task: Task, clock: Clock) -> list[Support]:
-    """They get a share of the tasks that shrinks as the search goes on, unless they are the only hope."""
+    """Return subsets from local search. It runs on ever fewer tasks, unless a proof is out of reach."""
     problem = space.problem
     goal = task.goal
     local = LocalSearch(problem, clock, goal.size_penalty, space.constraints)

@@ -38,11 +38,11 @@ class Steps:
         return self
 
     def add_redundant(self, features: Iterable[int]) -> Steps:
-        """These free features add nothing to the included ones."""
+        """Record that these free features add nothing to the included ones."""
         return self.add(*(code for feature in features for code in (Step.BRANCH, feature, Step.CLOSE)))
 
     def add_dual(self, columns: Ints, coefficients: Floats) -> Steps:
-        """The residual of these coefficients gives the bound of a ridge."""
+        """Record a ridge's dual bound, by the coefficients whose residual gives it."""
         return self.add(Step.RIDGE, len(columns)).extend(columns, coefficients)
 
     def as_bytes(self, origin: tuple[int, int]) -> bytes:
@@ -69,7 +69,10 @@ class ProofLog:
         self.opening = Steps()
 
     def append(self, origin: tuple[int, int], steps: Steps, bound: float) -> None:
-        """`bound` is the search's, before this task. The search is worth more than its proof, so it goes on."""
+        """Write one task's steps. If the file is full or fails, the log ends and the search goes on.
+
+        `bound` is the search's lower bound before this task.
+        """
         if self.lower_bound < np.inf:
             return
         record = steps.as_bytes(origin)
@@ -90,7 +93,7 @@ class ProofLog:
         warnings.warn(f"{cause} The search goes on, but the file will prove only the bound so far.", stacklevel=2)
 
     def resume(self, length: int, lower_bound: float) -> None:
-        """From the state that a checkpoint holds."""
+        """Continue the log from the length and the lower bound that a checkpoint holds."""
         if self.file.seek(0, 2) < length:
             raise InputError(
                 f"{self.path} held the proof so far, but is missing or cut short. Restore it, or delete the checkpoint."

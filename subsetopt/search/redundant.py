@@ -15,7 +15,7 @@ LEAST_SHARE = 1e-12  # of a column in one
 
 
 class RedundantFeatures:
-    """Errs on the side of naming too many, since every subset is refitted before it is listed."""
+    """Finds the features in the span of a subset. It may name too many, since every subset is then refitted."""
 
     def __init__(self, space: Space) -> None:
         self.problem = problem = space.problem.squares
@@ -47,6 +47,6 @@ class RedundantFeatures:
         return sorted(others.difference(self.owner[left > self.tolerance].tolist()))
 
     def added_to(self, support: Support) -> list[Support]:
-        """The subsets with one such feature more."""
+        """Return the subsets that add one redundant feature to this support."""
         held = tuple(feature for feature in support if feature in self.collinear)
         return [as_support((*support, other)) for other in self._spanned(held)]

@@ -39,5 +39,8 @@ class Settings:
 
     @property
     def keep(self) -> float:
-        """See `Goal.keep`. Pruning stops a little short of the tolerance, so that rounding leaves the gap within it."""
+        """The ratio of the cutoff to the incumbent's score; see `Goal.keep`.
+
+        Pruning stops a little short of the tolerance, so that rounding leaves the gap within it.
+        """
         return 1 - max(self.gap_tol - 1e-9, self.gap_tol / 10)

@@ -83,9 +83,9 @@ class Space:
             self.recording,
         )
 
-    def of_case(self, side: Problem, absorbed: int) -> Space:
-        """See `Problem.factor_cases`."""
-        return Space(side, self.keep_redundant, absorbed, self.constraints, self.keep_duplicates)
+    def of_case(self, case: Problem, absorbed: int) -> Space:
+        """Return the space of one of the two problems in `Problem.factor_cases`."""
+        return Space(case, self.keep_redundant, absorbed, self.constraints, self.keep_duplicates)
 
     @cached_property
     def _intervals(self) -> Recent:
@@ -125,7 +125,7 @@ class Space:
         return self.problem.refit(self.problem.include).rank
 
     def least_rank(self, size: int) -> int:
-        """Of a subset of this size that is of interest."""
+        """Return a lower bound on the rank of any subset of this size that the search must consider."""
         return self._included_rank + max(size - len(self.problem.include) - int(self.may_be_redundant.sum()), 0)
 
     @cached_property

@@ -61,7 +61,7 @@ def boolean_relaxation(problem: Problem, k: int, iterations: int, tolerance: flo
 
 
 def root_dual(problem: Problem, k: int, clock: Clock) -> Dual | None:
-    """The same relaxation's bound alone, with the point that proves it."""
+    """Return the Boolean relaxation's dual bound at the root, with the point that proves it, or None."""
     free = np.flatnonzero(problem.candidates)
     picks = k - len(problem.include)
     if not 0 < picks < len(free):

@@ -47,10 +47,10 @@ class Subproblem:
         self.fixed_columns = fixed.columns[fixed.independent]
         columns = problem.columns_of(free)
         block, ridges, resolution = problem.with_target(np.concatenate([columns, self.fixed_columns]))
-        own = np.append(np.arange(len(columns)), len(block) - 1)
-        residuals, carried = self._project(block, ridges, resolution, own)
-        lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals) + ridges[own])
-        rounding = resolution[own] + carried
+        free_and_y = np.append(np.arange(len(columns)), len(block) - 1)
+        residuals, carried = self._project(block, ridges, resolution, free_and_y)
+        lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals) + ridges[free_and_y])
+        rounding = resolution[free_and_y] + carried
         alive = lengths[:-1] > rounding[:-1]
         if not alive.all():
             residuals = residuals.copy()  # it may be the block itself
@@ -72,12 +72,12 @@ class Subproblem:
         self._index(problem.owner[columns])
         self._form_gram(problem)
 
-    def _project(self, block: Floats, ridges: Floats, resolution: Floats, own: Ints) -> tuple[Floats, Floats]:
+    def _project(self, block: Floats, ridges: Floats, resolution: Floats, free_and_y: Ints) -> tuple[Floats, Floats]:
         """The residuals of the free columns and y, and the rounding that each takes on with them."""
         if self.rank == 0:
             return block, np.zeros(len(block))
         basis = block[-1 - self.rank : -1]
-        others = block[own]
+        others = block[free_and_y]
         if ridges.any():
             basis = np.hstack([basis, np.diag(np.sqrt(ridges[-1 - self.rank : -1]))])
             others = np.hstack([others, np.zeros((len(others), self.rank))])
@@ -110,7 +110,7 @@ class Subproblem:
         return np.minimum(noise**2 * (1 / np.minimum(noise, MOST_SLACK) + len(self.noise)), 2.0)
 
     def slack(self, columns: int) -> float:
-        """What comes off the value of a model with this many columns."""
+        """Return the rounding margin to subtract from the value of a model with this many columns."""
         of_y = float(self.noise[-1])
         return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_SLACK)
 
@@ -132,7 +132,7 @@ class Subproblem:
 
     @cached_property
     def full(self) -> FullModel | None:
-        """None where the full model is exact or nearly so, and not cheap enough to try anyway."""
+        """The fit of all free columns, or None if it is too costly, as on wide data, or too ill-conditioned."""
         count = self.count
         rows = self.residuals.shape[1]
         ridges = self.traits[0, : self.count]

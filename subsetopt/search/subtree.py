@@ -70,7 +70,7 @@ class Subtree:
     at_start
         Whether the task's own node is being solved.
     full_fit
-        Of all features of the task's own node under the constraints on coefficients, if there are any.
+        The fit of all features of the task's own node under the constraints on coefficients, if there are any.
     """
 
     def __init__(self, space: Space, task: Task, clock: Clock, kinds: Sequence[type[NodeSolver]]) -> None:
@@ -91,7 +91,7 @@ class Subtree:
 
     @cached_property
     def pool(self) -> Frontier:
-        """Takes the subsets that are found, and knows the scores to beat."""
+        """The frontier that takes the subsets which this task finds, and holds the cutoffs."""
         return pool_for(self.problem, self.task)
 
     @property
@@ -116,7 +116,7 @@ class Subtree:
         return self.goal.limit(self.pool.cutoffs[0], size, self._least_rank(size))
 
     def bounded(self, node: Node, value: float) -> Node:
-        """Return the node, given that none of its subsets has a lower value than this."""
+        """Return the node with its bounds raised, given that none of its subsets has a lower value than this."""
         size = len(node.included) if node.size is None else node.size
         score = self.goal.score(value, size, self._least_rank(size))
         return replace(node, bounds=tuple(max(bound, score) for bound in node.bounds))
@@ -133,7 +133,7 @@ class Subtree:
         return [self.fixed(node, (), rest), self.fixed(node, (feature,), rest)]
 
     def _fit_in_full(self, node: Node) -> Refit | None:
-        """None if it is not affordable, or does not bound the node's subsets."""
+        """Return the constrained fit of all the node's features, or None if it is too costly or is no valid bound."""
         problem = self.problem
         features = as_support((*node.included, *node.free))
         limit = ROOT_FULL_FIT_LIMIT if self.task.number == 0 else FULL_FIT_LIMIT
@@ -205,7 +205,9 @@ class Subtree:
         for solver in self.solvers:
             children = [solver.with_hint(child) for child in children]
         if self._has_pool:
-            self._found += dict.fromkeys(own for size in range(len(self.goal.sizes)) for own in self.pool.kept(size))
+            self._found += dict.fromkeys(
+                support for size in range(len(self.goal.sizes)) for support in self.pool.kept(size)
+            )
             self._unresolved = np.minimum(self._unresolved, self.pool.unresolved)
         return Result(
             self._found, children, self.nodes, self._unresolved, self.steps if self.space.recording else Steps()

@@ -25,7 +25,7 @@ from subsetopt.search.kernels.state import CHANGED, CLOSED, STATE, UNDECIDED, Ex
 
 @merged
 def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, exports: Exports, log: Log) -> int:
-    """Cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
+    """Try the bounds on a node, cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
     node = tree.nodes[depth]
     relaxed = False
     held = log.used.held + node.chosen

@@ -26,7 +26,7 @@ class Resident(WorkerPlugin):
         self.expand: Expand | None = None
 
     def unpacked(self) -> Expand:
-        """Not when it arrives, which would hold up the worker's heartbeat."""
+        """Unpickle the problem on first use. Doing so on arrival would hold up the worker's heartbeat."""
         if self.digest != source_digest(SEARCH):
             raise InputError("A worker of the Dask cluster has another version of subsetopt. Install the same on all.")
         self.expand = self.expand or pickle.loads(self.packed)

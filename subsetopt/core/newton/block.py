@@ -51,10 +51,10 @@ class Block:
         self.anchor = problem.offset + problem.null @ problem.constants
 
     def rows_of(self, support: Support) -> Ints:
-        """The directions of a model."""
+        """Return the indices of the directions of the intercepts and of these features."""
         spans = self.spans[np.searchsorted(self.features, support)].tolist()
-        own = (row for start, width in spans for row in range(start, start + width))
-        return np.array([*range(self.problem.intercepts), *own], dtype=np.int64)
+        feature_rows = (row for start, width in spans for row in range(start, start + width))
+        return np.array([*range(self.problem.intercepts), *feature_rows], dtype=np.int64)
 
     def fitting(self, room: int) -> Fitting:
         return Fitting.of(self.problem.loss, self.problem.response, self.directions, self.anchor, room, LEAST_RATE)

@@ -51,7 +51,7 @@ def evaluate(fitting: Fitting, fitted: Floats) -> float:
 
 @inner
 def start(fitting: Fitting, threshold: float) -> None:
-    """Go to POINT, or to zero if its value is above the threshold."""
+    """Start the fit at POINT, or at zero if the value at POINT is above the threshold."""
     progress = fitting.progress
     point = fitting.vectors[POINT][: fitting.progress.count]
     for _ in range(2):
@@ -66,27 +66,29 @@ def start(fitting: Fitting, threshold: float) -> None:
 
 @inner
 def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest: float) -> float:
-    """The value less this divergence and less all rounding, for a step that leaves `unmet` of the equation.
+    """Return the dual bound of a step: the value less the divergence `spent` and a margin for rounding.
 
-    It is minus infinity if the step gives no dual point.
+    `unmet` is the step's residual in the Newton equations. Returns minus infinity if the step gives no dual point.
     """
     progress = fitting.progress
     vectors = fitting.vectors
-    doubt = fitting.directions.doubt
+    bound_error = fitting.directions.bound_error
     length = 0.0
     repair = 0.0
     reach = 0.0
     rounding_error = 4 * EPS * (1 + progress.offset)
     for j in range(progress.count):
         length += vectors[SIZE, j] * abs(step[j])
-        rounding_error += (4 * EPS * vectors[PEAK, j] + doubt[fitting.listed[j]]) * (
+        rounding_error += (4 * EPS * vectors[PEAK, j] + bound_error[fitting.listed[j]]) * (
             abs(vectors[POINT, j]) + abs(step[j])
         )
     for j in range(progress.count):
         if vectors[STATUS, j] == FAINT:
             return -np.inf
         rounding = 8 * EPS * (vectors[PEAK, j] * progress.pressure + vectors[SIZE, j] * (length + 1))
-        repair += vectors[DEVIATION, j] * (abs(unmet[j]) + rounding + doubt[fitting.listed[j]] * progress.pressure)
+        repair += vectors[DEVIATION, j] * (
+            abs(unmet[j]) + rounding + bound_error[fitting.listed[j]] * progress.pressure
+        )
         reach += vectors[DEVIATION, j] * vectors[PEAK, j]
     if not lowest - 2 * reach * repair > LOWEST:
         return -np.inf
@@ -150,7 +152,10 @@ def _value_at(fitting: Fitting, length: float) -> float:
 
 @merged
 def _advance(fitting: Fitting) -> bool:
-    """Take as much of the step as lowers the value. Rates that come back in may raise it by as much as they are."""
+    """Take the Newton step with a backtracking line search, and return whether a step was accepted.
+
+    Rates that were left out and come back in may raise the value by their own size.
+    """
     progress = fitting.progress
     length = 1.0
     for tries in range(12):

@@ -15,7 +15,7 @@ LEAST_CURVATURE = 1e-12  # of any row, so that the matrix is definite where rows
 
 
 class Hessian:
-    """At one evaluation, with the intercepts solved for. It is `damping` of the way from the truth to the stiffness.
+    """The Hessian at one evaluation, with the intercepts eliminated, moved `damping` of the way to the stiffness.
 
     Attributes
     ----------
@@ -27,7 +27,7 @@ class Hessian:
     def __init__(self, problem: Any, at: Evaluation, stiffness: float = 0.0, damping: float = 0.0) -> None:
         self.problem = problem
         self.at = at
-        self.own_share = max(1 - damping, 0.0)
+        self.undamped_share = max(1 - damping, 0.0)
         self.added = damping * stiffness * problem.weights + LEAST_CURVATURE * problem.response.weights
         self.inverse = np.linalg.inv(stacked_products(self._curve, problem.ones, problem.ones, problem.contrasts))
         self.places = np.full(problem.X.count, -1)
@@ -47,8 +47,8 @@ class Hessian:
 
     def _curve(self, block: Floats) -> Floats:
         curved = self.at.curve(block)
-        if self.own_share < 1:
-            curved *= self.own_share
+        if self.undamped_share < 1:
+            curved *= self.undamped_share
         curved += block * self.added
         return curved
 
@@ -63,7 +63,7 @@ class Hessian:
         self.gram = gram
 
     def _append(self, new: Ints) -> None:
-        """Take in all outputs of these design columns."""
+        """Extend the Hessian by all outputs of these design columns."""
         problem = self.problem
         old = self.count
         self.count = count = old + len(new) * problem.outputs
@@ -77,7 +77,7 @@ class Hessian:
         self.gram[:old, old:count] = self.gram[old:count, :old].T
 
     def add(self, columns: Ints) -> Ints:
-        """Take in those that are new, and return the places of all."""
+        """Extend the Hessian by any of these columns that are new, and return the positions of all of them."""
         outputs = self.problem.outputs
         new = columns[self.places[columns] < 0]
         if outputs > 1:

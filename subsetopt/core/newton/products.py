@@ -38,10 +38,10 @@ def curve(fitting: Fitting, change: Floats, result: Floats) -> None:
 
 @inner
 def divergence(fitting: Fitting, change: Floats) -> tuple[float, float]:
-    own, lowest = call_divergence(fitting.loss.divergence, fitting.response, fitting.work, change)
+    of_loss, lowest = call_divergence(fitting.loss.divergence, fitting.response, fitting.work, change)
     ridge = change[len(fitting.response.y) :]
     fitting.progress.work += 20.0 * len(change)
-    return own + dot(ridge, ridge), lowest
+    return of_loss + dot(ridge, ridge), lowest
 
 
 @merged
@@ -52,14 +52,14 @@ def _combine_outputs(fitting: Fitting, coefficients: Floats, result: Floats) -> 
     observations = cells // classes
     for first in range(0, len(coefficients), outputs):
         row = directions.rows[fitting.listed[first] // outputs]
-        own = coefficients[first : first + outputs]
+        by_output = coefficients[first : first + outputs]
         for cell in range(classes):
-            factor = dot(own, directions.contrasts[cell])
+            factor = dot(by_output, directions.contrasts[cell])
             if factor != 0:
                 add_multiple(result[cell * observations : (cell + 1) * observations], factor, row)
         for entry in range(directions.ridged):
             start = cells + entry * outputs
-            add_multiple(result[start : start + len(own)], row[observations + entry], own)
+            add_multiple(result[start : start + len(by_output)], row[observations + entry], by_output)
         fitting.progress.work += 3.0 * len(result)
 
 
@@ -166,7 +166,7 @@ def _tile(fitting: Fitting, one: Floats, other: Floats) -> tuple[float, float, f
 
 @inlined
 def _hessian_rows(fitting: Fitting, upper: int, lower: int) -> None:
-    """Two rows at once, from `curved`, and two columns at a time."""
+    """Fill in two rows of the Hessian from `curved`, two columns at a time."""
     rows = fitting.directions.rows
     listed = fitting.listed
     hessian = fitting.hessian
@@ -206,7 +206,10 @@ def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None
 
 @merged
 def _differentiate_outputs(fitting: Fitting, first: int) -> None:
-    """The loss links only the cells of one row of data, so each pair of outputs has one weight for each row."""
+    """Fill in the gradient and the Hessian for several outputs.
+
+    The loss links only the cells of one row of data, so each pair of outputs has one weight for each row.
+    """
     contrasts = fitting.directions.contrasts
     classes, outputs = contrasts.shape
     observations = len(fitting.response.y) // classes

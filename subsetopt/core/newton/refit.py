@@ -81,10 +81,10 @@ def is_exact(problem: Any, fit: Attained) -> bool:
 
 def _spans(stored: Stored, basis: Basis, counted: Bools) -> bool:
     """Does a basis that lacks some directions move these rows in every way that the columns can?"""
-    own = (
+    within_basis = (
         Stored(basis.rows, np.zeros(len(basis.rows)), centred=False).basis(counted * 1.0) if len(basis.rows) else basis
     )
-    return len(own.rows) >= len(stored.basis(counted * 1.0).rows)
+    return len(within_basis.rows) >= len(stored.basis(counted * 1.0).rows)
 
 
 def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, float, bool]:
@@ -110,7 +110,7 @@ def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, f
         now = _attained(problem, stored, now.point + basis.mix.T @ fitting.vectors[POINT].reshape(-1, outputs))
         best = now if now.value < best.value else best
         if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
-            best = min(best, _attained(problem, stored, 2 * now.point), key=lambda own: own.value)
+            best = min(best, _attained(problem, stored, 2 * now.point), key=lambda attained: attained.value)
         if is_exact(problem, best) or lower_bound >= best.value * (1 - SETTLED):
             break
         if fitting.progress["stopped"]:

@@ -65,7 +65,7 @@ class Directions(NamedTuple):
     rounding_error: (
         Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
     )
-    doubt: Floats  # likewise, an error that must come off any bound
+    bound_error: Floats  # likewise, an error that must come off any bound
 
     @staticmethod
     def of(
@@ -73,9 +73,9 @@ class Directions(NamedTuple):
         penalties: Floats,
         contrasts: Floats,
         rounding_error: Floats | None = None,
-        doubt: Floats | None = None,
+        bound_error: Floats | None = None,
     ) -> Directions:
-        """Every argument but the contrasts has an entry for each design column."""
+        """Build the padded directions. Every argument but the contrasts has an entry for each design column."""
         count, observations = rows.shape
         ridged = penalties.shape[1]
         outputs = contrasts.shape[1]
@@ -88,7 +88,7 @@ class Directions(NamedTuple):
             contrasts=np.array(contrasts, order="C"),
             ridged=ridged,
             rounding_error=np.zeros(count * outputs) if rounding_error is None else rounding_error.repeat(outputs),
-            doubt=np.zeros(count * outputs) if doubt is None else doubt.repeat(outputs),
+            bound_error=np.zeros(count * outputs) if bound_error is None else bound_error.repeat(outputs),
         )
 
     @property
@@ -112,7 +112,7 @@ class Fitting(NamedTuple):
 
     @staticmethod
     def of(loss: Any, response: Response, directions: Directions, anchor: Floats, room: int, least: float) -> Fitting:
-        """With room for this many listed directions."""
+        """Allocate the arrays of a fit with up to `room` listed directions."""
         length = padded(len(response.y) + directions.ridged * directions.contrasts.shape[1])
         cells = np.zeros((SPARE + 1, length))
         progress = np.zeros(1, PROGRESS)[0]

@@ -43,18 +43,21 @@ def solve(fitting: Fitting, vector: Floats, result: Floats) -> float:
 
 @merged
 def _is_dependent(fitting: Fitting, j: int) -> bool:
-    """Do the shares leave only rounding of direction j, in the cells that count? They are refined if need be."""
+    """Test whether direction j is, to rounding, the combination SHARES of earlier ones, refining SHARES if need be.
+
+    Only the cells that are not left out count.
+    """
     vectors = fitting.vectors
     listed = fitting.listed
     rest = fitting.cells[TRIAL]
     shares = vectors[SHARES][:j]
     rounding_error = fitting.directions.rounding_error
     for slight in SLIGHT:
-        own = allowed = 16 * EPS * vectors[PEAK, j] + rounding_error[listed[j]]
+        unamplified = allowed = 16 * EPS * vectors[PEAK, j] + rounding_error[listed[j]]
         for t in range(j):
             shares[t] = shares[t] if abs(shares[t]) * vectors[SIZE, t] > slight * vectors[SIZE, j] else 0.0
             allowed += abs(shares[t]) * (16 * EPS * vectors[PEAK, t] + rounding_error[listed[t]])
-        allowed = min(allowed, MOST_AMPLIFIED * own)
+        allowed = min(allowed, MOST_AMPLIFIED * unamplified)
         largest = 0.0
         vectors[SHARES, j] = -1.0
         assign(rest, 0.0, fitting.cells[ANCHOR])

@@ -29,12 +29,12 @@ def _with_margin(diagonal: Floats, rows: int) -> Floats | None:
 
 
 def from_ridge(ridges: Floats, rows: int) -> Floats | None:
-    """The ridge itself, which needs no test."""
+    """Return the ridge less a rounding margin as D, or None if it is too small. It needs no Cholesky test."""
     return _with_margin(ridges, rows)
 
 
 def from_inverse(gram: Floats, inverse: Floats, rows: int, worthwhile: float = 0.0) -> Floats | None:
-    """D proportional to each column's squared distance from the others, as large as that allows."""
+    """Return a near-largest valid D that is proportional to each column's squared distance from the others, or None."""
     distances = 1 / inverse.diagonal()
     root = np.sqrt(distances)
     vector = np.sin(np.arange(1.0, len(gram) + 1) ** 2)

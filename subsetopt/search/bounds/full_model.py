@@ -19,7 +19,10 @@ NULL_VARIANCE = 100.0  # along a dependency, as under a ridge of 0.01; it only g
 
 @dataclass(frozen=True)
 class FullModel:
-    """Dropping a set D that no null vector touches raises `value` by at least b_D' inverse_DD^-1 b_D."""
+    """The least-squares fit of all free columns.
+
+    Dropping a set D that no null vector touches raises `value` by at least b_D' inverse_DD^-1 b_D.
+    """
 
     value: float
     coefficients: Floats
@@ -31,7 +34,7 @@ class FullModel:
 
     @property
     def costs(self) -> Floats:
-        """Of dropping each column alone."""
+        """The increase of the value from dropping each column alone."""
         return np.where(self.nulls.any(axis=0), 0.0, self.coefficients**2 / self.inverse.diagonal())
 
 
@@ -138,10 +141,10 @@ def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel |
         return _fit(factor, lengths, noise)
     if (split := _split(factor)) is None:
         return None
-    own = np.append(split.basis, count)
+    kept = np.append(split.basis, count)
     first = len(split.remains)
     inherited = np.abs(split.remains) @ (noise * lengths)[:-1]
-    model = _fit(split.factor, np.append(np.ones(first), lengths[own]), np.append(inherited, noise[own]))
+    model = _fit(split.factor, np.append(np.ones(first), lengths[kept]), np.append(inherited, noise[kept]))
     if model is None or (len(split.spare) and not model.clean):
         return None
     model = replace(model, coefficients=model.coefficients[first:], inverse=model.inverse[first:, first:])

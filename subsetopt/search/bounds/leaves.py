@@ -24,7 +24,10 @@ PEEL = 2  # where more picks have lower limits, subsets of up to this many are s
 
 @merged
 def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
-    """If all free features fit in, are allowed and cost nothing extra, no part of them beats the whole."""
+    """Close a node by refitting all its free features together, if they fit in, are allowed and cost nothing extra.
+
+    No part of them can then beat the whole.
+    """
     node = tree.nodes[depth]
     state = tree.levels[depth, STATE]
     if node.free > node.picks or (tree.facts.penalizes_rank and node.free > 1):
@@ -41,8 +44,8 @@ def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
             count += 1
     if not allows(incumbents.rules, tree.chosen[:count]):
         return UNDECIDED
-    judged = offer(incumbents, tree.chosen[:count]) != REDUNDANT
-    whole_suffices = node.fewest == node.free or (judged and (tree.facts.clean or not incumbents.ledger.deficient))
+    is_scored = offer(incumbents, tree.chosen[:count]) != REDUNDANT
+    whole_suffices = node.fewest == node.free or (is_scored and (tree.facts.clean or not incumbents.ledger.deficient))
     return CLOSED if whole_suffices else UNDECIDED  # a part might keep a direction that the whole lost
 
 

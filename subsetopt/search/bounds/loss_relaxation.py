@@ -19,7 +19,7 @@ PATIENCE = 2  # steps that had to be shortened before the Hessian is formed agai
 
 
 class PiecewiseRelaxation(Relaxation):
-    """By alternating directions: a step on the dual point, then one of least squares."""
+    """Solves the relaxation under a piecewise linear loss by alternating a dual step and a least-squares step."""
 
     def __init__(self, problem: Problem, features: Ints) -> None:
         self.stiffness = 2.0
@@ -34,7 +34,7 @@ class PiecewiseRelaxation(Relaxation):
         start = arguments[1][: len(block)]
         slope = arguments[2][state.SLOPE, : len(block)]
         ridges = np.maximum(problem.ridges[self.columns], 1e-300)
-        own = status[self.features]
+        states = status[self.features]
         fitted = self.intercept + self.point @ block / problem.root_weights
         box = problem.loss.box(problem.target)
         for _ in range(400):
@@ -52,14 +52,14 @@ class PiecewiseRelaxation(Relaxation):
             constant, vector = problem.dual_terms(self._source())
             worth = np.add.reduceat((block @ vector) ** 2 / ridges, self.firsts)
             value = problem.weights @ problem.loss.values(problem.target, fitted) + self._penalty(status, picks)
-            yield value, constant - worth[own < 0].sum() - np.sort(worth[own > 0])[-picks:].sum()
+            yield value, constant - worth[states < 0].sum() - np.sort(worth[states > 0])[-picks:].sum()
 
     def _source(self) -> Floats:
         return self.dual * self.problem.root_weights
 
 
 class SmoothRelaxation(Relaxation):
-    """By damped Newton steps, each of which is some rounds on the quadratic model's relaxation."""
+    """Solves the relaxation under a smooth loss by damped Newton steps, each on the quadratic model's relaxation."""
 
     problem: Any
 
@@ -84,7 +84,7 @@ class SmoothRelaxation(Relaxation):
         constants = self.problem.constants
         count = len(self.columns)
         ridges = np.maximum(problem.ridges[self.columns], 1e-300)
-        own = status[self.features]
+        states = status[self.features]
         block = self.hessian.block
         self.point = self.point * (status[problem.owner[self.columns]] != 0)
         now = problem.evaluate(self.level @ constants + self.point @ block)
@@ -117,7 +117,7 @@ class SmoothRelaxation(Relaxation):
             self.work += 10.0 * block.size + 1e6
             worth = np.add.reduceat((pulls / 2) ** 2 / ridges, self.firsts)
             constant = now.value + pulls @ self.point - excess @ self.hessian.inverse @ excess
-            yield value, constant - worth[own < 0].sum() - np.sort(worth[own > 0])[-picks:].sum()
+            yield value, constant - worth[states < 0].sum() - np.sort(worth[states > 0])[-picks:].sum()
 
     def _source(self) -> Floats:
         return np.asarray(self.fitted)

@@ -25,7 +25,7 @@ D, ROOT_D, INVERSE_D, Q, INVERSE_Q, INVERSE_G, EASE = range(7)
 
 
 def constants(gram: Floats, diagonal: Floats, widths: Ints) -> Floats:
-    """Everything that depends on D alone. Padding columns get harmless values."""
+    """Precompute the constants of the bound that depend on D alone. Padding columns get harmless values."""
     size = len(diagonal)
     rows = np.ones((7, len(gram)))
     whole = np.maximum(gram.diagonal()[:size], diagonal)  # a saturated loss may leave a column no curvature
@@ -47,7 +47,7 @@ def _fold(values: Floats, widths: Ints) -> None:
 
 @inlined
 def _pulls(level: Floats, fixed: Floats, widths: Ints, grouped: bool, pull: Floats) -> None:
-    """The root of each free feature's worth, were its own part of g set to zero."""
+    """Write to `pull` the square root of each free feature's w, as it would be with its part of g set to zero."""
     for start in range(0, len(pull), WIDTH):
         target = load(level[SLOPE], start) + load(fixed[Q], start) * load(level[POINT], start)
         value = magnitude(target) * load(fixed[ROOT_D], start) * load(fixed[INVERSE_D], start)

@@ -126,7 +126,7 @@ class Relaxation:
         return self.problem.X.gram(new, new if len(new) == len(self.columns) else self.columns)
 
     def sizes(self) -> Floats:
-        """The penalty's root for each working feature, which ranks them."""
+        """Return the square root of each working feature's ridge term, by which the features are ranked."""
         return np.sqrt(np.add.reduceat(self.problem.ridges[self.columns] * self.point**2, self.firsts))
 
     def ranked(self, free: Ints) -> Ints:
@@ -155,7 +155,7 @@ class Relaxation:
         return self.gram, start, level, fixed, widths, problem.grouped, np.zeros((state.BLOCK, size)), self.node
 
     def _penalty(self, status: Floats, picks: int) -> float:
-        """The relaxed ridge at the current point."""
+        """Return the perspective relaxation of the ridge term at the current point."""
         sizes = self.sizes()
         is_free = status[self.features] > 0
         fractions = np.ones(len(sizes))
@@ -171,7 +171,7 @@ class Relaxation:
             yield (1 - level[state.POINT] @ (correlations + level[state.SLOPE]) + self._penalty(status, picks), bound)
 
     def _source(self) -> Floats:
-        """Of the dual point that goes with the current point."""
+        """Return the vector from which `dual_terms` makes the dual point for the current coefficients."""
         active = np.flatnonzero(self.point)
         return self.problem.y - self.problem.X.combine(self.columns[active], self.point[active])
 
@@ -199,7 +199,7 @@ class Relaxation:
         tolerance: float = 1e-3,
         thorough: bool = True,
     ) -> Dual | None:
-        """The best dual vector found. Unless `thorough`, None as soon as it is plain that none reaches the cutoff."""
+        """Return the best dual bound found. Unless `thorough`, stop, perhaps with None, if the cutoff is too high."""
         problem = self.problem
         best = None
         target = cutoff * 1.02

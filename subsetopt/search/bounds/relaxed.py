@@ -28,7 +28,7 @@ SWEEPS, ROOT_SWEEPS = 12, 60  # of coordinate descent; below the root it starts 
 
 @inlined
 def pays(tree: Tree, depth: int) -> bool:
-    """With fewer than three picks, the leaf scan is quicker."""
+    """Is the perspective bound worth trying at this node? With fewer than three picks, the leaf scan is quicker."""
     effort = tree.effort
     allowance = effort.credit + TRIES_PER_WIN * effort.wins + effort.nodes // NODES_PER_TRY
     return tree.facts.can_relax and tree.nodes[depth].picks >= 3 and effort.tries < allowance

@@ -76,7 +76,7 @@ def _mirror(leaves: Leaves, count: int, i: int) -> None:
 
 @inlined
 def _set_slack(leaves: Leaves, i: int, end: int) -> None:
-    """The diagonal of M once column i is swept out."""
+    """Store in SLACK the diagonal of M once column i is swept out."""
     for start in range(0, end, WIDTH):
         entry = load(leaves.matrix[i], start)
         store(leaves.rows[SLACK], start, 1.0 - entry * entry)
@@ -129,7 +129,7 @@ def _offer_thirds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int
 def _scan_row(
     tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, i: int, triples: bool, sparse: bool
 ) -> None:
-    """The pairs (i, j) with j < i, and their triples: all of them, or those of the heavy pairs."""
+    """Scan the pairs (i, j) with j < i, and their triples: all of them, or those of the heavy pairs."""
     ledger = incumbents.ledger
     effort = tree.effort
     node = tree.nodes[depth]

@@ -73,7 +73,7 @@ def column_gains(state: Floats, vector: Floats, diagonal: Floats, gains: Floats)
 
 @inner
 def block_gain(vector: Floats, diagonal: Floats, below: Floats, usable: Floats, work: Floats) -> tuple[float, int]:
-    """The same for the columns of one feature together, by a small factorisation of their block.
+    """Return the gain from eliminating all columns of one feature, by a Cholesky factorisation of their block.
 
     Only columns whose `usable` entry is positive take part. Also returns how many of them have a positive pivot.
     """

@@ -46,7 +46,7 @@ def _gather(incumbents: Incumbents, features: Ints) -> int:
 
 @inlined
 def _last_is_dependent(incumbents: Incumbents, count: int) -> bool:
-    """In the fit that was just made of this many columns."""
+    """Did the latest fit, which had `count` columns, find the last one linearly dependent on the others?"""
     return count > 0 and incumbents.notes[1, count - 1] == 0
 
 
@@ -108,7 +108,7 @@ def is_dependent(incumbents: Incumbents, features: Ints, column: int) -> bool:
 
 @inner
 def _worst_entry(incumbents: Incumbents, first: int, count: int, key: int) -> int:
-    """The one of these entries with the highest score, or -1 if one of them is the subset with this key."""
+    """Return the slot of the highest score among these entries, or -1 if one of them is the subset with this key."""
     incumbents.effort.work += 3.0 * count
     worst = first
     for slot in range(first, first + count):
@@ -133,7 +133,7 @@ def _enter(incumbents: Incumbents, slot: int, features: Ints, key: int, score: f
 
 @inlined
 def _defer(incumbents: Incumbents, features: Ints, key: int, lower_bound: float) -> None:
-    """Keep a close call in place of the least promising one, which becomes an unresolved bound."""
+    """Queue the subset for a precise refit. If the queue is full, the subset that is left out caps the global bound."""
     first = len(incumbents.entries) - CLOSE_CALLS
     slot = _worst_entry(incumbents, first, CLOSE_CALLS, key)
     if slot < 0:
@@ -149,7 +149,7 @@ def _defer(incumbents: Incumbents, features: Ints, key: int, lower_bound: float)
 
 @inlined
 def _collect(incumbents: Incumbents, features: Ints, lower_bound: float) -> None:
-    """Add a subset to the list. The entries leave room for those that turn up before the task has ended."""
+    """Add a subset to the solution pool. Spare entries hold those that turn up before the task has ended."""
     ledger = incumbents.ledger
     by_size = incumbents.by_size[len(features)]
     if ledger.collected < len(incumbents.entries):
@@ -163,7 +163,7 @@ def _collect(incumbents: Incumbents, features: Ints, lower_bound: float) -> None
 
 @inlined
 def _lower_cutoffs(incumbents: Incumbents, ranking: int) -> None:
-    """After a subset has entered this ranking. Those after it, for larger sizes, would take it too."""
+    """Tighten the cutoffs of this ranking and of those for larger sizes, after it has got a new incumbent."""
     cutoff = incumbents.entries[ranking].score * incumbents.ledger.keep
     for by_size in incumbents.by_size:
         if by_size.ranking >= ranking:

@@ -1,11 +1,11 @@
-"""Noting the compiled search's steps for a proof. With no room to note them in, these do nothing."""
+"""Logging the compiled search's steps for a proof. If the log's arrays are empty, these functions do nothing."""
 
 from subsetopt.checker.format import Step
 from subsetopt.numerics.compiled import inlined, merged
 from subsetopt.search.kernels.state import POINT, Log, Tree
 
-BRANCH, CLOSE, DROP, SCAN, RULES = (int(own) for own in (Step.BRANCH, Step.CLOSE, Step.DROP, Step.SCAN, Step.RULES))
-DEFER, DEFER_OLDEST, PERSPECTIVE = (int(own) for own in (Step.DEFER, Step.DEFER_OLDEST, Step.PERSPECTIVE))
+BRANCH, CLOSE, DROP, SCAN, RULES = (int(step) for step in (Step.BRANCH, Step.CLOSE, Step.DROP, Step.SCAN, Step.RULES))
+DEFER, DEFER_OLDEST, PERSPECTIVE = (int(step) for step in (Step.DEFER, Step.DEFER_OLDEST, Step.PERSPECTIVE))
 
 
 @merged
@@ -17,7 +17,7 @@ def note(log: Log, code: int) -> None:
 
 @inlined
 def note_point(log: Log, tree: Tree, depth: int) -> None:
-    """The nonzero entries of the perspective bound's point."""
+    """Log the nonzero entries of the perspective bound's point."""
     if len(log.codes):
         used = log.used
         point = tree.levels[depth, POINT]

@@ -62,9 +62,9 @@ def descend(tree: Tree, depth: int) -> None:
         target = tree.nulls[depth + 1, row]
         for start in range(0, len(source), WIDTH):
             store(target, start, load(source, start))
-    for side in range(2 if node.wide else 0):
-        source = tree.blocks[depth, side]
-        target = tree.blocks[depth + 1, side]
+    for complement in range(2 if node.wide else 0):
+        source = tree.blocks[depth, complement]
+        target = tree.blocks[depth + 1, complement]
         for start in range(0, len(source), WIDTH):
             store(target, start, load(source, start))
         tree.effort.work += 2 * len(source)

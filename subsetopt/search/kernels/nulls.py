@@ -20,7 +20,7 @@ LEAST_SHARE = 1e-4  # of a null vector's largest entry; dividing by less would m
 
 @inner
 def best_null_vector(tree: Tree, depth: int, column: int) -> int:
-    """The one in which this column has the largest share, or -1 if none will do."""
+    """Return the index of the null vector with the largest entry in this column, or -1 if all are too small."""
     best = -1
     share = LEAST_SHARE
     for t in range(tree.nodes[depth].nullity):

@@ -72,7 +72,7 @@ class _Compiled(NodeSolver):
 
 
 class CompiledSquares(_Compiled):
-    """Least squares, by updates of a Gram matrix."""
+    """Searches a least-squares subtree by updates of a Gram matrix."""
 
     @staticmethod
     def takes(problem: Problem) -> bool:
@@ -97,8 +97,8 @@ class CompiledSquares(_Compiled):
         size = max(len(incumbent), len(node.included) + 1) if node.size is None else node.size
 
         def greedy_value(problem: Problem) -> float:
-            own = replace(problem, include=node.included, allowed=allowed)
-            return own.refit(LocalSearch(own, tree.clock, thorough=True).resize(node.included, size)).value
+            at_node = replace(problem, include=node.included, allowed=allowed)
+            return at_node.refit(LocalSearch(at_node, tree.clock, thorough=True).resize(node.included, size)).value
 
         return lagrangian if greedy_value(lagrangian) > greedy_value(tree.problem) else None
 
@@ -111,7 +111,7 @@ def _smooth_accepts(problem: Problem, included: Support, free: Ints) -> bool:
 
 
 class CompiledSmooth(_Compiled):
-    """A smooth loss, by Newton's method and its dual bounds."""
+    """Searches a subtree under a smooth loss, by Newton's method and its dual bounds."""
 
     @staticmethod
     def takes(problem: Problem) -> bool:

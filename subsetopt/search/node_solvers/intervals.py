@@ -109,7 +109,10 @@ class IntervalSolver(NodeSolver):
             return children
         if loses_rank and not children and len(found) > MOST_SPURIOUS:  # no bound will tell them apart
             tree.pool.offer(found[-1])
-            bounds = [*(_bound(tree, minorant, own) for own in found), *(own.bounds[0] for own in result.children)]
+            bounds = [
+                *(_bound(tree, minorant, support) for support in found),
+                *(child.bounds[0] for child in result.children),
+            ]
             return Result(unresolved=np.minimum(result.unresolved, min(bounds)))
         for support in reversed(found):
             if tree.clock.expired:

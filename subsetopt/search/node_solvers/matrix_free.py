@@ -68,7 +68,7 @@ class _MatrixFree(NodeSolver):
         return tree.branch(node, ranked[0])
 
     def _dominates_its_subsets(self, tree: Subtree, support: Support) -> bool:
-        """With dependent columns, a subset may keep a direction that the whole has lost."""
+        """Is this support allowed, and no worse than its subsets? Collinear columns may let a subset fit better."""
         if tree.space.constraints is not None and not tree.space.constraints.allows(support):
             return False
         return tree.problem.ridge > 0 or bool(tree.problem.refit(support).independent.all())
@@ -121,7 +121,7 @@ class MatrixFreeSmooth(_MatrixFree):
         return problem.loss.smooth
 
     def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
-        """A ridge's dual bound screens the features, and the compiled search takes the rest in batches."""
+        """Screen the features by the ridge's dual bound, and give the rest to the compiled search in batches."""
         problem = tree.problem
         included = node.included
         free = node.free
@@ -135,7 +135,7 @@ class MatrixFreeSmooth(_MatrixFree):
             task = replace(tree.task_at(replace(tree.fixed(node, (), batch), hint=None)), number=1, growth=1.0)
             launcher = SmoothLauncher(tree.space, np.union1d(indices(included), batch))
             children, _ = launcher.search(task, tree.pool, tree.clock)
-            unscanned += [np.union1d(own.free, np.setdiff1d(indices(own.included), included)) for own in children]
+            unscanned += [np.union1d(child.free, np.setdiff1d(indices(child.included), included)) for child in children]
             self.work += 500.0 * problem.X.rows * (len(batch) + 1)
         return np.concatenate(unscanned)
 

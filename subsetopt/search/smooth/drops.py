@@ -81,8 +81,8 @@ def _multipliers(tree: Tree, feature: int, collinear_too: bool) -> float:
 
 
 @merged
-def _guess(tree: Tree, depth: int, feature: int) -> None:
-    """What the Newton system says of a feature: the cost of its drop, and the rank that it adds."""
+def _estimate_drop(tree: Tree, depth: int, feature: int) -> None:
+    """Estimate from the Newton system the cost of dropping a feature, and update the rank that it adds."""
     whole = tree.whole
     level = tree.levels[depth]
     first = tree.places[feature]
@@ -102,7 +102,7 @@ def _guess(tree: Tree, depth: int, feature: int) -> None:
         else:
             cost = _multipliers(tree, feature, flag(False))
             guide = cost if clear == width else _multipliers(tree, feature, flag(True))
-        tree.guesses[COST, feature], tree.guesses[GUIDE, feature] = (
+        tree.estimates[COST, feature], tree.estimates[GUIDE, feature] = (
             cost / 2,
             (guide + split_off * whole.progress.value) / 2,
         )
@@ -120,7 +120,7 @@ def fit_whole(tree: Tree, depth: int, limit: float) -> None:
     for feature in range(len(tree.spans)):
         tree.places[feature] = count
         count += tree.spans[feature, 1] if level[STATE, feature] != OUT else 0
-        tree.guesses[COST, feature], tree.guesses[GUIDE, feature], tree.guesses[TRIED, feature] = 0.0, 0.0, np.inf
+        tree.estimates[COST, feature], tree.estimates[GUIDE, feature], tree.estimates[TRIED, feature] = 0.0, 0.0, np.inf
     run.fresh = True
     run.measured = False
     whole.progress.count = 0
@@ -139,7 +139,7 @@ def fit_whole(tree: Tree, depth: int, limit: float) -> None:
     if run.measured and node.bound < limit:
         for feature in range(len(tree.spans)):
             if level[STATE, feature] != OUT:
-                _guess(tree, depth, feature)
+                _estimate_drop(tree, depth, feature)
 
 
 @inner
@@ -189,9 +189,9 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
 
 @merged
 def must_stay(tree: Tree, depth: int, limit: float) -> int:
-    """A free feature without which no subset is below the limit, or -1."""
+    """Return a free feature that every subset below the limit must hold, or -1."""
     level = tree.levels[depth]
-    guesses = tree.guesses
+    estimates = tree.estimates
     progress = tree.whole.progress
     rise = limit - progress.value + progress.decrement / 2
     provable = tree.run.measured and progress.bounded
@@ -199,8 +199,12 @@ def must_stay(tree: Tree, depth: int, limit: float) -> int:
         if level[STATE, feature] == FREE and level[WITHOUT, feature] >= limit:
             return feature
     for feature in range(len(tree.spans) if provable else 0):
-        if level[STATE, feature] == FREE and guesses[COST, feature] > rise > 0 and guesses[TRIED, feature] > 1.3 * rise:
-            guesses[TRIED, feature] = rise
+        if (
+            level[STATE, feature] == FREE
+            and estimates[COST, feature] > rise > 0
+            and estimates[TRIED, feature] > 1.3 * rise
+        ):
+            estimates[TRIED, feature] = rise
             try_drop(tree, depth, feature, rise)
             if level[WITHOUT, feature] >= limit:
                 return feature

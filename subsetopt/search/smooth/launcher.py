@@ -86,7 +86,7 @@ class SmoothLauncher:
         self.block.directions = directions._replace(
             rows=np.vstack([rows, mix @ rows]),
             rounding_error=np.append(directions.rounding_error, 0 * rounding),
-            doubt=np.append(directions.doubt, rounding),
+            bound_error=np.append(directions.bound_error, rounding),
         )
 
     def _limits(self, task: Task, pool: Frontier, sizes: int) -> Floats:
@@ -101,7 +101,7 @@ class SmoothLauncher:
         )
 
     def _rules(self) -> Rules | None:
-        """Features outside the block are in no subset."""
+        """Compile the constraints on the selection, given that no subset holds a feature outside the block."""
         if self.space.constraints is None:
             return None
         return rules_of(self.space.constraints, (), self.features, np.arange(len(self.features)), len(self.features))
@@ -116,7 +116,7 @@ class SmoothLauncher:
         root["size"], root["free"], root["picks"] = len(held), len(node.free), min(picks, len(node.free))
         root["fewest"] = picks if node.size is not None or goal.exact_size else 0
         root["rank"] = self.space.least_rank(len(self.problem.include)) + self.ranks[held].sum()
-        root["own"] = -1.0
+        root["included_bound"] = -1.0
         root["branch"] = CLOSED
 
     def _tree(self, task: Task, pool: Frontier) -> state.Tree:
@@ -152,7 +152,7 @@ class SmoothLauncher:
             nodes=nodes,
             levels=levels,
             points=points,
-            guesses=np.zeros((3, count)),
+            estimates=np.zeros((3, count)),
             spreads=self.spreads,
             small=np.empty((widths.max(initial=1),) * 2),
             suspect=np.zeros(count, dtype=bool),
@@ -160,7 +160,10 @@ class SmoothLauncher:
         )
 
     def _bound(self, task: Task, node: np.void, level: Floats, free: Ints) -> float:
-        """A subset that keeps the i features whose drops cost most, but not the next, has that one's bound."""
+        """Return a node's lower bound on the score, from the drop bounds of its free features.
+
+        A subset that keeps the i features whose drops cost most, but not the next, has that one's bound.
+        """
         order = free[np.argsort(-level[state.WITHOUT, free])]
         kept = np.arange(min(node["picks"], len(free)) + 1)
         values = np.maximum(np.append(level[state.WITHOUT, order], 0.0), node["bound"])[kept]
@@ -171,7 +174,7 @@ class SmoothLauncher:
         return float(size_penalty.score(values, node["size"] + sizes, (ranks - self.redundant).clip(0)).min())
 
     def _hand_back(self, task: Task, tree: state.Tree) -> Node:
-        """The shallowest node, less the part with its branching feature if that is still being searched."""
+        """Export the shallowest node, less the child with its branching feature if that is still being searched."""
         depth = tree.run["shallowest"]
         node, level = tree.nodes[depth], tree.levels[depth]
         free = np.flatnonzero(level[state.STATE] == FREE)
@@ -186,7 +189,7 @@ class SmoothLauncher:
         )
 
     def _bound_by_refit(self, tree: state.Tree, clock: Clock) -> None:
-        """Near separation the kernel may find no dual point for the full model, where a careful refit does."""
+        """Bound the nodes by a refit of the full model if the kernel found no dual point, as near separation."""
         if self.bounds_every_size and tree.nodes["bound"][tree.run["shallowest"]] <= 0:
             fit = self.problem.refit_until(as_support(self.features), clock)
             if self.problem.covers_subsets(fit):
@@ -199,7 +202,7 @@ class SmoothLauncher:
         return not is_slow(len(problem.offset), directions) or problem.refit_until(support, clock).converged
 
     def _left_open(self, task: Task, support: Support, value_bound: float) -> Node:
-        """The node of this subset alone."""
+        """Return an open node that holds only this subset."""
         bound = task.goal.score(value_bound, len(support), self.space.least_rank(len(support)))
         packed = self.space.pack(self.features[:0])
         return Node(support, packed, (max(bound, task.node.bounds[0]),), task.node.size)

@@ -17,9 +17,9 @@ def _begin(tree: Tree, depth: int, feature: int) -> None:
     point = tree.points[depth, PART]
     part.progress.count = 0
     enlist(part, index(0), tree.run.intercepts, point)
-    for own in range(len(tree.spans)):
-        if tree.levels[depth, STATE, own] == IN:
-            enlist(part, tree.spans[own, 0], tree.spans[own, 1], point)
+    for other in range(len(tree.spans)):
+        if tree.levels[depth, STATE, other] == IN:
+            enlist(part, tree.spans[other, 0], tree.spans[other, 1], point)
     if feature >= 0:
         enlist(part, tree.spans[feature, 0], tree.spans[feature, 1], point)
     start(part, tree.run.empty)
@@ -34,7 +34,7 @@ def weigh_additions(tree: Tree, depth: int) -> None:
     _begin(tree, depth, index(-1))
     settle(part, np.inf, -1.0, 0.1 * tree.run.tolerance)
     remember(part, tree.points[depth, PART])
-    tree.nodes[depth].own = progress.lower_bound
+    tree.nodes[depth].included_bound = progress.lower_bound
     held = progress.count
     for feature in range(len(tree.spans)):
         if level[STATE, feature] == FREE:
@@ -49,11 +49,11 @@ def weigh_additions(tree: Tree, depth: int) -> None:
 
 @inner
 def check(tree: Tree, depth: int, feature: int, limit: float) -> None:
-    """Rule out the included features, with this one unless it is -1, or else make that subset the suspect."""
+    """Fit the included features, with this one unless it is -1. Mark them for a refit unless their bound prunes."""
     _begin(tree, depth, feature)
     settle(tree.part, limit, limit, np.inf)
     if not tree.part.progress.lower_bound >= limit:
         tree.run.suspect = True
         tree.run.suspect_bound = max(tree.nodes[depth].bound, tree.part.progress.lower_bound)
-        for own in range(len(tree.spans)):
-            tree.suspect[own] = own == feature or tree.levels[depth, STATE, own] == IN
+        for other in range(len(tree.spans)):
+            tree.suspect[other] = other == feature or tree.levels[depth, STATE, other] == IN

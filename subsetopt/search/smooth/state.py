@@ -18,7 +18,7 @@ GAIN = 3  # about what it would take off the value of the included features
 ALONE = 4  # a bound on the included features with it
 LEVEL_ROWS = 5
 
-# Rows of `Tree.guesses`, which hold for the fit of the full model that is in place.
+# Rows of `Tree.estimates`, which hold for the fit of the full model that is in place.
 COST = 0  # about what dropping the feature would add
 GUIDE = 1  # the same for branching, as if no column were dependent or left out
 TRIED = 2  # the rise that its drop was last asked to prove
@@ -29,7 +29,7 @@ WHOLE, PART = 0, 1
 NODE = np.dtype(
     [
         ("bound", "f8"),  # on the value of every subset below
-        ("own", "f8"),  # a bound on the included features alone, or -1 until GAIN and ALONE are filled
+        ("included_bound", "f8"),  # a bound on the included features alone, or -1 until GAIN and ALONE are filled
         ("size", "i8"),  # included features
         ("rank", "i8"),  # at least theirs, in a subset that needs them all
         ("fewest", "i8"),  # subsets that add fewer features than this are settled
@@ -69,7 +69,7 @@ class Tree(NamedTuple):
     nodes: Records
     levels: Floats
     points: Floats
-    guesses: Floats
+    estimates: Floats
     spreads: Floats  # of each direction: the share of the rows that it moves
     small: Floats  # scratch for one feature's block
     suspect: Bools  # a subset that no bound rules out
@@ -78,7 +78,7 @@ class Tree(NamedTuple):
 
 @inner
 def limit_with(tree: Tree, depth: int, picks: int, rank: int) -> float:
-    """For a subset with this many more features, which add at least this rank."""
+    """Return the value that a subset must be below if it adds `picks` features, and at least this rank."""
     node = tree.nodes[depth]
     return tree.limits[node.size + picks, min(node.rank + rank, tree.limits.shape[1] - 1)]
 
@@ -88,7 +88,12 @@ def include(tree: Tree, depth: int, feature: int) -> None:
     node = tree.nodes[depth]
     tree.levels[depth, STATE, feature] = IN
     node.size, node.rank = node.size + 1, node.rank + int(tree.levels[depth, RANK, feature])
-    node.fewest, node.picks, node.free, node.own = max(node.fewest - 1, 0), node.picks - 1, node.free - 1, -1.0
+    node.fewest, node.picks, node.free, node.included_bound = (
+        max(node.fewest - 1, 0),
+        node.picks - 1,
+        node.free - 1,
+        -1.0,
+    )
 
 
 @inner

@@ -31,10 +31,10 @@ def _most_important(tree: Tree, depth: int) -> int:
     level = tree.levels[depth]
     best = index(-1)
     top = -1.0
-    weight = GAIN_WEIGHT if tree.nodes[depth].own >= 0 else 0.0
+    weight = GAIN_WEIGHT if tree.nodes[depth].included_bound >= 0 else 0.0
     for feature in range(len(tree.spans)):
         if level[STATE, feature] == FREE:
-            score = tree.guesses[GUIDE, feature] + weight * level[GAIN, feature]
+            score = tree.estimates[GUIDE, feature] + weight * level[GAIN, feature]
             score /= np.sqrt(tree.spans[feature, 1]) if tree.run.penalized else 1.0
             if best < 0 or score > top:
                 best, top = feature, score
@@ -111,7 +111,7 @@ def _examine(tree: Tree, depth: int) -> int:
         return CHANGED
     feature = must_stay(tree, depth, limit)
     if is_leaf:
-        if feature < 0 and node.own < limit:
+        if feature < 0 and node.included_bound < limit:
             check(tree, depth, index(-1), limit)
         return CLOSED
     if feature >= 0:
@@ -119,7 +119,7 @@ def _examine(tree: Tree, depth: int) -> int:
         return CHANGED
     if _exclude_unaffordable(tree, depth):
         return CHANGED
-    if node.own < 0 and (node.picks == 1 or not (run.penalized and run.measured)):
+    if node.included_bound < 0 and (node.picks == 1 or not (run.penalized and run.measured)):
         weigh_additions(tree, depth)
     if node.picks == 1:
         _last_picks(tree, depth)
@@ -142,9 +142,9 @@ def _descend(tree: Tree, depth: int, feature: int) -> None:
 
 @merged
 def _bound_every_drop(tree: Tree, depth: int) -> None:
-    """At a task's first branching, for the sake of the bounds that it hands back."""
+    """Compute the drop bound of every free feature, to tighten the bounds of the nodes that the task hands back."""
     for feature in range(len(tree.spans) if tree.run.measured and tree.whole.progress.bounded else 0):
-        if tree.levels[depth, STATE, feature] == FREE and tree.guesses[COST, feature] > 0:
+        if tree.levels[depth, STATE, feature] == FREE and tree.estimates[COST, feature] > 0:
             try_drop(tree, depth, feature, np.inf)
 
 
