@@ -15,7 +15,7 @@ BITS = 800  # of the balls' midpoints
 SLIGHT = 1e-6  # a column whose share of a dependency is below this is probably no part of it
 MOST_TO_THIN = 40  # columns, up to which each is tried for whether a dependency needs it
 MOST_ROUNDING = 1e-6  # a longer residual of y is never rounding
-FAINT = 2.0**-20  # of the rounding: a ridge that makes any Gram matrix invertible, and changes no fit that matters
+REGULARISATION = 2.0**-20  # of the rounding: a ridge that makes a Gram matrix invertible, and changes no real fit
 
 
 def below(ball: arb) -> float:
@@ -45,7 +45,7 @@ class Spans:
     def _regularised_gram(self, columns: Ints) -> arb_mat:
         matrix = arb_mat(self.data.exact(columns, columns))
         for place, rounding_error in enumerate(self.data.rounding_error[columns].tolist()):
-            matrix[place, place] += arb(FAINT * rounding_error) ** 2
+            matrix[place, place] += arb(REGULARISATION * rounding_error) ** 2
         return matrix
 
     def _dependency(self, columns: Ints) -> Dependency | None:

@@ -16,7 +16,7 @@ from subsetopt.constraints.rows import Rows
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import EPS, Floats, Ints
 from subsetopt.numerics.compiled import inlined, inner
-from subsetopt.numerics.qr import ARITHMETIC
+from subsetopt.numerics.tolerances import ARITHMETIC
 
 SWEEPS = 60
 SETTLED = 1e-14  # a sweep that gains less is the last

@@ -14,13 +14,13 @@ from scipy import sparse
 from subsetopt.constraints.rows import Constraints
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inlined, inner, kernel, merged
+from subsetopt.numerics.tolerances import PROPAGATION_ROUNDING
 
 IN = -1.0
 OUT = 0.0
 FREE = 1.0
 FORCED = 2.0
 CONFLICTS, NEEDS = 0, 1  # the rows of `Rules.first_link`
-ROUNDING = 1e-14  # of a row's terms; it only ever keeps a feature free
 
 
 class Rules(NamedTuple):
@@ -124,7 +124,7 @@ def _follow_row(rules: Rules, row: int, picks: int) -> int:
         elif state == FREE and weight < 0:
             relief = relief + weight
             best = min(best, weight)
-    room += ROUNDING * (size - relief)
+    room += PROPAGATION_ROUNDING * (size - relief)
     if max(relief, picks * best) > room:
         return -1
     fixed = 0

@@ -18,11 +18,9 @@ from scipy.optimize import linprog, nnls
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Support
-from subsetopt.numerics.qr import ARITHMETIC
+from subsetopt.numerics.tolerances import ARITHMETIC, COEFFICIENT_TOLERANCE, SETTLED_PROGRAM
 
-MET = 1e-13  # a row holds if it is missed by at most this share of the size of its terms
-SETTLED = 1e-9  # the relative distance between value and lower bound at which no other point is tried
-FAINTEST = (1e-6, 1e-10, 1e-3)  # in turn, the least singular value that the least-distance problem is shown
+LEAST_SINGULAR_VALUES = (1e-6, 1e-10, 1e-3)  # that the least-distance problem is shown, in turn
 
 
 class _Program:
@@ -44,7 +42,7 @@ class _Program:
 
     def allows(self, point: Floats) -> bool:
         slack, size = self._slack(point)
-        return bool((slack >= -MET * size).all())
+        return bool((slack >= -COEFFICIENT_TOLERANCE * size).all())
 
     def least_distance(self, least_singular: float) -> Floats:
         """Solve the program as a least-distance problem, with singular values raised to at least `least_singular`."""
@@ -92,7 +90,7 @@ class _Program:
 
     def points(self) -> Iterator[Floats]:
         """Candidates for the optimum, the most promising first."""
-        for least_singular in FAINTEST:
+        for least_singular in LEAST_SINGULAR_VALUES:
             with suppress(RuntimeError, np.linalg.LinAlgError):  # nnls did not settle, or chose dependent rows
                 yield self.least_distance(least_singular)
 
@@ -119,7 +117,7 @@ class _Program:
         if (unmet > 4 * np.linalg.norm(noise) + moved)[~self.real].any():  # a dependency may lead further down
             return length**2, 0.0
         step = (unmet + ARITHMETIC * noise)[self.real] / self.sizes[self.real]
-        descent = 2 * prices @ (np.maximum(slack, 0) + MET * size) + step @ step
+        descent = 2 * prices @ (np.maximum(slack, 0) + COEFFICIENT_TOLERANCE * size) + step @ step
         moved += ARITHMETIC * float(
             self.resolution[:-1] @ np.abs(self.directions[self.real].T) @ (step / self.sizes[self.real])
         )
@@ -165,7 +163,7 @@ def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit)
     best = replace(fit, value=np.inf)
     for point in filter(program.allows, program.points()):
         best = _with_point(best, program, point)
-        if best.lower_bound >= best.value * (1 - SETTLED):
+        if best.lower_bound >= best.value * (1 - SETTLED_PROGRAM):
             break
     if best.value < np.inf:
         return best

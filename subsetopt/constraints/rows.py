@@ -11,8 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
-
-SELECTION_TOLERANCE = 1e-12  # of the selected terms, so that costs of 0.1 and 0.2 fit a budget of 0.3
+from subsetopt.numerics.tolerances import SELECTION_TOLERANCE
 
 
 @dataclass(frozen=True)

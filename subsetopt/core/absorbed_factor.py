@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 
-from subsetopt.core.problem import FactorCases, Problem, Refit
+from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.core.squares import Squares
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.numerics.columns import Columns
@@ -22,9 +23,20 @@ MOST_OTHERS = 1000  # columns beside it
 MOST_CELLS = 1e8  # of those, which are held densely
 
 
+class FactorCases(NamedTuple):
+    """The models without one feature and those with it, as problems in which it has no columns."""
+
+    feature: int
+    without: Problem
+    within: Problem  # its fits cannot be refined
+    rank: int  # that the feature's columns have
+
+
 @dataclass(frozen=True, kw_only=True)
 class AbsorbedFactor(Squares):
     """A problem whose feature `factor` is a set of indicators, of which each row has at most one."""
+
+    model: ClassVar[Model] = Model.ABSORBED_FACTOR
 
     factor: int
     codes: Ints  # each row's indicator, counted from 1; 0 is for the rows that have none
@@ -143,7 +155,7 @@ def absorb_factor(problem: Problem) -> AbsorbedFactor | None:
     others = problem.X.count - len(columns)
     if len(columns) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[columns].any():
         return None
-    if not problem.loss.quadratic or others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
+    if problem.model is not Model.SQUARES or others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
         return None
     entries = sparse.coo_array(source.matrix[:, source.columns[columns]])
     entries.eliminate_zeros()
@@ -152,3 +164,8 @@ def absorb_factor(problem: Problem) -> AbsorbedFactor | None:
     codes = np.zeros(problem.X.rows, dtype=np.int64)
     codes[entries.row] = entries.col + 1
     return problem.as_kind(AbsorbedFactor, factor=factor, codes=codes)
+
+
+def cases_of(problem: Problem) -> FactorCases:
+    """Return the two cases of a problem whose model is an absorbed factor."""
+    return cast(AbsorbedFactor, problem).factor_cases

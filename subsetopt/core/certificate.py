@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.tolerances import REFUTED
 
 if TYPE_CHECKING:  # reading a saved certificate loads no solver
     from subsetopt.core.clock import Clock
     from subsetopt.core.problem import Refit
 
-REFUTED = 1e-5  # a bound this far above an attained value, relatively, is wrong and not merely rounded
 VERDICTS = {
     "optimal": "proved optimal",
     "time_limit": "stopped at the time limit",

@@ -20,9 +20,9 @@ from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import EPS, Floats, Ints, indices
 from subsetopt.numerics.columns import BLOCK, Columns
 from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.tolerances import CLUSTER_DIRECTION
 
 MOST_CELLS = 3e8  # of the table, which is held densely
-FAINT = 1e-10  # of a cluster's largest eigenvalue: a direction of its z that is below this is no direction
 ROUNDING = 2.0  # times a column's resolution, for the further factorisations that it goes through
 SPLITTING = ROUNDING * 64 * EPS  # the part of that which is arithmetic, and not the storing of a column far from 0
 
@@ -70,7 +70,7 @@ def _bases(codes: Ints, columns: Floats) -> tuple[list[sparse.csr_array], Floats
     rows = np.arange(len(codes))
     grams = np.array([[np.bincount(codes, one * other, count) for one in columns] for other in columns]).T
     sizes, directions = np.linalg.eigh(grams)
-    lengths = np.sqrt(np.where(sizes > FAINT * sizes[:, -1:], sizes, 0.0))
+    lengths = np.sqrt(np.where(sizes > CLUSTER_DIRECTION * sizes[:, -1:], sizes, 0.0))
     inverses = np.divide(1.0, lengths, out=np.zeros_like(lengths), where=lengths > 0)
     bases = []
     for place in range(len(columns)):

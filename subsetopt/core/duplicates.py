@@ -6,8 +6,7 @@ import numpy as np
 
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices
-
-CLOSE = 1 / 16  # of their resolution: copies this near are covered by every bound's margin for arithmetic
+from subsetopt.numerics.tolerances import DUPLICATE_SHARE
 
 
 class Duplicates:
@@ -57,7 +56,7 @@ class Duplicates:
         """
         problem = self.problem
         copies = among != first
-        if self._same(among[copies], first[copies], CLOSE).all():
+        if self._same(among[copies], first[copies], DUPLICATE_SHARE).all():
             return True
         squares = problem.squares
         return squares.covers_subsets(squares.refit(as_support([*problem.include, *among])))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from subsetopt.core.piecewise_refit import PiecewiseRefit
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.core.squares import Squares
 from subsetopt.losses.piecewise import PiecewiseLoss
 from subsetopt.losses.squared import Squared
@@ -20,6 +21,9 @@ SLOW = 300  # columns, from which a refit takes so long that it is kept
 @dataclass(frozen=True, kw_only=True)
 class Piecewise(Problem):
     """A problem whose value is the weighted mean of loss(target, intercept + X b), plus the ridge."""
+
+    model: ClassVar[Model] = Model.PIECEWISE
+    refit_passes: ClassVar[float] = 40.0
 
     loss: PiecewiseLoss
 

@@ -13,11 +13,9 @@ from subsetopt.core.source import Source
 from subsetopt.losses.piecewise import PiecewiseLoss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.interior_point import Ridge, interior_point
-from subsetopt.numerics.precise import NOISE, Basis, Stored, exact_product
+from subsetopt.numerics.precise import Basis, Stored, exact_product
+from subsetopt.numerics.tolerances import EXACT_RESIDUAL, FEW_OPERATIONS, NEGLIGIBLE_VALUE, SETTLED_REFIT
 
-NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
-EXACT_RESIDUAL = 1e-11  # a row is fitted exactly if it is missed by less than this share of the terms that make it up
-SETTLED = 1e-10  # the relative distance between value and bound at which a refit ends
 ROUNDS = 5  # of fitting; one is enough unless some rows dwarf the others
 RETREATS = 8  # times that rows are given up on the way to a dual point
 
@@ -74,7 +72,7 @@ class PiecewiseRefit:
         step, dual, _ = interior_point(box, basis.rows, residuals, self.weights, ridge)
         value = self.weights @ self.loss.values(anchor.target, anchor.offset + step @ basis.rows) + ridge.at(step)[0]
         rounding_error = (self.weights * np.abs(dual)) @ (np.abs(anchor.offset) + np.abs(step) @ np.abs(basis.rows))
-        return step, float(value + NOISE * rounding_error), dual
+        return step, float(value + FEW_OPERATIONS * rounding_error), dual
 
     def _balanced(self, dual: Floats, penalties: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Move a and u to satisfy X'(weights * a) = 2 roots * u, as a dual point must.
@@ -92,7 +90,9 @@ class PiecewiseRefit:
             unmet = rows @ (self.weights * dual) - 2 * basis.penalties @ penalties
             dual, penalties = dual - unmet @ row_moves, penalties + unmet @ penalty_moves
         unmet = np.abs(rows @ (self.weights * dual) - 2 * basis.penalties @ penalties)
-        unmet += NOISE * (np.abs(rows) @ np.abs(self.weights * dual) + 2 * np.abs(basis.penalties) @ np.abs(penalties))
+        unmet += FEW_OPERATIONS * (
+            np.abs(rows) @ np.abs(self.weights * dual) + 2 * np.abs(basis.penalties) @ np.abs(penalties)
+        )
         return dual, penalties, 2 * unmet @ np.abs(row_moves), 2 * unmet @ np.abs(penalty_moves)
 
     def _lower_bound(self, anchor: Anchor, start: Floats, penalties: Floats) -> float:
@@ -115,7 +115,7 @@ class PiecewiseRefit:
         terms = shrink * np.array([terms - terms_error, terms + terms_error])
         ridge = (terms * (2 * anchor.penalties - terms)).min(axis=0)
         size = self.weights @ (np.abs(gains) + np.abs(linear)).max(axis=0) + np.abs(ridge).sum()
-        lower_bound = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - NOISE * size
+        lower_bound = self.weights @ (gains - linear).min(axis=0) + ridge.sum() - FEW_OPERATIONS * size
         return float(lower_bound) if lower_bound > 0 else 0.0
 
     def _is_exact(self, point: Floats) -> bool:
@@ -141,10 +141,10 @@ class PiecewiseRefit:
             point = point + self.source.target_length * step @ basis.mix
             if best is None or value < best.value:
                 best = LossFit(point, value, 0.0, dual)
-            if best.value <= NEGLIGIBLE and self._is_exact(best.point):
+            if best.value <= NEGLIGIBLE_VALUE and self._is_exact(best.point):
                 return LossFit(best.point, 0.0, 0.0, best.dual)
             lower_bound = max(lower_bound, self._lower_bound(anchor, dual, anchor.penalties + step @ basis.penalties))
-            if lower_bound >= best.value * (1 - SETTLED):
+            if lower_bound >= best.value * (1 - SETTLED_REFIT):
                 break
             emphasis = self._emphasis(dual)
         assert best is not None

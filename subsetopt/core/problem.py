@@ -6,8 +6,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,13 +19,23 @@ from subsetopt.errors import unstated_weights
 from subsetopt.losses.base import Loss, Response
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, indices
 from subsetopt.numerics.columns import BLOCK, Columns
-from subsetopt.numerics.dependencies import hides_direction
-from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.rank import RankAnalysis
 from subsetopt.numerics.stacked import stacked
 
-CLEAR_DIRECTION = 1e-9  # a singular value above this cannot be mistaken for a dependency in any subset
+MOST_ANALYSED = 3000  # columns
+MOST_ANALYSED_CELLS = 1e8
 
 P = TypeVar("P", bound="Problem")
+
+
+class Model(Enum):
+    """The kinds of problem. Each has its own refit, node solvers and move scorer."""
+
+    SQUARES = auto()
+    ABSORBED_FACTOR = auto()
+    SMOOTH = auto()
+    PIECEWISE = auto()
+    PROFILED = auto()  # over a nuisance parameter
 
 
 @dataclass(frozen=True)
@@ -47,15 +58,6 @@ class Refit:
     @property
     def rank(self) -> int:
         return int(np.count_nonzero(self.independent))
-
-
-class FactorCases(NamedTuple):
-    """The models without one feature and those with it, as problems in which it has no columns."""
-
-    feature: int
-    without: Problem
-    within: Problem  # its fits cannot be refined
-    rank: int  # that the feature's columns have
 
 
 class Minorant(NamedTuple):
@@ -91,6 +93,9 @@ class Problem(ABC):
     0.25
     """
 
+    model: ClassVar[Model]
+    refit_passes: ClassVar[float] = 1.0  # about how many QR factorisations of its columns one refit costs
+
     loss: Loss
     X: Columns
     y: Floats  # as least squares sees the target, which is of use to heuristics under any loss
@@ -115,11 +120,6 @@ class Problem(ABC):
         if self.sample_size is None:
             raise unstated_weights()
         return self.sample_size
-
-    @property
-    def factor_cases(self) -> FactorCases | None:
-        """The two small problems that this one falls into, if it has a factor of very many levels."""
-        return None
 
     @property
     def nuisance(self) -> Any:
@@ -245,24 +245,35 @@ class Problem(ABC):
         block = self.X.plain.take(self.X.plain_indices(columns))
         return np.vstack([self.ones, block / self.root_weights[: block.shape[1]]])
 
-    def covers_subsets(self, fit: Refit) -> bool:
-        """Does this refit's lower bound also hold for the subsets of its support?
+    @cached_property
+    def usable_columns(self) -> Ints:
+        """The design columns that are neither excluded nor constant."""
+        return np.flatnonzero((self.allowed[self.owner] & (self.norms > 0))[:: self.outputs])
 
-        It does if the refit used every column. One that it left out as dependent may count in a subset, unless the
-        dependency is exact: that is, unless the spectrum has a gap above rounding, and no dependency rests on slight
-        shares.
+    def can_analyse(self, columns: Ints) -> bool:
+        """Return whether these design columns are few enough for `analyse` to be quick and to tell something."""
+        rows = self.capacity // self.outputs
+        return len(columns) < min(rows, MOST_ANALYSED) and len(columns) * self.X.plain.rows <= MOST_ANALYSED_CELLS
+
+    def analyse(self, columns: Ints) -> RankAnalysis:
+        """Analyse the dependencies among these design columns, whatever the ridge."""
+        return RankAnalysis(self.X.plain.take(columns), self.resolution[columns * self.outputs])
+
+    @cached_property
+    def rank_analysis(self) -> RankAnalysis:
+        """The analysis of `usable_columns`."""
+        return self.analyse(self.usable_columns)
+
+    def covers_subsets(self, fit: Refit) -> bool:
+        """Return whether this refit's lower bound also holds for the subsets of its support.
+
+        A column that it left out as dependent may count in a subset, unless the rank is clear.
         """
         carrying = self.norms[fit.columns] > 0
         if fit.independent[carrying].all():
             return True
-        columns = fit.columns[carrying]
-        factor = triangle(self.X.plain.take(self.X.plain_indices(columns))).T
-        resolution = self.resolution[columns].max()
-        sizes = np.linalg.svd(factor, compute_uv=False)
-        rank = int((sizes > 2 * resolution).sum())
-        if rank * self.X.outputs > fit.rank or (sizes[:rank] <= CLEAR_DIRECTION).any():
-            return False
-        return not hides_direction(factor, rank, self.resolution[columns].min())
+        analysis = self.analyse(self.X.plain_indices(fit.columns[carrying]))
+        return analysis.is_clear and len(analysis.basis) * self.X.outputs <= fit.rank
 
     @property
     @abstractmethod

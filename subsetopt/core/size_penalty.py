@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,11 @@ class SizePenalty:
         """
         charges = self.size_charges + shift * self.size_factors * self.rank_factors[0]
         return SizePenalty(scale * self.size_factors, charges, self.rank_factors, self.rank_charges)
+
+    def beyond_rank(self, rank: int) -> SizePenalty:
+        """Return the penalty for a problem from which columns of this rank, held by every subset, are taken out."""
+        ranks = np.minimum(np.arange(len(self.rank_factors)) + rank, len(self.rank_factors) - 1)
+        return replace(self, rank_factors=self.rank_factors[ranks], rank_charges=self.rank_charges[ranks])
 
     def limit(self, score: float, size: Any, rank: Any) -> Any:
         """The value that gives this score."""

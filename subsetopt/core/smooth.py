@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.newton.fit import LOWEST
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.core.newton.refit import NEGLIGIBLE, SETTLED, fit_all, is_exact, precise_fit
+from subsetopt.core.newton.refit import fit_all, is_exact, precise_fit
 from subsetopt.core.newton.state import INDEPENDENT, POINT, STATUS, Directions, Fitting
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.core.squares import Squares
 from subsetopt.losses.smooth import DUAL
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support
 from subsetopt.numerics.caching import Recent
 from subsetopt.numerics.stacked import stacked_products
+from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE, SETTLED_REFIT, VANISHED_RATE
 
-FAR_OUT = 1e-7  # a rate below this may be running off to zero
 MANY_CELLS = 200_000  # from which a refit takes tenths of a second or more
 REMEMBERED = 8  # results of each kind, since heuristics, the search and the certificate ask for the same ones
 
@@ -32,6 +32,9 @@ class Smooth(Problem):
 
     Its dual points are made from fitted values.
     """
+
+    model: ClassVar[Model] = Model.SMOOTH
+    refit_passes: ClassVar[float] = 10.0
 
     offset: Floats  # for each cell
     rate: float = 1.0  # the unit of the response; see `Loss.normalised`
@@ -157,7 +160,10 @@ class Smooth(Problem):
         value = fitting.progress["value"]
         lower_bound = fitting.progress["lower_bound"]
         point = fitting.vectors[POINT]
-        if not lower_bound >= value * (1 - SETTLED) > NEGLIGIBLE or (fitting.vectors[STATUS] != INDEPENDENT).any():
+        if (
+            not lower_bound >= value * (1 - SETTLED_REFIT) > NEGLIGIBLE_VALUE
+            or (fitting.vectors[STATUS] != INDEPENDENT).any()
+        ):
             return None
         independent = np.ones(len(columns), dtype=bool)
         intercept = self.as_intercept(self.null + point[:first])
@@ -221,14 +227,14 @@ class Smooth(Problem):
     def _diverges(self, fit: Refit) -> bool:
         """Detect separation: without the negligible rates, the Hessian has lower rank than at the null model."""
         assert fit.dual is not None
-        if self.ridge > 0 or not (self.loss.survival or (np.abs(fit.dual) < FAR_OUT).any()):
+        if self.ridge > 0 or not (self.loss.survival or (np.abs(fit.dual) < VANISHED_RATE).any()):
             return False
         if fit.value == 0:
             return self.loss.classifies or self.loss.survival or not self.response.y.all()
         fitted = self.dual_source(fit)
         rows = self.unweighted(fit.columns[fit.independent])
         whole = self.evaluate(fitted)
-        rest = self.evaluate(fitted, FAR_OUT)
+        rest = self.evaluate(fitted, VANISHED_RATE)
         if np.array_equal(whole.mass, rest.mass):
             return False
         root_weights = self.root_weights[: rows.shape[1]]

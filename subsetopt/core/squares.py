@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.columns import BLOCK, Columns
-from subsetopt.numerics.precise import NOISE
-from subsetopt.numerics.qr import ROUGH_REFIT, BlockFit, solve_block, triangle
+from subsetopt.numerics.qr import BlockFit, solve_block, triangle
+from subsetopt.numerics.threads import single_blas_thread
+from subsetopt.numerics.tolerances import FEW_OPERATIONS, ROUGH_REFIT
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
+FEW_COLUMNS = 50  # on fewer, more BLAS threads only add CPU time to a factorisation
 REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
 
 
 @dataclass(frozen=True, kw_only=True)
 class Squares(Problem):
     """A least-squares problem. Its value is |y - X b|^2 + ridge * |scale * b|^2, which is 1 for the empty model."""
+
+    model: ClassVar[Model] = Model.SQUARES
 
     @property
     def unit(self) -> float:
@@ -87,7 +94,7 @@ class Squares(Problem):
         start = np.append(source.residual(stored, point) * root, -stored.roots * point / source.target_length)
         step = np.linalg.lstsq(directions.T, start)[0]
         length = float(np.linalg.norm(start - step @ directions))
-        error = NOISE * float(np.linalg.norm(np.abs(start) + np.abs(step) @ np.abs(directions)))
+        error = FEW_OPERATIONS * float(np.linalg.norm(np.abs(start) + np.abs(step) @ np.abs(directions)))
         coefficients = np.zeros(len(fit.columns))
         point = point + source.target_length * step @ basis.mix
         coefficients[fit.independent] = source.to_standard(used, point, self.centred)[0]
@@ -112,13 +119,29 @@ class Squares(Problem):
         count = plain.count
         if plain.rows <= count + 1 or count > COMPRESS_LIMIT:
             return self
+        if not self._compressed:
+            with single_blas_thread() if count < FEW_COLUMNS else nullcontext():
+                compressed = self._on_triangular_factor(clock)
+            if compressed is None:
+                return self
+            self._compressed.append(compressed)
+        return self._compressed[0]
+
+    @cached_property
+    def _compressed(self) -> list[Problem]:
+        """The compressed problem, once there is one."""
+        return []
+
+    def _on_triangular_factor(self, clock: Clock | None) -> Problem | None:
+        plain = self.X.plain
+        count = plain.count
         targets = self.X.split(self.y)
         width = count + len(targets)
         step = max(4 * (width - 1) if count < 1000 else width, 4 * BLOCK // width)
         factor = np.empty((width, 0))
         for start in range(0, plain.rows, step):
             if start and clock and clock.expired:
-                return self
+                return None
             part = slice(start, start + step)
             kept = factor.shape[1]
             block = np.empty((width, kept + targets[:, part].shape[1]))

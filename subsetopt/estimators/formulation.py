@@ -11,7 +11,7 @@ from subsetopt.core.certificate import warn_if_stopped
 from subsetopt.core.clock import Clock
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
-from subsetopt.exact.certified import certified, compressed
+from subsetopt.exact.certified import certified
 from subsetopt.mio import export
 from subsetopt.mio.additions import Additions, Original
 from subsetopt.mio.formulations import Formulation, Regression
@@ -47,7 +47,7 @@ class SubsetModel:
     def __init__(self, estimator: Any, sample: Sample, k: int) -> None:
         self._estimator = estimator
         self._sample = sample
-        self._problem = compressed(sample)
+        self._problem = sample.problem.compressed(sample.clock)
         self._k = k
         self._settings = replace(estimator.settings(sample, [self._k]), presolve=False)
         self._free = candidates(self._problem, self._settings.constraints, everything=True)

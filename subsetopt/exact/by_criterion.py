@@ -32,8 +32,8 @@ from subsetopt.exact.rivals import Rivals, RivalSearch, Scale
 from subsetopt.exact.solve import Answer, BySize
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.tolerances import TIED_INCUMBENT
 from subsetopt.search.driver import search
-from subsetopt.search.frontier import TIE
 from subsetopt.search.primal import KNOWN, SURVEY_SCANS, out_of_reach
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
@@ -232,7 +232,7 @@ class _CriterionProof:
         row = self._row_among(rows, found.support, found.fit)
         rows[size] = min(rows.get(size, row), row, key=self._score)
         least = min(map(self._score, rows.values()))
-        size = min(k for k in rows if self._score(rows[k]) <= least * (1 + TIE))
+        size = min(k for k in rows if self._score(rows[k]) <= least * (1 + TIED_INCUMBENT))
         if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
             size = self._to_local_optimum(rows, size)
         best = self._score(rows[size])

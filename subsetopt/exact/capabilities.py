@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from enum import Enum
 
 from subsetopt.errors import InputError
@@ -51,6 +51,23 @@ LEAST_SQUARES_ONLY: dict[Trait, set[Trait]] = {
     Trait.COEFFICIENT_CONSTRAINTS: set(),  # a refit is a quadratic program
     Trait.PROOF: {Trait.CLUSTERS, Trait.COEFFICIENT_CONSTRAINTS},  # the checker knows no bound for those
 }
+
+
+# What only some losses take: the test of a loss, and the refusal.
+OF_THE_LOSS: dict[str, tuple[Callable[[Loss], bool], str]] = {
+    "offset": (lambda loss: loss.smooth or loss.in_units_of_y, "The {} loss takes no offset."),
+    "strata": (
+        lambda loss: loss.survival,
+        "Strata are for the cox loss, not for the {} loss. Use the column as a factor.",
+    ),
+}
+
+
+def check_loss(loss: Loss, **present: bool) -> None:
+    """Refuse what this loss does not take. Each keyword is a key of `OF_THE_LOSS`."""
+    for name, (takes, refusal) in OF_THE_LOSS.items():
+        if present.get(name) and not takes(loss):
+            raise InputError(refusal.format(loss.name))
 
 
 def traits_of(loss: Loss, targets: int = 1, backend: str = "auto", **present: object) -> set[Trait]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -12,43 +11,32 @@ from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.core.absorbed_factor import absorb_factor
 from subsetopt.core.certificate import Outcome, award
-from subsetopt.core.problem import Problem, Refit
+from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError, listing
 from subsetopt.losses.base import Loss
 from subsetopt.nuisance.profiled import profiled
 from subsetopt.numerics.arrays import Support
-from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.settings import Settings
 
 ADVICE = "Use a ridge, such as 0.01."
 UNEVEN = (
-    "The weights are so uneven that what sets {} apart from the other columns is lost in rounding, so nothing is "
-    "proved. Bring the weights closer in size, or exclude what is named."
-)
-UNCHECKED = (
-    "Such uneven weights can hide a difference between columns in rounding, and there were too many subsets to rule "
-    "that out in time, so nothing is proved. Use a small ridge, such as 1e-8, or bring the weights closer in size."
+    "The weights are so uneven that rounding may hide what sets {} apart from the other columns, so nothing is proved. "
+    "Bring the weights closer in size, exclude what is named, or use a small ridge, such as 1e-8."
 )
 FAKED = (
     "The weights are so uneven that the errors on the light rows are lost in rounding. The model only seems to fit "
     "exactly, and is not proved the best. Bring the weights closer in size."
 )
 NOT_TRIED = "Some features were not tried, so nothing is proved."
-FEW_COLUMNS = 50  # on fewer, more BLAS threads only add CPU time to a factorisation
 LEAST_VALUE = 1e-100  # of a fit that is known not to be exact
-
-
-def compressed(sample: Sample) -> Problem:
-    with single_blas_thread() if sample.problem.X.count < FEW_COLUMNS else nullcontext():
-        return sample.problem.compressed(sample.clock)
 
 
 def may_absorb_factor(sample: Sample, settings: Settings) -> bool:
     """May the native search absorb a factor of very many levels, by centring the columns within its levels?"""
     problem = sample.problem
-    plain = problem.loss.quadratic and problem.outputs == 1 and sample.clusters is None
+    plain = problem.model is Model.SQUARES and problem.outputs == 1 and sample.clusters is None
     on_coefficients = settings.constraints is not None and len(settings.constraints.coefficients) > 0
     return plain and problem.grouped and not on_coefficients and settings.proof_log is None
 
@@ -58,7 +46,7 @@ def for_search(sample: Sample, settings: Settings) -> Problem:
     problem = (
         absorb_factor(sample.problem) if may_absorb_factor(sample, settings) else profiled(sample, settings.constraints)
     )
-    return problem or compressed(sample)
+    return problem or sample.problem.compressed(sample.clock)
 
 
 def out_of_time(sample: Sample) -> str:
@@ -70,20 +58,18 @@ def out_of_time(sample: Sample) -> str:
     )
 
 
-def reason_for_doubt(sample: Sample, k: int) -> str:
+def why_unproved(sample: Sample, k: int) -> str:
     """Why a solver's bound may not cover all subsets of up to k features. Empty if it does."""
     assert sample.weight_guard is not None
     if sample.too_slow:
         return f"{NOT_TRIED} {out_of_time(sample)}"
-    hidden = sample.weight_guard.hidden(k, sample.clock)
-    if hidden is None:
-        return UNCHECKED
-    return UNEVEN.format(listing(sample.design.names(hidden))) if hidden else ""
+    hidden = sample.weight_guard.hidden
+    return UNEVEN.format(listing(sample.design.names(hidden))) if hidden and k > 0 else ""
 
 
 def checked_bound(sample: Sample, k: int, bound: float) -> float:
     """Return a solver's bound on the subsets of up to k features, or 0 with a warning if it may not cover them all."""
-    if (bound > 0 or sample.too_slow) and (reason := reason_for_doubt(sample, k)):
+    if (bound > 0 or sample.too_slow) and (reason := why_unproved(sample, k)):
         warnings.warn(reason, GapWarning, stacklevel=3)
         return 0.0
     return bound

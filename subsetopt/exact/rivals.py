@@ -19,6 +19,7 @@ from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning
 from subsetopt.exact.certified import checked_bound
 from subsetopt.numerics.arrays import Bools, Floats, Support, as_support
+from subsetopt.numerics.tolerances import RIVALS_PADDING, TIED_RIVALS
 from subsetopt.search.driver import search
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.pool import Rival, Wanted
@@ -27,8 +28,6 @@ from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
 MOST_RIVALS = 100_000
-TIED = 1e-9  # scores that differ by this, relatively, are the same
-PADDING = 1e-8  # the search looks this much further, so that rounding at the edge leaves no doubt inside it
 NEAR = 5  # listed subsets from which the search for the best with or without a feature starts
 SECONDS_FOR_EACH = 1e-4  # kept back from the search, to turn a listed subset into a row or an estimator
 
@@ -112,9 +111,9 @@ class RivalSearch:
 
     def listing(self, best: Support, hopeful: bool) -> Outcome:
         """Search for the solution pool, with one subset more than is wanted, which shows whether it was truncated."""
-        goal = replace(self.goal, count=self._most + 1, keep=1 - TIED / 10)
+        goal = replace(self.goal, count=self._most + 1, keep=1 - TIED_RIVALS / 10)
         clock = self.sample.clock.share(0.7)
-        wanted = Wanted(lambda score: self._edge(score, PADDING), self.largest, hopeful)
+        wanted = Wanted(lambda score: self._edge(score, RIVALS_PADDING), self.largest, hopeful)
         return _list(self.problem, goal, best, wanted, self.settings, clock)
 
     @property
@@ -129,12 +128,12 @@ class RivalSearch:
         within = self.settings.within
         listed = {member.support for member in members}
         left_out = min((rival.score for rival in outcome.pool if rival.support not in listed), default=np.inf)
-        cut = left_out < np.inf and left_out <= self._edge(best, TIED)
+        cut = left_out < np.inf and left_out <= self._edge(best, TIED_RIVALS)
         lower_bound = self._lower_bound(outcome)
         wanted = members[-1].score if cut else self._edge(best, 0.0)
         gap = 1 - lower_bound / wanted if lower_bound < wanted else 0.0
         reason = "open" if outcome.finished else "interrupted" if self.sample.clock.interrupted else "time_limit"
-        status = status_of(gap, TIED, reason)
+        status = status_of(gap, TIED_RIVALS, reason)
         reached = min(lower_bound, left_out, wanted) if status != "optimal" else wanted
         distance = max(float(self.scale.distance(np.array(reached), best)), 0.0)
         return RivalsCertificate(
@@ -201,13 +200,14 @@ class RivalSearch:
             score = min(score, scores[held, feature])
             scores[held, feature] = score if settled or score < np.inf else np.nan
             proved[feature] &= settled
-        return scores, proved & (lower_bound >= members[0].score * (1 - TIED))  # distances need the best to be known
+        best_is_known = lower_bound >= members[0].score * (1 - TIED_RIVALS)  # which distances need
+        return scores, proved & best_is_known
 
     def rivals(self, outcome: Outcome, winner: Support, covers: str) -> Rivals:
         """Rank and certify the solution pool. Of subsets that tie, the winner comes first, then the smaller ones."""
         best = outcome.pool[0].score
-        inside = [rival for rival in outcome.pool if rival.score <= self._edge(best, TIED)]
-        steps = np.diff([rival.score for rival in inside], prepend=best) > TIED * best
+        inside = [rival for rival in outcome.pool if rival.score <= self._edge(best, TIED_RIVALS)]
+        steps = np.diff([rival.score for rival in inside], prepend=best) > TIED_RIVALS * best
         keys = zip(np.cumsum(steps).tolist(), inside, strict=True)
         ordered = sorted(keys, key=lambda tie: (tie[0], tie[1].support != winner, len(tie[1].support), tie[1].support))
         members = [rival for _, rival in ordered[: self._most]]

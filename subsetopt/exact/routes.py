@@ -12,11 +12,12 @@ from subsetopt.core.problem import Problem
 from subsetopt.data.sample import Sample
 from subsetopt.errors import check_choice
 from subsetopt.exact.capabilities import SOLVERS, Trait, able_solvers, check_combination, check_solver
-from subsetopt.exact.certified import compressed, for_search
+from subsetopt.exact.certified import for_search
 from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.exact.rivals import with_runners_up
 from subsetopt.mio.big_m import kept_modest
 from subsetopt.mio.trust import well_conditioned
+from subsetopt.numerics.tolerances import BIG_M_DIRECTION, BIG_M_RIDGE
 from subsetopt.search.driver import search
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
@@ -25,13 +26,14 @@ from subsetopt.search.task import Goal
 def _bounded(problem: Problem) -> bool:
     """Is there a ridge, or a well-conditioned design, from which to prove a big-M?"""
     columns = np.flatnonzero(problem.allowed[problem.owner] & (problem.norms > 0))
-    if problem.ridges[columns].min(initial=1) > 1e-7:
+    if problem.ridges[columns].min(initial=1) > BIG_M_RIDGE:
         return True
     if problem.ridge > 0 and not problem.loss.quadratic:
         return False
     if len(columns) >= min(problem.X.rows, 500) or problem.loss.classifies:
         return False
-    return bool(np.linalg.eigvalsh(problem.X.gram(columns, columns)).min(initial=1) > 1e-6)
+    analysis = problem.squares.compressed().rank_analysis
+    return not len(analysis.spare) and analysis.least_singular_value > BIG_M_DIRECTION
 
 
 def explicit_solver(problem: Problem, traits: Collection[Trait], constraints: Constraints | None) -> str:
@@ -69,5 +71,5 @@ def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tupl
         return problem, with_runners_up(problem, outcomes, settings, sample.clock) if settings.n_best > 1 else outcomes
     from subsetopt.mio.solve import solve  # Pyomo takes a second to load
 
-    problem = compressed(sample)
+    problem = sample.problem.compressed(sample.clock)
     return problem, solve(problem, sizes, settings, sample.clock)

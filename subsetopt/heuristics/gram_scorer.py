@@ -15,9 +15,8 @@ from subsetopt.heuristics.moves import Moves, MoveScorer
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE, SWEPT_PIVOT
 
-LEAST_NORM = 1e-10  # a column with less norm left than this is passed over
-EXACT = 1e-13  # a value below this is rounding
 OUTSIDE, CHOSEN, HELD, BARRED = range(4)  # what a feature is
 
 
@@ -51,7 +50,7 @@ def _settle(tableau: Tableau) -> None:
         for feature in range(len(tableau.roles)):
             if (tableau.roles[feature] == CHOSEN or tableau.roles[feature] == HELD) == entering:
                 for j in range(tableau.starts[feature], tableau.starts[feature + 1]):
-                    if tableau.swept[j] != entering and (tableau.swept[j] or tableau.matrix[j, j] > LEAST_NORM):
+                    if tableau.swept[j] != entering and (tableau.swept[j] or tableau.matrix[j, j] > SWEPT_PIVOT):
                         _sweep(tableau, j)
 
 
@@ -91,11 +90,11 @@ def _trial(tableau: Tableau, removed: int, count: int, entering: int) -> tuple[f
         for j in range(i, count + 1):
             work[i, j] = tableau.matrix[listed[i], listed[j]]
     for i in range(count):
-        if i < removed or work[i, i] > LEAST_NORM:
+        if i < removed or work[i, i] > SWEPT_PIVOT:
             change += i >= removed
             for j in range(i + 1, count + 1):
                 add_multiple(work[j][j : count + 1], -work[i, j] / work[i, i], work[i][j : count + 1])
-    return (work[count, count] if work[count, count] > EXACT else 0.0), change
+    return (work[count, count] if work[count, count] > NEGLIGIBLE_VALUE else 0.0), change
 
 
 @kernel
@@ -146,7 +145,7 @@ class Sweeps:
         self.size = len(support)
         self.rank = int(np.count_nonzero(tableau.swept))
         value = tableau.matrix[-1, -1]
-        self.value = value if value > EXACT else 0.0
+        self.value = value if value > NEGLIGIBLE_VALUE else 0.0
 
     def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
         room = (self.size + 1) * (self.problem.features + 1) if swap else self.problem.features + 1

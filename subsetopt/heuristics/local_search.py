@@ -14,16 +14,14 @@ from subsetopt.constraints.refit import within_limits
 from subsetopt.constraints.relaxed import with_equalities
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Model, Problem
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.heuristics import tableau
 from subsetopt.heuristics.moves import Moves, MoveScorer
 from subsetopt.heuristics.scorers import GRAM_LIMIT, IntervalScorer, needs_surrogate, scorer_for
 from subsetopt.numerics.arrays import Ints, Support, as_support, indices, largest
+from subsetopt.numerics.tolerances import IMPROVEMENT, TIED_CHANGE, TIED_SCORE
 
-IMPROVEMENT = 1e-10  # relative; a move must lower the score by this much
-TIED_CHANGE = 1e-11  # relative; of moves whose changes of the score are this close, the first is made
-TIED_SCORE = 4e-16  # relative; the same for the scores themselves
 QUICK_FITS = 3  # neighbours that are fitted at one step, unless the search is thorough
 CONSTRAINED_FITS = 8  # the same under constraints, for each feature that may leave
 WORKING_SET = 200  # features that one pass over wide data adds to the working set
@@ -63,7 +61,7 @@ class LocalSearch:
         problem = self.problem
         if problem.loss.quadratic and problem.nuisance is not None and self.thorough:
             return IntervalScorer(problem, self.clock)
-        if problem.loss.quadratic and problem.nuisance is None:
+        if problem.model is Model.SQUARES:
             problem = with_equalities(problem, self.constraints)
         return scorer_for(problem, self.clock, stable=self.thorough and self.size_penalty is None)
 
@@ -219,13 +217,14 @@ class LocalSearch:
     @property
     def _is_wide(self) -> bool:
         problem = self.problem
-        return problem.X.count > GRAM_LIMIT and problem.features > 4 * WORKING_SET and not problem.factor_cases
+        is_absorbed = problem.model is Model.ABSORBED_FACTOR
+        return problem.X.count > GRAM_LIMIT and problem.features > 4 * WORKING_SET and not is_absorbed
 
     @property
     def _is_compiled(self) -> bool:
         """Does the compiled descent take this search? It knows only least squares on single columns."""
         is_plain = self.size_penalty is None and self.constraints is None and not self.thorough
-        return is_plain and self.problem.loss.quadratic and self.problem.nuisance is None and not self.problem.grouped
+        return is_plain and self.problem.model is Model.SQUARES and not self.problem.grouped
 
     def _descend_by_moves(self, current: Scored, k: int) -> Scored:
         """Make improving moves until a local optimum is reached. Swaps are tried last, since they cost most."""

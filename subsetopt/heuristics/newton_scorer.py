@@ -25,7 +25,7 @@ PRECISION = 1e-9  # of a fit, relative to the empty model's value
 
 def has_cheap_hessian(problem: Any) -> bool:
     """Is this a smooth problem whose Hessian in all columns is quick to form?"""
-    return bool(problem.loss.smooth and problem.X.count**2 * problem.X.rows <= MOST_WORK + 3600 * problem.X.rows)
+    return bool(problem.X.count**2 * problem.X.rows <= MOST_WORK + 3600 * problem.X.rows)
 
 
 class NewtonScorer(MoveScorer):

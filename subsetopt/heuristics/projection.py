@@ -11,11 +11,10 @@ from scipy.linalg import solve_triangular
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.heuristics.moves import NO_FEATURE, Moves, MoveScorer
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices, largest
-from subsetopt.numerics.qr import ARITHMETIC, triangle
+from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.tolerances import ARITHMETIC, PROJECTED_PIVOT, ROUNDED_SQUARES
 
-DOUBTFUL = 1e-9  # a column with less norm left than this is judged by a refit
 GAIN_ERROR = 1e-4  # relative: a norm that small, found by subtraction, has five digits or so
-EXACT = 1e-26  # a value or a gain below this is rounding
 NEARLY_EXACT = 1e-12  # below this value, a refit says whether the fit is exact
 SWAPS_KEPT = 5  # for each feature that may leave
 BATCH = 64  # columns that join the basis together
@@ -109,20 +108,20 @@ class Projection:
         """Each feature's gain, and whether too little is left of its columns for that to be trusted."""
         problem = self.problem
         correlations = self.correlations()
-        gains = problem.per_feature(correlations**2 / np.maximum(self.norms, DOUBTFUL))
-        near_dependent = problem.per_feature((self.norms < DOUBTFUL) * 1.0) > 0
+        gains = problem.per_feature(correlations**2 / np.maximum(self.norms, PROJECTED_PIVOT))
+        near_dependent = problem.per_feature((self.norms < PROJECTED_PIVOT) * 1.0) > 0
         for feature in self.wide[self.open[self.wide]]:
             sizes, directions = np.linalg.eigh(self.blocks[feature])
             along = correlations[problem.columns_of([feature])].reshape(-1, self.outputs).T @ directions
-            gains[feature] = (along**2).sum(axis=0) @ (1 / np.maximum(sizes, DOUBTFUL))
-            near_dependent[feature] = sizes[0] < DOUBTFUL
+            gains[feature] = (along**2).sum(axis=0) @ (1 / np.maximum(sizes, PROJECTED_PIVOT))
+            near_dependent[feature] = sizes[0] < PROJECTED_PIVOT
         return gains, near_dependent
 
     def lower_bounds(self) -> Floats:
         """For each feature, a value that the model cannot go below by adding it.
 
         Rounding moves the residual by the columns' noise times their coefficients. Those of the new feature are at
-        most sqrt(gain / DOUBTFUL), and each draws on the model's own columns by at most their inverse's lengths.
+        most sqrt(gain / PROJECTED_PIVOT), and each draws on the model's own columns by at most their inverse's lengths.
         """
         problem = self.problem
         (gains, near_dependent) = self._estimates()
@@ -133,7 +132,7 @@ class Projection:
         if fit.rank:
             lengths = np.linalg.norm(_inverse_factor(problem, fit)[0], axis=1)
             carried = problem.resolution[fit.columns[fit.independent]] @ lengths.repeat(self.outputs)
-        of_feature = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / DOUBTFUL)
+        of_feature = problem.per_feature(problem.resolution[:-1] + carried) * np.sqrt(gains / PROJECTED_PIVOT)
         moved = ARITHMETIC * (problem.resolution[-1] + carried + of_feature)
         lengths = np.sqrt(np.maximum(self.value - gains * (1 + GAIN_ERROR), 0.0)) - moved
         return np.where(near_dependent, 0.0, np.maximum(lengths, 0.0) ** 2)
@@ -153,16 +152,16 @@ class Projection:
 
     def useful_gains(self) -> Floats:
         """Return the gains, with 0 for every feature that would add nothing but rounding."""
-        if self.value <= EXACT or (self.value < NEARLY_EXACT and self.problem.refit(self.support).value == 0):
+        if self.value <= ROUNDED_SQUARES or (self.value < NEARLY_EXACT and self.problem.refit(self.support).value == 0):
             return np.zeros(self.problem.features)
         gains = self.gains()
-        return np.where(gains > EXACT, gains, 0.0)
+        return np.where(gains > ROUNDED_SQUARES, gains, 0.0)
 
     def added_ranks(self) -> Ints:
         """Estimate the rank that each feature would add."""
         ranks = np.full(self.problem.features, self.outputs)
         for feature in self.wide[self.open[self.wide]]:
-            ranks[feature] *= max(np.count_nonzero(np.linalg.eigvalsh(self.blocks[feature]) > DOUBTFUL), 1)
+            ranks[feature] *= max(np.count_nonzero(np.linalg.eigvalsh(self.blocks[feature]) > PROJECTED_PIVOT), 1)
         return ranks
 
 
@@ -267,8 +266,8 @@ class ProjectionScorer(MoveScorer):
             for place, loading in zip(places, loadings, strict=True):
                 regained = fit.coefficients[place] / deviations[place]
                 norms = model.norms + loading**2
-                gains = (correlations + regained * loading) ** 2 / np.maximum(norms, DOUBTFUL)
-                gains[~problem.candidates | (norms < DOUBTFUL)] = -1.0
+                gains = (correlations + regained * loading) ** 2 / np.maximum(norms, PROJECTED_PIVOT)
+                gains[~problem.candidates | (norms < PROJECTED_PIVOT)] = -1.0
                 gains[fit.columns] = -1.0
                 entering = largest(gains, min(SWAPS_KEPT, int(np.count_nonzero(gains >= 0))))
                 values = np.maximum(fit.value + regained**2 - gains[entering], 0.0)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from subsetopt.core.absorbed_factor import cases_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.interval import Interval
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Model, Problem
 from subsetopt.heuristics.gram_scorer import GramScorer
 from subsetopt.heuristics.moves import NO_FEATURE, Moves, MoveScorer
 from subsetopt.heuristics.newton_scorer import NewtonScorer, has_cheap_hessian
@@ -20,18 +21,18 @@ FEW_REFITS = 12  # where it is a close one, or refits are slow
 
 def needs_surrogate(problem: Problem) -> bool:
     """Must this model's moves be ranked on its surrogate?"""
-    if problem.nuisance is not None:
-        return True
-    return not (problem.loss.quadratic or (has_cheap_hessian(problem) and not problem.has_slow_refits))
+    if problem.model is Model.SMOOTH:
+        return problem.has_slow_refits or not has_cheap_hessian(problem)
+    return problem.model in (Model.PIECEWISE, Model.PROFILED)
 
 
 def scorer_for(problem: Problem, clock: Clock, stable: bool = False) -> MoveScorer:
     """Choose a problem's move scorer. `stable` asks for least-squares values that stay accurate under collinearity."""
     if needs_surrogate(problem):
         return SurrogateScorer(problem, clock)
-    if problem.loss.smooth:
+    if problem.model is Model.SMOOTH:
         return NewtonScorer(problem)
-    if problem.factor_cases:
+    if problem.model is Model.ABSORBED_FACTOR:
         return AbsorbedFactorScorer(problem, clock, stable)
     return ProjectionScorer(problem) if stable or problem.X.count > GRAM_LIMIT else GramScorer(problem)
 
@@ -104,8 +105,7 @@ class AbsorbedFactorScorer(MoveScorer):
     """Scores least-squares moves on the two small problems with and without a factor of very many levels."""
 
     def __init__(self, problem: Problem, clock: Clock, stable: bool) -> None:
-        assert problem.factor_cases is not None
-        self.factor_cases = problem.factor_cases
+        self.factor_cases = cases_of(problem)
         self.is_free = bool(problem.candidates[self.factor_cases.feature])
         self.without = scorer_for(self.factor_cases.without, clock, stable)
         self.within = scorer_for(self.factor_cases.within, clock, stable)

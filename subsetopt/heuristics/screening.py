@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from subsetopt.core.problem import Problem
-from subsetopt.heuristics.projection import DOUBTFUL, Projection
+from subsetopt.heuristics.projection import Projection
 from subsetopt.numerics.arrays import Floats, Support, as_support, largest
+from subsetopt.numerics.tolerances import PROJECTED_PIVOT
 
 
 def strongest(problem: Problem, scores: Floats, held: Support, k: int) -> Support:
@@ -28,7 +29,7 @@ def sure_screening(problem: Problem, k: int, rounds: int) -> Support:
     model = Projection(problem, problem.include)
     base = len(problem.include)
     for done in range(1, rounds + 1):
-        scores = model.correlations() / np.sqrt(np.maximum(model.norms, 1e-9))
+        scores = model.correlations() / np.sqrt(np.maximum(model.norms, PROJECTED_PIVOT))
         support = strongest(problem, scores, model.support, base + -(-(k - base) * done // rounds))
         if done < rounds:
             model.add(*sorted(set(support) - set(model.support)))
@@ -43,7 +44,7 @@ def bridge_levels(problem: Problem, exponent: float) -> Floats:
     """
     model = Projection(replace(problem, ridge=0.0), problem.include)
     q = exponent
-    usable = problem.candidates[problem.owner] & (model.norms > DOUBTFUL)
+    usable = problem.candidates[problem.owner] & (model.norms > PROJECTED_PIVOT)
     norms = model.norms[usable]
     scale = problem.scale[usable]
     pull = np.abs(model.correlations()[usable])

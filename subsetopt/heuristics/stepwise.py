@@ -8,9 +8,10 @@ import numpy as np
 
 from subsetopt.core.problem import Problem
 from subsetopt.errors import InfeasibleError, InputError
-from subsetopt.heuristics.local_search import IMPROVEMENT, TIED_CHANGE, LocalSearch, Scored
+from subsetopt.heuristics.local_search import LocalSearch, Scored
 from subsetopt.heuristics.projection import Projection
 from subsetopt.numerics.arrays import Support, as_support
+from subsetopt.numerics.tolerances import IMPROVEMENT, TIED_CHANGE
 
 DIRECTIONS = ("forward", "backward", "both")
 

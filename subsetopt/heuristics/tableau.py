@@ -11,9 +11,9 @@ from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.compiled import index, inner, kernel
 from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.tolerances import HEURISTIC_PIVOT
 
 CORRELATION, NORM, OPEN, COEFFICIENT = range(4)  # rows of `vectors`
-LEAST_NORM = 1e-11  # a column with less norm left than this is passed over
 
 
 @inner
@@ -72,7 +72,7 @@ def _best_addition(vectors: Floats, row: Floats, step: float, weight: float, lea
     for j in range(len(row)):
         value = vectors[CORRELATION, j] + step * row[j]
         norm = vectors[NORM, j] + weight * row[j] ** 2
-        if value * value * vectors[OPEN, j] > least * norm and norm > LEAST_NORM and vectors[OPEN, j] > 0:
+        if value * value * vectors[OPEN, j] > least * norm and norm > HEURISTIC_PIVOT and vectors[OPEN, j] > 0:
             best = j
             least = value * value / norm * (1 + 1e-12)
     return best, least
@@ -89,7 +89,7 @@ def _descend(
     value = 1.0
     for position in range(given):
         j = chosen[position]
-        if vectors[NORM, j] > LEAST_NORM:
+        if vectors[NORM, j] > HEURISTIC_PIVOT:
             value -= vectors[CORRELATION, j] ** 2 / vectors[NORM, j]
             _add(gram, chosen, size, j, rows, inverse, vectors)
             size += 1

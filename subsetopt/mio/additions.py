@@ -21,11 +21,11 @@ from subsetopt.core.problem import Refit
 from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, finite
 from subsetopt.numerics.arrays import indices
+from subsetopt.numerics.tolerances import MIP_FEASIBILITY
 
 READ = (pyo.Var, pyo.Constraint, pyo.SOSConstraint, pyo.Objective, pyo.Block)
 INERT = (pyo.Param, pyo.Set, pyo.RangeSet, pyo.SetOf, pyo.Expression, pyo.BuildAction, pyo.BuildCheck, pyo.BooleanVar)
 WIDEST = 1e9  # ratio of two weights in a row; a solver takes the smaller of a wider pair for 0
-TOLERANCE = 1e-6  # of a row with continuous variables, which only a solver can satisfy
 
 Term = tuple[float, tuple[Any, ...]]  # a weight, and one variable or two
 
@@ -232,14 +232,14 @@ class Additions:
             terms = [weight * prod(map(value, factors)) for weight, factors in row.terms]
             size = sum(map(abs, terms))
             if any(variable.is_continuous() for _, factors in row.terms for variable in factors):
-                slack = TOLERANCE * (size + self._peak(row, [weight for weight, _ in row.terms]))
+                slack = MIP_FEASIBILITY * (size + self._peak(row, [weight for weight, _ in row.terms]))
             else:
                 slack = 1e-12 * size
             if not row.low - slack <= sum(terms) <= row.high + slack:
                 return False
         for sos in self.sets:
             ordered = sorted(sos.get_items(), key=lambda item: item[1])
-            nonzero = np.flatnonzero([abs(value(member)) > TOLERANCE for member, _ in ordered])
+            nonzero = np.flatnonzero([abs(value(member)) > MIP_FEASIBILITY for member, _ in ordered])
             if len(nonzero) and nonzero[-1] - nonzero[0] >= sos.level:
                 return False
         return True

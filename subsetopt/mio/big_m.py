@@ -10,10 +10,10 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.mio.presolve import Reduction, whole_model
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.tolerances import BIG_M_ROUNDING
 
 USABLE = 1e4  # with a larger M, a z within the solver's tolerance of 0 still lets the coefficient through
 MODEST = 100.0  # a coefficient that moves the fit by this many times the length of y
-ROUNDING = 1e-9  # of a row's terms, and above what a refit may miss the row by
 LOST = 1e-12  # an eigenvalue's bound below this may be rounding
 PASSES = 10  # over the rows, each of which may pass a bound on to the next
 
@@ -54,13 +54,13 @@ def _sums_of_others(terms: Floats) -> Floats:
     """Return, for each term, the sum of the others less a rounding margin. The terms are finite or -inf."""
     endless = np.isinf(terms)
     known = np.where(endless, 0.0, terms)
-    return np.where(endless.sum() > endless, -np.inf, known.sum() - known - ROUNDING * np.abs(known).sum())
+    return np.where(endless.sum() > endless, -np.inf, known.sum() - known - BIG_M_ROUNDING * np.abs(known).sum())
 
 
 def _propagate(limits: Floats, columns: Ints, weights: Floats, high: float) -> None:
     """Tighten `limits` in place by bound propagation on the constraint weights'b <= high."""
     least = np.minimum(weights * limits[0, columns], weights * limits[1, columns])
-    ends = np.maximum(high + ROUNDING * abs(high) - _sums_of_others(least), 0.0) / weights
+    ends = np.maximum(high + BIG_M_ROUNDING * abs(high) - _sums_of_others(least), 0.0) / weights
     up, down = columns[weights > 0], columns[weights < 0]
     limits[1, up] = np.minimum(limits[1, up], ends[weights > 0])
     limits[0, down] = np.maximum(limits[0, down], ends[weights < 0])

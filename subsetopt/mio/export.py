@@ -12,10 +12,10 @@ from subsetopt.data.files import replacing
 from subsetopt.errors import InputError
 from subsetopt.mio.formulations import Formulation, Regression
 from subsetopt.mio.trust import well_conditioned
+from subsetopt.numerics.tolerances import MIP_LEAST_VALUE
 
 COMMENTS = {".lp": "\\", ".mps": "*"}
 SAFE = (1.0, 1e4)  # objectives that solvers' absolute tolerances suit
-RESOLVED = 1e-6  # the least value, as a share of the empty model's, at which a solver still tells subsets apart
 
 
 def check_writable(built: Formulation, path: Path) -> None:
@@ -48,7 +48,7 @@ def write(built: Formulation, attained: float, path: Path) -> float:
     `attained` is the value of a good feasible model.
     """
     check_writable(built, path)
-    if attained < RESOLVED:
+    if attained < MIP_LEAST_VALUE:
         raise InputError(
             "The fit is so nearly exact that a solver's tolerances would hide the differences between subsets, so "
             "no file is written. Use solver='big_m' with a ridge, such as 0.001, or `fit`, which needs no file."

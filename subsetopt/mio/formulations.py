@@ -23,8 +23,7 @@ from subsetopt.mio.cuts import Cut, Cutter
 from subsetopt.mio.presolve import Lifted, Reduction
 from subsetopt.numerics.arrays import Floats, Ints, Support, indices
 from subsetopt.numerics.qr import triangle
-
-UNSEEN = 1e-8  # beside a weight of 1; a solver may take a smaller one for 0
+from subsetopt.numerics.tolerances import MIP_LEAST_WEIGHT
 
 
 class OutOfTime(Exception):
@@ -81,7 +80,7 @@ class Formulation:
                 self.contradictory |= low > 0 or high < 0
                 continue
             peak = np.abs(weights).max()
-            seen = np.abs(weights) >= UNSEEN * peak
+            seen = np.abs(weights) >= MIP_LEAST_WEIGHT * peak
             if not seen.all():
                 reach = weights[~seen] * limits[:, positions[~seen]]
                 low, high = low - reach.max(axis=0).sum(), high - reach.min(axis=0).sum()

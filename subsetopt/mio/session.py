@@ -20,7 +20,7 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.progress import Progress, objective_line
 from subsetopt.errors import GapWarning, InputError
 from subsetopt.heuristics.local_search import LocalSearch
-from subsetopt.mio.additions import TOLERANCE, Additions
+from subsetopt.mio.additions import Additions
 from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
 from subsetopt.mio.cut_separation import separate_cuts
 from subsetopt.mio.cuts import Cutter
@@ -28,16 +28,15 @@ from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regressio
 from subsetopt.mio.presolve import Reduction, reduce
 from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.tolerances import MIP_FEASIBILITY, MIP_LEAST_BOUND, MIP_SLACK
 from subsetopt.search.settings import Settings
 
-SLACK = 1e-5  # taken off a solver's bound, in the model's scale, for its tolerances
-LEAST_CLAIM = 1e-7  # rows hold values up to 1, and beside those a solver cannot tell a smaller one from 0
 DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which only looks for a better model
 
 
 def _less_slack(bound: float) -> float:
     """Lower a solver's bound by its tolerance, which is absolute up to the usual scale of 100 and relative beyond."""
-    return min(bound - SLACK, bound * (1 - SLACK / 100))
+    return min(bound - MIP_SLACK, bound * (1 - MIP_SLACK / 100))
 
 
 class Session:
@@ -139,7 +138,9 @@ class Session:
         constraints = self.settings.constraints
         point = np.zeros(self.problem.X.count)
         point[solver_fit.columns] = solver_fit.coefficients
-        allowed = constraints is None or constraints.coefficients.hold(point, TOLERANCE, TOLERANCE / solved.units.max())
+        allowed = constraints is None or constraints.coefficients.hold(
+            point, MIP_FEASIBILITY, MIP_FEASIBILITY / solved.units.max()
+        )
         return solver_fit if allowed and additions.hold(solver_fit) else None
 
     def offer(self, support: Support, solved: Formulation | None = None) -> Refit | None:
@@ -297,7 +298,7 @@ class Session:
         def claim(bound: float) -> None:
             # Models above the threshold, and those ruled out one by one, are not in the solver's model.
             value = min(_less_slack(bound) / scale, threshold, forbidden)
-            if trusted and value >= LEAST_CLAIM:
+            if trusted and value >= MIP_LEAST_BOUND:
                 self.claimed = max(self.claimed, value)
 
         if formulation.contradictory:

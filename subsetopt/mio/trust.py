@@ -1,6 +1,6 @@
 """Whether a MIP solver's bound may be used.
 
-A solver works to about 1e-7. If some subset's columns differ in a direction fainter than that, it
+A solver works to about 1e-7. If some subset's columns differ in a direction shorter than that, it
 cannot see the models that use the direction, and would call a worse one optimal.
 """
 
@@ -19,16 +19,16 @@ from subsetopt.mio.big_m import kept_modest, least_eigenvalue
 from subsetopt.mio.parameters import unsafe_options
 from subsetopt.numerics.arrays import Floats, Ints, indices
 from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.tolerances import MIP_DIRECTION, MIP_LEAST_RIDGE
 from subsetopt.search.settings import Settings
 
-FAINT = 3e-5
 MOST_COLUMNS = 3000  # past which nothing is checked, and so nothing is trusted
 MOST_WORK = 3e8  # for checking subsets one by one: about a second
-MOST_SVD_WORK = 1e9  # the same for the spectrum of all columns
+MOST_QR_WORK = 1e9  # the same for the analysis of all columns
 
 
 def _nearly_singular(sizes: Floats, rounding: float) -> bool:
-    return bool(((sizes < FAINT) & (sizes > rounding)).any())
+    return bool(((sizes < MIP_DIRECTION) & (sizes > rounding)).any())
 
 
 def _subsets_are_clear(problem: Problem, features: Ints, k: int, rounding: float) -> bool:
@@ -56,14 +56,14 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
     """
     if not problem.loss.classifies:
         return False
-    columns = columns[problem.ridges[columns] < FAINT]
+    columns = columns[problem.ridges[columns] < MIP_DIRECTION]
     source = problem.source
     if len(columns) > MOST_COLUMNS:
         return True
     stored = source.take(columns, problem.ridges[columns], centred=False).rows
     for values, length in zip(stored, source.scaling.length[source.columns[columns]], strict=True):
         gaps = np.sort(np.diff(np.unique(values)))
-        if len(gaps) and gaps[len(gaps) // 4] * len(gaps) < FAINT * length:
+        if len(gaps) and gaps[len(gaps) // 4] * len(gaps) < MIP_DIRECTION * length:
             return True
     return False
 
@@ -75,21 +75,18 @@ def well_conditioned(problem: Problem, k: int, constraints: Constraints | None =
         return True
     if _hides_detail(problem, columns):
         return False
-    if problem.ridges[columns].min() > 1e-8:
+    if problem.ridges[columns].min() > MIP_LEAST_RIDGE:
         return True
-    if least_eigenvalue(problem, columns, int(np.sort(problem.widths)[-k:].sum())) > FAINT:
+    if least_eigenvalue(problem, columns, int(np.sort(problem.widths)[-k:].sum())) > MIP_DIRECTION:
         return True
-    if len(columns) > MOST_COLUMNS or len(columns) * problem.X.rows * min(len(columns), problem.X.rows) > MOST_SVD_WORK:
+    if len(columns) > MOST_COLUMNS or len(columns) * problem.X.rows * min(len(columns), problem.X.rows) > MOST_QR_WORK:
         return False
-    directions, sizes, _ = np.linalg.svd(problem.X.take(columns), full_matrices=len(columns) > problem.X.rows)
-    rounding = 2 * float(problem.resolution[columns].max())
-    rank = int((sizes > rounding).sum())
-    if _nearly_singular(sizes, rounding):
+    analysis = problem.rank_analysis
+    if not analysis.is_clear or analysis.least_singular_value < MIP_DIRECTION:
         return False
-    if rank < min(len(columns), problem.X.rows) and problem.squares.refit((), columns).rank > rank:
-        return False  # a refit sees a direction that passed for rounding here
-    collinear = np.linalg.norm(directions[:, rank:], axis=1) > rounding  # only these can hide a faint direction
-    return not collinear.any() or _subsets_are_clear(problem, np.unique(problem.owner[columns[collinear]]), k, rounding)
+    collinear = problem.usable_columns[analysis.collinear]  # only these can be nearly singular in a subset
+    features = np.unique(problem.owner[collinear * problem.outputs])
+    return not len(features) or _subsets_are_clear(problem, features, k, 2 * float(problem.resolution[columns].max()))
 
 
 def check_trust(problem: Problem, k: int, settings: Settings) -> bool:

@@ -12,9 +12,9 @@ from subsetopt.core.clustered import Split
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution, Variation
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.tolerances import ROUNDED_SQUARES
 
 MOST_RATIO = 1e12  # times a cluster's mean size. A fit that gets here has run out of noise within the clusters
-EXACT = 1e-26  # a sum of squares that is rounding alone
 SETTLED = 1e-6  # a step that changes every cluster's weight by less than this share ends the search for the ratios
 MOST_STEPS = 200
 HALVINGS = 30
@@ -93,7 +93,7 @@ class Covariance:
 
     def improved(self, residuals: Residuals) -> Covariance | None:
         """Return a covariance under which these residuals are likelier, or None if no step finds one."""
-        if not self.split.clusters.identified or self.squares(residuals) <= EXACT:
+        if not self.split.clusters.identified or self.squares(residuals) <= ROUNDED_SQUARES:
             return None
         step, value = self._scoring_step(residuals), self.value(residuals)
         for _ in range(HALVINGS):

@@ -26,13 +26,13 @@ from subsetopt.core.smooth import Smooth
 from subsetopt.core.solution import Solution
 from subsetopt.nuisance.family import Nuisance
 from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.tolerances import MINORANT_SLACK
 
 POISSON = 1e-30  # a dispersion, in the problem's units, at which the loss is the Poisson's to the last bit
 LEAST_POSITION = 1e-12  # that is reported, since a dispersion must be positive
 SERIES_FROM = 20.0  # where Stirling's series is exact to rounding
 STIRLING = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])  # of 1 / x, 1 / x^3 and so on
 POWERS = np.arange(1.0, 10.0, 2.0)
-SLACK = 1e-13  # relative, for the rounding in S and in its tangent
 
 
 def _stirling_remainder(x: Floats) -> tuple[Floats, Floats]:
@@ -79,10 +79,10 @@ class Dispersion(Nuisance):
             return Minorant(self._problem_at(0.0), scale=0.0) if interval.is_tail else Minorant(self._problem_at(high))
         theta = 1 / self.dispersion(low)
         if interval.is_tail:
-            return Minorant(self._problem_at(low), 0.0, self._saturated(theta)[0] * (1 - SLACK))
+            return Minorant(self._problem_at(low), 0.0, self._saturated(theta)[0] * (1 - MINORANT_SLACK))
         touching = 1 / self.dispersion(high)
         value, slope = self._saturated(touching)
-        rounding = SLACK * value if high > low else 0.0
+        rounding = MINORANT_SLACK * value if high > low else 0.0
         # S is not negative, so the maximum with 0 would be a bound too, but not a concave one.
         tangent = value + slope * (theta - touching) - rounding
         return Minorant(self._problem_at(low), shift=tangent) if tangent >= 0 else Minorant(self._problem_at(high))

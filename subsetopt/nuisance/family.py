@@ -82,8 +82,8 @@ class Nuisance(ABC):
     def fits_of(self, support: Support, limiter: Limiter | None, clock: Clock) -> SubsetFits:
         return SubsetFits(self, support, limiter, clock)
 
-    def may_lose_rank(self, k: int, interval: Interval, clock: Clock) -> bool | None:
-        """May rounding make k independent features look dependent in the interval? None if the time ran out first."""
+    def may_lose_rank(self, position: float) -> bool:
+        """Return whether rounding may make independent columns look dependent, up to this position."""
         return False
 
     def cover(self, position: float, error: float) -> list[Interval]:

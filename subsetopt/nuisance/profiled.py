@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, ClassVar
 
 from subsetopt.constraints.refit import within_limits
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.clock import Clock
 from subsetopt.core.interval import FARTHEST, Interval
-from subsetopt.core.problem import Minorant, Problem, Refit
+from subsetopt.core.problem import Minorant, Model, Problem, Refit
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.nuisance.dispersion import Dispersion
@@ -19,8 +19,8 @@ from subsetopt.nuisance.family import Nuisance, SubsetFits
 from subsetopt.nuisance.variance_ratio import VarianceRatio
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.caching import Recent
+from subsetopt.numerics.tolerances import SETTLED_PROFILE
 
-TOLERANCE = 5e-11  # relative, between a subset's value and its lower bound
 DIFFERENCE = 3e-4  # between the positions from which derivatives are taken
 LONGEST_STEP = 2.0
 CONVERGED = 1e-4  # a Newton step that leaves an error of about its square
@@ -45,6 +45,8 @@ class Profiled(Problem):
     `refit` finds a local optimum of the parameter, with no lower bound. `refined` proves a global one. Both keep to the
     constraints on coefficients, since those move the optimum.
     """
+
+    model: ClassVar[Model] = Model.PROFILED
 
     family: Nuisance
     constraints: Constraints | None
@@ -143,22 +145,22 @@ class Profiled(Problem):
     def refined(self, fit: Refit, cutoff: float = math.inf) -> Refit:
         """Find the subset's global optimum of the nuisance parameter, by branch and bound on intervals."""
         best = self.refit(fit.support)
-        is_settled = best.lower_bound >= min(cutoff, best.value * (1 - 8 * TOLERANCE))
+        is_settled = best.lower_bound >= min(cutoff, best.value * (1 - 8 * SETTLED_PROFILE))
         if is_settled or best.value == math.inf or not self.family.identified:
             return best
         fits = self._fits_of(best.support)
-        waiting = self.family.cover(best.position or 0.0, max(TOLERANCE, 1 - cutoff / best.value) / 2)
+        waiting = self.family.cover(best.position or 0.0, max(SETTLED_PROFILE, 1 - cutoff / best.value) / 2)
         lower_bound = math.inf
         for _ in range(MOST_INTERVALS):
             if not waiting or self._is_late():
                 break
             bound, halves = fits.bound(waiting.pop())
             rounding = bound.value - bound.lower_bound  # which no split would take away
-            if not halves or bound.value + rounding >= min(cutoff, best.value * (1 - TOLERANCE)):
+            if not halves or bound.value + rounding >= min(cutoff, best.value * (1 - SETTLED_PROFILE)):
                 lower_bound = min(lower_bound, bound.lower_bound)
                 continue
             waiting += halves
-            if (middle := _at(fits, halves[1].low)).value < best.value * (1 - TOLERANCE / 4):
+            if (middle := _at(fits, halves[1].low)).value < best.value * (1 - SETTLED_PROFILE / 4):
                 best = self._local_optimum(fits, middle)
         lower_bound = max(0.0 if waiting else min(lower_bound, best.value), self.refit(fit.support).lower_bound)
         return self._fits.keep(best.support, replace(best, lower_bound=lower_bound))

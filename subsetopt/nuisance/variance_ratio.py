@@ -23,14 +23,14 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.clustered import Split
 from subsetopt.core.interval import COARSE, Interval
 from subsetopt.core.problem import Minorant, Refit
+from subsetopt.core.rank_guard import RankGuard
 from subsetopt.core.solution import Solution
 from subsetopt.mixed.covariance import Covariance
 from subsetopt.nuisance.family import Limiter, Nuisance, SubsetFits
-from subsetopt.nuisance.rank_loss import RankLoss
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.qr import solve_block, triangle
+from subsetopt.numerics.tolerances import MINORANT_SLACK, SAFE_RISK
 
-SLACK = 1e-13  # relative, for the rounding in the weights and in D
 WITHIN_ONLY = Interval(0.0, math.inf)
 NO_EFFECTS = Interval(0.0, 0.0)
 
@@ -53,7 +53,6 @@ class VarianceRatio(Nuisance):
         rest = ~np.isin(sizes, common)
         self.between = np.hstack([rows[:, rest], *(triangle(rows[:, sizes == size].copy()) for size in common)])
         self._sizes = np.append(sizes[rest], common.repeat(len(rows)))
-        self._rank_loss = RankLoss()
 
     def ratio(self, position: float) -> float:
         return math.expm1(position) / float(self._distinct[-1])
@@ -61,7 +60,7 @@ class VarianceRatio(Nuisance):
     def inflation(self, interval: Interval) -> float:
         """Return D at the low end. For a bound it errs downwards."""
         logarithm = self._counts @ np.log1p(self.ratio(interval.low) * self._distinct) / self.problem.observations
-        return math.exp(logarithm) * (1 - SLACK if interval.high > interval.low else 1.0)
+        return math.exp(logarithm) * (1 - MINORANT_SLACK if interval.high > interval.low else 1.0)
 
     def root_weights(self, interval: Interval) -> Floats:
         """Return the roots of the tangents at the low end, for each entry of a row of `between`."""
@@ -73,10 +72,6 @@ class VarianceRatio(Nuisance):
         low, high = (1 / (1 + self.ratio(position) * float(self._distinct[0])) for position in interval)
         return self.split.resolution_under(math.sqrt(high * (2 - high / low)))
 
-    def whitened_between(self, columns: Ints, interval: Interval) -> Floats:
-        """Return the weighted part of these columns that lies between the clusters."""
-        return self.split.less_intercept(self.between[np.append(columns, -1)] * self.root_weights(interval))
-
     def minorant(self, interval: Interval) -> Minorant:
         problem = self.split.whitened(self.between * self.root_weights(interval), self.resolution(interval))
         return Minorant(problem.compressed(), self.inflation(interval))
@@ -87,8 +82,25 @@ class VarianceRatio(Nuisance):
     def fits_of(self, support: Support, limiter: Limiter | None, clock: Clock) -> SubsetFits:
         return _RatioFits(self, support, limiter, clock)
 
-    def may_lose_rank(self, k: int, interval: Interval, clock: Clock) -> bool | None:
-        return self._rank_loss.is_possible(self, k, interval, clock)
+    @cached_property
+    def _rank_guard(self) -> RankGuard | None:
+        """None if the ridge alone keeps the columns apart."""
+        problem = self.problem
+        columns = problem.usable_columns
+        if (self.split.resolution[columns] * len(columns) < SAFE_RISK * np.sqrt(problem.ridges[columns])).all():
+            return None
+        return RankGuard(replace(self.at(0.0).problem, resolution=problem.resolution, ridge=0.0))
+
+    def may_lose_rank(self, position: float) -> bool:
+        """A large ratio shrinks what lies between the clusters, while the rounding within them stays."""
+        point = Interval(position, position)
+
+        def weighted(columns: Ints) -> tuple[Floats, Floats]:
+            between = self.split.less_intercept(self.between[np.append(columns, -1)] * self.root_weights(point))
+            return np.hstack([self.split.within[columns], between]), self.resolution(point)[columns]
+
+        guard = self._rank_guard
+        return guard is not None and len(guard.hidden(float(self.root_weights(point).min()), weighted)) > 0
 
 
 class _RatioFits(SubsetFits):

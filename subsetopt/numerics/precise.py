@@ -19,8 +19,6 @@ from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import strict_kernel
 from subsetopt.numerics.qr import solve_block, triangle
 
-NOISE = 16 * EPS  # the relative error allowed for a few operations on well-conditioned numbers
-
 
 @intrinsic
 def fused(typing: Any, left: Any, right: Any, addend: Any) -> Any:

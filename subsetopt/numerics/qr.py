@@ -7,11 +7,7 @@ from scipy.linalg import lapack
 
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.compiled import inner, kernel
-
-SUSPECT = 1e-2  # a residual of a unit column above this is never rounding
-EXACT = 1e-6  # nor is a residual of y above this
-ARITHMETIC = 0.25  # the share of a column's resolution that bounds what arithmetic does to it
-ROUGH_REFIT = 2e-10  # a refit whose relative error may exceed this is too rough to settle a close call
+from subsetopt.numerics.tolerances import ARITHMETIC, EXACT_LENGTH, NEVER_ROUNDING
 
 
 def triangle(block: Floats) -> Floats:
@@ -88,7 +84,7 @@ def least_squares(
         mirror = work[i][rank:last]
         length = np.sqrt(dot(mirror, mirror))
         thresholds[i] = resolution[chosen[i]]
-        if length < SUSPECT and length <= thresholds[i] + _explain(work, work[i], i, thresholds, notes[0]):
+        if length < NEVER_ROUNDING and length <= thresholds[i] + _explain(work, work[i], i, thresholds, notes[0]):
             thresholds[i] = 0.0
             for earlier in range(i):
                 notes[2, earlier] = notes[0, earlier]
@@ -104,7 +100,7 @@ def least_squares(
     residual = work[count][rank:end]
     value = dot(residual, residual)
     rounding = resolution[chosen[count]] + _explain(work, work[count], count, thresholds, notes[0])
-    if value <= min(rounding, EXACT) ** 2:
+    if value <= min(rounding, EXACT_LENGTH) ** 2:
         return 0.0, 0.0, rank
     moved = ARITHMETIC * rounding
     return value, moved * (2 * np.sqrt(value) + moved), rank

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import qr_delete, solve_triangular
 
-from subsetopt.numerics.arrays import EPS, Floats, Ints, indices
+from subsetopt.numerics.arrays import Floats, Ints, indices
+from subsetopt.numerics.tolerances import FEW_OPERATIONS
 
 TIE = 1e-11  # levels that are this close, relatively, are one knot
-NOISE = 16 * EPS  # the rounding in a product of unit vectors
 
 
 @dataclass(frozen=True)
@@ -94,13 +94,13 @@ class _ActiveSet:
         A condition that is linear in the level fails on the way down only if it fails at level 0.
         """
         due = np.zeros(len(self.X))
-        entering = (np.abs(segment.left) > NOISE) & (self.penalties > 0)
+        entering = (np.abs(segment.left) > FEW_OPERATIONS) & (self.penalties > 0)
         closing = (self.penalties - np.sign(segment.left) * segment.rates)[entering]
         due[entering] = _crossing(np.abs(segment.left[entering]), closing, level)
         due[self.columns] = 0.0
         if leaving:
             signs = self.signs[self.columns]
-            wrong = signs * segment.fit < -NOISE * np.abs(segment.fit).sum()
+            wrong = signs * segment.fit < -FEW_OPERATIONS * np.abs(segment.fit).sum()
             due[self.columns[wrong]] = _crossing(np.abs(segment.fit[wrong]), -(signs * segment.direction)[wrong], level)
         return due
 
@@ -169,5 +169,5 @@ def coefficients_at(path: list[Knot], level: float, count: int) -> Floats:
     coefficients = np.zeros(count)
     coefficients[below.columns] = (1 - share) * below.coefficients
     coefficients[above.columns] += share * above.coefficients
-    coefficients[np.abs(coefficients) < 4 * NOISE * np.abs(coefficients).max(initial=0)] = 0.0
+    coefficients[np.abs(coefficients) < 4 * FEW_OPERATIONS * np.abs(coefficients).max(initial=0)] = 0.0
     return coefficients

@@ -15,13 +15,13 @@ from subsetopt.core.certificate import Event
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Support
+from subsetopt.numerics.tolerances import TIED_INCUMBENT
 from subsetopt.search.proof_log import ProofLog
 from subsetopt.search.task import Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000
 SHARED_TASKS = 1  # that all sizes of a path spend in one tree. Then they go on in bands, so that easy ones get proved
 BAND = 4  # sizes
-TIE = 1e-13  # relative; of scores that differ by rounding alone, the one found first stays
 
 
 class Frontier:
@@ -189,7 +189,7 @@ class Frontier:
                 self.unresolved[first:], goal.score(fit.lower_bound, size, fit.rank), out=self.unresolved[first:]
             )
         score = goal.score(fit.value, size, fit.rank)
-        beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIE)).nonzero()[0] + first
+        beaten = (self.cutoffs[first:] > score * goal.keep / (1 - TIED_INCUMBENT)).nonzero()[0] + first
         if not len(beaten):
             return False
         self.fits[support] = fit

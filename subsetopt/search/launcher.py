@@ -54,7 +54,7 @@ class Launcher:
         self.sub = sub = Subproblem(problem, node.included, node.free, space.may_be_redundant)
         self.keeps_redundant = bool(space.may_be_redundant[sub.features].any())
         self.size = len(sub.gram)
-        self.rank = sub.rank + space.absorbed
+        self.rank = sub.rank
         self.keys = np.zeros(self.size, dtype=np.int64)
         self.keys[sub.firsts] = space.keys[sub.features]
         entries = sub.widths * (sub.widths - 1) // 2

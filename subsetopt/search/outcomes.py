@@ -15,7 +15,7 @@ from subsetopt.core.duplicates import without_redundant
 from subsetopt.core.problem import Refit
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.local_search import LocalSearch
-from subsetopt.numerics.qr import ROUGH_REFIT
+from subsetopt.numerics.tolerances import ROUGH_REFIT
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import Space
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from subsetopt.numerics.arrays import Support, as_support, indices
+from subsetopt.core.problem import Model
+from subsetopt.numerics.arrays import Support, as_support
 from subsetopt.numerics.caching import cached_method
-from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.tolerances import REDUNDANT_DISTANCE
 from subsetopt.search.space import Space
-
-MOST_FOR_SVD = 600  # columns
-SUSPECT = 1e-6  # a shorter combination of columns of unit length may be a dependency
-LEAST_SHARE = 1e-12  # of a column in one
 
 
 class RedundantFeatures:
@@ -20,25 +17,25 @@ class RedundantFeatures:
     def __init__(self, space: Space) -> None:
         self.problem = problem = space.problem.squares
         self.choosable = set(space.free.tolist())
-        self.columns = problem.columns_of(indices(sorted({*self.choosable, *problem.include})))
-        self.tolerance = SUSPECT + 100 * problem.resolution[self.columns].max(initial=0.0)
-        self.block = problem.X.plain.take(
-            problem.X.plain_indices(self.columns[:0] if problem.factor_cases else self.columns)
-        )
-        self.columns = self.columns[:: problem.X.outputs]
-        if 0 < len(self.block) <= min(MOST_FOR_SVD, problem.X.plain.rows):
-            self.block = triangle(self.block.copy())
-            mixes, sizes, _ = np.linalg.svd(self.block)
-            collinear = (np.abs(mixes[:, sizes < self.tolerance]) > LEAST_SHARE).any(axis=1)
-            whole = np.isin(problem.owner[self.columns], problem.owner[self.columns[collinear]])
-            self.columns, self.block = self.columns[whole], self.block[whole]
-        self.owner = problem.owner[self.columns]
+        self.tolerance = REDUNDANT_DISTANCE + 100 * problem.resolution[:-1].max(initial=0.0)
+        self.is_factorised = problem.model is not Model.ABSORBED_FACTOR  # which has too many columns for that
+        owner = problem.owner[:: problem.outputs]
+        is_suspect = np.isin(owner, [*self.choosable, *problem.include])
+        usable = problem.usable_columns
+        if self.is_factorised and problem.can_analyse(usable):
+            problem = problem.compressed()
+            is_clear = np.zeros(len(owner), dtype=bool)
+            is_clear[usable] = ~problem.rank_analysis.collinear
+            is_suspect &= np.isin(owner, owner[~is_clear])
+        columns = np.flatnonzero(is_suspect)
+        self.block = problem.X.plain.take(columns if self.is_factorised else columns[:0])
+        self.owner = owner[columns]
         self.collinear = set(self.owner.tolist())
         self._spanned = cached_method(self._uncached_spanned, 4096)
 
     def _uncached_spanned(self, held: Support) -> list[int]:
         others = self.collinear.difference(held) & self.choosable
-        if self.problem.factor_cases or not others:  # a factor of very many levels is too wide to factorise
+        if not (self.is_factorised and others):
             return sorted(others)
         is_held = np.zeros(self.problem.features, dtype=bool)
         is_held[list(held)] = True

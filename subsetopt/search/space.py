@@ -29,8 +29,7 @@ class Space:
     """A problem, and what can be worked out from it once. It pickles as its arguments.
 
     With `keep_duplicates`, `keep_redundant` or side constraints, copies of a feature count as distinct.
-    `absorbed` is the rank of columns that every subset holds, and that have been taken out of the problem. With
-    `recording`, tasks write the proof log.
+    With `recording`, tasks write the proof log.
 
     Attributes
     ----------
@@ -42,14 +41,12 @@ class Space:
         self,
         problem: Problem,
         keep_redundant: bool = False,
-        absorbed: int = 0,
         constraints: Constraints | None = None,
         keep_duplicates: bool = False,
         recording: bool = False,
     ) -> None:
         self.problem = problem
         self.keep_redundant = keep_redundant
-        self.absorbed = absorbed
         self.constraints = constraints
         self.keep_duplicates = keep_duplicates
         self.recording = recording
@@ -70,22 +67,18 @@ class Space:
                 free = free[self.original[free] == free]
         self.has_duplicates = bool((self.original[free] != free).any())
         self.free, self._all_free = free, self.pack(free)
+        self._cases: dict[bool, Space] = {}
         self._at_root: Any = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Space, (
-            self.problem,
-            self.keep_redundant,
-            self.absorbed,
-            self.constraints,
-            self.keep_duplicates,
-            self.recording,
-        )
+        return Space, (self.problem, self.keep_redundant, self.constraints, self.keep_duplicates, self.recording)
 
-    def of_case(self, case: Problem, absorbed: int) -> Space:
-        """Return the space of one of the two problems in `Problem.factor_cases`."""
-        return Space(case, self.keep_redundant, absorbed, self.constraints, self.keep_duplicates)
+    def of_case(self, holds_factor: bool, case: Problem) -> Space:
+        """Return the space of one of the two cases of an absorbed factor."""
+        if holds_factor not in self._cases:
+            self._cases[holds_factor] = Space(case, self.keep_redundant, self.constraints, self.keep_duplicates)
+        return self._cases[holds_factor]
 
     @cached_property
     def _intervals(self) -> Recent:

@@ -11,12 +11,11 @@ from subsetopt.core.problem import Problem
 from subsetopt.core.squares import COMPRESS_LIMIT
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
 from subsetopt.numerics.lanes import padded
-from subsetopt.numerics.qr import ARITHMETIC
+from subsetopt.numerics.tolerances import ARITHMETIC, MOST_NOISE_SLACK
 from subsetopt.search.bounds import diagonal
 from subsetopt.search.bounds.full_model import FullModel, full_model
 
 WORTHWHILE = 0.003  # a smaller mean diagonal gives the perspective bound no grip
-MOST_SLACK = 1e-6  # that one noisy column may take off every bound; the rest comes off its own diagonal entry
 
 
 def _pad(matrix: Floats) -> Floats:
@@ -107,12 +106,12 @@ class Subproblem:
         at most 2 e + e^2. For any s, 2 * noise * |b| is at most s + (noise * b)^2 / s.
         """
         noise = self.noise[:-1]
-        return np.minimum(noise**2 * (1 / np.minimum(noise, MOST_SLACK) + len(self.noise)), 2.0)
+        return np.minimum(noise**2 * (1 / np.minimum(noise, MOST_NOISE_SLACK) + len(self.noise)), 2.0)
 
     def slack(self, columns: int) -> float:
         """Return the rounding margin to subtract from the value of a model with this many columns."""
         of_y = float(self.noise[-1])
-        return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_SLACK)
+        return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_NOISE_SLACK)
 
     def _form_gram(self, problem: Problem) -> None:
         count = self.count

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from subsetopt.core.clock import Clock
+from subsetopt.search.node_solvers.absorbed import AbsorbedFactorSolver
 from subsetopt.search.node_solvers.compiled import CompiledSmooth, CompiledSquares
 from subsetopt.search.node_solvers.intervals import IntervalSolver
 from subsetopt.search.node_solvers.matrix_free import ByRefits, MatrixFreeSmooth, MatrixFreeSquares
-from subsetopt.search.node_solvers.splits import FactorSplit, SizeSplit
+from subsetopt.search.node_solvers.sizes import SizeSplit
 from subsetopt.search.primal import primal_heuristics
 from subsetopt.search.space import Space
 from subsetopt.search.subtree import NodeSolver, Subtree
@@ -16,7 +17,7 @@ from subsetopt.search.task import Result, Task
 
 NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves it
     IntervalSolver,
-    FactorSplit,
+    AbsorbedFactorSolver,
     CompiledSquares,
     CompiledSmooth,
     SizeSplit,

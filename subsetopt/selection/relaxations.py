@@ -12,7 +12,7 @@ import pandas as pd
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.best_subset import BestSubset
-from subsetopt.exact.certified import reason_for_doubt
+from subsetopt.exact.certified import why_unproved
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Table
 from subsetopt.numerics.threads import single_blas_thread
@@ -66,7 +66,7 @@ def relaxations(
     names = [check_choice("Each of which", name, known) for name in names]
     model = BestSubset(check_count("k", k, 1), ridge, time_limit=time_limit)
     sample = model.prepare(model.rows_of(X, y, sample_weight))
-    if reason := reason_for_doubt(sample.with_weight_guard(), k):
+    if reason := why_unproved(sample.with_weight_guard(), k):
         raise InputError(reason)
     problem = sample.problem.compressed()
     if problem.outputs > 1:

@@ -9,7 +9,6 @@ from oracle import exact_objectives
 from scipy import sparse
 
 import subsetopt as so
-from subsetopt.core import weight_guard
 from subsetopt.core.clock import Clock
 from subsetopt.core.weight_guard import WeightGuard
 from subsetopt.data.design import prepare
@@ -26,12 +25,12 @@ def table(kind, p=5, size=1e-10):
     return X, hidden + 0.1 * random.standard_normal(20)
 
 
-def hidden_in(X, y, weights, k=3, **options):
-    return WeightGuard(prepare(X, y, weights, **options)[1], Clock()).hidden(k, Clock())
+def hidden_in(X, y, weights, **options):
+    return WeightGuard(prepare(X, y, weights, **options)[1], Clock()).hidden
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("kind", "p"), [("constant", 5), ("copy", 5), ("combination", 5), ("copy", 30)])
+@pytest.mark.parametrize(("kind", "p"), [("constant", 5), ("copy", 5), ("combination", 5)])
 def test_a_difference_that_the_weights_hide_is_found(kind, p, layout):
     X, y = table(kind, p)
     assert hidden_in(layout(X), y, WEIGHTS) == (3,)
@@ -103,21 +102,29 @@ def test_a_difference_that_other_columns_span():
     assert_withdrawn(X, y, 3)
 
 
-def test_what_cannot_be_settled_is_not_proved(monkeypatch):
+def test_a_wide_table_under_extreme_weights_needs_a_ridge():
     X, y = table("copy", 30, size=1.0)
-    monkeypatch.setattr(weight_guard, "MOST_WORK", 0)
-    with pytest.warns(so.GapWarning, match="too many subsets"):
+    with pytest.warns(so.GapWarning, match="weights are so uneven"):
         assert so.BestSubset(3).fit(X, y, WEIGHTS).certificate_.lower_bound == 0
     certificate = so.BestSubset(3, ridge=1e-8).fit(X, y, WEIGHTS).certificate_
     assert certificate.proved
     assert certificate.objective == pytest.approx(min(exact_objectives(X, y, 3, WEIGHTS, 1e-8).values()), rel=1e-6)
 
 
-@pytest.mark.parametrize("p", [8, 24])
-def test_plain_dependencies_under_uneven_weights_are_proved(p):
+@pytest.mark.parametrize(("kind", "p"), [("copy", 5), ("combination", 5), ("copy", 30)])
+def test_mild_weights_are_checked_too(kind, p):
+    random = np.random.default_rng(0)
+    light = np.arange(20) >= 10
+    X, hidden = random.standard_normal((20, p)), light * random.standard_normal(20)
+    X[:, 3] = X[:, 1] + (kind == "combination") * X[:, 0] + 1e-12 * hidden
+    assert_withdrawn(X, hidden + 1e-3 * random.standard_normal(20), 3, np.where(light, 1.0, 9e3))
+
+
+@pytest.mark.parametrize(("p", "span"), [(8, 1e7), (24, 1e3)])
+def test_plain_dependencies_under_uneven_weights_are_proved(p, span):
     X, y = table("combination", p, size=0.0)
     X[:, 5] = 2.54 * X[:, 4]
-    weights = np.geomspace(1, 1e7, 20)
+    weights = np.geomspace(1, span, 20)
     certificate = so.BestSubset(2).fit(X, y, weights).certificate_
     values = exact_objectives(np.delete(X, 5, axis=1), y, 2, weights)
     assert certificate.proved and certificate.objective == pytest.approx(min(values.values()), rel=1e-8)

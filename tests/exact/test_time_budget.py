@@ -18,7 +18,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 @pytest.fixture(autouse=True)
 def five_columns_take_hours(monkeypatch):
     monkeypatch.setattr(time_budget, "MANY_LEVELS", 5)
-    monkeypatch.setattr(time_budget, "FACTORISATIONS", 0.01)
+    monkeypatch.setattr(time_budget, "QUICK_WORK", 0)
+    monkeypatch.setattr(time_budget, "_work_per_second", lambda: 0.2)
 
 
 def not_tried():

@@ -6,8 +6,6 @@ from oracle import exact_objectives
 
 import subsetopt as so
 from subsetopt.data.design import prepare
-from subsetopt.numerics.dependencies import dependencies
-from subsetopt.numerics.qr import triangle
 
 pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 
@@ -24,8 +22,7 @@ def table(seed, n, size, outside):
 @pytest.mark.parametrize(("size", "faint"), [(0.0, False), (2e-13, True), (1e-3, False)])
 def test_a_dependency_through_slight_shares_covers_no_subset(size, faint):
     problem = prepare(*table(0, 30, size, 0.1 * faint))[1]
-    found = dependencies(triangle(problem.X.take(np.arange(5))).T)
-    assert found.near.tolist() == [faint]
+    assert problem.rank_analysis.ambiguous.tolist() == [faint]
     assert problem.covers_subsets(problem.refit((0, 1, 2, 3, 4))) is not faint
 
 

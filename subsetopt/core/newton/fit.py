@@ -10,10 +10,10 @@ import numpy as np
 from subsetopt.core.newton.losses import call_evaluate
 from subsetopt.core.newton.products import assign, combine, divergence
 from subsetopt.core.newton.state import (
+    AMBIGUOUS,
     ANCHOR,
     CHANGE,
     DEVIATION,
-    FAINT,
     FITTED,
     LINKS,
     PEAK,
@@ -83,7 +83,7 @@ def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest
             abs(vectors[POINT, j]) + abs(step[j])
         )
     for j in range(progress.count):
-        if vectors[STATUS, j] == FAINT:
+        if vectors[STATUS, j] == AMBIGUOUS:
             return -np.inf
         rounding = 8 * EPS * (vectors[PEAK, j] * progress.pressure + vectors[SIZE, j] * (length + 1))
         repair += vectors[DEVIATION, j] * (
@@ -193,7 +193,7 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
         least_gain = max(min(tolerance, 0.1 * abs(cutoff - progress.value)), 1e-14 * progress.value)
         creeping = lowest < 0.5 * LOWEST  # towards rates that will be left out, after which there may be a bound
         for j in range(progress.count):
-            creeping &= fitting.vectors[STATUS, j] != FAINT
+            creeping &= fitting.vectors[STATUS, j] != AMBIGUOUS
         stuck = not creeping and progress.decrement <= 1e-3 * least_gain
         if progress.lower_bound >= cutoff or (progress.bounded and progress.decrement <= least_gain) or stuck:
             return

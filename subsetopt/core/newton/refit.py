@@ -15,11 +15,8 @@ from subsetopt.core.newton.stopping import run_until
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Bools, Floats
 from subsetopt.numerics.precise import Basis, Stored, exact_product
+from subsetopt.numerics.tolerances import EXACT_RESIDUAL, NEGLIGIBLE_VALUE, SETTLED_REFIT, VANISHED_RATE
 
-NEGLIGIBLE = 1e-13  # only a fit with a value below this can be exact, or a perfect separation
-EXACT_RESIDUAL = 1e-11  # on the scale of the linear predictor: a row that is missed by less is fitted exactly
-VANISHED_RATE = 1e-7  # a row whose gradient and curvature are both below this is separated
-SETTLED = 1e-10  # the relative distance between value and lower bound at which a refit ends
 NEARLY_PERFECT = 1e-7
 # A light row can end so far on its wrong side that Newton's method no longer sees it. The fit is then drawn back.
 STRANDED, NEAR = 1e12, 10.0
@@ -47,7 +44,7 @@ def fit_all(
         return clock.interrupted or (clock.overdue and bool(fitting.vectors[POINT].any()))
 
     run_until(is_late, partial(fit_listed, fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 1e4, 0.0), [fitting])
-    if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED * fitting.progress["value"]:
+    if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED_REFIT * fitting.progress["value"]:
         fitting.vectors[POINT] += fitting.vectors[STEP]  # too short to change the value, yet it doubles the digits
     return fitting
 
@@ -71,7 +68,7 @@ def is_exact(problem: Any, fit: Attained) -> bool:
 
     A small mean loss does not show that, since rows of little weight or a target that hardly varies give one too.
     """
-    if fit.value > NEGLIGIBLE or fit.penalties @ fit.penalties > EXACT_RESIDUAL**2:
+    if fit.value > NEGLIGIBLE_VALUE or fit.penalties @ fit.penalties > EXACT_RESIDUAL**2:
         return False
     gradients = np.abs(fit.loss.dual) / problem.weights
     curvatures = fit.loss.mass / problem.weights
@@ -111,7 +108,7 @@ def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, f
         best = now if now.value < best.value else best
         if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
             best = min(best, _attained(problem, stored, 2 * now.point), key=lambda attained: attained.value)
-        if is_exact(problem, best) or lower_bound >= best.value * (1 - SETTLED):
+        if is_exact(problem, best) or lower_bound >= best.value * (1 - SETTLED_REFIT):
             break
         if fitting.progress["stopped"]:
             return best, lower_bound, True

@@ -31,7 +31,7 @@ LINKS, SHARES, MOVE = 8, 9, 10  # scratch
 
 INDEPENDENT = 0.0
 DEPENDENT = 1.0  # on those before it, to within rounding, in the cells that are not left out
-FAINT = 2.0  # neither of those is certain, so there is no bound
+AMBIGUOUS = 2.0  # neither of those is certain, so there is no bound
 
 PROGRESS = np.dtype(
     [

@@ -4,10 +4,10 @@ import numpy as np
 
 from subsetopt.core.newton.products import assign, combine, correlate, curve, differentiate, divergence, must_stop
 from subsetopt.core.newton.state import (
+    AMBIGUOUS,
     ANCHOR,
     COLLINEAR,
     DEPENDENT,
-    FAINT,
     INDEPENDENT,
     LINKS,
     MOVE,
@@ -22,9 +22,8 @@ from subsetopt.core.newton.state import (
 from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import index, inner, merged
 from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.tolerances import CLEAR_PIVOT, HESSIAN_SHARES
 
-CLEAR = 1e-12  # a pivot must be this share of the square of the sizes that went into it
-SLIGHT = (1e-9, 1e-12, 1e-15)  # a smaller share in a dependency is taken for rounding; the later ones are for retries
 MOST_AMPLIFIED = 1e3  # times a direction's own rounding is all that large shares can excuse
 
 
@@ -52,7 +51,7 @@ def _is_dependent(fitting: Fitting, j: int) -> bool:
     rest = fitting.cells[TRIAL]
     shares = vectors[SHARES][:j]
     rounding_error = fitting.directions.rounding_error
-    for slight in SLIGHT:
+    for slight in HESSIAN_SHARES:
         unamplified = allowed = 16 * EPS * vectors[PEAK, j] + rounding_error[listed[j]]
         for t in range(j):
             shares[t] = shares[t] if abs(shares[t]) * vectors[SIZE, t] > slight * vectors[SIZE, j] else 0.0
@@ -85,14 +84,14 @@ def _factor_row(fitting: Fitting, j: int) -> None:
     sizes = vectors[SIZE, j]
     for t in range(j):
         sizes += abs(shares[t]) * vectors[SIZE, t]
-    clear = pivot > CLEAR * sizes * sizes + 1e-280
+    clear = pivot > CLEAR_PIVOT * sizes * sizes + 1e-280
     root[j] = 1 / np.sqrt(pivot) if clear else 0.0
     assign(root[:j], -root[j], shares)
     vectors[STATUS, j] = INDEPENDENT
     vectors[COLLINEAR, j] = 0.0
     if not clear:
         dependent = vectors[PEAK, j] == 0 or _is_dependent(fitting, j)
-        vectors[STATUS, j] = DEPENDENT if dependent else FAINT
+        vectors[STATUS, j] = DEPENDENT if dependent else AMBIGUOUS
         vectors[COLLINEAR, j] = 1.0
         for t in range(j):
             vectors[COLLINEAR, t] += shares[t] != 0

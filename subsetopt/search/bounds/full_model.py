@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.dependencies import NEAR, RANK_TOLERANCE, dependencies
 from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.rank import RankAnalysis
+from subsetopt.numerics.tolerances import DISTINCT_COLUMN, NEAR_DEPENDENT, RANK_TOLERANCE
 
-FAINT = 1e-6  # with a column this close to the others, a subset could lean into a discarded direction
 MOST_NULLS = 64  # with more dependencies than this, carrying them costs more than it gains
 NULL_VARIANCE = 100.0  # along a dependency, as under a ridge of 0.01; it only guides the branching
 
@@ -30,7 +30,7 @@ class FullModel:
     nulls: Floats  # one dependency in each row, with a largest entry of 1
     null_noise: Floats  # for each column, the size up to which an entry of those is rounding
     regular: bool  # no dependencies: `inverse` is that of the whole Gram matrix
-    clean: bool  # no real direction is faint enough to be mistaken for a dependency
+    clean: bool  # no real direction is short enough to be mistaken for a dependency
 
     @property
     def costs(self) -> Floats:
@@ -54,12 +54,11 @@ def _split(factor: Floats) -> Split | None:
     A near dependency, such as shares that sum to 100 in single precision, is made exact. What is left of the spare
     column joins every model, which can only lower any subset's value. Being a small difference, it is noisier.
     """
-    if (found := dependencies(factor[:, :-1])) is None:
+    analysis = RankAnalysis(factor.T[:-1], np.full(factor.shape[1] - 1, RANK_TOLERANCE / 2), near=True)
+    basis = analysis.basis
+    if not len(basis):
         return None
-    basis, spare, shares, near = found
-    remains = np.zeros((int(near.sum()), factor.shape[1] - 1))
-    remains[:, basis] = -shares[:, near].T
-    remains[np.arange(len(remains)), spare[near]] = 1.0
+    remains = analysis.nulls[analysis.ambiguous]
     if len(remains):  # several may be one and the same
         pivoted, order = qr(factor[:, :-1] @ remains.T, mode="r", pivoting=True, check_finite=False)
         remains = remains[order[: np.count_nonzero(np.abs(pivoted.diagonal()) > RANK_TOLERANCE)]]
@@ -67,7 +66,7 @@ def _split(factor: Floats) -> Split | None:
     if len(remains) + len(basis) > len(factor):
         return None
     whole = triangle(np.vstack([remains @ factor.T[:-1], factor.T[basis], factor.T[-1]])).T
-    return Split(basis, spare, shares, whole, remains)
+    return Split(basis, analysis.spare, analysis.shares, whole, remains)
 
 
 def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
@@ -81,7 +80,7 @@ def _fit(factor: Floats, lengths: Floats, noise: Floats) -> FullModel | None:
     error += 3 * noise[:-1] @ np.sqrt(inverse.diagonal())  # and from the noise, in any change of the coefficients
     if failed or not error < 1e-2:
         return None
-    distinct = bool((inverse.diagonal() * (FAINT / lengths[:-1]) ** 2).max() < 1)
+    distinct = bool((inverse.diagonal() * (DISTINCT_COLUMN / lengths[:-1]) ** 2).max() < 1)
     coefficients = lapack.dtrtrs(upper, target[:rank])[0]
     rounding = 4 * EPS * np.sqrt(rank) * (1 + np.abs(coefficients).sum())
     rounding += noise[-1] + noise[:-1] @ np.abs(coefficients)
@@ -137,7 +136,7 @@ def full_model(residuals: Floats, lengths: Floats, noise: Floats) -> FullModel |
     count = len(residuals) - 1
     ready = residuals.shape[1] <= count + 1 and not residuals[0, 1:].any() and not np.triu(residuals, 1).any()
     factor = (residuals if ready else triangle(residuals.copy())).T
-    if len(factor) > count and np.abs(factor.diagonal()[:count]).min() >= NEAR:
+    if len(factor) > count and np.abs(factor.diagonal()[:count]).min() >= NEAR_DEPENDENT:
         return _fit(factor, lengths, noise)
     if (split := _split(factor)) is None:
         return None

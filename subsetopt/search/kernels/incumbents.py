@@ -4,7 +4,8 @@ from subsetopt.constraints.multipliers import constrained_bound
 from subsetopt.constraints.propagation import allows
 from subsetopt.numerics.arrays import Ints
 from subsetopt.numerics.compiled import inlined, inner
-from subsetopt.numerics.qr import ROUGH_REFIT, least_squares
+from subsetopt.numerics.qr import least_squares
+from subsetopt.numerics.tolerances import ROUGH_REFIT
 from subsetopt.search.kernels.state import Incumbents
 
 REJECTED, ACCEPTED, REDUNDANT = 0, 1, 2  # what became of a subset

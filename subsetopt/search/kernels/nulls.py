@@ -13,16 +13,15 @@ import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.tolerances import LEAST_NULL_ENTRY
 from subsetopt.search.kernels.state import COEFFICIENT, COLLINEAR, NULL_NOISE, SIGN, VARIANCE, Tree
-
-LEAST_SHARE = 1e-4  # of a null vector's largest entry; dividing by less would magnify its rounding too much
 
 
 @inner
 def best_null_vector(tree: Tree, depth: int, column: int) -> int:
     """Return the index of the null vector with the largest entry in this column, or -1 if all are too small."""
     best = -1
-    share = LEAST_SHARE
+    share = LEAST_NULL_ENTRY
     for t in range(tree.nodes[depth].nullity):
         if abs(tree.nulls[depth, t, column]) > share:
             best = t

@@ -9,7 +9,7 @@ import numpy as np
 
 from subsetopt.constraints.relaxed import aimed_at
 from subsetopt.core.newton.block import fits_in_block
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Model, Problem
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Ints, Support, indices
 from subsetopt.search.launcher import Launcher
@@ -33,25 +33,12 @@ def fits_dense(space: Space, free: Ints, strict: bool) -> bool:
 def bounds_all_sizes(space: Space, root: Node) -> bool:
     """Can one tree serve all sizes of a path?"""
     problem = space.problem
-    if not CompiledSquares.takes(problem) or not _squares_accept(space, root, strict=True):
+    if not CompiledSquares.takes(problem) or not fits_dense(space, root.free, strict=True):
         return False
     return _squares_launcher(space, root, penalized=False).bounds_every_size
 
 
-def _squares_accept(space: Space, node: Node, strict: bool) -> bool:
-    factor_cases = space.problem.factor_cases
-    return factor_cases.feature not in node.free if factor_cases else fits_dense(space, node.free, strict)
-
-
 def _squares_launcher(space: Space, node: Node, penalized: bool) -> Launcher:
-    if factor_cases := space.problem.factor_cases:
-        has_factor = factor_cases.feature in node.included
-        return Launcher(
-            space.of_case(factor_cases.within, factor_cases.rank)
-            if has_factor
-            else space.of_case(factor_cases.without, 0),
-            node,
-        )
     if space.is_root(node):
         return space.at_root(lambda weak: Launcher(weak, node, penalized))
     return Launcher(space, node, penalized)
@@ -76,10 +63,10 @@ class CompiledSquares(_Compiled):
 
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.loss.quadratic and problem.nuisance is None
+        return problem.model is Model.SQUARES
 
     def accepts(self, tree: Subtree, node: Node) -> bool:
-        return _squares_accept(tree.space, node, strict=not tree.at_start or tree.space.is_root(node))
+        return fits_dense(tree.space, node.free, strict=not tree.at_start or tree.space.is_root(node))
 
     def _launcher(self, tree: Subtree, node: Node) -> Launcher:
         penalized = tree.goal.size_penalty is not None
@@ -115,7 +102,7 @@ class CompiledSmooth(_Compiled):
 
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.loss.smooth and problem.nuisance is None
+        return problem.model is Model.SMOOTH
 
     def accepts(self, tree: Subtree, node: Node) -> bool:
         return _smooth_accepts(tree.problem, node.included, node.free)

@@ -13,7 +13,7 @@ import numpy as np
 
 from subsetopt.constraints.refit import within_limits
 from subsetopt.core.interval import COARSE, Interval
-from subsetopt.core.problem import Minorant, Problem
+from subsetopt.core.problem import Minorant, Model, Problem
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.numerics.arrays import Support
 from subsetopt.search.subtree import BUDGET, NodeSolver, Subtree
@@ -39,7 +39,7 @@ def _is_below(tree: Subtree, minorant: Minorant, support: Support) -> bool:
 class IntervalSolver(NodeSolver):
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.nuisance is not None
+        return problem.model is Model.PROFILED
 
     def _cover(self, tree: Subtree, node: Node) -> list[Node]:
         problem = tree.problem
@@ -90,14 +90,10 @@ class IntervalSolver(NodeSolver):
         if (interval := node.interval) is None:
             return self._cover(tree, node)
         family = tree.problem.nuisance
-        k = tree.size(node)
-        loses_rank = not interval.is_tail and family.may_lose_rank(k, interval, tree.clock)
-        if loses_rank is None:
-            return [node]
+        loses_rank = not interval.is_tail and family.may_lose_rank(interval.high)
         halves = interval.halves()
         if loses_rank:  # the tail has no weights for rounding to hide, and its bound holds here too
-            is_lost = family.may_lose_rank(k, Interval(interval.low, interval.low), tree.clock)
-            halves = () if is_lost else interval.halves(COARSE)
+            halves = () if family.may_lose_rank(interval.low) else interval.halves(COARSE)
         minorant, result = self._search(tree, node, Interval(interval.low, math.inf) if loses_rank else interval)
         children = [replace(node, interval=half, hint=None) for half in halves]
         if minorant.scale == 0:  # the bound is the same for all subsets

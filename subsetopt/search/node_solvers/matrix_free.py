@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from subsetopt.checker.format import Step
-from subsetopt.core.problem import Problem
+from subsetopt.core.problem import Model, Problem
 from subsetopt.heuristics.projection import Projection
 from subsetopt.numerics.arrays import Ints, Support, as_support, indices
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
@@ -97,7 +97,7 @@ class _MatrixFree(NodeSolver):
 class MatrixFreeSquares(_MatrixFree):
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.loss.quadratic
+        return problem.model is Model.SQUARES
 
     def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
         """Refit each addition whose bound is below the cutoff, the lowest first."""
@@ -118,7 +118,7 @@ class MatrixFreeSquares(_MatrixFree):
 class MatrixFreeSmooth(_MatrixFree):
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.loss.smooth
+        return problem.model is Model.SMOOTH
 
     def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
         """Screen the features by the ridge's dual bound, and give the rest to the compiled search in batches."""

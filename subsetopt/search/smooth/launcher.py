@@ -13,8 +13,8 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.newton.block import Block
 from subsetopt.core.newton.stopping import is_slow, run_until
 from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, as_support
-from subsetopt.numerics.dependencies import dependencies
-from subsetopt.numerics.qr import triangle
+from subsetopt.numerics.rank import RankAnalysis
+from subsetopt.numerics.tolerances import RANK_TOLERANCE
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.kernels.state import CLOSED
 from subsetopt.search.pool import pool_for
@@ -42,9 +42,7 @@ class SmoothLauncher:
         self.extras = 0
         if self.bounds_every_size and self.problem.ridge == 0 and block.directions.size:
             self._find_dependencies()
-        self.redundant = int(
-            (space.may_be_redundant[features] & (self.ranks == 0)).sum()
-        )  # features that may add no rank
+        self.redundant = int((space.may_be_redundant[features] & (self.ranks == 0)).sum())  # they may add no rank
         self.ranks = np.maximum(self.ranks, 1.0)
         self.ranks[np.isin(features, self.problem.include)] = 0.0
         self.spreads = self._spreads()
@@ -68,16 +66,12 @@ class SmoothLauncher:
         root = self.problem.root_weights[: self.problem.ones.shape[1]]
         weighted = rows[:, : len(root)] * root
         lengths = np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)
-        if (found := dependencies(triangle(weighted / lengths[:, None]).T)) is None:
-            return
+        analysis = RankAnalysis(weighted / lengths[:, None], np.full(len(rows), RANK_TOLERANCE / 2), near=True)
         clear = np.zeros(len(rows))
-        clear[found.basis] = ~found.shares.any(axis=1)
+        clear[analysis.basis] = ~analysis.shares.any(axis=1)
         ends = np.append(0, np.cumsum(clear.repeat(outputs)))
         self.ranks = ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]]
-        mix = np.zeros((int(found.near.sum()), len(rows)))
-        mix[:, found.basis] = -found.shares[:, found.near].T
-        mix[np.arange(len(mix)), found.spare[found.near]] = 1.0
-        mix /= lengths
+        mix = analysis.nulls[analysis.ambiguous] / lengths
         mix /= np.linalg.norm(mix @ weighted, axis=1, keepdims=True)
         if not len(mix):
             return

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.core.smooth import FAR_OUT
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.tolerances import VANISHED_RATE
 from subsetopt.selection.inference.cox import score_residuals
 from subsetopt.selection.inference.plain import Fit, Plain
 
@@ -42,7 +42,7 @@ def _derivatives(plain: Plain, fit: Fit, expected: bool) -> _Derivatives:
     cells = np.column_stack([np.zeros(rows), linear]) if outputs > 1 else linear  # the first class is the reference
     ones = np.ones(rows)
     width = cells.shape[1]
-    now = Evaluation(loss, loss.response(plain.target, ones), cells.T.ravel(), FAR_OUT * fit.diverges)
+    now = Evaluation(loss, loss.response(plain.target, ones), cells.T.ravel(), VANISHED_RATE * fit.diverges)
     residuals = now.dual.reshape(width, rows).T
     if expected and not loss.classifies:
         mean = loss.mean(linear[:, 0])
@@ -125,7 +125,7 @@ def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     columns = plain.basis.columns
     linear = plain.linear(fit)[:, 0]
     response = plain.loss.response(plain.target, plain.weights, plain.strata, plain.counts)
-    now = Evaluation(plain.loss, response, linear, FAR_OUT * fit.diverges)
+    now = Evaluation(plain.loss, response, linear, VANISHED_RATE * fit.diverges)
     inverse, unbounded = _inverse(plain, fit, now.curve(columns.T) @ columns)
     if not robust:
         return Covariance(inverse, unbounded, np.inf, "classical")

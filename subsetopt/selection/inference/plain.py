@@ -12,8 +12,8 @@ from subsetopt.data.design import prepare
 from subsetopt.data.weights import repeat_counts
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
+from subsetopt.numerics.tolerances import INFERENCE_RANK
 
-DEPENDENT = 1e-7  # a singular value of the standardised columns below this is none, as in R's lm
 INVOLVED = 1e-5  # a coefficient with a larger share in a direction that the rows leave free is not determined
 
 
@@ -43,7 +43,7 @@ def basis_of(matrix: Floats, shares: Floats, intercept: bool, strata: Ints | Non
     lengths = np.where(varies, lengths, 1.0)
     standard = centred / lengths * varies
     _, sizes, directions = np.linalg.svd(standard * np.sqrt(shares)[:, None], full_matrices=False)
-    sizes, directions = sizes[sizes > DEPENDENT], directions[sizes > DEPENDENT]
+    sizes, directions = sizes[sizes > INFERENCE_RANK], directions[sizes > INFERENCE_RANK]
     mix = directions.T / sizes
     free = np.eye(len(lengths)) - directions.T @ directions
     columns = standard @ mix

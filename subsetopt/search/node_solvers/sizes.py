@@ -1,4 +1,4 @@
-"""Node solvers that only branch, so that the others can take the children."""
+"""Branching on the size of a subset, so that the other node solvers can take the children."""
 
 from __future__ import annotations
 
@@ -6,26 +6,9 @@ from dataclasses import replace
 
 from subsetopt.checker.format import Step
 from subsetopt.core.problem import Problem
-from subsetopt.numerics.arrays import as_support
 from subsetopt.search.proof_log import Steps
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node, Result
-
-
-class FactorSplit(NodeSolver):
-    """Branches first on an absorbed factor. Below that, its columns take no part."""
-
-    @staticmethod
-    def takes(problem: Problem) -> bool:
-        return problem.factor_cases is not None
-
-    def solve(self, tree: Subtree, node: Node) -> list[Node] | None:
-        assert tree.problem.factor_cases is not None
-        factor = tree.problem.factor_cases.feature
-        if factor not in node.free:
-            return None
-        tree.pool.offer(as_support((*node.included, factor)))  # the compiled search looks only at additions
-        return tree.branch(node, factor)
 
 
 class SizeSplit(NodeSolver):
