@@ -73,8 +73,8 @@ def read_claim(archive: zipfile.ZipFile) -> dict[str, Any]:
     claim = dict(read_json(archive, CLAIM))
     if claim["format"] != FORMAT:
         raise ProofError("It is no proof of subsetopt.")
-    if claim["version"] != VERSION:
-        raise ProofError(f"It has format version {claim['version']!r}; this subsetopt reads version {VERSION}.")
+    if claim["version"] not in range(1, VERSION + 1):
+        raise ProofError(f"It has format version {claim['version']!r}; this subsetopt reads versions up to {VERSION}.")
     if archive.getinfo(RECORDS).file_size > MOST_BYTES:
         raise ProofError(f"Its records are past the limit of {MOST_BYTES / 1e9:g} GB.")
     if faults := _malformed(claim):

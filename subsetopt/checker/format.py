@@ -17,7 +17,7 @@ from rich.progress import wrap_file
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Floats
 
-FORMAT, VERSION = "subsetopt proof", 1
+FORMAT, VERSION = "subsetopt proof", 2
 CLAIM, RECORDS = "claim.json", "records.bin"
 MOST_BYTES, MOST_CLAIM_BYTES, MOST_ITEMS = 2_000_000_000, 200_000_000, 50_000_000
 MOST_CELLS = 200_000_000  # of the design, which the checker holds densely
@@ -38,6 +38,8 @@ class Step(IntEnum):
     DIAGONAL = 9  # count, features, count, columns; a number for each column
     PERSPECTIVE = 10  # count, places among the columns of the last DIAGONAL; a number for each
     RIDGE = 11  # count, columns; a number for each
+    SEMIDEFINITE = 12  # whether ranks are counted, count, features, their weights, count, columns; their numbers, tau
+    SPLIT_RANK = 13  # rank: as SPLIT
 
 
 class Record(NamedTuple):

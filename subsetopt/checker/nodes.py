@@ -15,6 +15,7 @@ from subsetopt.checker import bounds
 from subsetopt.checker.columns import U
 from subsetopt.checker.limits import TOLERANCE, Scores
 from subsetopt.checker.rules import Rules
+from subsetopt.checker.semidefinite import Semidefinite, Terms
 from subsetopt.checker.spans import IndependentColumns, Spans
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Bools, Floats, Ints
@@ -31,6 +32,8 @@ class Node:
     free: Bools
     lower_bounds: Floats  # for each size, a value that none of them is below; inf if that size is settled
     may_be_redundant: Bools  # the features that a subset may hold although they add nothing to its rank
+    least_rank: int = 0  # subsets of other ranks are settled
+    most_rank: int = 2**31
 
     @property
     def size(self) -> int:
@@ -68,6 +71,7 @@ class Arguments:
         self.limit = lru_cache(None)(lambda size, rank: scores.limit(bound, size, rank) * (1 - TOLERANCE))
         self._basis = cached_method(self._uncached_basis, 256)
         self._drops = cached_method(self._uncached_drops, 256)
+        self.semidefinite = Semidefinite(self.data, owner)
         self.refutation: Bools | None = None
 
     def columns_of(self, features: Bools) -> Ints:
@@ -86,6 +90,10 @@ class Arguments:
         """Return the rank of these features' columns, or 0 if the score does not depend on it."""
         return len(self.basis(features).columns) if self.scores.name else 0
 
+    def _reach(self, node: Node) -> Ints:
+        """Return the most rank that each number of picks can add."""
+        return np.append(0, np.cumsum(np.sort(self.widths[node.free])[::-1]))
+
     def open_sizes(self, node: Node, extra: int = 0) -> tuple[Ints, Floats]:
         """The numbers of picks that are not ruled out, and the limit of each.
 
@@ -96,8 +104,11 @@ class Arguments:
         rank = self.rank(node.held) + extra
         picks = np.flatnonzero(node.lower_bounds[size : size + np.count_nonzero(node.free) + 1] < np.inf)
         redundant = int(np.count_nonzero(node.free & node.may_be_redundant))
-        limits = np.array([self.limit(size + count, rank + max(count - redundant, 0)) for count in picks.tolist()])
-        still_open = ~(node.lower_bounds[size + picks] >= limits)
+        ranks = np.maximum(rank + np.maximum(picks - redundant, 0), node.least_rank)
+        limits = np.array([self.limit(*pair) for pair in zip((size + picks).tolist(), ranks.tolist(), strict=True)])
+        still_open = ~(node.lower_bounds[size + picks] >= limits) & (ranks <= node.most_rank)
+        if node.least_rank > rank - extra:
+            still_open &= rank - extra + self._reach(node)[picks] >= node.least_rank
         return picks[still_open], limits[still_open]
 
     def is_empty(self, node: Node) -> bool:
@@ -121,7 +132,7 @@ class Arguments:
 
     def holds_a_redundant_feature(self, node: Node) -> bool:
         """Decide whether a held feature is redundant: every subset of the node could drop it and stay allowed."""
-        whole, collinear = self.basis(node.held)
+        whole, collinear, _ = self.basis(node.held)
         suspects = node.held & ~self.root.held & ~self.rules.needed
         suspects &= (self.widths == 0) | (np.bincount(self.owner, collinear[:-1], len(suspects)) > 0)
         others = (node.held & (np.arange(len(suspects)) != feature) for feature in np.flatnonzero(suspects))
@@ -132,7 +143,7 @@ class Arguments:
 
         Only columns outside every dependency are dropped, which can only lower a value.
         """
-        columns, collinear = self._basis(key)
+        columns, collinear, _ = self._basis(key)
         places = np.flatnonzero(~collinear[columns])
         features, firsts, counts = np.unique(self.owner[columns[places]], return_index=True, return_counts=True)
         drops = np.split(places, firsts[1:]) if len(places) else []
@@ -176,6 +187,44 @@ class Arguments:
         forced = worths >= (ordered[picks] + room).max()
         barred = worths <= (ordered[picks - 1] - room).min()
         return node.fixing(node.free & forced, node.free & barred) if np.isfinite(room).all() else node
+
+    def _open_ranks(self, node: Node, picks: Ints) -> tuple[Ints, Floats]:
+        """Return the ranks that these numbers of picks can add, and the highest limit of each."""
+        rank = self.rank(node.held)
+        reach = self._reach(node)[picks]
+        least = max(picks[0] - np.count_nonzero(node.free & node.may_be_redundant), node.least_rank - rank, 0)
+        added = np.arange(least, min(reach[-1], node.most_rank - rank) + 1)
+        sizes = node.size + picks[np.searchsorted(reach, added)]
+        pairs = zip(sizes.tolist(), (rank + added).tolist(), strict=True)
+        return added, np.array([self.limit(*pair) for pair in pairs])
+
+    def apply_terms(self, terms: Terms, node: Node, precise: bool = False) -> Node:
+        """Apply the semidefinite bound: settle the sizes or ranks that it rules out, and fix features by it."""
+        node = self.beyond_the_held(node)
+        counts, limits = self.open_sizes(node)
+        if not len(counts) or (terms.counts_rank and not self.scores.name):
+            return node
+        if terms.counts_rank:
+            counts, limits = self._open_ranks(node, counts)
+        bound = self.semidefinite.bound(terms, np.flatnonzero(node.free), self.basis(node.held | node.free), precise)
+        if bound is None:
+            return node
+        needed = (terms.tau * limits + counts) * (1 + 8 * U)
+        is_open = ~(bound.value >= needed) & (limits > 0)
+        if not is_open.any():
+            return node.settling(len(node.lower_bounds))
+        if terms.counts_rank:
+            rank = self.rank(node.held)
+            node = replace(node, least_rank=rank + int(counts[is_open][0]), most_rank=rank + int(counts[is_open][-1]))
+        else:
+            lower_bounds = node.lower_bounds.copy()
+            lower_bounds[node.size + counts[~is_open]] = np.inf
+            node = replace(node, lower_bounds=lower_bounds)
+        deficit = (needed[is_open].max() - bound.value) * (1 + 8 * U)
+        forced, barred = np.zeros((2, len(self.widths)), dtype=bool)
+        forced[bound.features] = bound.without >= deficit
+        barred[bound.features] = (bound.within >= deficit) | (bound.weights > counts[is_open][-1])
+        return node.fixing(forced, barred)
 
     def follow_rules(self, node: Node) -> Node:
         while len(picks := self.open_sizes(node)[0]):

@@ -32,6 +32,7 @@ class Dependency(NamedTuple):
 class IndependentColumns(NamedTuple):
     columns: Ints  # independent ones with the same span
     collinear: Bools  # for each of all the columns: it is a member of a dependency that was used
+    dependencies: list[Dependency]  # those, which span the null space
 
 
 class Spans:
@@ -86,15 +87,19 @@ class Spans:
 
     def basis(self, columns: Ints) -> IndependentColumns:
         held, collinear = np.zeros((2, len(self.data.rows)), dtype=bool)
-        held[columns], used = True, 0
+        held[columns] = True
+        used = 0
+        dependencies = []
         while True:
-            for spare, members, _ in self.known[used:]:
-                if held[members].all():
-                    held[spare], collinear[members] = False, True
+            for dependency in self.known[used:]:
+                if held[dependency.members].all():
+                    held[dependency.spare] = False
+                    collinear[dependency.members] = True
+                    dependencies.append(dependency)
             used = len(self.known)
             columns = columns[held[columns]]
             if (found := self._new_dependency(columns)) is None:
-                return IndependentColumns(columns, collinear)
+                return IndependentColumns(columns, collinear, dependencies)
             self.known.append(found)
 
     def _fit(self, matrix: arb_mat, columns: Ints) -> tuple[arb, arb_mat, arb_mat]:

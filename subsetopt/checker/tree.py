@@ -14,6 +14,7 @@ import numpy as np
 from subsetopt.checker import bounds
 from subsetopt.checker.format import Record, Step
 from subsetopt.checker.nodes import MOST_COLUMNS, Arguments, Node
+from subsetopt.checker.semidefinite import Terms
 from subsetopt.errors import ProofError
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.caching import weak_method
@@ -51,6 +52,12 @@ class _Reader:
 
     def listed(self, end: int) -> Ints:
         return self.indices(self.index(end + 1), end)
+
+    def number(self) -> float:
+        self.used += 1
+        if self.used > len(self.numbers):
+            raise ProofError("A step lacks its numbers.")
+        return float(self.numbers[self.used - 1])
 
     def valued(self, end: int) -> tuple[Ints, Floats]:
         places = self.listed(end)
@@ -117,6 +124,9 @@ class Walk:
     def _up_to(self, size: int, node: Node, _: bool) -> Node:
         return replace(node, lower_bounds=np.where(np.arange(len(node.lower_bounds)) > size, np.inf, node.lower_bounds))
 
+    def _of_ranks(self, least: int, most: int, node: Node, _: bool) -> Node:
+        return replace(node, least_rank=max(node.least_rank, least), most_rank=min(node.most_rank, most))
+
     def _diagonal(self, included: Ints, columns: Ints, shares: Floats) -> bounds.Perspective | None:
         """Build the perspective relaxation for a recorded diagonal. It also covers columns that `included` spans."""
         arguments = self.arguments
@@ -140,6 +150,18 @@ class Walk:
         applies = found is not None and node.held[found.included].all() and found.covered[used].all()
         return self.arguments.separate(node, found.at(*point)) if found and applies else node
 
+    def _terms(self, reader: _Reader) -> Terms:
+        data = self.arguments.data
+        counts_rank = bool(reader.index(2))
+        features = reader.listed(self.features)
+        weights = reader.indices(len(features), data.y + 1)
+        columns, entries = reader.valued(data.y)
+        if len(np.unique(features)) < len(features):
+            raise ProofError("A step names a feature twice.")
+        vector = np.zeros(data.y)
+        vector[columns] = entries * np.sqrt(np.maximum(1 - data.ridges[columns], 0.0))  # they are for unit columns
+        return Terms(counts_rank, features, weights, vector, reader.number())
+
     def _argument(self, step: int, reader: _Reader) -> Move:
         arguments = self.arguments
         if step == Step.DROP:
@@ -154,6 +176,8 @@ class Walk:
         if step == Step.RIDGE:
             point = reader.valued(len(arguments.owner))
             return lambda node, _: arguments.separate(node, bounds.ridge_bound(arguments.data, *point))
+        if step == Step.SEMIDEFINITE:
+            return partial(arguments.apply_terms, self._terms(reader))
         raise ProofError(f"It has a step of the unknown kind {step}.")
 
     def _follow(self, number: int, record: Record) -> None:
@@ -176,6 +200,13 @@ class Walk:
                 trail = stack.pop()
                 stack.append(self._after(trail, lambda node, _, size=size: node.settling(size)))  # type: ignore[misc]
                 stack.append(self._after(trail, partial(self._up_to, size)))
+            elif step == Step.SPLIT_RANK:
+                rank = reader.index(self.arguments.data.y + 1)
+                if not self.arguments.scores.name:
+                    raise ProofError("It splits a node by rank, but has no criterion.")
+                trail = stack.pop()
+                ranges = (rank + 1, Node.most_rank), (0, rank)
+                stack += [self._after(trail, partial(self._of_ranks, *ends)) for ends in ranges]
             elif step == Step.CLOSE:
                 self.close(stack.pop(), f"Record {number} closes a node without cause")
             elif step in (Step.DEFER, Step.DEFER_OLDEST):

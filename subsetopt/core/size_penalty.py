@@ -66,7 +66,7 @@ class SizePenalty:
         ranks = np.minimum(np.arange(len(self.rank_factors)) + rank, len(self.rank_factors) - 1)
         return replace(self, rank_factors=self.rank_factors[ranks], rank_charges=self.rank_charges[ranks])
 
-    def limit(self, score: float, size: Any, rank: Any) -> Any:
+    def limit(self, score: Any, size: Any, rank: Any) -> Any:
         """The value that gives this score."""
         room = score - self.size_charges[size] - self.rank_charges[rank]
         warped = room / (self.size_factors[size] * self.rank_factors[rank])

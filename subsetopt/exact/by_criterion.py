@@ -11,7 +11,6 @@ import numpy as np
 
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import CriterionCertificate, Outcome, status_of
-from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.size_penalty import BARRED, SizePenalty
 from subsetopt.core.solution import Solution
@@ -38,7 +37,6 @@ from subsetopt.search.primal import KNOWN, SURVEY_SCANS, out_of_reach
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
-LOCAL_SEARCH_GRACE = 0.4  # seconds
 ROW_EFFORT = 0.25  # of one task, for the best subset of every size: enough for tables of twenty features or so
 
 
@@ -189,20 +187,6 @@ class _CriterionProof:
         assert other.certificate is not None
         return other if other.certificate.gap < row.certificate.gap else row
 
-    def _to_local_optimum(self, rows: dict[int, Solution], size: int) -> int:
-        """Make an unproved winner a local optimum, even if the time is up. Returns its size."""
-        if self.problem.has_slow_refits and self.sample.clock.expired:
-            return size
-        clock = Clock(self.sample.clock.remaining + LOCAL_SEARCH_GRACE, grace=0.0)
-        _, support = LocalSearch(self.problem, clock, self.size_penalty, thorough=True).descend(
-            rows[size].support, self.largest
-        )
-        row = self._row_among(rows, support)
-        if row.loss == 0 or not self._score(row) < self._score(rows[size]):
-            return size
-        rows[len(support)] = row
-        return len(support)
-
     def _row_among(self, rows: dict[int, Solution], support: Support, fit: Refit | None = None) -> Solution:
         """Certify a subset with the lower bound that `rows` has for its size, crediting the solver that proved it."""
         known = rows[len(support)].certificate if len(support) in rows else None
@@ -233,8 +217,6 @@ class _CriterionProof:
         rows[size] = min(rows.get(size, row), row, key=self._score)
         least = min(map(self._score, rows.values()))
         size = min(k for k in rows if self._score(rows[k]) <= least * (1 + TIED_INCUMBENT))
-        if constraints is None and bound < self._score(rows[size]) * (1 - self.settings.gap_tol):
-            size = self._to_local_optimum(rows, size)
         best = self._score(rows[size])
         bound = checked_bound(sample, self.reach, min(bound, best))
         status = status_of(1 - bound / best if best > 0 else 0.0, self.settings.gap_tol, found.reason)

@@ -1,118 +1,18 @@
-"""Moves of whole features under least squares, compiled, on a Gram matrix in which the chosen columns are swept.
-
-Sweeping a column in or out changes the other entries in the same way, by eliminating it. So the value after a move is
-read from a small copy: the columns that leave, the dependent ones that may stand in for them, those that enter, and y.
-"""
+"""Scoring least-squares moves on a swept Gram matrix, and tabu search there."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from subsetopt.core.problem import Problem
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.heuristics.moves import Moves, MoveScorer
-from subsetopt.numerics.arrays import Bools, Floats, Ints, Support
-from subsetopt.numerics.compiled import index, inner, kernel
-from subsetopt.numerics.qr import add_multiple
-from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE, SWEPT_PIVOT
+from subsetopt.heuristics.sweeps import BARRED, CHOSEN, HELD, OUTSIDE, Tableau, list_moves, settle
+from subsetopt.heuristics.tabu import tabu_search
+from subsetopt.numerics.arrays import Floats, Support, as_support
+from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE
 
-OUTSIDE, CHOSEN, HELD, BARRED = range(4)  # what a feature is
-
-
-class Tableau(NamedTuple):
-    matrix: Floats  # the features' columns in order, then y
-    starts: Ints  # where each feature's columns begin, and where the last one's end
-    roles: Ints
-    swept: Bools
-    listed: Ints  # scratch, as is the next
-    work: Floats
-
-
-@inner
-def _sweep(tableau: Tableau, j: int) -> None:
-    """Sweep a column in, or out if it is in."""
-    matrix = tableau.matrix
-    pivot = tableau.matrix[j, j]
-    sign = -1.0 if tableau.swept[j] else 1.0
-    for i in range(len(matrix)):
-        if i != j and matrix[j, i] != 0:
-            add_multiple(matrix[i], -matrix[j, i] / pivot, matrix[j])
-    for i in range(len(matrix)):
-        matrix[i, j] = matrix[j, i] = sign * matrix[j, i] / pivot
-    matrix[j, j], tableau.swept[j] = -1.0 / pivot, not tableau.swept[j]
-
-
-@kernel
-def _settle(tableau: Tableau) -> None:
-    """Bring the swept columns into line with the roles."""
-    for entering in (False, True):
-        for feature in range(len(tableau.roles)):
-            if (tableau.roles[feature] == CHOSEN or tableau.roles[feature] == HELD) == entering:
-                for j in range(tableau.starts[feature], tableau.starts[feature + 1]):
-                    if tableau.swept[j] != entering and (tableau.swept[j] or tableau.matrix[j, j] > SWEPT_PIVOT):
-                        _sweep(tableau, j)
-
-
-@inner
-def _list_leaving(tableau: Tableau, leaving: int) -> tuple[int, int]:
-    """List a feature's swept columns, then the chosen ones that are not swept. Returns where each group ends."""
-    count = 0
-    for j in range(tableau.starts[leaving], tableau.starts[leaving + 1]):
-        if tableau.swept[j]:
-            tableau.listed[count] = j
-            count += 1
-    removed = count
-    for feature in range(len(tableau.roles)):
-        if feature != leaving and (tableau.roles[feature] == CHOSEN or tableau.roles[feature] == HELD):
-            for j in range(tableau.starts[feature], tableau.starts[feature + 1]):
-                if not tableau.swept[j]:
-                    tableau.listed[count] = j
-                    count += 1
-    return removed, count
-
-
-@inner
-def _trial(tableau: Tableau, removed: int, count: int, entering: int) -> tuple[float, int]:
-    """Return the value and the change of rank of one move.
-
-    The first `removed` listed columns leave, and the other listed columns and the feature `entering` enter.
-    """
-    listed = tableau.listed
-    work = tableau.work
-    change = -removed
-    if entering >= 0:
-        for j in range(tableau.starts[entering], tableau.starts[entering + 1]):
-            listed[count] = j
-            count += 1
-    listed[count] = len(tableau.matrix) - 1
-    for i in range(count + 1):
-        for j in range(i, count + 1):
-            work[i, j] = tableau.matrix[listed[i], listed[j]]
-    for i in range(count):
-        if i < removed or work[i, i] > SWEPT_PIVOT:
-            change += i >= removed
-            for j in range(i + 1, count + 1):
-                add_multiple(work[j][j : count + 1], -work[i, j] / work[i, i], work[i][j : count + 1])
-    return (work[count, count] if work[count, count] > NEGLIGIBLE_VALUE else 0.0), change
-
-
-@kernel
-def _list_moves(tableau: Tableau, add: bool, drop: bool, swap: bool, moves: Ints, values: Floats) -> int:
-    """Write the feature that leaves, the one that enters and the change of rank, and the value. Returns how many."""
-    roles = tableau.roles
-    found = 0
-    for leaving in range(-1, len(roles) if drop or swap else 0):
-        if leaving >= 0 and roles[leaving] != CHOSEN:
-            continue
-        removed, count = _list_leaving(tableau, leaving) if leaving >= 0 else (index(0), index(0))
-        may_enter = add if leaving < 0 else swap
-        for entering in range(-1 if drop and leaving >= 0 else 0, len(roles) if may_enter else 0):
-            if entering < 0 or roles[entering] == OUTSIDE:
-                values[found], change = _trial(tableau, removed, count, entering)
-                moves[0, found], moves[1, found], moves[2, found] = leaving, entering, change
-                found += change > 0 or leaving >= 0
-    return found
+TABU_STEPS = 300  # from one start; more would gather too much rounding
 
 
 class Sweeps:
@@ -132,6 +32,7 @@ class Sweeps:
         )
 
     def load(self, gram: Floats, support: Support) -> None:
+        self.gram = gram
         self._tableau.matrix[:] = gram
         self._tableau.swept[:] = False
         self.take(support)
@@ -141,7 +42,7 @@ class Sweeps:
         tableau.roles[:] = np.where(self.problem.candidates, OUTSIDE, BARRED)
         tableau.roles[list(support)] = CHOSEN
         tableau.roles[list(self.problem.include)] = HELD
-        _settle(tableau)
+        settle(tableau)
         self.size = len(support)
         self.rank = int(np.count_nonzero(tableau.swept))
         value = tableau.matrix[-1, -1]
@@ -151,9 +52,19 @@ class Sweeps:
         room = (self.size + 1) * (self.problem.features + 1) if swap else self.problem.features + 1
         moves = np.empty((3, room), dtype=np.int64)
         values = np.empty(room)
-        count = _list_moves(self._tableau, add, drop, swap, moves, values)
+        count = list_moves(self._tableau, add, drop, swap, moves, values)
         leaving, entering, change = moves[:, :count]
         return Moves(leaving, entering, values[:count], self.rank + change)
+
+    def tabu(self, start: Support, k: int, penalty: SizePenalty, random: np.random.Generator) -> Support:
+        """Return the best subset that a tabu search finds on the latest matrix. It leaves another subset swept."""
+        self.load(self.gram, start)
+        features = self.problem.features
+        tenures = random.integers(2, 4 + features // 8, TABU_STEPS)
+        table = np.array([penalty.size_factors, penalty.size_charges, penalty.rank_factors, penalty.rank_charges])
+        roles = self._tableau.roles.copy()
+        tabu_search(self._tableau, table, k, tenures, np.zeros(features, dtype=np.int64), roles)
+        return as_support(np.flatnonzero((roles == CHOSEN) | (roles == HELD)))
 
 
 class GramScorer(MoveScorer):
@@ -179,3 +90,8 @@ class GramScorer(MoveScorer):
 
     def moves(self, add: bool, drop: bool, swap: bool) -> Moves:
         return self.sweeps.moves(add, drop, swap)
+
+    def tabu(self, start: Support, k: int, penalty: SizePenalty, random: np.random.Generator) -> Support:
+        self.move_to(start)
+        self._support = None
+        return self.sweeps.tabu(start, k, penalty, random)

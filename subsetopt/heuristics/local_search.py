@@ -17,6 +17,7 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Model, Problem
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.heuristics import tableau
+from subsetopt.heuristics.gram_scorer import TABU_STEPS
 from subsetopt.heuristics.moves import Moves, MoveScorer
 from subsetopt.heuristics.scorers import GRAM_LIMIT, IntervalScorer, needs_surrogate, scorer_for
 from subsetopt.numerics.arrays import Ints, Support, as_support, indices, largest
@@ -26,7 +27,10 @@ QUICK_FITS = 3  # neighbours that are fitted at one step, unless the search is t
 CONSTRAINED_FITS = 8  # the same under constraints, for each feature that may leave
 WORKING_SET = 200  # features that one pass over wide data adds to the working set
 MOST_PASSES = 8  # over wide data, or of a new surrogate, in one descent
-MOST_PERTURBED = 12  # features
+
+# The work of the steps, in multiplications of the compiled search. It only shares out time, the same way in every run.
+STEP_WORK = 5e5
+FIT_WORK = 3e5
 
 
 class Scored(NamedTuple):
@@ -39,6 +43,11 @@ class LocalSearch:
 
     A `thorough` search makes the best move at each step, as stepwise selection must. Otherwise it takes shortcuts that
     end at a local optimum or close to one. An instance is for one thread.
+
+    Attributes
+    ----------
+    work
+        The multiplications so far, roughly.
     """
 
     def __init__(
@@ -54,6 +63,8 @@ class LocalSearch:
         self.size_penalty = size_penalty
         self.constraints = constraints
         self.thorough = thorough
+        self.work = 0.0
+        self._fits_every_move = False
         self._constrained_scores: dict[Support, float] = {}
 
     @cached_property
@@ -74,7 +85,13 @@ class LocalSearch:
     def _score(self, value: float, size: int, rank: int) -> float:
         return value if self.size_penalty is None else float(self.size_penalty.score(value, size, rank))
 
+    def _count_fit(self, support: Support) -> None:
+        problem = self.problem
+        columns = len(support) * problem.X.count / problem.features + 4
+        self.work += problem.refit_passes * (FIT_WORK + problem.X.rows * columns**2 / 2)
+
     def scored(self, support: Support) -> Scored:
+        self._count_fit(support)
         if self.constraints is None:
             value, rank = self.scorer.move_to(support)
             return Scored(self._score(value, len(support), rank), support)
@@ -97,6 +114,8 @@ class LocalSearch:
         return as_support(np.flatnonzero((self._rules.states != FREE) & (self._rules.states != OUT)))
 
     def _most_fits(self, size: int, swap: bool) -> float:
+        if self._fits_every_move:
+            return math.inf
         if self.thorough and not swap:
             return self.scorer.affordable_fits()
         if self.constraints is not None and self.scorer.exact:
@@ -106,6 +125,7 @@ class LocalSearch:
     def _fitted(self, moves: Moves, move: int, support: Support, below: float) -> Scored:
         if self.constraints is not None:
             return self.scored(support)
+        self._count_fit(support)
         rank = int(moves.ranks[move])
         cutoff = below if self.size_penalty is None else float(self.size_penalty.limit(below, len(support), rank))
         return Scored(self._score(self.scorer.value_of(support, cutoff), len(support), rank), support)
@@ -113,6 +133,10 @@ class LocalSearch:
     def _ranked_moves(self, support: Support, add: bool, drop: bool, swap: bool) -> tuple[Moves, np.ndarray]:
         self.scorer.move_to(support)
         moves = self.scorer.moves(add, drop, swap)
+        X = self.problem.X
+        is_swept = self.problem.loss.quadratic and X.count <= GRAM_LIMIT
+        self.work += STEP_WORK + 200 * len(moves.values)
+        self.work += X.count**2 if is_swept else X.entries * min(X.count / 4, 15 + len(support) * swap / 2)
         if self.size_penalty is None:
             return moves, moves.values
         return moves, self.size_penalty.score(moves.values, moves.sizes(support), moves.ranks)
@@ -154,7 +178,7 @@ class LocalSearch:
                 best = neighbour
                 below = neighbour.score
             fits -= 1
-            takes_first = swap and self.constraints is not None and not self.thorough  # each fit may be a program
+            takes_first = self._fits_every_move or (swap and self.constraints is not None and not self.thorough)
             if fits <= 0 or self.clock.overdue or (takes_first and best is not None):
                 break
         return best
@@ -211,6 +235,7 @@ class LocalSearch:
         if self._is_wide and not self.thorough:
             return self._descend_on_working_sets(start, k)
         if self._is_compiled:
+            self.work += STEP_WORK + 20.0 * k * k * problem.X.count
             return Scored(*tableau.descend(problem, start, k))
         return self._descend_by_moves(self.scored(start), k)
 
@@ -250,7 +275,9 @@ class LocalSearch:
         for _ in range(MOST_PASSES):
             surrogate, scale = problem.surrogate(problem.refit_until(current.support, self.clock))
             size_penalty = self.size_penalty and self.size_penalty.of_scaled(scale)
-            trial = self.scored(LocalSearch(surrogate, self.clock, size_penalty).descend(current.support, k).support)
+            inner = LocalSearch(surrogate, self.clock, size_penalty)
+            trial = self.scored(inner.descend(current.support, k).support)
+            self.work += inner.work + surrogate.X.entries * min(surrogate.X.count, WORKING_SET) / 4
             if not trial.score < current.score:
                 break
             current = trial
@@ -264,8 +291,18 @@ class LocalSearch:
         correlations = problem.per_feature(problem.X.correlate(problem.residual(problem.refit(support))) ** 2)
         return np.union1d(largest(np.where(problem.candidates, correlations, -1.0), count), indices(support))
 
-    def _restricted(self, features: Ints) -> LocalSearch:
-        return _NarrowSearch(self.problem.restricted(features), self.clock, self.size_penalty)
+    def _improving(self, current: Scored, k: int) -> Ints:
+        """Return the features whose addition or swap would score lowest, from one scan of all. None if none gains."""
+        moves, estimates = self._ranked_moves(current.support, add=len(current.support) < k, drop=False, swap=True)
+        best = largest(-estimates, WORKING_SET)
+        is_better = len(best) > 0 and estimates[best[0]] < current.score * (1 - IMPROVEMENT)
+        return moves.entering[best] if is_better else indices([])
+
+    def _descend_among(self, working: Ints, support: Support, k: int) -> Scored:
+        inner = _NarrowSearch(self.problem.restricted(working), self.clock, self.size_penalty)
+        score, inside = inner.descend(as_support(np.searchsorted(working, support)), k)
+        self.work += inner.work + 4 * STEP_WORK + inner.problem.X.entries * (20 + len(working) / 4)
+        return Scored(score, as_support(working[list(inside)]))
 
     def _descend_on_working_sets(self, support: Support, k: int) -> Scored:
         """Descend among a few features, which are renewed from the residual until the subset stays the same."""
@@ -274,45 +311,44 @@ class LocalSearch:
             count = WORKING_SET + (k if self.size_penalty is None else len(support))
             kept = working if len(working) < 3 * count else indices(support)
             working = np.union1d(kept, self._most_correlated(support, count))
-            score, inside = self._restricted(working).descend(as_support(np.searchsorted(working, support)), k)
+            self.work += 4.0 * self.problem.X.entries
+            current = self._descend_among(working, support, k)
             previous = support
-            support = as_support(working[list(inside)])
+            support = current.support
             if support == previous or self.clock.expired:
                 break
-        return Scored(score, support)
+        return current
 
-    def iterate(self, support: Support, k: int, seed: int, work: float) -> Support:
-        """Iterated local search: replace some features at random, descend again, and mostly keep what is better.
-
-        `work` is roughly in multiplications. It always allows one descent.
-        """
-        problem = self.problem
-        if self._is_wide and self.constraints is None and not needs_surrogate(problem):
-            working = self._most_correlated(support, 2 * WORKING_SET + 2 * len(support))
-            working = np.union1d(working, largest(problem.per_feature(problem.correlations**2), WORKING_SET))
-            inside = self._restricted(working).iterate(as_support(np.searchsorted(working, support)), k, seed, work)
-            return self.descend(as_support(working[list(inside)]), k).support
-        random = np.random.default_rng(seed)
-        candidates = np.flatnonzero(problem.candidates)
-        best = current = Scored(math.inf, support)
-        for _ in range(max(1, int(work / self._work_of_descent(k)))):
-            if not len(candidates) or self.clock.expired:
+    def _descend_by_scans(self, current: Scored, k: int) -> Scored:
+        """Descend among a few features, which are renewed from a scan of all swaps until none of those gains."""
+        working = indices(current.support)
+        while not self.clock.expired and len(entering := self._improving(current, k)):
+            kept = working if len(working) < 3 * WORKING_SET else indices(current.support)
+            working = np.union1d(kept, entering)
+            better = self._descend_among(working, current.support, k)
+            if not better.score < current.score * (1 - IMPROVEMENT):
                 break
-            free = [feature for feature in current.support if feature not in problem.include]
-            count = int(random.integers(1, min(max(len(free), 1), MOST_PERTURBED) + 1))
-            kept = random.permutation(free)[count:]
-            start = as_support({*problem.include, *kept, *random.choice(candidates, (count + 1) // 2)})
-            trial = self.descend(start, k)
-            best = min(best, trial)
-            if trial.score < current.score * (1 + 0.1 * random.exponential() / max(k, 5)):
-                current = trial
-        return best.support
+            current = better
+        return current
 
-    def _work_of_descent(self, k: int) -> float:
+    @property
+    def _scans(self) -> bool:
+        return self._is_wide and self.constraints is None and not needs_surrogate(self.problem)
+
+    def explore(self, start: Support, k: int, random: np.random.Generator) -> Scored:
+        """Descend from this start, after a tabu search where the model has a quick one. Wide data get all swaps."""
         problem = self.problem
-        if not problem.loss.quadratic or needs_surrogate(problem) or self.constraints or self.size_penalty:
-            return math.inf
-        return 3e5 + 20.0 * k * k * problem.X.count + 2e6 * k * problem.grouped
+        if self._scans:
+            return self._descend_by_scans(self._descend_on_working_sets(start, k), k)
+        if self.size_penalty is not None and self.constraints is None and not needs_surrogate(problem):
+            start = self.scorer.tabu(start, k, self.size_penalty, random)
+            self.work += TABU_STEPS * (3.0 * problem.X.count + 400) * problem.X.count
+        return self.descend(start, k)
+
+    def polish(self, start: Support, k: int) -> Scored:
+        """Descend until no addition, removal or swap improves the subset, or the time is up."""
+        self._fits_every_move = True
+        return (self._descend_by_scans if self._scans else self._descend_by_moves)(self.scored(start), k)
 
 
 class _NarrowSearch(LocalSearch):

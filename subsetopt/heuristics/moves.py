@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, indices
 
 NO_FEATURE = -1
@@ -68,6 +69,10 @@ class MoveScorer(ABC):
     def value_of(self, support: Support, cutoff: float) -> float:
         """Fit a neighbour of the current subset. The fit may stop once its value is proved to be above the cutoff."""
         raise NotImplementedError
+
+    def tabu(self, start: Support, k: int, penalty: SizePenalty, random: np.random.Generator) -> Support:
+        """Return a promising subset of at most k features from a tabu search, or the start if there is no quick one."""
+        return start
 
     def affordable_fits(self) -> float:
         """How many neighbours a thorough search fits at one step."""

@@ -11,6 +11,7 @@ from subsetopt.core.newton.block import Block
 from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.newton.losses import Evaluation
 from subsetopt.core.newton.state import POINT
+from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.heuristics.gram_scorer import Sweeps
 from subsetopt.heuristics.moves import Moves, MoveScorer
 from subsetopt.numerics.arrays import Floats, Support
@@ -97,6 +98,16 @@ class NewtonScorer(MoveScorer):
         if value < cutoff:
             self._neighbours[support] = (value, point)
         return value * (1 + 100 * PRECISION)
+
+    def tabu(self, start: Support, k: int, penalty: SizePenalty, random: np.random.Generator) -> Support:
+        """Search on the quadratic model at the current subset, which is the latest local optimum if there is one."""
+        if self.support is None:
+            self.move_to(start)
+        current = self.support
+        assert current is not None
+        found = self.sweeps.tabu(start, k, penalty, random)
+        self.sweeps.load(self.sweeps.gram, current)
+        return found
 
     def affordable_fits(self) -> float:
         assert self.support is not None

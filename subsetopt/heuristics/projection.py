@@ -16,7 +16,7 @@ from subsetopt.numerics.tolerances import ARITHMETIC, PROJECTED_PIVOT, ROUNDED_S
 
 GAIN_ERROR = 1e-4  # relative: a norm that small, found by subtraction, has five digits or so
 NEARLY_EXACT = 1e-12  # below this value, a refit says whether the fit is exact
-SWAPS_KEPT = 5  # for each feature that may leave
+SWAPS_KEPT = 200  # of the best, shared among the features that may leave
 BATCH = 64  # columns that join the basis together
 CANCELLED = 0.5  # with less of a vector's length left than this, its rounding along the basis has grown
 
@@ -269,7 +269,7 @@ class ProjectionScorer(MoveScorer):
                 gains = (correlations + regained * loading) ** 2 / np.maximum(norms, PROJECTED_PIVOT)
                 gains[~problem.candidates | (norms < PROJECTED_PIVOT)] = -1.0
                 gains[fit.columns] = -1.0
-                entering = largest(gains, min(SWAPS_KEPT, int(np.count_nonzero(gains >= 0))))
+                entering = largest(gains, min(SWAPS_KEPT // len(leaving) + 2, int(np.count_nonzero(gains >= 0))))
                 values = np.maximum(fit.value + regained**2 - gains[entering], 0.0)
                 yield Moves.of(fit.columns[place], entering, values, fit.rank)
 

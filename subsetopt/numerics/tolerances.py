@@ -17,6 +17,7 @@ SLIGHT_SHARE = 1e-8  # a share in a dependency that explains less than this may 
 DISTINCT_COLUMN = 1e-6  # with a column closer to the others, a subset could lean into a discarded direction
 LEAST_NULL_ENTRY = 1e-4  # of a null vector's largest entry; dividing by less would magnify its rounding too much
 REDUNDANT_DISTANCE = 1e-6  # a feature this close to a subset's span is refitted, to see whether it is redundant
+SHARED_DIRECTION = 1e-6  # parts of null vectors in one factor that differ by less count as one direction
 DUPLICATE_SHARE = 1 / 16  # of their resolution: duplicates this near are covered by every bound's margin
 CLUSTER_DIRECTION = 1e-10  # of a cluster's largest eigenvalue: a smaller one of its random effects is 0
 CLEAR_PIVOT = 1e-12  # a pivot of Newton's Hessian must be this share of the square of what went into it
@@ -46,6 +47,7 @@ ROUGH_REFIT = 2e-10  # a refit whose error may exceed this is too rough to settl
 FEW_OPERATIONS = 16 * EPS  # the error allowed for a few operations on well-conditioned numbers
 MINORANT_SLACK = 1e-13  # for the rounding in the terms of an interval's bound
 MOST_NOISE_SLACK = 1e-6  # that one noisy column may take off every bound; the rest comes off its diagonal entry
+LARGEST_SLACK = 1e-3  # with more noise than this off every value, the semidefinite bound is not tried
 REFUTED = 1e-5  # a bound this far above an attained value is wrong, and not merely rounded
 
 # Ties between scores. These are relative.

@@ -7,6 +7,7 @@ import gzip
 import json
 import warnings
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,9 @@ class Checkpoint:
             for (held, free, size, origin, interval), node_bounds in bounds.items()
         ]
         frontier.restart(nodes, visited, tasks)
+        if saved[0] and saved[0].get("semidefinite"):
+            frontier.goal = replace(goal, semidefinite=True)
+        frontier.work = frontier.reviewed = saved[0].get("work", 0.0) if saved[0] else 0.0
         if frontier.proof_log is not None and saved[0]:
             length, lower_bound = saved[0]["journal"]
             frontier.proof_log.resume(length, np.inf if lower_bound is None else lower_bound)
@@ -123,6 +127,8 @@ class Checkpoint:
                     "open": [_encoded(node, position, proof_log is not None, unit) for node in nodes],
                     "nodes": frontier.nodes,
                     "tasks": frontier.tasks,
+                    "work": frontier.work,
+                    "semidefinite": frontier.goal.semidefinite,
                     "doubt": _converted(frontier.unresolved.item(position), unit),
                 }
                 if proof_log is not None:

@@ -18,13 +18,14 @@ from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.compiled import working_time
 from subsetopt.numerics.threads import single_blas_thread
+from subsetopt.search import choice
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.cluster import on_cluster
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.node_solvers.compiled import bounds_all_sizes
 from subsetopt.search.outcomes import outcomes_of
 from subsetopt.search.pool import SolutionPool, Wanted
-from subsetopt.search.primal import KNOWN, WarmStarts, out_of_reach, share_incumbents, survey
+from subsetopt.search.primal import KNOWN, WarmStarts, heuristic_share, out_of_reach, polish, share_incumbents, survey
 from subsetopt.search.scheduler import on_threads, schedule
 from subsetopt.search.settings import Settings
 from subsetopt.search.space import Space
@@ -59,6 +60,8 @@ def search(
         frontiers = driver.open(goals)
         starts = driver.warm_start(frontiers, known)
         frontiers = driver.run(frontiers, describe or objective_line(problem.unit))
+        if driver.heuristics and not goals[0].exact_size and not settings.max_tasks:
+            polish(driver.space, frontiers, clock)
         return outcomes_of(driver.space, frontiers, starts, clock)
 
 
@@ -82,13 +85,14 @@ class _Driver:
 
     def _frontier(self, goal: Goal, sharing: int) -> Frontier:
         first_share = min(1.0, 8 / sharing) * self.settings.effort
-        goal = replace(goal, first_share=first_share, constraints=self.space.constraints)
+        goal = replace(goal, first_share=first_share, constraints=self.space.constraints, semidefinite=choice.ALWAYS)
         capacity = max(min(MOST_WAITING, MOST_WAITING_BYTES // (self.problem.features // 8 + 1)) // sharing, 200)
         if self.wanted is not None:
             return SolutionPool(self.space, goal, self.wanted, capacity, self.clock)
         frontier = Frontier(self.problem, goal, [self.space.root(goal)], capacity)
         frontier.max_tasks = self.settings.max_tasks or np.inf
         frontier.proof_log = self.proof_log
+        frontier.heuristic_share = heuristic_share(self.problem, goal) if self.heuristics else 0.0
         return frontier
 
     def open(self, goals: Sequence[Goal]) -> list[Frontier]:
@@ -153,6 +157,8 @@ class _Driver:
             for frontier, improved in schedule(frontiers, executor, clock):
                 if improved and self.heuristics and goal.is_path:
                     share_incumbents(self.space, frontiers, frontiers.index(frontier), clock)
+                if choice.review(self.space, frontier, clock) and self.checkpoint:
+                    self.checkpoint.save(frontiers)  # before the proof's records are overwritten
                 frontier.record(working_time())
                 _, scores, bounds = frontier.history[-1]
                 widest = int(np.argmax(scores - np.minimum(bounds, BARRED)))
@@ -181,6 +187,6 @@ class _Driver:
                 break
             share = clock.share(min(1.0, 2 / (len(waiting) - done)))
             if (dual := root_dual(self.problem, frontier.goal.sizes[position], share)) is not None:
-                frontier.relaxed[position] = max(dual.bound, 0.0)
+                frontier.relaxed[position] = max(dual.bound, frontier.relaxed[position])
                 if frontier.proof_log is not None:
                     frontier.proof_log.opening.add_dual(*dual.point)

@@ -17,10 +17,11 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Support
 from subsetopt.numerics.tolerances import TIED_INCUMBENT
 from subsetopt.search.proof_log import ProofLog
-from subsetopt.search.task import Goal, Node, Ranking, Result, Task
+from subsetopt.search.task import TASK_WORK, Goal, Node, Ranking, Result, Task
 
 MAX_EVENTS = 2000
 SHARED_TASKS = 1  # that all sizes of a path spend in one tree. Then they go on in bands, so that easy ones get proved
+LEAST_GRANT = TASK_WORK / 6  # of work for the primal heuristics
 BAND = 4  # sizes
 
 
@@ -39,6 +40,10 @@ class Frontier:
         For each of the goal's sizes: the best subset, and the score to beat.
     unresolved
         Likewise, the least lower bound of a subset that was refitted, as a score.
+    work, reviewed
+        That the present tree has taken, and that it had taken when its node solver was last chosen.
+    heuristic_share, heuristic_credit
+        The work that primal heuristics get for each unit of the tree's, and how much of it is waiting to be spent.
     relaxed
         Likewise, a bound on all subsets from outside the tree.
     """
@@ -48,6 +53,10 @@ class Frontier:
         self.goal = goal
         self.capacity = capacity
         self.max_tasks: float = np.inf
+        self.heuristic_share = 0.0
+        self.heuristic_credit = 0.0
+        self.left = 0.0
+        self.other_work = 0.0
         self.proof_log: ProofLog | None = None
         self.rankings: list[Ranking] = [()] * len(goal.sizes)
         self.cutoffs, self.unresolved = np.full((2, len(goal.sizes)), np.inf)
@@ -86,6 +95,7 @@ class Frontier:
         """A frontier that goes on with some of the sizes."""
         part = Frontier(self.problem, replace(self.goal, sizes=self.goal.sizes[sizes]), [], capacity)
         part.max_tasks = self.max_tasks
+        part.heuristic_share = self.heuristic_share
         part._take_rankings(self.rankings[sizes])
         part.fits = dict(self.fits)
         part.unresolved = self.unresolved[sizes].copy()
@@ -100,6 +110,9 @@ class Frontier:
         self.stack = []
         self.nodes = visited
         self.tasks = tasks
+        self.running = []
+        self.work = 0.0
+        self.reviewed = 0.0
         self.arrivals = 0
         for node in nodes:
             self._push(node)
@@ -201,6 +214,21 @@ class Frontier:
             self.fits = {support: fit for support, fit in self.fits.items() if support in kept}
         return True
 
+    @property
+    def current_goal(self) -> Goal:
+        """The goal as the next task gets it."""
+        return self.goal
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether it has open nodes and may take more tasks."""
+        return self.tasks < self._task_limit and not self.finished
+
+    @property
+    def may_relax(self) -> bool:
+        """Whether a bound from outside the tree can be reported."""
+        return self.proof_log is None and self.goal.threshold is None
+
     def take(self) -> Task | None:
         """The next node that could still hold a better subset."""
         while (self.stack or self.queue) and self.tasks + len(self.running) < self._task_limit:
@@ -213,11 +241,18 @@ class Frontier:
             else:
                 heapq.heappop(self.queue)
             if alive:
-                return Task(node, self.goal, tuple(self.rankings), self.tasks + len(self.running) - 1)
+                granted = self.heuristic_credit if self.heuristic_credit >= LEAST_GRANT else 0.0
+                self.heuristic_credit -= granted
+                number = self.tasks + len(self.running) - 1
+                return Task(node, self.current_goal, tuple(self.rankings), number, heuristic_work=granted)
         return None
 
     def settle(self, task: Task, result: Result) -> bool:
         """Take in a task's result. True if it improved the best subsets."""
+        self.heuristic_credit += self.heuristic_share * result.work + task.heuristic_work - result.heuristic_work
+        if task.node not in self.running:  # the tree has started again since
+            return sum(map(self.offer, result.found)) > 0
+        self.work += result.work
         if self.proof_log is not None:
             self.proof_log.append(task.node.origin, result.steps, float(self.proved[0]))
         improved = [self.offer(support) for support in result.found]

@@ -15,8 +15,8 @@ from subsetopt.search.task import Node
 LOG_ROOM = 2**21  # codes that one task may note
 
 
-def empty_log(space: Space, sub: Subproblem) -> Log:
-    room = LOG_ROOM if space.recording else 0
+def empty_log(recording: bool, space: Space, sub: Subproblem) -> Log:
+    room = LOG_ROOM if recording else 0
     used = np.zeros(1, USED)[0]
     used["held"] = len(sub.included)
     return Log(np.empty(room, np.int32), np.empty(room), space.problem.owner[sub.columns], used)

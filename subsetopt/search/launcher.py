@@ -23,10 +23,13 @@ from subsetopt.search.kernels.incumbents import CLOSE_CALLS
 from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
 from subsetopt.search.subproblem import Subproblem
-from subsetopt.search.task import Node, Result, Task
+from subsetopt.search.task import TASK_WORK, Node, Result, Task
 from subsetopt.search.tree import search_tree
 
-BUDGET = 3e8  # multiplications in one task: some tens of milliseconds
+BUDGET = TASK_WORK
+LAUNCH_WORK = 1e7  # besides what grows with the columns
+PROBE_WORK = 1e6
+FEWEST_PROBES = 9
 TUNE_LIMIT = 400  # columns, past which tuning the diagonal costs more than a task
 CREDIT = 20  # tries of the perspective bound where it looks promising, before it has to show a yield
 USEFUL_WINS = 10  # of that bound in one task, from which its usage is worth handing on
@@ -54,6 +57,7 @@ class Launcher:
         self.sub = sub = Subproblem(problem, node.included, node.free, space.may_be_redundant)
         self.keeps_redundant = bool(space.may_be_redundant[sub.features].any())
         self.size = len(sub.gram)
+        self.set_up = 1.0 * sub.count**2 * min(sub.rows, 3 * sub.count)
         self.rank = sub.rank
         self.keys = np.zeros(self.size, dtype=np.int64)
         self.keys[sub.firsts] = space.keys[sub.features]
@@ -140,14 +144,18 @@ class Launcher:
             alive = np.flatnonzero(node.bounds < cutoffs)
             fewest = (goal.sizes[alive[0] - 1] + 1 if alive[0] else 0) - held
             most = goal.sizes[alive[-1]] - held
+        if node.counts is not None:
+            low, high = np.subtract(node.counts, self.rank if goal.counts_rank else held).tolist()
+            fewest = fewest if goal.counts_rank and self.sub.grouped else max(fewest, low)
+            most = most if goal.counts_rank and self.keeps_redundant else min(most, high)
         return max(fewest, 1), min(most, len(self.sub.features))
 
     def _effort(self, task: Task) -> state.Record:
         sub = self.sub
-        set_up = 10.0 * sub.count**2 * min(sub.rows, 3 * sub.count)  # a task should be worth its preparation
+        most = (10 if task.number else 3) * BUDGET
         # On few columns a node costs less than a try of a weak perspective bound.
         promising = self.constants is not None and bool(sub.count > 50 or self.constants[perspective.D].min() > 0.01)
-        budget = min(max(BUDGET, set_up), 10 * BUDGET) * task.share
+        budget = min(max(BUDGET, 10 * self.set_up), most) * task.share  # a task should be worth its preparation
         return _record(state.EFFORT, budget=budget, credit=CREDIT if promising else 0)
 
     def _tree(self, task: Task, fewest: int, picks: int, effort: state.Record) -> state.Tree:
@@ -271,6 +279,37 @@ class Launcher:
         matrix = np.empty((self.size if picks > 1 else 0, self.size))
         return state.Leaves(free=np.empty(self.size, dtype=np.int64), rows=rows, matrix=matrix)
 
+    def _exports(self, picks: int) -> state.Exports:
+        capacity = 2 * picks + 20
+        return state.Exports(nodes=np.empty(capacity, state.NODE), rows=np.empty((capacity, 3, self.size)))
+
+    def estimated_work(self, task: Task, budget: float, random: np.random.Generator, clock: Clock) -> float:
+        """Estimate the work of the whole tree by random paths from its root (Knuth, 1975). It tends to be too low."""
+        cutoffs = np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
+        fewest, picks = self._picks(task, cutoffs)
+        if fewest > picks:
+            return 0.0
+        effort = self._effort(task)
+        effort["budget"] = 1e300
+        tree = self._tree(task, fewest, picks, effort)
+        rest = self._incumbents(task, picks, cutoffs, effort), self._leaves(picks), self._exports(picks)
+        log = empty_log(False, self.space, self.sub)
+        roots = [(part, part[0].copy()) for part in (tree.levels, tree.blocks, tree.nulls, tree.nodes)]
+        estimates: list[float] = []
+        spent = 0.0
+        while len(estimates) < FEWEST_PROBES or (spent < budget and not clock.expired):
+            for part, root in roots:
+                part[0] = root
+            effort["coins"] = random.integers(1, 2**62)
+            effort["weight"] = 1.0
+            for tally in ("work", "counted", "exported", "tosses", "inclusions", "estimate"):
+                effort[tally] = 0
+            rest[0].ledger["collected"] = 0
+            search_tree(tree, *rest, log)
+            estimates.append(effort["estimate"])
+            spent += effort["work"] + PROBE_WORK
+        return float(np.median([np.mean(part) for part in np.array_split(estimates, 3)]))
+
     def run(self, task: Task, clock: Clock) -> Result:
         goal = task.goal
         cutoffs = np.array([task.goal.cutoff(ranking) for ranking in task.rankings])
@@ -279,9 +318,8 @@ class Launcher:
             return Result([self.sub.included], steps=redundant_steps(task.node, self.sub).add(Step.CLOSE))
         effort = self._effort(task)
         tree, incumbents = self._tree(task, fewest, picks, effort), self._incumbents(task, picks, cutoffs, effort)
-        capacity = 2 * picks + 20
-        exports = state.Exports(nodes=np.empty(capacity, state.NODE), rows=np.empty((capacity, 3, self.size)))
-        log = empty_log(self.space, self.sub)
+        exports = self._exports(picks)
+        log = empty_log(self.space.recording, self.space, self.sub)
         search_tree(tree, incumbents, self._leaves(picks), exports, log)
         unresolved = np.full(len(goal.sizes), np.inf)
         wanted = incumbents.by_size[incumbents.by_size["cutoff"] > -np.inf]
@@ -289,7 +327,9 @@ class Launcher:
         children = self._children(task, tree, exports) if effort["exported"] else []
         chosen = None if self.constants is None else self.constants[perspective.D, : self.sub.count]
         steps = steps_of(self.space, task.node, self.sub, chosen, log) if self.space.recording else Steps()
-        return Result(self._found(incumbents), children, int(effort["nodes"]), np.minimum.accumulate(unresolved), steps)
+        work = min(effort["work"], 2 * effort["budget"]) + self.set_up + LAUNCH_WORK
+        unresolved = np.minimum.accumulate(unresolved)
+        return Result(self._found(incumbents), children, int(effort["nodes"]), unresolved, steps, work=float(work))
 
     def _found(self, incumbents: state.Incumbents) -> list[Support]:
         """Return the new incumbents and the subsets that need a precise refit, or else the solution pool's finds."""
@@ -336,5 +376,7 @@ class Launcher:
             bounds = np.maximum(self._bounds(task, node, costs[free], ranks[free]), task.node.bounds)
             included = as_support((*sub.included, *sub.features[states < 0]))
             packed = self.space.pack(sub.features[free])
-            children.append(Node(included, packed, tuple(bounds.tolist()), task.node.size, usage))
+            children.append(
+                Node(included, packed, tuple(bounds.tolist()), task.node.size, usage, counts=task.node.counts)
+            )
         return children

@@ -204,9 +204,9 @@ class SolutionPool(Frontier):
             self._add_equivalents(member)
         return [self]
 
-    def take(self) -> Task | None:
-        task = super().take()
-        return task and replace(task, goal=replace(self.goal, threshold=float(self.cutoffs[0])))
+    @property
+    def current_goal(self) -> Goal:
+        return replace(self.goal, threshold=float(self.cutoffs[0]))
 
 
 class Basket(Frontier):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from subsetopt.core.certificate import Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
+from subsetopt.heuristics.iterated import iterate
 from subsetopt.heuristics.local_search import LocalSearch, Scored
 from subsetopt.heuristics.scorers import GRAM_LIMIT, needs_surrogate
 from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
@@ -17,12 +19,15 @@ from subsetopt.heuristics.stepwise import all_features, is_tall
 from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.compiled import working_time
 from subsetopt.search.frontier import Frontier
-from subsetopt.search.launcher import BUDGET
 from subsetopt.search.space import Space
-from subsetopt.search.task import Goal, Task
+from subsetopt.search.task import TASK_WORK, Goal, Result, Task
 
 KNOWN = "known"  # as a start: the subsets that the caller gives, and no others
 LASSO_TASK = 60  # the lasso starts are tried once a goal has taken this many tasks: about a second
+USUAL_SHARE = 0.08
+ONLY_HOPE_SHARE = 4.0
+POLISHING_GRACE = 0.5  # seconds past the limit
+MOST_POLISHING = 2.0  # seconds of those left, where a search was cut short by design
 BACKWARD_LIMIT = 60  # columns, up to which steps that need refits start from the full model too
 SURVEY_SCANS = 3e6  # see `out_of_reach`; a size that needs more is slow to prove
 
@@ -129,23 +134,41 @@ def survey(space: Space, frontier: Frontier, clock: Clock) -> None:
     if out_of_reach(space.problem, k, SURVEY_SCANS):
         frontier.max_tasks = 0
         local = LocalSearch(space.problem, clock)
-        frontier.offer_until(local.iterate(frontier.rankings[-1][0][1], k, 0, BUDGET / 50), clock)
+        frontier.offer_until(iterate(local, frontier.rankings[-1][0][1], k, 0, TASK_WORK / 50), clock)
 
 
-def primal_heuristics(space: Space, task: Task, clock: Clock) -> list[Support]:
-    """Return subsets from local search. It runs on ever fewer tasks, unless a proof is out of reach."""
+def heuristic_share(problem: Problem, goal: Goal) -> float:
+    """Return the work that primal heuristics get for each unit of the tree's."""
+    return ONLY_HOPE_SHARE if goal.size_penalty is None and out_of_reach(problem, goal.k) else USUAL_SHARE
+
+
+def with_heuristics(space: Space, task: Task, result: Result, clock: Clock) -> Result:
+    """Add to a task's result what local search finds. The sizes of a path take turns."""
     problem = space.problem
     goal = task.goal
     local = LocalSearch(problem, clock, goal.size_penalty, space.constraints)
-    turn = math.isqrt(task.number)
-    positions = range(len(goal.sizes)) if space.constraints is None else [turn % len(goal.sizes)]
     found = []
-    for position in positions:
-        k = goal.sizes[position]
-        if task.number == LASSO_TASK and goal.size_penalty is None:
+    if task.number == LASSO_TASK and goal.size_penalty is None:
+        for k in goal.sizes:
             found += [local.descend(start, k).support for start in lasso_starts(problem, k, clock).values()]
-        is_hopeless = goal.size_penalty is None and out_of_reach(problem, k)
-        if is_hopeless or turn**2 == task.number:
-            work = BUDGET * (1.0 if is_hopeless else min(1.0, task.number / 200)) / np.sqrt(len(goal.sizes))
-            found.append(local.iterate(task.rankings[position][0][1], k, task.number, work))
-    return found
+    if task.heuristic_work > 0:
+        position = int(np.random.default_rng(task.number).integers(len(goal.sizes)))
+        k = goal.sizes[position]
+        starts = [task.rankings[position][0][1], *([] if result.guess is None else [result.guess])]
+        found += [iterate(local, start, k, task.number, task.heuristic_work / len(starts)) for start in starts]
+    return replace(result, found=result.found + found, heuristic_work=local.work)
+
+
+def polish(space: Space, frontiers: list[Frontier], clock: Clock) -> None:
+    """Make each unproved incumbent a local optimum, even if the time is up."""
+    problem = space.problem
+    if problem.has_slow_refits and clock.expired:
+        return
+    grace = Clock(min(clock.remaining, MOST_POLISHING) + POLISHING_GRACE, grace=0.0)
+    for frontier in frontiers:
+        goal = frontier.goal
+        local = LocalSearch(problem, grace, goal.size_penalty, space.constraints)
+        for position in np.flatnonzero(frontier.bounds < frontier.cutoffs).tolist():
+            if frontier.rankings[position] and not grace.expired:
+                polished = local.polish(frontier.rankings[position][0][1], goal.sizes[position])
+                frontier.offer_until(polished.support, clock)

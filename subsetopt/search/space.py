@@ -54,6 +54,7 @@ class Space:
         choosable = problem.candidates | (problem.allowed & (needed | (keep_redundant and constraints is not None)))
         choosable[list(problem.include)] = False
         self.may_be_redundant = choosable & (needed | keep_redundant)
+        self.has_redundant = bool(self.may_be_redundant.any())
         self.duplicates = Duplicates(problem)
         self.original = np.arange(problem.features)
         self.may_have_copies = True
@@ -68,7 +69,7 @@ class Space:
         self.has_duplicates = bool((self.original[free] != free).any())
         self.free, self._all_free = free, self.pack(free)
         self._cases: dict[bool, Space] = {}
-        self._at_root: Any = None
+        self._made: dict[Any, Any] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -77,7 +78,8 @@ class Space:
     def of_case(self, holds_factor: bool, case: Problem) -> Space:
         """Return the space of one of the two cases of an absorbed factor."""
         if holds_factor not in self._cases:
-            self._cases[holds_factor] = Space(case, self.keep_redundant, self.constraints, self.keep_duplicates)
+            keep_duplicates = self.keep_duplicates or case.ridge == 0  # this space has dropped what it may
+            self._cases[holds_factor] = Space(case, self.keep_redundant, self.constraints, keep_duplicates)
         return self._cases[holds_factor]
 
     @cached_property
@@ -104,14 +106,15 @@ class Space:
     def is_root(self, node: Node) -> bool:
         return node.included == self.problem.include and node.packed == self._all_free
 
-    def at_root(self, set_up: Callable[[Space], T]) -> T:
-        """The root's set-up, which is the same for every goal and so is made once.
+    def once(self, make: Callable[..., T], *arguments: Any) -> T:
+        """Return make(space, *arguments), which is the same for every task and so is computed once.
 
         It gets a weak reference to this space. A cycle would keep the data alive until the next garbage collection.
         """
         with self._lock:
-            self._at_root = self._at_root or set_up(weakref.proxy(self))
-            return self._at_root
+            if (make, arguments) not in self._made:
+                self._made[make, arguments] = make(weakref.proxy(self), *arguments)
+            return self._made[make, arguments]  # type: ignore[no-any-return]
 
     @cached_property
     def _included_rank(self) -> int:

@@ -111,7 +111,8 @@ class Subproblem:
     def slack(self, columns: int) -> float:
         """Return the rounding margin to subtract from the value of a model with this many columns."""
         of_y = float(self.noise[-1])
-        return 2 * of_y + len(self.noise) * of_y**2 + columns * min(float(self.noise[:-1].max()), MOST_NOISE_SLACK)
+        of_columns = np.sort(np.minimum(self.noise[:-1], MOST_NOISE_SLACK))[::-1][:columns].sum()
+        return 2 * of_y + len(self.noise) * of_y**2 + float(of_columns)
 
     def _form_gram(self, problem: Problem) -> None:
         count = self.count

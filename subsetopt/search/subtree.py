@@ -19,7 +19,7 @@ from subsetopt.search.frontier import Frontier
 from subsetopt.search.pool import pool_for
 from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
-from subsetopt.search.task import Node, Result, Task
+from subsetopt.search.task import TASK_WORK, Node, Result, Task
 
 BUDGET = 6e9  # multiplications that node solvers in Python spend in one task
 FULL_FIT_LIMIT = 120  # columns, up to which all of a node's are fitted under the constraints on coefficients
@@ -57,8 +57,8 @@ class NodeSolver(ABC):
         node on to the next solver.
         """
 
-    def with_hint(self, node: Node) -> Node:
-        """Attach what should warm-start a later task to a node that is left open."""
+    def export(self, tree: Subtree, node: Node) -> Node:
+        """Prepare a node that is left open for a later task, as with a warm start. It must then pickle."""
         return node
 
 
@@ -69,6 +69,8 @@ class Subtree:
     ----------
     at_start
         Whether the task's own node is being solved.
+    guess
+        A start for the primal heuristics, if a solver has one.
     full_fit
         The fit of all features of the task's own node under the constraints on coefficients, if there are any.
     """
@@ -84,6 +86,8 @@ class Subtree:
         self.steps = Steps()
         self.nodes = 0
         self.at_start = True
+        self.guess: Support | None = None
+        self._work = 0.0
         self.full_fit: Refit | None = None
         self._found: list[Support] = []
         self._deferred: list[Node] = []
@@ -165,12 +169,15 @@ class Subtree:
             self.pool.offer(node.included)
             return []
         for solver in self.solvers:
-            may_run = self.at_start or not solver.needs_own_task
-            if may_run and solver.accepts(self, node) and (outcome := solver.solve(self, node)) is not None:
+            if not solver.accepts(self, node):
+                continue
+            if solver.needs_own_task and not self.at_start:
+                return Result(children=[node], nodes=0, steps=Steps().add(Step.DEFER))
+            if (outcome := solver.solve(self, node)) is not None:
                 return outcome
         raise AssertionError("no node solver takes this node")
 
-    def _visit(self, node: Node) -> list[Node]:
+    def visit(self, node: Node) -> list[Node]:
         self.nodes += 1
         narrower = self._propagated(node)
         outcome = [] if narrower is None else self._solved(narrower)
@@ -178,8 +185,10 @@ class Subtree:
             self._found += outcome.found
             self._deferred += outcome.children
             self._unresolved = np.minimum(self._unresolved, outcome.unresolved)
-            self.nodes += max(outcome.nodes - 1, 0)
+            self.nodes += outcome.nodes - 1
             self.steps.then(outcome.steps)
+            self.guess = outcome.guess or self.guess
+            self._work += outcome.work
             return []
         if not outcome:
             self.steps.add(Step.CLOSE)
@@ -189,26 +198,23 @@ class Subtree:
         return sum(solver.work for solver in self.solvers) < BUDGET * self.task.share and not self.clock.expired
 
     def run(self) -> Result:
-        stack = self._visit(self.task.node)
+        stack = self.visit(self.task.node)
         self.at_start = False
         while stack and self._can_go_on():
             node = stack.pop()
-            if not self.pool.is_alive(node):
-                self.steps.add(Step.CLOSE)
-            elif any(solver.needs_own_task and solver.accepts(self, node) for solver in self.solvers):
-                self._deferred.append(node)
-                self.steps.add(Step.DEFER)
+            if self.pool.is_alive(node):
+                stack += self.visit(node)
             else:
-                stack += self._visit(node)
+                self.steps.add(Step.CLOSE)
         self.steps.add(*[Step.DEFER_OLDEST] * len(stack))
         children = self._deferred + stack
         for solver in self.solvers:
-            children = [solver.with_hint(child) for child in children]
+            children = [solver.export(self, child) for child in children]
         if self._has_pool:
             self._found += dict.fromkeys(
                 support for size in range(len(self.goal.sizes)) for support in self.pool.kept(size)
             )
             self._unresolved = np.minimum(self._unresolved, self.pool.unresolved)
-        return Result(
-            self._found, children, self.nodes, self._unresolved, self.steps if self.space.recording else Steps()
-        )
+        steps = self.steps if self.space.recording else Steps()
+        work = self._work + sum(solver.work for solver in self.solvers) * TASK_WORK / BUDGET
+        return Result(self._found, children, self.nodes, self._unresolved, steps, self.guess, work)

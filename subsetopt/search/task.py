@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from subsetopt.core.interval import Interval
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.search.proof_log import Steps
+
+TASK_WORK = 3e8  # multiplications of the compiled search in one task: some tens of milliseconds
 
 Ranking = tuple[tuple[float, Support], ...]  # the best subset up to some size with its score, or nothing yet
 
@@ -27,6 +30,7 @@ class Node:
     hint: Any = None  # from the parent; it steers the work and has no bearing on what is proved
     origin: tuple[int, int] = (0, 0)  # for a proof: the record that deferred it, and its place there
     interval: Interval | None = None  # if set, only these positions of the nuisance parameter
+    counts: tuple[int, int] | None = None  # if set, other nodes cover all but these counts; see `Goal.counts_rank`
 
     @property
     def free(self) -> Ints:
@@ -50,11 +54,17 @@ class Goal:
     constraints: Constraints | None = None
     threshold: float | None = None
     label: str = ""  # tells it from goals of the same shape in one checkpoint
+    semidefinite: bool = False  # whether that bound is used where it applies
 
     @property
     def is_path(self) -> bool:
         """Does it ask for the least value up to each size? A subset then serves larger sizes, and a bound smaller."""
         return self.size_penalty is None and self.threshold is None and not self.exact_size
+
+    @cached_property
+    def counts_rank(self) -> bool:
+        """Whether a subset's *count* is its rank, which the score then depends on, or else its size."""
+        return self.size_penalty is not None and self.size_penalty.penalizes_rank
 
     @property
     def k(self) -> int:
@@ -83,7 +93,8 @@ class Task:
     goal: Goal
     rankings: tuple[Ranking, ...]  # for each size, as they were when the task was handed out
     number: int = 0  # how many tasks of this goal came before it
-    growth: float = 1.0  # times the usual work, to hide a cluster's latency
+    growth: float = 1.0  # times the usual work, to hide the latency of Dask
+    heuristic_work: float = 0.0  # that it may also spend on primal heuristics
 
     @property
     def share(self) -> float:
@@ -97,3 +108,6 @@ class Result:
     nodes: int = 1
     unresolved: Floats | float = np.inf  # see `Frontier.unresolved`
     steps: Steps = field(default_factory=Steps)  # they defer the children in their order; complete only for a proof
+    guess: Support | None = None  # a relaxation rounded, as a start for the primal heuristics
+    work: float = 0.0  # that the tree took; see TASK_WORK
+    heuristic_work: float = 0.0

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from subsetopt.core.clock import Clock
 from subsetopt.search.node_solvers.absorbed import AbsorbedFactorSolver
 from subsetopt.search.node_solvers.compiled import CompiledSmooth, CompiledSquares
 from subsetopt.search.node_solvers.intervals import IntervalSolver
 from subsetopt.search.node_solvers.matrix_free import ByRefits, MatrixFreeSmooth, MatrixFreeSquares
+from subsetopt.search.node_solvers.semidefinite import SemidefiniteSolver
 from subsetopt.search.node_solvers.sizes import SizeSplit
-from subsetopt.search.primal import primal_heuristics
+from subsetopt.search.primal import with_heuristics
 from subsetopt.search.space import Space
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Result, Task
@@ -18,6 +17,7 @@ from subsetopt.search.task import Result, Task
 NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves it
     IntervalSolver,
     AbsorbedFactorSolver,
+    SemidefiniteSolver,
     CompiledSquares,
     CompiledSmooth,
     SizeSplit,
@@ -30,6 +30,4 @@ NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves i
 def run_task(space: Space, heuristics: bool, clock: Clock, task: Task) -> Result:
     """Search the task's node for a while. With `heuristics`, also look for better subsets anywhere."""
     result = Subtree(space, task, clock, NODE_SOLVERS).run()
-    if heuristics and task.number >= 2 and all(task.rankings):
-        return replace(result, found=result.found + primal_heuristics(space, task, clock))
-    return result
+    return with_heuristics(space, task, result, clock) if heuristics and all(task.rankings) else result

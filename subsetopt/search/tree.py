@@ -20,7 +20,18 @@ from subsetopt.search.kernels.log import (
     note_point,
 )
 from subsetopt.search.kernels.moves import descend, exclude, export, include, include_forced, limit_with
-from subsetopt.search.kernels.state import CHANGED, CLOSED, STATE, UNDECIDED, Exports, Incumbents, Leaves, Log, Tree
+from subsetopt.search.kernels.state import (
+    CHANGED,
+    CLOSED,
+    STATE,
+    UNDECIDED,
+    Exports,
+    Incumbents,
+    Leaves,
+    Log,
+    Record,
+    Tree,
+)
 
 
 @merged
@@ -63,6 +74,21 @@ def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, 
     return parent_first(incumbents.rules, tree.levels[depth, STATE], verdict) if verdict >= 0 else verdict
 
 
+@merged
+def _toss(effort: Record) -> bool:
+    """Decide whether a random path includes the branching feature.
+
+    The chance follows the path's own record, as in Polya's urn, since trees lean either way.
+    """
+    effort.coins = (effort.coins * 6364136223846793005 + 1442695040888963407) | 1  # a linear congruential generator
+    chance = (effort.inclusions + 1.5) / (effort.tosses + 3.5)
+    includes = (effort.coins >> 33) & 2**20 - 1 < 2**20 * chance
+    effort.weight /= chance if includes else 1 - chance
+    effort.inclusions += includes
+    effort.tosses += 1
+    return includes
+
+
 @kernel
 def search_tree(tree: Tree, incumbents: Incumbents, leaves: Leaves, exports: Exports, log: Log) -> None:
     """Search from the root. What the budget leaves unsearched is written to `exports`.
@@ -93,6 +119,13 @@ def search_tree(tree: Tree, incumbents: Incumbents, leaves: Leaves, exports: Exp
             tree, incumbents, depth, node.fewest
         ):
             feature = _try_bounds(tree, incumbents, leaves, depth, exports, log)
+        if effort.coins:
+            effort.estimate += effort.weight * (effort.work - effort.counted)
+            effort.counted = effort.work
+            if feature >= 0 and not _toss(effort):
+                exclude(tree, depth, feature)
+                continue
+            shallowest = depth + (feature >= 0)
         if feature >= 0:
             node.branch = feature
             note(log, BRANCH)

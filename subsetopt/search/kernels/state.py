@@ -102,6 +102,12 @@ EFFORT = np.dtype(
         ("tries", "i8"),  # of the perspective bound
         ("wins", "i8"),  # those that closed a node or fixed a feature
         ("credit", "i8"),  # tries before it has to show a yield
+        ("coins", "i8"),  # if not 0, only one random path is followed, and this is the state of its random numbers
+        ("tosses", "i8"),
+        ("inclusions", "i8"),
+        ("weight", "f8"),  # 1 over the chance of that path so far
+        ("counted", "f8"),  # the work on it that is in the estimate
+        ("estimate", "f8"),  # the sum of the work on such paths, times their weights
     ]
 )
 

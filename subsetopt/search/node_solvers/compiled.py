@@ -16,7 +16,7 @@ from subsetopt.search.launcher import Launcher
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import DENSE_LIMIT, Space
 from subsetopt.search.subtree import NodeSolver, Subtree
-from subsetopt.search.task import Node, Result
+from subsetopt.search.task import Goal, Node, Result
 
 FEW_COLUMNS = 100  # on which, under a small ridge, a smooth loss's full model beats its perspective relaxation
 SMALL_RIDGE = 2e-3
@@ -35,13 +35,19 @@ def bounds_all_sizes(space: Space, root: Node) -> bool:
     problem = space.problem
     if not CompiledSquares.takes(problem) or not fits_dense(space, root.free, strict=True):
         return False
-    return _squares_launcher(space, root, penalized=False).bounds_every_size
+    return space.once(_root_launcher, False).bounds_every_size
 
 
-def _squares_launcher(space: Space, node: Node, penalized: bool) -> Launcher:
-    if space.is_root(node):
-        return space.at_root(lambda weak: Launcher(weak, node, penalized))
-    return Launcher(space, node, penalized)
+def _root_launcher(space: Space, penalized: bool) -> Launcher:
+    return Launcher(space, space.root(Goal((0,), 1.0)), penalized)
+
+
+def root_launcher(space: Space, goal: Goal) -> Launcher:
+    return space.once(_root_launcher, goal.size_penalty is not None)
+
+
+def _launcher_of_all_features(space: Space) -> SmoothLauncher:
+    return SmoothLauncher(space, np.union1d(indices(space.problem.include), space.free))
 
 
 class _Compiled(NodeSolver):
@@ -72,7 +78,9 @@ class CompiledSquares(_Compiled):
         penalized = tree.goal.size_penalty is not None
         if (lagrangian := self._lagrangian(tree, node)) is not None:
             return Launcher(tree.space, node, penalized, lagrangian)
-        return _squares_launcher(tree.space, node, penalized)
+        if tree.space.is_root(node):
+            return root_launcher(tree.space, tree.goal)
+        return Launcher(tree.space, node, penalized)
 
     def _lagrangian(self, tree: Subtree, node: Node) -> Problem | None:
         """Return the problem with the full fit's multipliers, if the node's good subsets have higher values there."""
@@ -111,5 +119,5 @@ class CompiledSmooth(_Compiled):
         space = tree.space
         include = tree.problem.include
         if _smooth_accepts(tree.problem, include, space.free):  # one that holds every feature serves all nodes
-            return space.at_root(lambda weak: SmoothLauncher(weak, np.union1d(indices(include), space.free)))
+            return space.once(_launcher_of_all_features)
         return SmoothLauncher(space, np.union1d(indices(node.included), node.free))

@@ -95,7 +95,7 @@ class IntervalSolver(NodeSolver):
         if loses_rank:  # the tail has no weights for rounding to hide, and its bound holds here too
             halves = () if family.may_lose_rank(interval.low) else interval.halves(COARSE)
         minorant, result = self._search(tree, node, Interval(interval.low, math.inf) if loses_rank else interval)
-        children = [replace(node, interval=half, hint=None) for half in halves]
+        children = [replace(node, interval=half, hint=None, counts=None) for half in halves]
         if minorant.scale == 0:  # the bound is the same for all subsets
             bounded = [tree.bounded(child, minorant.shift) for child in children]
             return bounded or Result(unresolved=tree.bounded(node, minorant.shift).bounds[0])
@@ -115,4 +115,6 @@ class IntervalSolver(NodeSolver):
                 return [node]
             if _is_below(tree, minorant, support):
                 tree.pool.offer(support)
-        return replace(result, found=[], children=[replace(child, interval=interval) for child in result.children])
+        return replace(
+            result, found=[], work=0.0, children=[replace(child, interval=interval) for child in result.children]
+        )

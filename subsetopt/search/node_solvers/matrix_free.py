@@ -88,7 +88,7 @@ class _MatrixFree(NodeSolver):
         tree.steps.add(Step.SCAN, tree.size(node))
         return []
 
-    def with_hint(self, node: Node) -> Node:
+    def export(self, tree: Subtree, node: Node) -> Node:
         if (relaxation := self.relaxation) is None:
             return node
         return replace(node, hint=tuple(relaxation.features[relaxation.sizes() > 0].tolist()))

@@ -21,7 +21,7 @@ from subsetopt.search.pool import pool_for
 from subsetopt.search.smooth import state
 from subsetopt.search.smooth.tree import search_tree
 from subsetopt.search.space import Space
-from subsetopt.search.task import Node, Result, Task
+from subsetopt.search.task import TASK_WORK, Node, Result, Task
 
 BUDGET = 1e9  # multiplications in one task: about a tenth of a second
 MOST_IN_FULL = 600  # directions, past which a fit of them all takes longer than a task
@@ -232,4 +232,5 @@ class SmoothLauncher:
     def run(self, task: Task, clock: Clock) -> Result:
         pool = pool_for(self.problem, task)
         children, visits = self.search(task, pool, clock)
-        return Result(pool.kept(0), children, visits, pool.unresolved)
+        work = TASK_WORK * task.share * (1.0 if children else 0.3)
+        return Result(pool.kept(0), children, visits, pool.unresolved, work=work)

@@ -1,0 +1,130 @@
+"""Choosing between the compiled search and the semidefinite bound, by counted work.
+
+Either may be a thousand times quicker than the other, and each needs its own branching from the root on. So a goal
+starts on the compiled search. Whenever its work has grown some times over, the sizes of both trees are estimated by
+sampling, and it starts again on the other one if that promises to end sooner.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from subsetopt.core.absorbed_factor import cases_of
+from subsetopt.core.clock import Clock
+from subsetopt.core.problem import Model
+from subsetopt.core.size_penalty import SizePenalty
+from subsetopt.search.frontier import Frontier
+from subsetopt.search.node_solvers.compiled import root_launcher
+from subsetopt.search.sampling import semidefinite_work
+from subsetopt.search.semidefinite.gram import MOST_COLUMNS
+from subsetopt.search.space import Space
+from subsetopt.search.subtree import Subtree
+from subsetopt.search.task import TASK_WORK, Task
+from subsetopt.search.tasks import NODE_SOLVERS
+
+ALWAYS = False  # use the semidefinite bound at every node; for tests, since small problems never call for it
+FIRST_REVIEW = 2.5 * TASK_WORK
+REVIEW_GROWTH = 3.0  # of the work, until the next review
+SAMPLING_SHARE = 0.05  # of the work so far, for each estimate
+ADVANTAGE = 1.5  # that the other tree must have, since the estimates are rough
+HORIZON = 100.0  # times the work so far: a tree that would take more is not worth a new start yet
+LONG = 30 * TASK_WORK  # about a second
+
+
+def _least_squares_task(space: Space, frontier: Frontier) -> tuple[Space, Task] | None:
+    """Return the root's task on the least-squares problem that takes most of the search, if there is one."""
+    problem = space.problem
+    goal = replace(frontier.current_goal, first_share=1.0)
+    if not (problem.loss.quadratic and all(frontier.rankings)):
+        return None
+    best = frontier.rankings[-1][0][1]
+    if problem.model is Model.ABSORBED_FACTOR:
+        cases = cases_of(problem)
+        holds_factor = cases.feature in best
+        space = space.of_case(holds_factor, cases.within if holds_factor else cases.without)
+        if holds_factor and goal.size_penalty is not None:
+            goal = replace(goal, size_penalty=goal.size_penalty.beyond_rank(cases.rank))
+    elif problem.model is Model.PROFILED:
+        surrogate, scale = problem.surrogate(problem.refit(best))
+        space = Space(surrogate, space.keep_redundant, space.constraints, keep_duplicates=True)
+        goal = replace(goal, size_penalty=(goal.size_penalty or SizePenalty.free(problem)).of_scaled(scale))
+    if not 0 < space.problem.widths[space.free].sum() <= MOST_COLUMNS:
+        return None
+    return space, Task(space.root(goal), goal, tuple(frontier.rankings))
+
+
+def _semidefinite_bounds(space: Space, frontier: Frontier, work: float, clock: Clock) -> None:
+    """Raise the reported bounds by about this much search with the semidefinite bound, on a tree of its own."""
+    goal = replace(frontier.goal, semidefinite=True, first_share=0.1)
+    tree = Frontier.within(space.problem, Task(space.root(goal), goal, tuple(frontier.rankings)))
+    tree.restart([space.root(goal)], 0, 0)
+    while tree.work < work and not clock.expired and (task := tree.take()):
+        tree.settle(task, Subtree(space, replace(task, growth=0.1), clock, NODE_SOLVERS).run())
+    frontier.relaxed = np.maximum(frontier.relaxed, tree.proved)
+
+
+def _restart(space: Space, frontier: Frontier) -> None:
+    """Start again from the root with the other node solver. A proof has only the new tree, and so only its bound."""
+    root = space.root(frontier.goal)
+    if frontier.proof_log is None:
+        root = replace(root, bounds=tuple(frontier.bounds.tolist()))
+    else:
+        frontier.proof_log.resume(0, math.inf)
+    frontier.goal = replace(frontier.goal, semidefinite=not frontier.goal.semidefinite)
+    frontier.restart([root], frontier.nodes, 0)
+
+
+def _work_left(frontier: Frontier, estimate: float) -> float:
+    """Return the work that the present tree has left. Its open nodes correct an estimate that is too low."""
+    open_nodes = sum(map(frontier.is_alive, frontier.open_nodes()))
+    return max(estimate - frontier.work, min(open_nodes, frontier.tasks * 8) * frontier.work / frontier.tasks / 4)
+
+
+def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock) -> bool:
+    spent = frontier.work
+    budget = SAMPLING_SHARE * spent
+    random = np.random.default_rng(frontier.tasks)
+    compiled = root_launcher(space, task.goal).estimated_work(task, budget, random, clock)
+    tree = Subtree(space, replace(task, goal=replace(task.goal, semidefinite=True)), clock, NODE_SOLVERS)
+    if frontier.goal.semidefinite:
+        compiled = max(compiled, frontier.other_work)
+        if compiled > HORIZON * spent:
+            return False
+        frontier.left = _work_left(frontier, semidefinite_work(tree, math.inf, budget, spent / 5, random) or 0.0)
+        DEBUG and print(
+            f"   SDP spent {spent / TASK_WORK:.1f} left {frontier.left / TASK_WORK:.3g} compiled {compiled / TASK_WORK:.3g}"
+        )
+        return ADVANTAGE * compiled < frontier.left
+    frontier.left = _work_left(frontier, compiled)
+    enough = min(frontier.left / ADVANTAGE, HORIZON * spent)
+    if enough < max(2 * TASK_WORK, frontier.other_work):
+        return False
+    estimate = semidefinite_work(tree, enough, budget, min(enough / 3, 1.5 * TASK_WORK + spent / 8), random)
+    DEBUG and print(
+        f"   spent {spent / TASK_WORK:.1f} compiled {compiled / TASK_WORK:.3g} left {frontier.left / TASK_WORK:.3g} sdp {(estimate or 0) / TASK_WORK:.3g} cost {sum(s.work for s in tree.solvers) / 6e9:.1f}"
+    )
+    return estimate is not None and estimate < enough
+
+
+def review(space: Space, frontier: Frontier, clock: Clock) -> bool:
+    """If it is due, choose the frontier's node solver again. Returns whether that changed."""
+    spent = frontier.work
+    if ALWAYS or spent < max(FIRST_REVIEW, REVIEW_GROWTH * frontier.reviewed) or not frontier.goes_on:
+        return False
+    frontier.reviewed = spent
+    if (found := _least_squares_task(space, frontier)) is None:
+        return False
+    if _other_is_quicker(*found, frontier, clock):
+        frontier.other_work = spent + frontier.left
+        _restart(space, frontier)
+        return True
+    is_long = spent > LONG / 4 and frontier.left > 10 * spent
+    if is_long and not frontier.goal.semidefinite and found[0] is space and frontier.may_relax:
+        _semidefinite_bounds(space, frontier, SAMPLING_SHARE * spent, clock)
+    return False
+
+
+DEBUG = False
