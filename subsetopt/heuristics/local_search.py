@@ -292,7 +292,7 @@ class LocalSearch:
         return np.union1d(largest(np.where(problem.candidates, correlations, -1.0), count), indices(support))
 
     def _improving(self, current: Scored, k: int) -> Ints:
-        """Return the features whose addition or swap would score lowest, from one scan of all. None if none gains."""
+        """Return the features whose addition or swap would score lowest, from one scan of all, if any of them gains."""
         moves, estimates = self._ranked_moves(current.support, add=len(current.support) < k, drop=False, swap=True)
         best = largest(-estimates, WORKING_SET)
         is_better = len(best) > 0 and estimates[best[0]] < current.score * (1 - IMPROVEMENT)

@@ -29,7 +29,7 @@ ALWAYS = False  # use the semidefinite bound at every node; for tests, since sma
 FIRST_REVIEW = 2.5 * TASK_WORK
 REVIEW_GROWTH = 3.0  # of the work, until the next review
 SAMPLING_SHARE = 0.05  # of the work so far, for each estimate
-ADVANTAGE = 1.5  # that the other tree must have, since the estimates are rough
+ADVANTAGE = 3.0  # that the other tree must have, since a small sample tends to miss its largest subtrees
 HORIZON = 100.0  # times the work so far: a tree that would take more is not worth a new start yet
 LONG = 30 * TASK_WORK  # about a second
 
@@ -84,28 +84,28 @@ def _work_left(frontier: Frontier, estimate: float) -> float:
 
 
 def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock) -> bool:
+    """Estimate `frontier.work_left`, and say whether the other node solver's whole tree would take less."""
     spent = frontier.work
     budget = SAMPLING_SHARE * spent
     random = np.random.default_rng(frontier.tasks)
     compiled = root_launcher(space, task.goal).estimated_work(task, budget, random, clock)
-    tree = Subtree(space, replace(task, goal=replace(task.goal, semidefinite=True)), clock, NODE_SOLVERS)
+    semidefinite_task = replace(task, goal=replace(task.goal, semidefinite=True))
+
+    def sampled(enough: float, most: float) -> float | None:
+        return semidefinite_work(Subtree(space, semidefinite_task, clock, NODE_SOLVERS), enough, budget, most, random)
+
     if frontier.goal.semidefinite:
         compiled = max(compiled, frontier.other_work)
         if compiled > HORIZON * spent:
             return False
-        frontier.left = _work_left(frontier, semidefinite_work(tree, math.inf, budget, spent / 5, random) or 0.0)
-        DEBUG and print(
-            f"   SDP spent {spent / TASK_WORK:.1f} left {frontier.left / TASK_WORK:.3g} compiled {compiled / TASK_WORK:.3g}"
-        )
-        return ADVANTAGE * compiled < frontier.left
-    frontier.left = _work_left(frontier, compiled)
-    enough = min(frontier.left / ADVANTAGE, HORIZON * spent)
-    if enough < max(2 * TASK_WORK, frontier.other_work):
+        frontier.work_left = _work_left(frontier, sampled(math.inf, spent / 5) or 0.0)
+        return ADVANTAGE * compiled < frontier.work_left
+    frontier.work_left = _work_left(frontier, compiled)
+    enough = min(frontier.work_left / ADVANTAGE, HORIZON * spent)
+    ends_soon = enough < spent < 3 * LONG  # a longer search has shown that the probes underrate its tree
+    if ends_soon or enough < frontier.other_work:
         return False
-    estimate = semidefinite_work(tree, enough, budget, min(enough / 3, 1.5 * TASK_WORK + spent / 8), random)
-    DEBUG and print(
-        f"   spent {spent / TASK_WORK:.1f} compiled {compiled / TASK_WORK:.3g} left {frontier.left / TASK_WORK:.3g} sdp {(estimate or 0) / TASK_WORK:.3g} cost {sum(s.work for s in tree.solvers) / 6e9:.1f}"
-    )
+    estimate = sampled(enough, min(enough / 3, spent / 8 + min(2 * TASK_WORK + enough / 16, 8 * TASK_WORK)))
     return estimate is not None and estimate < enough
 
 
@@ -118,13 +118,10 @@ def review(space: Space, frontier: Frontier, clock: Clock) -> bool:
     if (found := _least_squares_task(space, frontier)) is None:
         return False
     if _other_is_quicker(*found, frontier, clock):
-        frontier.other_work = spent + frontier.left
+        frontier.other_work = spent + frontier.work_left
         _restart(space, frontier)
         return True
-    is_long = spent > LONG / 4 and frontier.left > 10 * spent
+    is_long = spent > LONG / 4 and frontier.work_left > 10 * spent
     if is_long and not frontier.goal.semidefinite and found[0] is space and frontier.may_relax:
         _semidefinite_bounds(space, frontier, SAMPLING_SHARE * spent, clock)
     return False
-
-
-DEBUG = False

@@ -40,12 +40,15 @@ class Frontier:
         For each of the goal's sizes: the best subset, and the score to beat.
     unresolved
         Likewise, the least lower bound of a subset that was refitted, as a score.
-    work, reviewed
-        That the present tree has taken, and that it had taken when its node solver was last chosen.
-    heuristic_share, heuristic_credit
-        The work that primal heuristics get for each unit of the tree's, and how much of it is waiting to be spent.
     relaxed
         Likewise, a bound on all subsets from outside the tree.
+    work, reviewed
+        The work that the present tree has taken, and that it had taken when its node solver was last chosen.
+    work_left, other_work
+        Estimates of the work that it has left, and of the whole work of the tree that it replaced.
+    heuristic_share, heuristic_credit
+        The work that primal heuristics get for each unit of the tree's, and how much of it is waiting to be spent.
+        They get less while the tree promises to end soon.
     """
 
     def __init__(self, problem: Problem, goal: Goal, nodes: list[Node], capacity: int = 10_000) -> None:
@@ -55,7 +58,7 @@ class Frontier:
         self.max_tasks: float = np.inf
         self.heuristic_share = 0.0
         self.heuristic_credit = 0.0
-        self.left = 0.0
+        self.work_left = 0.0
         self.other_work = 0.0
         self.proof_log: ProofLog | None = None
         self.rankings: list[Ranking] = [()] * len(goal.sizes)
@@ -249,7 +252,8 @@ class Frontier:
 
     def settle(self, task: Task, result: Result) -> bool:
         """Take in a task's result. True if it improved the best subsets."""
-        self.heuristic_credit += self.heuristic_share * result.work + task.heuristic_work - result.heuristic_work
+        share = self.heuristic_share / 8 if 0 < self.work_left < 3 * self.reviewed else self.heuristic_share
+        self.heuristic_credit += share * result.work + task.heuristic_work - result.heuristic_work
         if task.node not in self.running:  # the tree has started again since
             return sum(map(self.offer, result.found)) > 0
         self.work += result.work

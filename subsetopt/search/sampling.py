@@ -11,8 +11,8 @@ import numpy as np
 
 from subsetopt.numerics.arrays import Floats
 from subsetopt.search.node_solvers.semidefinite import SemidefiniteSolver
-from subsetopt.search.subtree import BUDGET, Subtree
-from subsetopt.search.task import TASK_WORK, Node
+from subsetopt.search.subtree import Subtree
+from subsetopt.search.task import Node
 
 MOST_PASSED = 3  # nodes of a sample on which the bound may fail
 NARROWEST_BEAM = 2
@@ -55,7 +55,7 @@ def semidefinite_work(
         sizes = []
         for weight, node in ((weight, node) for weight, siblings in beam for node in siblings):
             children = tree.visit(node) if tree.pool.is_alive(node) else []
-            work = solver.work * TASK_WORK / BUDGET - spent
+            work = solver.work - spent
             spent += work
             estimate += weight * work
             if solver.relaxation is None or solver.passed > MOST_PASSED:

@@ -21,7 +21,7 @@ from subsetopt.search.proof_log import Steps
 from subsetopt.search.space import Space
 from subsetopt.search.task import TASK_WORK, Node, Result, Task
 
-BUDGET = 6e9  # multiplications that node solvers in Python spend in one task
+BUDGET = TASK_WORK  # for node solvers in Python
 FULL_FIT_LIMIT = 120  # columns, up to which all of a node's are fitted under the constraints on coefficients
 ROOT_FULL_FIT_LIMIT = 500
 
@@ -35,10 +35,13 @@ class NodeSolver(ABC):
         Its set-up is worth a whole task. A node that it accepts in the middle of one is deferred.
     work
         The multiplications that it has spent, roughly. The task ends when all solvers have spent its budget.
+    task_length
+        Its tasks take this many times the usual work, as where a warm start is costly to lose.
     """
 
     needs_own_task = False
     work = 0.0
+    task_length = 1.0
 
     @staticmethod
     @abstractmethod
@@ -131,10 +134,8 @@ class Subtree:
 
     def branch(self, node: Node, feature: int) -> list[Node]:
         """Return the child without the feature and the child with it."""
-        free = node.free
-        rest = free[free != feature]
         self.steps.add(Step.BRANCH, feature)
-        return [self.fixed(node, (), rest), self.fixed(node, (feature,), rest)]
+        return [replace(node, included=included, packed=packed) for included, packed in node.branches(int(feature))]
 
     def _fit_in_full(self, node: Node) -> Refit | None:
         """Return the constrained fit of all the node's features, or None if it is too costly or is no valid bound."""
@@ -195,7 +196,8 @@ class Subtree:
         return outcome
 
     def _can_go_on(self) -> bool:
-        return sum(solver.work for solver in self.solvers) < BUDGET * self.task.share and not self.clock.expired
+        spent = sum(solver.work / solver.task_length for solver in self.solvers)
+        return spent < BUDGET * self.task.share and not self.clock.expired
 
     def run(self) -> Result:
         stack = self.visit(self.task.node)
@@ -216,5 +218,5 @@ class Subtree:
             )
             self._unresolved = np.minimum(self._unresolved, self.pool.unresolved)
         steps = self.steps if self.space.recording else Steps()
-        work = self._work + sum(solver.work for solver in self.solvers) * TASK_WORK / BUDGET
+        work = self._work + sum(solver.work for solver in self.solvers)
         return Result(self._found, children, self.nodes, self._unresolved, steps, self.guess, work)

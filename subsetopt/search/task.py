@@ -36,6 +36,13 @@ class Node:
     def free(self) -> Ints:
         return np.flatnonzero(np.unpackbits(np.frombuffer(self.packed, dtype=np.uint8)))
 
+    def branches(self, feature: int) -> tuple[tuple[Support, bytes], tuple[Support, bytes]]:
+        """Return `included` and `packed` for the child without this free feature, and for the child with it."""
+        bits = bytearray(self.packed)
+        bits[feature // 8] &= ~(0x80 >> feature % 8)
+        packed = bytes(bits)
+        return (self.included, packed), (tuple(sorted((*self.included, feature))), packed)
+
 
 @dataclass(frozen=True)
 class Goal:

@@ -15,8 +15,9 @@ from priced_oracle import CRITERIA, KINDS, enumerated, stopped_after, tuned
 import subsetopt as so
 from subsetopt import constraints
 from subsetopt.checker.format import CLAIM, RECORDS, Step, packed, read_records
-from subsetopt.search import launcher, proof_log
+from subsetopt.search import choice, launcher, proof_log
 from subsetopt.search.node_solvers import compiled
+from subsetopt.search.semidefinite.limits import Counts
 
 pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 
@@ -160,7 +161,7 @@ def test_a_raised_bound_or_a_changed_claim_is_rejected(proved, file):
         (passed_off | {"model": second.get_support(True).tolist()}, "bound is false|without cause"),
         ({"largest": 7}, "not verified"),
         ({"largest": 5}, "not among the subsets"),
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"ridge": -1}, "malformed"),
         ({"groups": None}, "malformed"),
         ({"blank": [-2]}, "malformed"),
@@ -304,3 +305,39 @@ def test_an_exact_fit_has_no_negative_objective(file):
     rewrite(file, {"score": -5, "bound": -5})
     with pytest.raises(so.ProofError, match="malformed"):
         so.verify(file, X, X[:, 0])
+
+
+def test_a_stored_proof_of_format_2_is_verified():
+    table = pd.read_csv(oracle.ROOT / "examples" / "diabetes.csv")
+    X, y = table.drop(columns="progression"), table["progression"]
+    checked = so.verify(oracle.ROOT / "tests" / "stored" / "proof-2.zip", X, y)
+    assert checked.optimal and checked.score == pytest.approx(so.Tuned(so.BestSubset(), by="bic").fit(X, y).best_score_)
+
+
+@pytest.mark.parametrize("by", ["aic", "bic"])
+def test_an_unsound_semidefinite_bound_is_caught(by, file, monkeypatch):
+    """It takes every limit for 5% lower than it is."""
+    limits, wrong = Counts.limits, 0
+    for seed in range(8):
+        X, y = simulate(50, 14, 6, 0.8, 0.5, seed=seed)
+        best = so.Tuned(so.BestSubset(), by=by).fit(X, y).best_score_
+        with monkeypatch.context() as patch:
+            patch.setattr(choice, "ALWAYS", True)
+            patch.setattr(Counts, "limits", lambda *arguments: 0.95 * limits(*arguments))
+            patch.setattr("subsetopt.exact.by_criterion.ROW_EFFORT", 0.0)
+            model = so.Tuned(so.BestSubset(proof=file, start="none", solver_heuristics=False), by=by).fit(X, y)
+        if model.best_score_ > best + 1e-3:
+            wrong += 1
+            with pytest.raises(so.ProofError):
+                so.verify(file, X, y)
+    assert wrong
+
+
+@pytest.mark.parametrize("factor", [0.0, -1.0, 3.0, 1e60])
+def test_other_numbers_in_a_semidefinite_step_prove_nothing(factor, file, monkeypatch):
+    monkeypatch.setattr(choice, "ALWAYS", True)
+    X, y = simulate(50, 18, 6, 0.8, 0.5)
+    assert check(so.Tuned(so.BestSubset(proof=file), by="aic").fit(X, y), file, X, y).optimal
+    rewrite(file, records=lambda records: [record._replace(numbers=factor * record.numbers) for record in records])
+    with pytest.raises(so.ProofError, match="without cause|do not cover"):
+        so.verify(file, X, y)

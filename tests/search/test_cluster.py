@@ -18,7 +18,7 @@ from priced_oracle import criterion, stopped_after, tuned
 from sklearn.base import clone
 
 import subsetopt as so
-from subsetopt.search import cluster, frontier, launcher
+from subsetopt.search import choice, cluster, frontier, launcher, subtree
 
 X, y = simulate(60, 16, 8, 0.7, 0.3)
 
@@ -84,6 +84,15 @@ def test_a_killed_worker_changes_neither_the_model_nor_the_nodes(client, monkeyp
     client.wait_for_workers(2)
     assert victim not in client.run(os.getpid).values()
     assert problems_are_dropped(client)
+
+
+def test_workers_take_up_the_semidefinite_bound(client, monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "ALWAYS", True)
+    monkeypatch.setattr(subtree, "BUDGET", 1.0)
+    before = tasks_run(client)
+    proof = so.BestSubset(7, start="none", scheduler=client, proof=tmp_path / "proof").fit(X, y).certificate_
+    assert proof.proved and proof.objective == pytest.approx(optimum(X, y, 7)) and tasks_run(client) > before
+    assert so.verify(tmp_path / "proof", X, y).optimal
 
 
 def test_a_criterion_and_its_rivals_by_address(client):

@@ -50,7 +50,7 @@ def test_every_size_of_an_awkward_table(kind, verdicts, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_criterion_with_factors_and_dependencies(kind, verdicts, tmp_path, monkeypatch):
     for seed, by in enumerate(("ebic", "gic") if kind == "wide" else CRITERIA):
-        monkeypatch.setattr(subtree, "BUDGET", [1.0, 6e9][seed % 2])
+        monkeypatch.setattr(subtree, "BUDGET", [1.0, 3e8][seed % 2])
         X, y, _, weights, _ = enumerated(kind, seed % 3)
         model = tuned(by, kind, seed % 3, proof=tmp_path / "p", **COLD)
         best = min(criterion(by, kind, seed % 3).values())
@@ -109,7 +109,7 @@ def test_it_agrees_with_the_compiled_search(model, data, verdicts, monkeypatch):
 
 @pytest.mark.parametrize("tasks", [1, 3, 9])
 def test_a_stopped_search_proves_its_gap_and_resumes(tasks, verdicts, tmp_path, monkeypatch):
-    monkeypatch.setattr(subtree, "BUDGET", 1e7)
+    monkeypatch.setattr(subtree, "BUDGET", 5e5)
     X, y = simulate(50, 24, 8, 0.8, 1)
     model = so.Tuned(so.BestSubset(proof=tmp_path / "p", checkpoint=tmp_path / "c", **COLD), by="aic")
     with monkeypatch.context() as stopping:

@@ -18,7 +18,8 @@ from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node
 
 LAST_PICKS = 200  # that are set up together, under a smooth loss
-LINEAR_PROGRAM = 1e8  # multiplications that one counts as
+LINEAR_PROGRAM = 3e7  # multiplications that one counts as
+WARM_TASK_LENGTH = 20.0  # once a relaxation has its working set
 
 
 class _MatrixFree(NodeSolver):
@@ -44,6 +45,7 @@ class _MatrixFree(NodeSolver):
     def _by_relaxation(self, tree: Subtree, node: Node) -> list[Node]:
         is_first = self.relaxation is None
         if self.relaxation is None:
+            self.task_length = WARM_TASK_LENGTH
             known = [feature for _, support in tree.task.rankings[0] for feature in support]
             hint = node.hint if isinstance(node.hint, tuple) else ()
             self.relaxation = relaxation_of(tree.problem, indices([*known, *hint]))

@@ -18,8 +18,8 @@ from subsetopt.search.semidefinite.state import EXCLUDED, FREE, INCLUDED
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node
 
-WORK_RATIO = 6.0  # a task's budget is in quicker multiplications than these
-NODE_WORK = 4e5  # for a node's bookkeeping
+WORK_RATIO = 0.55  # the time of its multiplications, over that of the compiled search's
+NODE_WORK = 3e5  # for a node's bookkeeping
 FIRST_GAP_TASK = 24  # from which each task's first node is also bounded for the gap, as the root is
 
 
@@ -103,13 +103,15 @@ class SemidefiniteSolver(NodeSolver):
         return replace(node, bounds=tuple(np.maximum(node.bounds, relaxation.bounds(tightest)).tolist()))
 
     def _branch(self, tree: Subtree, node: Node, relaxation: Relaxation, dual: Dual, place: int) -> list[Node]:
-        tree.steps.add(Step.BRANCH, relaxation.gram.features.item(place))
+        feature = relaxation.gram.features.item(place)
+        tree.steps.add(Step.BRANCH, feature)
+        counts = (relaxation.counts.base + dual.low, relaxation.counts.base + dual.high)
         children = []
-        for state in (EXCLUDED, INCLUDED):
+        for state, (included, packed) in zip((EXCLUDED, INCLUDED), node.branches(feature), strict=True):
             states = dual.states.copy()
             states[place] = state
-            child = Dual(states, dual.point, dual.tau, dual.low, dual.high, dual.value)
-            children.append(self._node_of(tree, node, relaxation, child))
+            hint = Dual(states, dual.point, dual.tau, dual.low, dual.high, dual.value)
+            children.append(Node(included, packed, node.bounds, node.size, hint, counts=counts))
         return children
 
     def _split(self, tree: Subtree, node: Node, relaxation: Relaxation, dual: Dual) -> list[Node]:
