@@ -339,5 +339,5 @@ def test_other_numbers_in_a_semidefinite_step_prove_nothing(factor, file, monkey
     X, y = simulate(50, 18, 6, 0.8, 0.5)
     assert check(so.Tuned(so.BestSubset(proof=file), by="aic").fit(X, y), file, X, y).optimal
     rewrite(file, records=lambda records: [record._replace(numbers=factor * record.numbers) for record in records])
-    with pytest.raises(so.ProofError, match="without cause|do not cover"):
+    with pytest.raises(so.ProofError, match=r"without cause|do not cover"):
         so.verify(file, X, y)
