@@ -55,6 +55,7 @@ class Cox(SmoothLoss):
     name = "cox"
     scores = ("deviance", "concordance")
     ratio = "hazard ratio"
+    sums_over_rows = False
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
     def target(self, y: Floats) -> Floats:
@@ -242,6 +243,36 @@ class Cox(SmoothLoss):
                 total += (second * (1 + 1e-13) - first) * self.stretch(u)
                 lowest = min(lowest, u)
         return total / 2, lowest
+
+    def extremes(
+        self, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+    ) -> None:
+        """All rows of a stratum share rates. A u is lowest where its row's change is low and its risk set's high."""
+        layout = response.layout
+        mean = 0.0
+        least = np.inf
+        u = 0.0
+        first = 0
+        for block in range(layout[BLOCKS, 0]):
+            kept = work[KEPT, block]
+            tied = 0.0
+            mean *= kept
+            least = least if kept > 0 else np.inf
+            end = layout[START, block + 1]
+            for i in layout[ORDER, layout[START, block] : end]:
+                if work[SHARE, i] > 0:
+                    least = min(least, low[i])
+                    mean += work[SHARE, i] * high[i]
+                    tied += work[SHARE, i] * high[i] * response.y[i]
+            if layout[EVENTS, block]:
+                last = (layout[EVENTS, block] - 1) / layout[EVENTS, block]
+                u = min(u, least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])))
+            if block + 1 == layout[BLOCKS, 0] or layout[FRESH, block + 1]:
+                for i in layout[ORDER, first:end]:
+                    lowest[i] = u
+                    stretches[i] = self.stretch(u)
+                first = end
+                u = 0.0
 
     def baseline(self, response: Response, work: Floats, fitted: Floats, times: Floats) -> tuple[Any, Any, Any]:
         """For each stratum: its times of events, Efron's cumulative hazard there, and its last time.

@@ -91,6 +91,23 @@ class Multinomial(SmoothLoss):
                 lowest = min(lowest, u)
         return total / 2, lowest
 
+    def extremes(
+        self, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+    ) -> None:
+        """A class's u is lowest where its own change is low and all others are high."""
+        rows = response.layout.shape[1]
+        for i in range(rows):
+            mean = self.centre(response, work, high, i)
+            observed_change = high[response.layout[0, i]]
+            u = 0.0
+            for cell in range(i, len(response.y), rows):
+                chance = work[CHANCE, cell]
+                if chance > 0:
+                    u = min(u, low[cell] - observed_change - mean + chance * (high[cell] - low[cell]))
+            for cell in range(i, len(response.y), rows):
+                lowest[cell] = u
+                stretches[cell] = self.stretch(u)
+
     def mean(self, fitted: Values) -> Values:
         return softmax(fitted, axis=-1)
 

@@ -10,6 +10,8 @@ are linear in c. If no u is below -1, then for all fitted values g
 
 Every proof rests on this, whether or not f is near an optimum. A rate that tends to zero, as under separation, would
 keep u at -1. So negligible ones are *left out*, which only lowers the loss.
+
+D is about c'H c / 2, and its ratio to that is the *stretch*. A *block* of cells shares no rate with the others.
 """
 
 from __future__ import annotations
@@ -27,6 +29,7 @@ OWN, WORK_ROWS = 2, 10
 
 class SmoothLoss(Loss):
     family = SMOOTH
+    sums_over_rows = True  # with no negative term, so that leaving out a row only lowers it
     most_curvature: float | None = None  # a bound on the Hessian of one row, if there is one
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
@@ -41,6 +44,12 @@ class SmoothLoss(Loss):
         """An upper bound on D, and the lowest u."""
         raise NotImplementedError
 
+    def extremes(
+        self, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+    ) -> None:
+        """Bound the lowest u and the largest stretch of each cell's block, over all changes from low to high."""
+        raise NotImplementedError
+
     def exp(self, x: float) -> float:
         """Return exp(x). Kernels use quicker forms of this, `log` and `log1p`, whose argument must not overflow."""
         return math.exp(x)
@@ -52,8 +61,11 @@ class SmoothLoss(Loss):
         return math.log1p(x)
 
     def stretch(self, u: float) -> float:
-        """Return an upper bound on ((1 + u) log(1 + u) - u) / (u^2 / 2) for u >= -1, from that function's series."""
-        return min(1.0 - u / 3 + u * u / 6, 1.0) if u > 0 else 1.0 - u / 3 + u * u * (2 / 3)
+        """Return an upper bound on ((1 + u) log(1 + u) - u) / (u^2 / 2), which is convex and falls from 2 at u = -1.
+
+        It is a Gauss-Radau rule above 0, and below it the series with all later terms taken as quartic.
+        """
+        return (6 + u) / (6 + 3 * u) if u > 0 else 1.0 - u * (1 / 3 - u * (1 / 6 - u * (0.1 - 0.4 * u)))
 
 
 class RowLoss(SmoothLoss):
@@ -81,8 +93,19 @@ class RowLoss(SmoothLoss):
         for i in range(len(response.y)):
             rise = work[OWN, i]
             step = change[i] if work[MASS, i] > 0 else 0.0
-            up = rise * step
-            down = (rise - 1.0) * step
-            total += work[MASS, i] * step * (up * self.stretch(up) - down * self.stretch(down))
-            lowest = min(lowest, up, down)
+            total += work[MASS, i] * step * step * self.row_stretch(rise, step)
+            lowest = min(lowest, rise * step, (rise - 1.0) * step)
         return total / 2, lowest
+
+    def row_stretch(self, rise: float, change: float) -> float:
+        return rise * self.stretch(rise * change) + (1.0 - rise) * self.stretch((rise - 1.0) * change)
+
+    def extremes(
+        self, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+    ) -> None:
+        for i in range(len(response.y)):
+            rise = work[OWN, i]
+            least = low[i] if work[MASS, i] > 0 else 0.0
+            most = high[i] if work[MASS, i] > 0 else 0.0
+            lowest[i] = min(rise * least, (rise - 1.0) * most)
+            stretches[i] = max(self.row_stretch(rise, least), self.row_stretch(rise, most))

@@ -18,6 +18,7 @@ from subsetopt.core.problem import Model
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.node_solvers.compiled import root_launcher
+from subsetopt.search.node_solvers.semidefinite import SemidefiniteSolver
 from subsetopt.search.sampling import semidefinite_work
 from subsetopt.search.semidefinite.gram import MOST_COLUMNS
 from subsetopt.search.space import Space
@@ -31,14 +32,16 @@ REVIEW_GROWTH = 3.0  # of the work, until the next review
 SAMPLING_SHARE = 0.05  # of the work so far, for each estimate
 ADVANTAGE = 3.0  # that the other tree must have, since a small sample tends to miss its largest subtrees
 HORIZON = 100.0  # times the work so far: a tree that would take more is not worth a new start yet
+RETURN_HORIZON = 10.0  # the same for going back to the compiled search
+OPEN_NODE_WORTH = 2.0  # in tasks
 LONG = 30 * TASK_WORK  # about a second
 
 
-def _least_squares_task(space: Space, frontier: Frontier) -> tuple[Space, Task] | None:
-    """Return the root's task on the least-squares problem that takes most of the search, if there is one."""
+def _main_task(space: Space, frontier: Frontier) -> tuple[Space, Task] | None:
+    """Return the root's task on the problem that takes most of the search, if the semidefinite bound applies."""
     problem = space.problem
     goal = replace(frontier.current_goal, first_share=1.0)
-    if not (problem.loss.quadratic and all(frontier.rankings)):
+    if not all(frontier.rankings):
         return None
     best = frontier.rankings[-1][0][1]
     if problem.model is Model.ABSORBED_FACTOR:
@@ -51,7 +54,7 @@ def _least_squares_task(space: Space, frontier: Frontier) -> tuple[Space, Task] 
         surrogate, scale = problem.surrogate(problem.refit(best))
         space = Space(surrogate, space.keep_redundant, space.constraints, keep_duplicates=True)
         goal = replace(goal, size_penalty=(goal.size_penalty or SizePenalty.free(problem)).of_scaled(scale))
-    if not 0 < space.problem.widths[space.free].sum() <= MOST_COLUMNS:
+    if not SemidefiniteSolver.takes(space.problem) or not 0 < space.problem.widths[space.free].sum() <= MOST_COLUMNS:
         return None
     return space, Task(space.root(goal), goal, tuple(frontier.rankings))
 
@@ -77,18 +80,27 @@ def _restart(space: Space, frontier: Frontier) -> None:
     frontier.restart([root], frontier.nodes, 0)
 
 
+def _open_nodes(frontier: Frontier) -> int:
+    return sum(map(frontier.is_alive, frontier.open_nodes()))
+
+
 def _work_left(frontier: Frontier, estimate: float) -> float:
     """Return the work that the present tree has left. Its open nodes correct an estimate that is too low."""
-    open_nodes = sum(map(frontier.is_alive, frontier.open_nodes()))
+    open_nodes = _open_nodes(frontier)
     return max(estimate - frontier.work, min(open_nodes, frontier.tasks * 8) * frontier.work / frontier.tasks / 4)
 
 
-def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock) -> bool:
+def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock, advantage: float) -> bool:
     """Estimate `frontier.work_left`, and say whether the other node solver's whole tree would take less."""
     spent = frontier.work
     budget = SAMPLING_SHARE * spent
     random = np.random.default_rng(frontier.tasks)
-    compiled = root_launcher(space, task.goal).estimated_work(task, budget, random, clock)
+    if space.problem.model is Model.SQUARES:
+        compiled = root_launcher(space, task.goal).estimated_work(task, budget, random, clock)
+    elif frontier.goal.semidefinite:
+        compiled = ADVANTAGE * frontier.other_work
+    else:  # under a smooth loss, random probes are far too low
+        compiled = spent + OPEN_NODE_WORTH * _open_nodes(frontier) * spent / frontier.tasks
     semidefinite_task = replace(task, goal=replace(task.goal, semidefinite=True))
 
     def sampled(enough: float, most: float) -> float | None:
@@ -96,12 +108,12 @@ def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock
 
     if frontier.goal.semidefinite:
         compiled = max(compiled, frontier.other_work)
-        if compiled > HORIZON * spent:
+        if ADVANTAGE * compiled > RETURN_HORIZON * spent:
             return False
         frontier.work_left = _work_left(frontier, sampled(math.inf, spent / 5) or 0.0)
         return ADVANTAGE * compiled < frontier.work_left
     frontier.work_left = _work_left(frontier, compiled)
-    enough = min(frontier.work_left / ADVANTAGE, HORIZON * spent)
+    enough = min(frontier.work_left / advantage, HORIZON * spent)
     ends_soon = enough < spent < 3 * LONG  # a longer search has shown that the probes underrate its tree
     if ends_soon or enough < frontier.other_work:
         return False
@@ -109,15 +121,18 @@ def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock
     return estimate is not None and estimate < enough
 
 
-def review(space: Space, frontier: Frontier, clock: Clock) -> bool:
-    """If it is due, choose the frontier's node solver again. Returns whether that changed."""
+def review(space: Space, frontier: Frontier, clock: Clock, has_precedent: bool) -> bool:
+    """If it is due, choose the frontier's node solver again. Returns whether that changed.
+
+    If another band of the same path has turned to the semidefinite bound, that is a precedent.
+    """
     spent = frontier.work
     if ALWAYS or spent < max(FIRST_REVIEW, REVIEW_GROWTH * frontier.reviewed) or not frontier.goes_on:
         return False
     frontier.reviewed = spent
-    if (found := _least_squares_task(space, frontier)) is None:
+    if (found := _main_task(space, frontier)) is None:
         return False
-    if _other_is_quicker(*found, frontier, clock):
+    if _other_is_quicker(*found, frontier, clock, 1.0 if has_precedent else ADVANTAGE):
         frontier.other_work = spent + frontier.work_left
         _restart(space, frontier)
         return True

@@ -157,7 +157,8 @@ class _Driver:
             for frontier, improved in schedule(frontiers, executor, clock):
                 if improved and self.heuristics and goal.is_path:
                     share_incumbents(self.space, frontiers, frontiers.index(frontier), clock)
-                if choice.review(self.space, frontier, clock) and self.checkpoint:
+                has_precedent = any(other.goal.semidefinite for other in frontiers)
+                if choice.review(self.space, frontier, clock, has_precedent) and self.checkpoint:
                     self.checkpoint.save(frontiers)  # before the proof's records are overwritten
                 frontier.record(working_time())
                 _, scores, bounds = frontier.history[-1]

@@ -273,6 +273,8 @@ class Frontier:
         scores = self.scores
         stale = last is not None and len(scores) > 1 and self.tasks % (1 + len(self.queue) // 100)
         bounds = last[2] if last is not None and stale else self.bounds
+        if self.may_relax:  # an imprecise refit may yet lower `unresolved`, but what is proved stays so
+            self.relaxed = np.maximum(self.relaxed, np.minimum(bounds, self.unresolved))
         if last is None or (last[1] != scores).any() or (last[2] != bounds).any():
             self.history.append((seconds, scores, bounds))
         if len(self.history) > MAX_EVENTS:

@@ -70,7 +70,7 @@ class Space:
         self.free, self._all_free = free, self.pack(free)
         self._cases: dict[bool, Space] = {}
         self._made: dict[Any, Any] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.problem, self.keep_redundant, self.constraints, self.keep_duplicates, self.recording)

@@ -35,6 +35,10 @@ LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -
 SHORT, LONGER = 0.57, 2.0  # a step that gains this share of its decrement, not a half, is tried at that length too
 FAR = 20.0  # where the loss is a line, Newton's step is endless; a late try moves no fitted value by more than this
 MOST_STEPS = 60
+# A long step can lower the loss as a whole, yet leave a rare level so far on its wrong side that it has no curvature.
+CAREFUL_STEPS = 10
+STRANDING_MOVE = 10.0
+STRANDING_RATIO = 1e5  # of a cell's gradient to its curvature
 
 
 @inner
@@ -151,7 +155,17 @@ def _value_at(fitting: Fitting, length: float) -> float:
 
 
 @merged
-def _advance(fitting: Fitting) -> bool:
+def _strands_a_cell(fitting: Fitting, length: float) -> bool:
+    work = fitting.work
+    count = 0
+    for cell in range(len(fitting.response.y)):
+        is_far = length * abs(fitting.cells[CHANGE, cell]) > STRANDING_MOVE
+        count += is_far & (abs(work[DUAL, cell]) > STRANDING_RATIO * work[MASS, cell])
+    return count > 0
+
+
+@merged
+def _advance(fitting: Fitting, is_careful: bool) -> bool:
     """Take the Newton step with a backtracking line search, and return whether a step was accepted.
 
     Rates that were left out and come back in may raise the value by their own size.
@@ -160,7 +174,8 @@ def _advance(fitting: Fitting) -> bool:
     length = 1.0
     for tries in range(12):
         value = _value_at(fitting, length)
-        if value <= progress.value * (1 + 1e-14) + progress.least - 1e-4 * length * progress.decrement:
+        strands = _strands_a_cell(fitting, length) & is_careful & (tries < 9)
+        if not strands and value <= progress.value * (1 + 1e-14) + progress.least - 1e-4 * length * progress.decrement:
             if tries == 0 and progress.value - value > SHORT * progress.decrement > 1e-14 * value:
                 further = _value_at(fitting, LONGER)
                 length, value = (LONGER, further) if further < value else (1.0, _value_at(fitting, 1.0))
@@ -197,7 +212,7 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
         stuck = not creeping and progress.decrement <= 1e-3 * least_gain
         if progress.lower_bound >= cutoff or (progress.bounded and progress.decrement <= least_gain) or stuck:
             return
-        if done == MOST_STEPS - 1 or not _advance(fitting):
+        if done == MOST_STEPS - 1 or not _advance(fitting, done < CAREFUL_STEPS):
             return
 
 

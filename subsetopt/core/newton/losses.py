@@ -1,6 +1,6 @@
 """Compiling a smooth loss, when it is first used.
 
-The solvers call its three methods by their addresses, so they are compiled once for all losses.
+The solvers call its methods by their addresses, so they are compiled once for all losses.
 """
 
 from functools import cache, wraps
@@ -49,7 +49,7 @@ def _expose(name: str, example: Any) -> None:
     def implementation(self: Any, *_: Any) -> Any:
         return _ELEMENTARY.get(name) or getattr(self.kind, name)
 
-    options = METHOD_OPTIONS | ({"fastmath": _FOR_MINIMA} if name == "divergence" else {})
+    options = METHOD_OPTIONS | ({"fastmath": _FOR_MINIMA} if name in ("divergence", "extremes") else {})
     overload_method(LossType, name, jit_options=options, strict=False)(implementation)
 
 
@@ -73,6 +73,13 @@ def _divergence(loss: SmoothLoss, response: Response, work: Floats, change: Floa
     return loss.divergence(response, work, change)
 
 
+@kernel
+def _extremes(
+    loss: SmoothLoss, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+) -> None:
+    loss.extremes(response, work, low, high, lowest, stretches)
+
+
 _VECTOR = types.float64[::1]
 _MATRIX = types.float64[:, ::1]
 _RESPONSE = types.NamedTuple([_VECTOR, _VECTOR, types.int64[:, ::1], types.float64], Response)
@@ -80,6 +87,7 @@ _SIGNATURES = {  # without the loss
     _evaluate: types.float64(_RESPONSE, _VECTOR, types.float64, _MATRIX),
     _curve: types.none(_RESPONSE, _MATRIX, _VECTOR, _VECTOR),
     _divergence: types.UniTuple(types.float64, 2)(_RESPONSE, _MATRIX, _VECTOR),
+    _extremes: types.none(_RESPONSE, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _VECTOR),
 }
 
 
@@ -89,15 +97,20 @@ class Addresses(NamedTuple):
     divergence: int
 
 
+def _address(function: Any, kind: Any) -> int:
+    function.compile(arguments := (LossType(kind), *_SIGNATURES[function].args))
+    compiled = function.overloads[arguments]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
 @cache
 def addresses(kind: Any) -> Addresses:
-    found = []
-    function: Any
-    for function, signature in _SIGNATURES.items():
-        function.compile(arguments := (LossType(kind), *signature.args))
-        compiled = function.overloads[arguments]
-        found.append(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-    return Addresses(*found)
+    """Compile the methods that a fit needs."""
+    return Addresses(*(_address(function, kind) for function in (_evaluate, _curve, _divergence)))
+
+
+def extremes_address(kind: Any) -> int:
+    return _address(_extremes, kind)
 
 
 def _call(function: Any) -> Any:
@@ -126,6 +139,13 @@ def call_curve(typing: Any, address: Any, response: Any, work: Any, change: Any,
 @intrinsic
 def call_divergence(typing: Any, address: Any, response: Any, work: Any, change: Any) -> Any:
     return _call(_divergence)
+
+
+@intrinsic
+def call_extremes(
+    typing: Any, address: Any, response: Any, work: Any, low: Any, high: Any, lowest: Any, stretches: Any
+) -> Any:
+    return _call(_extremes)
 
 
 @kernel

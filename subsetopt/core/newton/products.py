@@ -7,12 +7,14 @@ must hold all outputs of each design column in turn.
 import numpy as np
 
 from subsetopt.core.newton.losses import call_curve, call_divergence
-from subsetopt.core.newton.state import PEAK, PULL, SIZE, SPARE, TRIAL, Fitting
+from subsetopt.core.newton.state import DAMPING, PEAK, PULL, SIZE, SPARE, STRIP, TRIAL, Fitting
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import index, inlined, inner, merged
 from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, peak, spread, store, total
 from subsetopt.numerics.qr import add_multiple, dot
+
+CHUNK = 384  # cells, of which a strip of rows fits in the first-level cache
 
 
 @inlined
@@ -32,6 +34,8 @@ def assign(target: Floats, factor: float, source: Floats) -> None:
 @inner
 def curve(fitting: Fitting, change: Floats, result: Floats) -> None:
     call_curve(fitting.loss.curve, fitting.response, fitting.work, change, result)
+    for cell in range(len(fitting.response.y) if fitting.progress.damped else 0):
+        result[cell] *= fitting.cells[DAMPING, cell]
     for cell in range(len(fitting.response.y), len(change)):
         result[cell] = 2.0 * change[cell]
 
@@ -154,28 +158,58 @@ def _describe_outputs(fitting: Fitting, first: int) -> None:
 
 
 @inlined
-def _tile(fitting: Fitting, one: Floats, other: Floats) -> tuple[float, float, float, float]:
-    """The products of the first row of `curved` with two rows, and those of its second: the innermost loop."""
+def _tile(
+    upper: Floats, lower: Floats, one: Floats, other: Floats, first: int, last: int
+) -> tuple[float, float, float, float]:
+    """Return the products of `upper` with two rows, and those of `lower`, over some cells: the innermost loop."""
     a, b, c, d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
-    for start in range(0, len(one), WIDTH):
+    for start in range(first, last, WIDTH):
         x, y = load(one, start), load(other, start)
-        top, bottom = load(fitting.curved[0], start), load(fitting.curved[1], start)
+        top, bottom = load(upper, start), load(lower, start)
         a, b, c, d = a + top * x, b + top * y, c + bottom * x, d + bottom * y
     return total(a), total(b), total(c), total(d)
 
 
-@inlined
-def _hessian_rows(fitting: Fitting, upper: int, lower: int) -> None:
-    """Fill in two rows of the Hessian from `curved`, two columns at a time."""
+@merged
+def _sparse_products(fitting: Fitting, first: int, last: int) -> int:
+    """Start a strip of the Hessian's rows with the sparse directions' columns. List the others, and count them."""
+    directions = fitting.directions
+    dense = 0
+    for j in range(last):
+        row = directions.rows[fitting.listed[j]]
+        nonzeros = directions.nonzeros[directions.starts[fitting.listed[j]] : directions.starts[fitting.listed[j] + 1]]
+        for i in range(first, last):
+            product = 0.0
+            for cell in nonzeros:
+                product += row[np.uintp(cell)] * fitting.curved[i - first, np.uintp(cell)]
+            fitting.hessian[i, j] = product
+        fitting.dense[dense] = j
+        dense += len(nonzeros) == 0
+        fitting.progress.work += 8.0 * len(nonzeros) * (last - first)
+    return dense
+
+
+@merged
+def _hessian_rows(fitting: Fitting, first: int, last: int) -> None:
+    """Fill in a strip of the Hessian's rows from `curved`, two rows and two columns at a time."""
     rows = fitting.directions.rows
-    listed = fitting.listed
     hessian = fitting.hessian
-    for left in range(0, lower + 1, 2):
-        right = min(left + 1, lower)
-        a, b, c, d = _tile(fitting, rows[listed[left]], rows[listed[right]])
-        hessian[lower, left], hessian[lower, right] = c, d
-        hessian[upper, left], hessian[upper, right] = a, b
-    fitting.progress.work += (2.0 * lower + 16) * rows.shape[1]
+    dense = _sparse_products(fitting, first, last)
+    for start in range(0, rows.shape[1], CHUNK):
+        end = min(start + CHUNK, rows.shape[1])
+        for place in range(0, dense, 2):
+            left = fitting.dense[place]
+            right = fitting.dense[min(place + 1, dense - 1)]
+            for upper in range(first + (max(left - first, 0) & -2), last, 2):
+                lower = min(upper + 1, last - 1)
+                top = fitting.curved[upper - first]
+                bottom = fitting.curved[lower - first]
+                a, b, c, d = _tile(top, bottom, rows[fitting.listed[left]], rows[fitting.listed[right]], start, end)
+                hessian[upper, left] += a
+                hessian[upper, right] += b * (right > left)
+                hessian[lower, left] += c * (lower > upper)
+                hessian[lower, right] += d * (right > left and lower > upper)
+    fitting.progress.work += (dense + 8.0) * (last - first) * rows.shape[1]
 
 
 @merged
@@ -196,7 +230,9 @@ def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None
             store(fitting.curved[1], start, load(weights, start) * load(bottom, start))
         for left in range(0, lower + 1, 2 * outputs):
             right = min(left + outputs, lower)
-            a, b, c, d = _tile(fitting, rows[listed[left] // outputs], rows[listed[right] // outputs])
+            on_left = rows[listed[left] // outputs]
+            on_right = rows[listed[right] // outputs]
+            a, b, c, d = _tile(fitting.curved[0], fitting.curved[1], on_left, on_right, index(0), len(weights))
             hessian[lower + one, left + other] = hessian[lower + other, left + one] = c
             hessian[lower + one, right + other] = hessian[lower + other, right + one] = d
             hessian[upper + one, left + other] = hessian[upper + other, left + one] = a
@@ -222,7 +258,7 @@ def _differentiate_outputs(fitting: Fitting, first: int) -> None:
         for cell in range(classes):
             for i in range(cell * observations, (cell + 1) * observations):
                 change[i] = contrasts[cell, one]
-        call_curve(fitting.loss.curve, fitting.response, fitting.work, change, curved)
+        curve(fitting, change, curved)
         fitting.progress.work += 8.0 * len(change)
         for other in range(one + 1):
             if must_stop(fitting):
@@ -235,7 +271,7 @@ def _differentiate_outputs(fitting: Fitting, first: int) -> None:
             _hessian_of_pair(fitting, first, one, other)
 
 
-@merged
+@inner
 def differentiate(fitting: Fitting, first: int) -> None:
     """Fill in the gradient and the Hessian for the listed directions from `first` on, unless the fit is stopped."""
     rows = fitting.directions.rows
@@ -243,10 +279,11 @@ def differentiate(fitting: Fitting, first: int) -> None:
     if len(fitting.directions.contrasts) > 1:
         _differentiate_outputs(fitting, first)
         return
-    for j in range(first, count, 2):
+    for strip in range(first, count, STRIP):
         if must_stop(fitting):
             return
-        for offset in range(min(2, count - j)):
-            _describe(fitting, j + offset)
-            curve(fitting, rows[fitting.listed[j + offset]], fitting.curved[offset])
-        _hessian_rows(fitting, index(j), index(min(j + 1, count - 1)))
+        last = min(strip + STRIP, count)
+        for j in range(strip, last):
+            _describe(fitting, j)
+            curve(fitting, rows[fitting.listed[j]], fitting.curved[j - strip])
+        _hessian_rows(fitting, strip, last)

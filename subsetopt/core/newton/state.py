@@ -17,6 +17,7 @@ ANCHOR = 0  # the fitted values where all coefficients are zero
 FITTED = 1
 CHANGE = 2  # that the Newton step makes to them
 TRIAL, SPARE = 3, 4  # scratch
+DAMPING = 5  # the share of the Hessian that a `damped` system has; it is the same within a block of cells
 
 # Rows of `Fitting.vectors`, which has an entry for each listed direction.
 POINT = 0
@@ -28,6 +29,9 @@ DEVIATION = 5  # the root of the inverse Hessian's diagonal
 STATUS = 6  # one of the three values below
 COLLINEAR = 7  # positive if it takes part in a dependency
 LINKS, SHARES, MOVE = 8, 9, 10  # scratch
+
+STRIP = 8  # directions whose rows of the Hessian are computed together
+MOST_FILLED = 0.12  # the share of nonzero entries up to which a design column is also kept as sparse
 
 INDEPENDENT = 0.0
 DEPENDENT = 1.0  # on those before it, to within rounding, in the cells that are not left out
@@ -45,6 +49,7 @@ PROGRESS = np.dtype(
         ("work", "f8"),  # roughly, in multiplications
         ("limit", "f8"),  # past this much work no further system is set up; another thread may lower it
         ("stopped", "?"),  # that has happened
+        ("damped", "?"),
         ("measured", "?"),  # the system and the step are those of the current point
         ("bounded", "?"),  # and that step gives a bound
     ],
@@ -66,6 +71,8 @@ class Directions(NamedTuple):
         Floats  # for each: the rounding of the stored numbers in any entry, besides a few units in its last place
     )
     bound_error: Floats  # likewise, an error that must come off any bound
+    nonzeros: Ints  # the places of the sparse rows' entries
+    starts: Ints  # where each row's begin among them; a dense row has none
 
     @staticmethod
     def of(
@@ -89,7 +96,16 @@ class Directions(NamedTuple):
             ridged=ridged,
             rounding_error=np.zeros(count * outputs) if rounding_error is None else rounding_error.repeat(outputs),
             bound_error=np.zeros(count * outputs) if bound_error is None else bound_error.repeat(outputs),
+            nonzeros=np.empty(0, dtype=np.int64),
+            starts=np.zeros(count + 1, dtype=np.int64),
         )
+
+    def with_sparse_rows(self) -> Directions:
+        """List the nonzero entries of the rows that have few, such as a factor's indicators."""
+        is_nonzero = self.rows != 0
+        is_nonzero[np.count_nonzero(is_nonzero, axis=1) > MOST_FILLED * self.rows.shape[1]] = False
+        starts = np.append(0, np.cumsum(np.count_nonzero(is_nonzero, axis=1)))
+        return self._replace(nonzeros=np.flatnonzero(is_nonzero) % self.rows.shape[1], starts=starts)
 
     @property
     def size(self) -> int:
@@ -102,10 +118,11 @@ class Fitting(NamedTuple):
     response: Response
     directions: Directions
     listed: Ints  # the directions in use
+    dense: Ints  # scratch
     progress: Any
     cells: Floats
     work: Floats  # the loss's
-    curved: Floats  # the Hessian times two of the rows; then, with several outputs, the weights that give that
+    curved: Floats  # the Hessian times some rows; with several outputs, times two and then the weights that give that
     hessian: Floats  # its lower triangle
     root: Floats  # the inverse of its Cholesky factor, with zeros for directions that are not independent
     vectors: Floats
@@ -114,7 +131,7 @@ class Fitting(NamedTuple):
     def of(loss: Any, response: Response, directions: Directions, anchor: Floats, room: int, least: float) -> Fitting:
         """Allocate the arrays of a fit with up to `room` listed directions."""
         length = padded(len(response.y) + directions.ridged * directions.contrasts.shape[1])
-        cells = np.zeros((SPARE + 1, length))
+        cells = np.zeros((DAMPING + 1, length))
         progress = np.zeros(1, PROGRESS)[0]
         progress["limit"] = np.inf
         cells[ANCHOR, : len(anchor)] = anchor
@@ -124,10 +141,11 @@ class Fitting(NamedTuple):
             response=response,
             directions=directions,
             listed=np.zeros(room, dtype=np.int64),
+            dense=np.zeros(room, dtype=np.int64),
             progress=progress,
             cells=cells,
             work=np.zeros((WORK_ROWS, cells.shape[1])),
-            curved=np.zeros((3, directions.rows.shape[1])),
+            curved=np.zeros((STRIP, directions.rows.shape[1])),
             hessian=np.empty((room, room)),
             root=np.empty((room, room)),
             vectors=np.zeros((MOVE + 1, room)),

@@ -13,6 +13,7 @@ from subsetopt.core.problem import Model, Problem
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Ints, Support, indices
 from subsetopt.search.launcher import Launcher
+from subsetopt.search.smooth.block import SearchBlock, root_block
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.space import DENSE_LIMIT, Space
 from subsetopt.search.subtree import NodeSolver, Subtree
@@ -47,7 +48,7 @@ def root_launcher(space: Space, goal: Goal) -> Launcher:
 
 
 def _launcher_of_all_features(space: Space) -> SmoothLauncher:
-    return SmoothLauncher(space, np.union1d(indices(space.problem.include), space.free))
+    return SmoothLauncher(space, space.once(root_block))
 
 
 class _Compiled(NodeSolver):
@@ -120,4 +121,4 @@ class CompiledSmooth(_Compiled):
         include = tree.problem.include
         if _smooth_accepts(tree.problem, include, space.free):  # one that holds every feature serves all nodes
             return space.once(_launcher_of_all_features)
-        return SmoothLauncher(space, np.union1d(indices(node.included), node.free))
+        return SmoothLauncher(space, SearchBlock(tree.problem, np.union1d(indices(node.included), node.free)))

@@ -13,6 +13,7 @@ from subsetopt.heuristics.projection import Projection
 from subsetopt.numerics.arrays import Ints, Support, as_support, indices
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.bounds.relaxation import Relaxation, worths
+from subsetopt.search.smooth.block import SearchBlock
 from subsetopt.search.smooth.launcher import SmoothLauncher
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node
@@ -135,8 +136,8 @@ class MatrixFreeSmooth(_MatrixFree):
         for start in range(0, len(free), LAST_PICKS):
             batch = free[start : start + LAST_PICKS]
             task = replace(tree.task_at(replace(tree.fixed(node, (), batch), hint=None)), number=1, growth=1.0)
-            launcher = SmoothLauncher(tree.space, np.union1d(indices(included), batch))
-            children, _ = launcher.search(task, tree.pool, tree.clock)
+            launcher = SmoothLauncher(tree.space, SearchBlock(problem, np.union1d(indices(included), batch)))
+            children = launcher.search(task, tree.pool, tree.clock).children
             unscanned += [np.union1d(child.free, np.setdiff1d(indices(child.included), included)) for child in children]
             self.work += 500.0 * problem.X.rows * (len(batch) + 1)
         return np.concatenate(unscanned)

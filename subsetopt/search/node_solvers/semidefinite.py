@@ -14,12 +14,16 @@ from subsetopt.search.semidefinite import node as kernel
 from subsetopt.search.semidefinite.gram import Gram
 from subsetopt.search.semidefinite.limits import Counts
 from subsetopt.search.semidefinite.relaxation import Dual, Relaxation
+from subsetopt.search.semidefinite.smooth import SmoothRelaxation
 from subsetopt.search.semidefinite.state import EXCLUDED, FREE, INCLUDED
+from subsetopt.search.smooth.block import root_block
 from subsetopt.search.subtree import NodeSolver, Subtree
-from subsetopt.search.task import Node
+from subsetopt.search.task import TASK_WORK, Node
 
 WORK_RATIO = 0.55  # the time of its multiplications, over that of the compiled search's
 NODE_WORK = 3e5  # for a node's bookkeeping
+FIRST_NODE_SHARE = 0.1  # of a task, at most: under a smooth loss it has no models to start from
+LONGEST_TASK = 30.0
 FIRST_GAP_TASK = 24  # from which each task's first node is also bounded for the gap, as the root is
 
 
@@ -33,7 +37,7 @@ class SemidefiniteSolver(NodeSolver):
 
     @staticmethod
     def takes(problem: Problem) -> bool:
-        return problem.model is Model.SQUARES
+        return problem.model in (Model.SQUARES, Model.SMOOTH)
 
     def accepts(self, tree: Subtree, node: Node) -> bool:
         return tree.goal.semidefinite
@@ -45,7 +49,11 @@ class SemidefiniteSolver(NodeSolver):
         if not np.isin([*node.included, *node.free], [*tree.problem.include, *gram.features]).all():
             return None
         exact = tree.goal.exact_size or node.size is not None
-        return Relaxation(gram, Counts(tree.problem, tree.goal, gram, tree.size(node), exact))
+        counts = Counts(tree.problem, tree.goal, gram, tree.size(node), exact)
+        if tree.problem.model is Model.SQUARES:
+            return Relaxation(gram, counts)
+        block = tree.space.once(root_block)
+        return SmoothRelaxation(gram, counts, block, tree.clock) if block.has_full_model else None
 
     def _start(self, tree: Subtree, node: Node, relaxation: Relaxation) -> Dual:
         """Return the node's states and open counts, with the point of its hint if it has one."""
@@ -78,7 +86,7 @@ class SemidefiniteSolver(NodeSolver):
         for place, feature in zip(suspects.tolist(), relaxation.gram.features[suspects].tolist(), strict=True):
             if not tree.space.may_be_redundant[feature]:
                 self.work += WORK_RATIO * 2 * NODE_WORK
-                larger = problem.refit((*node.included, feature))
+                larger = problem.squares.refit((*node.included, feature))
                 if not larger.independent[len(larger.columns) - problem.widths[feature] :].any():
                     states[place] = EXCLUDED
                     tree.steps.add_redundant([feature])
@@ -110,7 +118,7 @@ class SemidefiniteSolver(NodeSolver):
         for state, (included, packed) in zip((EXCLUDED, INCLUDED), node.branches(feature), strict=True):
             states = dual.states.copy()
             states[place] = state
-            hint = Dual(states, dual.point, dual.tau, dual.low, dual.high, dual.value)
+            hint = relaxation.child(dual, states)
             children.append(Node(included, packed, node.bounds, node.size, hint, counts=counts))
         return children
 
@@ -121,6 +129,9 @@ class SemidefiniteSolver(NodeSolver):
         return [self._node_of(tree, node, relaxation, part) for part in parts]
 
     def _children(self, tree: Subtree, node: Node, relaxation: Relaxation) -> list[Node] | None:
+        if not any(node.packed):
+            tree.pool.offer(node.included)
+            return []
         is_current = not tree.at_start and tree.space.constraints is None and isinstance(node.hint, Dual)
         start = node.hint if is_current else self._start(tree, node, relaxation)
         spanned, first = relaxation.assign_roles(start.states)
@@ -149,6 +160,8 @@ class SemidefiniteSolver(NodeSolver):
             before = relaxation.work
             children = self._children(tree, node, relaxation)
             self.work += WORK_RATIO * (relaxation.work - before + NODE_WORK)
+            if before == 0 and tree.problem.model is Model.SMOOTH and tree.task.number > 0:
+                self.task_length = min(max(self.work / FIRST_NODE_SHARE / TASK_WORK, 1.0), LONGEST_TASK)
         if children is None:
             self.passed += 1
             tree.pool.offer(node.included)  # the compiled search looks only at additions
@@ -157,5 +170,7 @@ class SemidefiniteSolver(NodeSolver):
     def export(self, tree: Subtree, node: Node) -> Node:
         if self.relaxation is None or not isinstance(node.hint, Dual):
             return node
-        tree.pool.offer(node.included)  # in case the compiled search takes it
-        return replace(node, bounds=tuple(np.maximum(node.bounds, self.relaxation.bounds(node.hint)).tolist()))
+        if tree.problem.model is Model.SQUARES:
+            tree.pool.offer(node.included)  # in case the compiled search takes it
+        bounds = tuple(np.maximum(node.bounds, self.relaxation.bounds(node.hint)).tolist())
+        return replace(node, bounds=bounds, hint=self.relaxation.portable(node.hint))

@@ -42,6 +42,7 @@ class Roles(NamedTuple):
     """What the dependencies make of one node. The last three arrays are scratch."""
 
     columns: Ints  # TERM, HELD or SPARE_COLUMN
+    ranks: Ints  # that each feature surely adds: its number of columns with a term
     noise: Floats  # that each held column takes on by standing in for the spare ones
     spanned: Ints  # the free features that seem to add nothing to the included ones
     nulls: Floats
@@ -57,10 +58,10 @@ def dependencies_of(nulls: Floats, rounding: Floats, noise: Floats, places: Ints
     return Dependencies(np.ascontiguousarray(scaled), np.array([rounding[members], noise[members]]), members, owners)
 
 
-def empty_roles(dependencies: Dependencies, columns: int) -> Roles:
+def empty_roles(dependencies: Dependencies, starts: Ints, columns: int) -> Roles:
     nulls = dependencies.nulls
     integers = [np.zeros(shape, dtype=np.int64) for shape in (columns, len(nulls), (2, nulls.shape[1]))]
-    return Roles(np.full(columns, TERM), np.zeros(columns), integers[0], nulls.copy(), *integers[1:])
+    return Roles(np.full(columns, TERM), np.diff(starts), np.zeros(columns), integers[0], nulls.copy(), *integers[1:])
 
 
 @inner
@@ -98,6 +99,7 @@ def assign_roles(
     columns: Ints,
     owners: Ints,
     roles: Ints,
+    ranks: Ints,
     noise: Floats,
     spanned: Ints,
     nulls: Floats,
@@ -140,6 +142,11 @@ def assign_roles(
             if nulls[t, j] != 0 and members[STATE, j] == FREE:
                 noise[columns[j]] += rounding / abs(nulls[t, j])
                 members[ALONE, j] |= outside == 1
+
+    for feature in range(len(states)):
+        ranks[feature] = 0
+        for column in range(starts[feature], starts[feature + 1]):
+            ranks[feature] += roles[column] == TERM
 
     count = 0
     first = -1

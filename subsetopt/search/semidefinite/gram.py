@@ -85,7 +85,9 @@ class Gram:
     """
 
     def __init__(self, space: Space, counts_rank: bool) -> None:
-        problem = space.problem if counts_rank else with_equalities(space.problem, space.constraints)
+        problem = space.problem.squares
+        if space.problem.loss.quadratic and not counts_rank:
+            problem = with_equalities(problem, space.constraints)
         self.features = space.free
         self.matrix: Floats | None = None
         columns = problem.columns_of(space.free)

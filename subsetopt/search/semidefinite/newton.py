@@ -19,6 +19,7 @@ from subsetopt.numerics.qr import dot
 from subsetopt.search.semidefinite.state import (
     BETA,
     COLUMN_LINKS,
+    DAMPED,
     EXCESS,
     FACTOR,
     FEATURE_LINKS,
@@ -32,11 +33,13 @@ from subsetopt.search.semidefinite.state import (
     STARTS,
     STEP,
     TRIAL,
+    ZEROS,
     Workspace,
 )
 
 LEAST_GAIN = 1.0  # times the barrier's weight: a step that promises less is not taken
 SUFFICIENT_GAIN = 0.1  # of the promised one, in the line search
+AMPLE_SURPLUS = 0.3  # in units of count, where the value only predicts a bound
 HALVINGS = 12  # of a step
 SHRINKAGE = 0.8  # of an infeasible start, at each try
 
@@ -58,27 +61,36 @@ def target(work: Workspace, limits: Floats, tau: float) -> float:
 
 
 @inner
-def evaluate(work: Workspace, point: Floats, tau: float) -> tuple[float, float]:
-    """Factorise Q. Return r' Q^-1 r and the barrier, which is -inf unless Q passes the Cholesky test.
-
-    A computed factor is exact for a matrix that differs by less than the margin which is already off G's diagonal.
-    """
+def _factorise(work: Workspace, point: Floats, tau: float, which: int) -> float:
+    """Factorise Q, from the first G or the damped one. Return its log determinant, or -inf if it is not definite."""
     size = work.status.columns
-    matrix = work.matrices[FACTOR]
+    matrix = work.matrices[which + FACTOR]
     starts = work.lists[STARTS]
     for i in range(size):
         for j in range(i & -PANEL, size + 1, WIDTH):
-            store(matrix[i], j, tau * load(work.matrices[GRAM, i], j))
+            store(matrix[i], j, tau * load(work.matrices[which + GRAM, i], j))
     for feature in range(work.status.features):
         for i in range(starts[feature], starts[feature + 1]):
             for j in range(i, starts[feature + 1]):
                 matrix[i, j] -= point[i] * point[j]
             matrix[i, size] -= work.vectors[ROOT_WEIGHT, i] * point[i]
     work.status.work += size * (size + 30.0) ** 2 / 6
-    log_determinant = cholesky(matrix, size, size + 1)
+    return cholesky(matrix, size, size + 1)
+
+
+@inner
+def evaluate(work: Workspace, point: Floats, tau: float) -> tuple[float, float]:
+    """Return r' Q^-1 r and the barrier, which is -inf unless Q passes the Cholesky test.
+
+    A computed factor is exact for a matrix that differs by less than the margin which is already off G's diagonal.
+    """
+    size = work.status.columns
+    log_determinant = _factorise(work, point, tau, work.status.damped)
+    if work.status.damped and log_determinant > -np.inf and _factorise(work, point, tau, index(0)) == -np.inf:
+        log_determinant = -np.inf
     explained = 0.0
     for i in range(size):
-        explained += matrix[i, size] ** 2
+        explained += work.matrices[FACTOR, i, size] ** 2
     return explained, log_determinant - size * np.log(tau)
 
 
@@ -97,8 +109,9 @@ def _relaxed_solution(work: Workspace) -> None:
     matrices = work.matrices
     vectors = work.vectors
     starts = work.lists[STARTS]
-    invert(matrices[FACTOR], size, matrices[ROOT], matrices[INVERSE])
-    work.status.work += size * (size + 30.0) ** 2 / 3
+    for which in range(work.status.damped, -1, -DAMPED):
+        invert(matrices[which + FACTOR], size, matrices[ROOT], matrices[which + INVERSE])
+        work.status.work += size * (size + 30.0) ** 2 / 3
     for j in range(0, size, WIDTH):
         beta = spread(0.0)
         for k in range(j, size):
@@ -125,22 +138,23 @@ def _sum_within_features(work: Workspace, row: Floats) -> None:
 
 
 @merged
-def _newton_system(work: Workspace, barrier: float) -> tuple[float, float]:
+def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, float]:
     """Write half the negative Hessian in a, then half the gradient, then half the negative mixed derivatives.
 
-    Returns the slope and the negative curvature in tau. The target is left out.
+    Returns the slope and the negative curvature in tau. The target is left out. From the damped matrix, only the
+    barrier's part is taken, and it is added to what is there.
     """
     size = work.status.columns
     tau = work.status.tau
-    inverse = work.matrices[INVERSE]
+    inverse = work.matrices[which + INVERSE]
     hessian = work.matrices[HESSIAN]
     point = work.vectors[POINT]
-    beta = work.vectors[BETA]
-    excess = work.vectors[EXCESS]
+    beta = work.vectors[ZEROS if which else BETA]
+    excess = work.vectors[ZEROS if which else EXCESS]
     feature_row = work.vectors[FEATURE_ROW]
     feature_links = work.vectors[FEATURE_LINKS]
     column_links = work.vectors[COLUMN_LINKS]
-    slope = work.matrices[GRAM, size, size]
+    slope = 0.0 if which else work.matrices[GRAM, size, size]
     curvature = 0.0
     for feature in range(work.status.features):
         first = work.lists[STARTS, feature]
@@ -162,21 +176,23 @@ def _newton_system(work: Workspace, barrier: float) -> tuple[float, float]:
                 squares += links * load(feature_links, j)
                 store(column_links, j, links)
             _sum_within_features(work, column_links)
+            pull = hessian[i, size] if which else 0.0
+            mixed = hessian[i, size + 1] if which else 0.0
             for j in range(i & -WIDTH, size, WIDTH):
                 links = load(column_links, j)
                 between = load(feature_links, j)
                 entries = load(inverse[i], j) * (excess[i] * load(excess, j) + barrier * between)
                 entries += load(beta, j) * (excess[i] * links + beta[i] * between)
                 entries += load(feature_row, j) * (beta[i] * load(excess, j) + barrier * links)
-                store(hessian[i], j, entries)
+                store(hessian[i], j, entries + load(hessian[i], j) if which else entries)
             for j in range(i, last):
                 hessian[i, j] += beta[i] * beta[j] + barrier * inverse[i, j]
             gradient = point[i] * excess[i] / tau  # half that of the RSS at beta
             drift = total(drifts) / tau  # W times that: how fast beta falls as tau grows
             drift_along += point[i] * drift
             store(hessian[i], size, spread(0.0))
-            hessian[i, size] = -excess[i] * beta[i] - barrier * feature_row[i]
-            hessian[i, size + 1] = -excess[i] * drift - barrier * (feature_row[i] + total(squares)) / tau
+            hessian[i, size] = pull - excess[i] * beta[i] - barrier * feature_row[i]
+            hessian[i, size + 1] = mixed - excess[i] * drift - barrier * (feature_row[i] + total(squares)) / tau
             slope += beta[i] * (gradient - work.matrices[GRAM, i, size]) + barrier * point[i] * feature_row[i] / tau
             curvature += 2 * gradient * drift + barrier * point[i] * (2 * feature_row[i] + total(squares)) / tau**2
         for i in range(first, last):
@@ -188,7 +204,7 @@ def _newton_system(work: Workspace, barrier: float) -> tuple[float, float]:
 def _step_in_tau(work: Workspace, limits: Floats, slope: float, curvature: float) -> float:
     """Maximise a quadratic less the target, which has kinks, by bisection. Tau may halve or double."""
     tau = work.status.tau
-    low = -tau / 2
+    low = min(max(tau / 2, work.status.least_tau) - tau, tau)
     high = tau
     for _ in range(24):
         middle = (low + high) / 2
@@ -206,7 +222,11 @@ def _newton_step(work: Workspace, limits: Floats, barrier: float) -> tuple[float
     tau = work.status.tau
     hessian = work.matrices[HESSIAN]
     step = work.vectors[STEP]
-    slope, curvature = _newton_system(work, barrier)
+    slope = curvature = 0.0
+    for which in range(0, work.status.damped + 1, DAMPED):
+        more_slope, more_curvature = _newton_system(work, barrier * (which == work.status.damped), which)
+        slope += more_slope
+        curvature += more_curvature
     work.status.work += size * (size + 30.0) * (size + 60.0) / 6
     if cholesky(hessian, size, size + 2) == -np.inf:
         return 0.0, 0.0
@@ -223,10 +243,11 @@ def _newton_step(work: Workspace, limits: Floats, barrier: float) -> tuple[float
 
 
 @inner
-def maximise(work: Workspace, limits: Floats, barrier: float, steps: int) -> None:
+def maximise(work: Workspace, limits: Floats, barrier: float, steps: int, always_solves: bool) -> None:
     """Take up to this many damped steps from POINT and tau, until the value reaches the target.
 
-    If it does not, W, beta and the excesses are left for the last point. The value is -inf if no point is feasible.
+    If it does not, or if it `always_solves`, W, beta and the excesses are left for the last point. The value is -inf if
+    no point is feasible.
     """
     status = work.status
     point = work.vectors[POINT]
@@ -242,10 +263,10 @@ def maximise(work: Workspace, limits: Floats, barrier: float, steps: int) -> Non
     for taken in range(steps + 1 if log_barrier > -np.inf else 0):
         status.value = _value(work, status.explained, status.tau)
         surplus = status.value - target(work, limits, status.tau)
-        if surplus >= 0:
+        if surplus >= 0 and not always_solves:
             return
         _relaxed_solution(work)
-        if taken == steps:
+        if surplus >= (AMPLE_SURPLUS if status.damped else 0.0) or taken == steps:
             return
         move, gain = _newton_step(work, limits, barrier)
         if not gain > LEAST_GAIN * barrier:

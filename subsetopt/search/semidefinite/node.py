@@ -8,7 +8,7 @@ and are lowered by a bound on the error of inverting its factor.
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, inlined, inner, kernel, merged
+from subsetopt.numerics.compiled import index, inner, kernel, merged
 from subsetopt.numerics.dense import PANEL, cholesky, subtract_products
 from subsetopt.numerics.lanes import WIDTH, spread, store
 from subsetopt.numerics.qr import dot
@@ -16,6 +16,7 @@ from subsetopt.search.semidefinite.newton import maximise, target
 from subsetopt.search.semidefinite.state import (
     BETA,
     COLUMNS,
+    DAMPED,
     EXCESS,
     EXCLUDED,
     FACTOR,
@@ -38,6 +39,9 @@ from subsetopt.search.semidefinite.state import (
 CHECK_INCLUDED = 1  # return REFIT if the included features alone may beat their limit
 SKIP_INCLUDED = 2  # every other subset of interest has a higher count than they have
 BOUND_ONLY = 4  # fix nothing
+KEEP_POINT = 8  # take no step
+BY_TERMS = 16  # a feature that is left out only loses its term; its coefficients stay free
+BRANCH_ONLY = 32  # the value is no bound, and only guides the branching
 
 # Its verdicts. Any other is a feature to branch on.
 CLOSED = -1
@@ -57,14 +61,8 @@ LARGEST_ERROR = 1e-3  # of the inverse, beyond which nothing is fixed
 BRANCHING_OFFSET = 0.1  # in units of count
 
 
-@inlined
-def _weight(work: Workspace, width: int) -> int:
-    """Return the weight of a feature that has this many independent columns."""
-    return width if work.status.counts_rank else 1
-
-
 @merged
-def _list_columns(work: Workspace, starts: Ints, states: Ints, roles: Ints, point: Floats) -> int:
+def _list_columns(work: Workspace, starts: Ints, weights: Ints, states: Ints, roles: Ints, point: Floats) -> int:
     """List the columns to eliminate, those with a term, and y. Returns how many there are of the first kind."""
     status = work.status
     columns = work.lists[COLUMNS]
@@ -72,11 +70,10 @@ def _list_columns(work: Workspace, starts: Ints, states: Ints, roles: Ints, poin
     status.spent = 0
     for feature in range(len(states)):
         if states[feature] == INCLUDED:
-            before = held
             for column in range(starts[feature], starts[feature + 1]):
                 columns[held] = column
                 held += roles[column] == TERM
-            status.spent += _weight(work, held - before)
+            status.spent += weights[feature]
     for column in range(len(roles)):
         columns[held] = column
         held += roles[column] == HELD
@@ -86,10 +83,10 @@ def _list_columns(work: Workspace, starts: Ints, states: Ints, roles: Ints, poin
         first = size
         for column in range(starts[feature], starts[feature + 1] if states[feature] == FREE else 0):
             columns[held + size] = column
-            work.vectors[POINT, size] = INWARD * point[column]
+            work.vectors[POINT, size] = point[column]
             size += roles[column] == TERM
         for i in range(first, size):
-            work.vectors[ROOT_WEIGHT, i] = np.sqrt(_weight(work, size - first))
+            work.vectors[ROOT_WEIGHT, i] = np.sqrt(weights[feature])
         work.lists[STARTS, status.features] = first
         work.lists[FEATURES, status.features] = feature
         status.features += size > first
@@ -103,8 +100,8 @@ def _list_columns(work: Workspace, starts: Ints, states: Ints, roles: Ints, poin
 
 
 @merged
-def _eliminate_included(work: Workspace, gram: Floats, held: int, noise: Floats) -> bool:
-    """Write GRAM, by the first steps of a Cholesky factorisation. Returns whether they succeeded.
+def _eliminate_included(work: Workspace, gram: Floats, held: int, noise: Floats, result: Floats) -> bool:
+    """Write the result, by the first steps of a Cholesky factorisation. Returns whether they succeeded.
 
     The noise moves a value by at most 2 noise |b| <= noise (1 + b^2) for each eliminated coefficient b.
     """
@@ -113,19 +110,19 @@ def _eliminate_included(work: Workspace, gram: Floats, held: int, noise: Floats)
     factor = work.matrices[FACTOR]
     for i in range(held + size + 1):
         source = gram[columns[i]]
-        row = factor[i] if i < held else work.matrices[GRAM, i - held]
+        row = factor[i] if i < held else result[i - held]
         shift = 0 if i < held else held
         store(row, held + size + 1 - shift, spread(0.0))
         for j in range(np.uintp(i), np.uintp(held + size + 1)):
             row[j - np.uintp(shift)] = source[np.uintp(columns[j])]
     for i in range(held):
         factor[i, i] -= noise[columns[i]] * (1 + held * noise[columns[i]])
-        work.matrices[GRAM, size, size] -= noise[columns[i]]
+        result[size, size] -= noise[columns[i]]
     work.status.work += (held + 8.0) * (held + size + WIDTH) ** 2 / 2
     if cholesky(factor, held, held + size + 1) == -np.inf:
         return False
     for panel in range(0, size + 1, PANEL):
-        subtract_products(work.matrices[GRAM], panel, panel, size + 1, factor, factor, index(0), held, held)
+        subtract_products(result, panel, panel, size + 1, factor, factor, index(0), held, held)
     return True
 
 
@@ -164,12 +161,11 @@ def _exclusion_gain(work: Workspace, first: int, last: int, error: float) -> flo
     return max(abs(along) - rounding, 0.0) ** 2 / variance
 
 
-@merged
-def _inclusion_gain(work: Workspace, first: int, last: int, error: float) -> float:
-    """Return a lower bound on how much F rises with this feature."""
-    root_weight = work.vectors[ROOT_WEIGHT, first]
+@inner
+def _term_gain(work: Workspace, first: int, last: int, error: float, aim: float) -> float:
+    """Return a lower bound on how much F rises if (a'b - aim)^2 is added: q for a feature that is in, and 0 if out."""
     along, rounding, variance = _pairing(work, work.vectors[POINT], first, last, error)
-    return max(abs(along - root_weight) - rounding - error * root_weight, 0.0) ** 2 / (1 + variance)
+    return max(abs(along - aim) - rounding - error * aim, 0.0) ** 2 / (1 + variance)
 
 
 @merged
@@ -185,23 +181,26 @@ def _second_moment(work: Workspace, first: int, last: int) -> float:
 
 
 @merged
-def _fix_features(work: Workspace, states: Ints, deficit: float) -> int:
+def _fix_features(work: Workspace, weights: Ints, states: Ints, deficit: float, flags: int) -> int:
     """Fix each feature whose other choice would close the node. If there is none, return the one to branch on."""
     status = work.status
     trace = 0.0
     for i in range(status.columns):
         trace += work.matrices[INVERSE, i, i]
     error = 2 * (status.columns + 4) * EPS * max(np.sqrt(trace * status.tau * status.columns), 1.0)
-    deficit = deficit * (1 + 16 * EPS) if error < LARGEST_ERROR else np.inf
+    deficit = deficit * (1 + 16 * EPS) if error < LARGEST_ERROR and not flags & BRANCH_ONLY else np.inf
     verdict = work.lists[FEATURES, 0] if status.features else OPEN
     best = -1.0
     for place in range(status.features):
         feature = work.lists[FEATURES, place]
         first = work.lists[STARTS, place]
         last = work.lists[STARTS, place + 1]
-        inclusion_gain = _inclusion_gain(work, first, last, error)
-        must_stay = _exclusion_gain(work, first, last, error) >= deficit
-        must_go = inclusion_gain >= deficit or status.spent + _weight(work, last - first) > status.high
+        inclusion_gain = _term_gain(work, first, last, error, work.vectors[ROOT_WEIGHT, first])
+        if flags & BY_TERMS:
+            must_stay = _term_gain(work, first, last, error, 0.0) >= deficit
+        else:
+            must_stay = _exclusion_gain(work, first, last, error) >= deficit
+        must_go = inclusion_gain >= deficit or status.spent + weights[feature] > status.high
         if must_stay and must_go:
             return CLOSED
         if must_stay or must_go:
@@ -238,9 +237,10 @@ def bound_node(
     matrices: Floats,
     vectors: Floats,
     lists: Ints,
-    gram: Floats,
     starts: Ints,
     most_counts: Ints,
+    weights: Ints,
+    grams: Floats,
     states: Ints,
     roles: Ints,
     noise: Floats,
@@ -254,8 +254,8 @@ def bound_node(
 ) -> int:
     """Bound the node with these states, from this point. Both are updated, and the status has the rest.
 
-    `gram` has y last, and the margin off its diagonal. A subset is of interest if its RSS there is below the limit of
-    its count. A cold start takes some `stages` with larger barriers first.
+    The first of `grams` has y last, and the margin off its diagonal. A subset is of interest if its RSS there is below
+    the limit of its count. A second one is the barrier's. A cold start takes some `stages` with larger barriers first.
     """
     work = Workspace(statuses[0], matrices, vectors, lists)
     status = work.status
@@ -264,9 +264,12 @@ def bound_node(
     status.high = high
     status.value = -np.inf
     status.work = 0.0
-    held = _list_columns(work, starts, states, roles, point)
-    if not _eliminate_included(work, gram, held, noise):
-        return FAILED
+    held = _list_columns(work, starts, weights, states, roles, point)
+    status.held = held
+    status.damped = DAMPED * (len(grams) - 1)
+    for place in range(len(grams)):
+        if not _eliminate_included(work, grams[place], held, noise, matrices[GRAM + DAMPED * place]):
+            return FAILED
     status.low = max(low, status.spent)
     may_beat = status.low <= status.high and not matrices[GRAM, status.columns, status.columns] >= limits[status.low]
     if flags & CHECK_INCLUDED and may_beat:
@@ -278,14 +281,19 @@ def bound_node(
     status.high = min(high, most)
     if status.low > status.high:
         return CLOSED
+    steps = 0 if flags & KEEP_POINT else COLD_STEPS if stages else WARM_STEPS
+    for i in range(status.columns if steps else 0):
+        vectors[POINT, i] *= INWARD
     for stage in range(stages, -1, -1):
-        maximise(work, limits, BARRIER * STAGE_RATIO**stage, index(COLD_STEPS if stages else WARM_STEPS))
+        maximise(work, limits, BARRIER * STAGE_RATIO**stage, index(steps), flags & BY_TERMS > 0)
     if status.value == -np.inf:
         return FAILED
     for i in range(status.columns):
         point[lists[COLUMNS, held + i]] = vectors[POINT, i]
     deficit = status.deficit = target(work, limits, status.tau) - status.value
-    if deficit <= 0:
+    if flags & BRANCH_ONLY:
+        status.value = -np.inf
+    elif deficit <= 0:
         return CLOSED
     if flags & BOUND_ONLY:
         return OPEN
@@ -293,6 +301,6 @@ def bound_node(
         status.low += 1
     while status.low < status.high and status.value >= status.tau * limits[status.high] + (status.high - status.spent):
         status.high -= 1
-    verdict = _fix_features(work, states, deficit)
+    verdict = _fix_features(work, weights, states, deficit, flags)
     status.split = _deepest_valley(work, limits)
     return SPLIT if verdict >= 0 and status.split >= 0 else verdict

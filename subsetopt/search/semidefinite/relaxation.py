@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Dual:
     high: int
     value: float = -np.inf
     stages: int = 0
+    centre: Any = None  # under a smooth loss, where its quadratic model is taken
 
 
 class Relaxation:
@@ -48,25 +50,28 @@ class Relaxation:
         Of the latest node: where its range of counts should be split, and how far it was from closing.
     """
 
-    def __init__(self, gram: Gram, counts: Counts) -> None:
+    def __init__(self, gram: Gram, counts: Counts, starts: Ints | None = None) -> None:
+        """Given `starts`, the kernel gets other matrices than that of `gram`, which end with the features' columns."""
         assert gram.matrix is not None
         self.gram = gram
         self.counts = counts
         self.work = 0.0
         self.split = -1
         self.deficit = 0.0
-        work = workspace(len(gram.matrix))
-        self._status = work.status[0]
+        self._size = len(gram.matrix) - 1 if starts is None else int(starts[-1])
+        self._grams = gram.matrix[None]
+        self._workspace = workspace(self._size + 1)
+        self._status = self._workspace.status[0]
         self._status["margin"] = gram.margin
-        self._status["counts_rank"] = counts.goal.counts_rank
-        self._arguments = (*work, gram.matrix, gram.starts, counts.most)
         self._cutoffs = b""
         self._limits = np.empty(0)
-        self._roles = empty_roles(gram.dependencies, len(gram.matrix) - 1)
+        self._roles = empty_roles(gram.dependencies, gram.starts, len(gram.matrix) - 1)
         self._role_arguments = (*gram.dependencies, *self._roles, gram.starts)
+        self._weights = self._roles.ranks if counts.goal.counts_rank else np.ones_like(self._roles.ranks)
+        self._arguments: Any = (*self._workspace, gram.starts if starts is None else starts, counts.most, self._weights)
 
     def first_dual(self, states: Ints) -> Dual:
-        return Dual(states, np.zeros(len(self._roles.columns)), FIRST_TAU, 0, 0, stages=COLD_STAGES)
+        return Dual(states, np.zeros(self._size), FIRST_TAU, 0, 0, stages=COLD_STAGES)
 
     def assign_roles(self, states: Ints) -> tuple[Ints, int]:
         """Prepare for a node with these states. Returns the two results of `assign_roles`, the first as a list."""
@@ -75,19 +80,36 @@ class Relaxation:
         self.work += 3.0 * nulls.size * (len(nulls) + 4)
         return self._roles.spanned[:count], first
 
-    def solve(self, start: Dual, cutoffs: Floats, flags: int) -> tuple[int, Dual]:
-        """Run `bound_node` from this point, with the roles as last assigned. Returns its verdict and the new point."""
+    def _limits_of(self, cutoffs: Floats) -> Floats:
         if (key := cutoffs.tobytes()) != self._cutoffs:
             self._cutoffs = key
             self._limits = self.counts.limits(cutoffs)
+        return self._limits
+
+    def _bound_node(
+        self, start: Dual, cutoffs: Floats, flags: int, grams: Floats, roles: Ints, noise: Floats
+    ) -> tuple[int, Dual]:
+        limits = self._limits_of(cutoffs)
         states = start.states.copy()
         point = start.point.copy()
-        high = min(start.high, len(self._limits) - 1)
-        node = (states, self._roles.columns, self._roles.noise, point, start.tau, start.low, high)
-        verdict = bound_node(*self._arguments, *node, self._limits, start.stages, flags)
+        high = min(start.high, len(limits) - 1)
+        node = (grams, states, roles, noise, point, start.tau, start.low, high, limits, start.stages, flags)
+        verdict = bound_node(*self._arguments + node)
         tau, value, work, spent, low, high, self.split, self.deficit = self._status.item()[:8]
         self.work += work
         return verdict, Dual(states, point, tau, low, high, value + spent)
+
+    def solve(self, start: Dual, cutoffs: Floats, flags: int) -> tuple[int, Dual]:
+        """Run `bound_node` from this point, with the roles as last assigned. Returns its verdict and the new point."""
+        return self._bound_node(start, cutoffs, flags, self._grams, self._roles.columns, self._roles.noise)
+
+    def child(self, dual: Dual, states: Ints) -> Dual:
+        """Return the start for a node with these states below the one that was solved last."""
+        return Dual(states, dual.point, dual.tau, dual.low, dual.high, dual.value)
+
+    def portable(self, dual: Dual) -> Dual:
+        """Return what a node keeps of its start while it waits for another task."""
+        return dual
 
     def bounds(self, dual: Dual) -> Floats:
         """Return the lower bounds on the scores of a node that follow from its dual point."""
@@ -95,7 +117,7 @@ class Relaxation:
 
     def rounded(self) -> Ints:
         """Return the free features that the latest relaxed solution includes by more than half."""
-        _, _, vectors, lists = self._arguments[:4]
+        _, _, vectors, lists = self._workspace
         count = self._status["features"]
         firsts = lists[STARTS, :count]
         return self.gram.features[lists[FEATURES, :count][2 * vectors[EXCESS, firsts] > -vectors[ROOT_WEIGHT, firsts]]]
@@ -110,7 +132,7 @@ class Relaxation:
         for _ in range(GAP_ROUNDS):
             known = np.minimum(np.maximum(known, self.bounds(best)), cutoffs)
             aims = known + (cutoffs - known) * np.where(known > 0, 0.3, 0.6)
-            warm = Dual(start.states, dual.point, dual.tau, start.low, start.high, stages=1)
+            warm = Dual(start.states, dual.point, dual.tau, start.low, start.high, stages=1, centre=dual.centre)
             verdict, dual = self.solve(warm, aims, BOUND_ONLY)
             if dual.value == -np.inf:
                 break

@@ -20,7 +20,9 @@ FACTOR = 1  # the Cholesky factor of Q = tau G - A A'
 ROOT = 2  # the inverse of its transpose
 INVERSE = 3  # W, the inverse of Q
 HESSIAN = 4
-MATRICES = 5
+# Under a smooth loss, the barrier may be that of a second, smaller G. It then has its own GRAM, FACTOR and INVERSE.
+DAMPED = 5  # is added to their indices
+MATRICES = 9
 
 # The vectors, with an entry for each such column.
 POINT = 0  # a: the entries of A, which has a column for each feature
@@ -32,7 +34,8 @@ TRIAL = 5
 FEATURE_ROW = 6  # one feature's row of A'W
 FEATURE_LINKS = 7  # its row of A'W A, with each entry repeated for a feature's columns
 COLUMN_LINKS = 8  # one column's row of W A, likewise
-VECTORS = 9
+ZEROS = 9
+VECTORS = 10
 
 # The lists.
 STARTS = 0  # where each free feature's columns begin, and where the last one's end
@@ -54,11 +57,13 @@ STATUS = np.dtype(
         ("split", "i8"),  # the last count of the lower part, if the range should be split
         ("deficit", "f8"),  # by which the value misses its target
         ("explained", "f8"),  # what Q takes off tau RSS in F
+        ("least_tau", "f8"),
         ("margin", "f8"),  # the relative rounding error of a Cholesky factorisation
+        ("damped", "i8"),  # DAMPED if the barrier has its own matrix, and otherwise 0
+        ("held", "i8"),  # columns that are eliminated
         ("columns", "i8"),  # that have a term
         ("features", "i8"),  # that own them
         ("wide", "i8"),  # the features up to the last that has several such columns
-        ("counts_rank", "?"),
     ],
     align=True,
 )

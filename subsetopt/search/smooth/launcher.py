@@ -10,41 +10,38 @@ import numpy as np
 
 from subsetopt.constraints.propagation import FREE, IN, Rules, rules_of
 from subsetopt.core.clock import Clock
-from subsetopt.core.newton.block import Block
+from subsetopt.core.newton.fit import fit_listed
+from subsetopt.core.newton.state import POINT
 from subsetopt.core.newton.stopping import is_slow, run_until
-from subsetopt.numerics.arrays import EPS, Floats, Ints, Support, as_support
-from subsetopt.numerics.rank import RankAnalysis
-from subsetopt.numerics.tolerances import RANK_TOLERANCE
+from subsetopt.numerics.arrays import Floats, Ints, Support, as_support
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.kernels.state import CLOSED
 from subsetopt.search.pool import pool_for
 from subsetopt.search.smooth import state
+from subsetopt.search.smooth.block import SearchBlock
 from subsetopt.search.smooth.tree import search_tree
 from subsetopt.search.space import Space
 from subsetopt.search.task import TASK_WORK, Node, Result, Task
 
-BUDGET = 1e9  # multiplications in one task: about a tenth of a second
-MOST_IN_FULL = 600  # directions, past which a fit of them all takes longer than a task
-TOLERANCE = 0.5  # of a log likelihood; a fit that is this near its end guides the branching well enough
+LAUNCH_WORK = 1e7
+WORK_RATIO = 0.5  # the time of its multiplications, over that of the least-squares search's
+BUDGET = TASK_WORK / WORK_RATIO
+OVERFITTED = 0.3  # of the null model's value: a full model that far down is no use for a bound
 
 
 class SmoothLauncher:
     """The parts of the kernel's arguments that depend on nothing but the features, which are sorted."""
 
-    def __init__(self, space: Space, features: Ints) -> None:
+    def __init__(self, space: Space, block: SearchBlock) -> None:
         self.space = space
-        self.features = features
+        self.features = features = block.features
         self.problem: Any = space.problem
-        self.block = block = Block(space.problem, features)
-        self.most_in_full = MOST_IN_FULL if self.problem.ridge else min(MOST_IN_FULL, self.problem.capacity)
-        self.bounds_every_size = block.directions.size < self.most_in_full
-        self.ranks = np.zeros(len(features))
-        self.extras = 0
-        if self.bounds_every_size and self.problem.ridge == 0 and block.directions.size:
-            self._find_dependencies()
-        self.redundant = int((space.may_be_redundant[features] & (self.ranks == 0)).sum())  # they may add no rank
-        self.ranks = np.maximum(self.ranks, 1.0)
+        self.block = block
+        self.bounds_every_size = block.has_full_model
+        self.redundant = int((space.may_be_redundant[features] & (block.ranks == 0)).sum())  # they may add no rank
+        self.ranks = np.maximum(block.ranks, 1.0)
         self.ranks[np.isin(features, self.problem.include)] = 0.0
+        self._fitted: Floats | None = None
         self.spreads = self._spreads()
         self.empty = block.problem.at_null.value
 
@@ -56,32 +53,17 @@ class SmoothLauncher:
         contrasts = np.abs(self.problem.contrasts)
         return np.outer(by_column, contrasts.sum(axis=0) / contrasts.max(axis=0)).ravel()
 
-    def _find_dependencies(self) -> None:
-        """Set the ranks. What is left of a near dependency becomes a direction of every full model, so that the
-        dependency is exact there. That can only lower its value.
-        """
-        directions = self.block.directions
-        rows = directions.rows
-        outputs = self.problem.outputs
-        root = self.problem.root_weights[: self.problem.ones.shape[1]]
-        weighted = rows[:, : len(root)] * root
-        lengths = np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)
-        analysis = RankAnalysis(weighted / lengths[:, None], np.full(len(rows), RANK_TOLERANCE / 2), near=True)
-        clear = np.zeros(len(rows))
-        clear[analysis.basis] = ~analysis.shares.any(axis=1)
-        ends = np.append(0, np.cumsum(clear.repeat(outputs)))
-        self.ranks = ends[self.block.spans.sum(axis=1)] - ends[self.block.spans[:, 0]]
-        mix = analysis.nulls[analysis.ambiguous] / lengths
-        mix /= np.linalg.norm(mix @ weighted, axis=1, keepdims=True)
-        if not len(mix):
-            return
-        rounding = np.repeat(4 * EPS * np.abs(mix) @ np.abs(rows).max(axis=1), outputs)
-        self.extras = len(rounding)
-        self.block.directions = directions._replace(
-            rows=np.vstack([rows, mix @ rows]),
-            rounding_error=np.append(directions.rounding_error, 0 * rounding),
-            bound_error=np.append(directions.bound_error, rounding),
-        )
+    def _full_point(self, clock: Clock) -> Floats | float:
+        """Return the full model's coefficients, from which the root of every size starts."""
+        if self._fitted is None and self.bounds_every_size:
+            size = self.block.directions.size
+            fitting = self.block.fitting(size)
+            fitting.listed[:] = np.arange(size)
+            fitting.progress["count"] = size
+            fit = partial(fit_listed, fitting, np.inf, np.inf, OVERFITTED * self.empty, self.block.tolerance)
+            run_until(lambda: clock.expired, fit, [fitting])
+            self._fitted = fitting.vectors[POINT]
+        return 0.0 if self._fitted is None else self._fitted
 
     def _limits(self, task: Task, pool: Frontier, sizes: int) -> Floats:
         size_penalty = task.goal.size_penalty
@@ -113,7 +95,7 @@ class SmoothLauncher:
         root["included_bound"] = -1.0
         root["branch"] = CLOSED
 
-    def _tree(self, task: Task, pool: Frontier) -> state.Tree:
+    def _tree(self, task: Task, pool: Frontier, clock: Clock) -> state.Tree:
         block = self.block
         count = len(self.features)
         node = task.node
@@ -132,13 +114,15 @@ class SmoothLauncher:
             self.empty,
             task.goal.size_penalty is not None,
         )
-        run["tolerance"] = TOLERANCE * min(1 / problem.unit, 10 * self.empty) * problem.outputs / problem.capacity
-        run["intercepts"], run["extras"] = problem.intercepts, self.extras
+        run["tolerance"] = block.tolerance
+        run["intercepts"], run["extras"] = problem.intercepts, block.extras
         if isinstance(node.hint, np.ndarray) and len(node.hint) == directions:
             points[0, state.WHOLE] = node.hint
+        elif self.space.is_root(node):
+            points[0, state.WHOLE] = self._full_point(clock)
         return state.Tree(
             run=run,
-            whole=block.fitting(min(directions, self.most_in_full)),
+            whole=block.fitting(min(directions, block.most_in_full)),
             part=block.fitting(problem.intercepts + int(widths[:largest].sum())),
             spans=block.spans,
             places=np.zeros(count, dtype=np.int64),
@@ -201,13 +185,13 @@ class SmoothLauncher:
         packed = self.space.pack(self.features[:0])
         return Node(support, packed, (max(bound, task.node.bounds[0]),), task.node.size)
 
-    def search(self, task: Task, pool: Frontier, clock: Clock) -> tuple[list[Node], int]:
-        """Offer the better subsets to the pool. Returns the nodes that are left, and how many were visited.
+    def search(self, task: Task, pool: Frontier, clock: Clock) -> Result:
+        """Offer the better subsets to the pool. The result has the nodes that are left, and no subsets.
 
         Shallow nodes are handed back first, a little more work being allowed after each, so that the small subtrees at
         the bottom finish here.
         """
-        tree = self._tree(task, pool)
+        tree = self._tree(task, pool, clock)
         children: list[Node] = []
         run = tree.run
         extension = tree.run["budget"] / 10
@@ -216,7 +200,7 @@ class SmoothLauncher:
                 run_until(lambda: clock.expired, partial(search_tree, tree), [tree.whole, tree.part])
             if run["suspect"]:
                 run["suspect"] = False
-                run["budget"] -= 10.0 * tree.part.cells.shape[1] * (tree.part.progress["count"] + 20) ** 2
+                tree.part.progress["work"] += 10.0 * tree.part.cells.shape[1] * (tree.part.progress["count"] + 20) ** 2
                 suspect = as_support(self.features[tree.suspect])
                 if not self._refits_in_time(suspect, clock):
                     children.append(self._left_open(task, suspect, float(run["suspect_bound"])))
@@ -227,10 +211,9 @@ class SmoothLauncher:
                     self._bound_by_refit(tree, clock)
                 children.append(self._hand_back(task, tree))
                 run["shallowest"], run["budget"] = run["shallowest"] + 1, run["budget"] + extension
-        return children, int(run["nodes"])
+        work = tree.whole.progress["work"] + tree.part.progress["work"] + LAUNCH_WORK
+        return Result(children=children, nodes=int(run["nodes"]), work=WORK_RATIO * float(work))
 
     def run(self, task: Task, clock: Clock) -> Result:
         pool = pool_for(self.problem, task)
-        children, visits = self.search(task, pool, clock)
-        work = TASK_WORK * task.share * (1.0 if children else 0.3)
-        return Result(pool.kept(0), children, visits, pool.unresolved, work=work)
+        return replace(self.search(task, pool, clock), found=pool.kept(0), unresolved=pool.unresolved)
