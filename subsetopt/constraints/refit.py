@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.linalg import lu, pinv
 from scipy.optimize import linprog, nnls
 
+from subsetopt.constraints.box import within_box
 from subsetopt.constraints.rows import Constraints, Rows
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Support
@@ -152,6 +153,8 @@ def within_limits(problem: Problem, constraints: Constraints | None, fit: Refit)
     on_support = replace(rows, matrix=rows.matrix[:, fit.columns].toarray())
     if on_support.hold(fit.coefficients, 0.0):
         return fit
+    if not problem.loss.quadratic:
+        return within_box(problem, on_support, fit)
     above, below = np.isfinite(rows.high), np.isfinite(rows.low)
     matrix = np.vstack([on_support.matrix[above], -on_support.matrix[below]])
     limits = np.append(rows.high[above], -rows.low[below])

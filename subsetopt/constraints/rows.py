@@ -35,6 +35,11 @@ class Rows:
         """The rows that x = 0 does not meet."""
         return (self.low > 0) | (self.high < 0)
 
+    @property
+    def are_bounds(self) -> bool:
+        """Does each row limit one x at most?"""
+        return bool((np.diff(self.matrix.indptr) <= 1).all())
+
     def joined(self, other: Rows) -> Rows:
         matrix = sparse.vstack([self.matrix, other.matrix]).tocsr()
         return Rows(matrix, np.append(self.low, other.low), np.append(self.high, other.high))

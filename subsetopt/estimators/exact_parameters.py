@@ -171,12 +171,16 @@ class Exact(Certifying):
     def _traits(self, sample: Sample, constraints: Constraints | None) -> set[Trait]:
         if not isinstance(self.backend, str):
             raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {self.backend!r}.")
+        is_limited = constraints is not None and len(constraints.coefficients) > 0
+        is_boxed = is_limited and sample.problem.loss.smooth and sample.problem.outputs == 1
+        is_boxed = is_boxed and constraints is not None and constraints.coefficients.are_bounds
         return traits_of(
             sample.problem.loss,
             sample.problem.outputs,
             self.backend,
             clusters=sample.clusters is not None,
-            coefficient_constraints=constraints is not None and len(constraints.coefficients),
+            coefficient_constraints=is_limited and not is_boxed,
+            smooth_bounds=is_boxed,
             own_dispersions=sample.profiles_dispersion,
             checkpoint=self.checkpoint is not None,
             scheduler=self.scheduler is not None,

@@ -19,6 +19,7 @@ class Trait(Enum):
     SEVERAL_TARGETS = "several targets"
     CLUSTERS = "clusters"
     COEFFICIENT_CONSTRAINTS = "constraints on coefficients"
+    SMOOTH_BOUNDS = "signs or bounds under a smooth loss"
     OWN_DISPERSIONS = "a dispersion for each subset"
     CHECKPOINT = "a checkpoint"
     SCHEDULER = "a Dask scheduler"
@@ -35,7 +36,7 @@ _LOSSES = {
 }
 _EVERY_SOLVER = {Trait.SQUARED_LOSS, Trait.SEVERAL_TARGETS, Trait.COEFFICIENT_CONSTRAINTS}
 _EVERY_MIP = _EVERY_SOLVER | {Trait.PIECEWISE_LOSS, Trait.OTHER_BACKEND}
-_NATIVE_ONLY = {Trait.CLUSTERS, Trait.OWN_DISPERSIONS, Trait.CHECKPOINT, Trait.SCHEDULER, Trait.PROOF}
+_NATIVE_ONLY = {Trait.CLUSTERS, Trait.SMOOTH_BOUNDS, Trait.OWN_DISPERSIONS, Trait.CHECKPOINT, Trait.SCHEDULER, Trait.PROOF}
 
 SOLVERS = {
     "native": _EVERY_SOLVER | _NATIVE_ONLY | {Trait.SMOOTH_LOSS},
@@ -94,9 +95,10 @@ def check_combination(traits: Collection[Trait], loss: Loss, *ways_out: str) -> 
         if trait not in traits:
             continue
         if Trait.SQUARED_LOSS not in traits:
-            raise InputError(
-                f"With {trait.value} the loss must be the squared loss, not the {loss.name} loss.", *ways_out
-            )
+            cause = f"With {trait.value} the loss must be the squared loss, not the {loss.name} loss."
+            if trait is Trait.COEFFICIENT_CONSTRAINTS and Trait.SMOOTH_LOSS in traits:
+                cause += " A smooth loss with one coefficient for each column takes signs and bounds."
+            raise InputError(cause, *ways_out)
         if Trait.SEVERAL_TARGETS in traits:
             raise InputError(f"With {trait.value} there must be one target, but y has several columns.", *ways_out)
         for other in Trait:

@@ -146,6 +146,8 @@ class Loss:
 
     def mean(self, fitted: Values) -> Values:
         """The prediction that a fitted value stands for; for classes, a probability."""
+        if self.gives_probabilities:
+            raise NotImplementedError(f"The {self.name} loss must say what probability a fitted value stands for.")
         return fitted
 
     def likelihood(self, response: Response, observations: float) -> Likelihood | None:

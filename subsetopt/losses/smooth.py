@@ -72,7 +72,11 @@ class RowLoss(SmoothLoss):
     """A sum over rows. Each has up to two rates: one with u = rise * c, and one with u = (rise - 1) * c."""
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
-        """The loss, minus its derivative, its second derivative, and `rise`."""
+        """Return the loss, minus its derivative, its second derivative, and `rise`.
+
+        `rise` is 1 if the curvature goes as exp(f), 0 if as exp(-f), and 1 - p if as p (1 - p) for a logistic p. Every
+        bound rests on it. A loss with another kind of curvature needs its own `divergence` and `extremes`.
+        """
         raise NotImplementedError
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:

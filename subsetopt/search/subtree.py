@@ -53,11 +53,11 @@ class NodeSolver(ABC):
 
     @abstractmethod
     def solve(self, tree: Subtree, node: Node) -> list[Node] | Result | None:
-        """Work on a node, and offer `tree.pool` each subset that it settles.
+        """Work on a node, and offer `tree.pool` each subset that it settles. The pool refits those that are allowed.
 
-        Returns the nodes that between them hold every subset which may beat the cutoff; the last is visited first, and
-        none prunes the node. A solver that has searched a whole subtree returns its `Result` instead. None passes the
-        node on to the next solver.
+        Returns the nodes that between them hold every subset which may beat the cutoff; the last is visited first. An
+        empty list prunes the node, and None passes it on to the next solver. A solver that has searched a whole subtree
+        returns its `Result` instead.
         """
 
     def export(self, tree: Subtree, node: Node) -> Node:

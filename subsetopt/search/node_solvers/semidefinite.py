@@ -22,7 +22,7 @@ from subsetopt.search.task import TASK_WORK, Node
 
 WORK_RATIO = 0.55  # the time of its multiplications, over that of the compiled search's
 NODE_WORK = 3e5  # for a node's bookkeeping
-FIRST_NODE_SHARE = 0.1  # of a task, at most: under a smooth loss it has no models to start from
+START_SHARE = 0.07  # of a task, up to its first branching, which includes the gap or a smooth loss's full model
 LONGEST_TASK = 30.0
 FIRST_GAP_TASK = 24  # from which each task's first node is also bounded for the gap, as the root is
 
@@ -158,10 +158,11 @@ class SemidefiniteSolver(NodeSolver):
         children = None
         if relaxation is not None:
             before = relaxation.work
+            is_starting = not self.has_branched
             children = self._children(tree, node, relaxation)
             self.work += WORK_RATIO * (relaxation.work - before + NODE_WORK)
-            if before == 0 and tree.problem.model is Model.SMOOTH and tree.task.number > 0:
-                self.task_length = min(max(self.work / FIRST_NODE_SHARE / TASK_WORK, 1.0), LONGEST_TASK)
+            if is_starting and tree.task.number > 0 and tree.task.share >= 1:
+                self.task_length = min(max(self.work / START_SHARE / TASK_WORK, 1.0), LONGEST_TASK)
         if children is None:
             self.passed += 1
             tree.pool.offer(node.included)  # the compiled search looks only at additions

@@ -46,6 +46,9 @@ class SearchBlock(Block):
         rows = directions.rows
         outputs = self.problem.outputs
         root = self.problem.root_weights[: self.problem.ones.shape[1]]
+        if self.problem.loss.survival:  # a constant changes nothing, though no intercept stands for it
+            rows = rows.copy()
+            rows[:, : len(root)] -= rows[:, : len(root)].mean(axis=1, keepdims=True)
         weighted = rows[:, : len(root)] * root
         lengths = np.maximum(np.linalg.norm(weighted, axis=1), 1e-300)
         analysis = RankAnalysis(weighted / lengths[:, None], np.full(len(rows), RANK_TOLERANCE / 2), near=True)
@@ -60,7 +63,7 @@ class SearchBlock(Block):
         rounding = np.repeat(4 * EPS * np.abs(mix) @ np.abs(rows).max(axis=1), outputs)
         self.extras = len(rounding)
         self.directions = directions._replace(
-            rows=np.vstack([rows, mix @ rows]),
+            rows=np.vstack([directions.rows, mix @ rows]),
             rounding_error=np.append(directions.rounding_error, 0 * rounding),
             bound_error=np.append(directions.bound_error, rounding),
         )
