@@ -179,6 +179,22 @@ class Modeller:
         """Return which features are free, and yet have no term."""
         return (states == FREE) & (np.bincount(self._owners[models.roles == TERM], minlength=len(states)) == 0)
 
+    def worths(self, models: Models, features: Bools) -> Floats:
+        """Guess what each of these features with no term takes off the loss.
+
+        One that only moves rows which are left out gains about their residuals. Of any other, nothing is known.
+        """
+        directions = self._fitting.directions
+        outputs = directions.contrasts.shape[1]
+        residuals = np.abs(self.problem.at_null.dual).reshape(self._by_class).max(axis=0)
+        is_out = models.weights[: len(residuals)] == 0
+        worths = []
+        for feature in np.flatnonzero(features):
+            rows = self._directions[self.starts[feature] : self.starts[feature + 1] : outputs] // outputs
+            moved = np.flatnonzero(directions.rows[rows, : len(residuals)].any(axis=0))
+            worths.append(residuals[moved].sum() if is_out[moved].all() else np.inf)
+        return np.array(worths)
+
     def leaving_roles(self, models: Models, states: Ints) -> Ints:
         """Return the roles of the listed columns that these states exclude."""
         return models.roles[self._columns[self._states_by_column(states)[self._columns] == EXCLUDED]]

@@ -18,7 +18,7 @@ from subsetopt.search.semidefinite.gram import Gram
 from subsetopt.search.semidefinite.limits import Counts
 from subsetopt.search.semidefinite.quadratic import relaxed_centre
 from subsetopt.search.semidefinite.relaxation import Dual, Relaxation
-from subsetopt.search.semidefinite.state import INCLUDED, TERM
+from subsetopt.search.semidefinite.state import EXCLUDED, INCLUDED, TERM
 from subsetopt.search.smooth.block import SearchBlock
 
 WARM_ROUNDS = 3
@@ -27,6 +27,7 @@ COLD_ROUNDS = 10
 HIGHEST_CENTRE = 5.0  # its loss above the limit
 FARTHEST_CENTRE = 3.0  # what a better one may gain
 MOST_OMITTED = 0.2  # the growth in the loss of the rows that are left out
+WORTH_BRANCHING = 0.4  # in units of count: a feature with no term that seems to gain less waits until it is fixed
 WORK_RATIO = 0.8  # the time of a fit's multiplications, over that of the kernel's
 ROUND_WORK = 1.5e6  # for its bookkeeping
 SOLVING = kernel.BOUND_ONLY | kernel.BY_TERMS
@@ -124,18 +125,25 @@ class SmoothRelaxation(Relaxation):
         return *self._rounds(start, cutoffs, np.inf), start
 
     def solve(self, start: Dual, cutoffs: Floats, flags: int) -> tuple[int, Dual]:
-        """Bound the node, its included features alone too. A feature with no term is branched on first."""
+        """Bound the node, its included features alone too."""
         verdict, dual, fallback = self._solved(start, cutoffs)
         self.work += WORK_RATIO * self.modeller.take_work()
         if verdict in (kernel.CLOSED, kernel.FAILED):
             return verdict, fallback
+        termless = self.modeller.termless(dual.centre.models, start.states)
         if dual.value == -np.inf:
             point = dual.point * np.sqrt(fallback.tau / dual.tau)
             dual = replace(dual, point=point, tau=fallback.tau, value=fallback.value)
+        elif (unaffordable := termless & (self._weights > self.deficit * (1 + 16 * EPS))).any():
+            dual.states[unaffordable] = EXCLUDED  # including one adds its whole weight to the bound
+            verdict = kernel.FIXED
         if verdict == kernel.FIXED:
             return verdict, self.child(dual, dual.states)
-        termless = self.modeller.termless(dual.centre.models, start.states)
-        return int(termless.argmax()) if termless.any() else verdict, dual
+        if termless.any():
+            worths = self.modeller.worths(dual.centre.models, termless) * dual.tau / self.gram.scale
+            if verdict == kernel.OPEN or worths.max() > WORTH_BRANCHING:
+                return int(np.flatnonzero(termless)[worths.argmax()]), dual
+        return verdict, dual
 
     def tightest(self, start: Dual, known: Floats, cutoffs: Floats) -> Dual:
         """Return the point as it is, since its tau is never far below the one that suits the gap."""
