@@ -15,6 +15,7 @@ def proof_rows():
         "diabetes, 64 terms, k=10": (frame("diabetes64"), lambda **own: so.BestSubset(10, **own)),
         "Ames with factors, k=5": (frame("ames"), lambda **own: so.BestSubset(5, **own)),
         "wagepan by BIC": (TABLES["wagepan"].load(), lambda **own: so.Tuned(so.BestSubset(**own), by="bic")),
+        "Ames by BIC": (TABLES["ames"].load(), lambda **own: so.Tuned(so.BestSubset(**own), by="bic")),
         "n=500 p=1,000 k=10, ridge 0.1": (
             simulate(500, 1000, 10, 0.35, 6),
             lambda **own: so.BestSubset(10, 0.1, **own),

@@ -22,6 +22,8 @@ from lasso import lasso_rows
 from measure import allocated, peak_megabytes, run_peer, solve, timed, verdict
 from mixed import HEADER, mixed_rows
 from proofs import proof_rows
+from published import HEADER as PUBLISHED_HEADER
+from published import published_rows
 from publishing import coverage_rows, stability_row
 from rivals import rival_rows
 from tables import TABLES, estimator, table_rows
@@ -234,6 +236,12 @@ def tables(options):
         row(*cells)
 
 
+def published(options):
+    header(*PUBLISHED_HEADER)
+    for cells in published_rows(options.limit, options.peer_limit, contradictions):
+        row(*cells)
+
+
 def workflow(options):
     header("task", "seconds")
     ames = frame("ames")
@@ -297,7 +305,7 @@ SUITES = {
     suite.__name__: suite
     for suites in (
         (tables, tall, wide, hard, scaling, penalised, solvers, relaxations, constraints, losses, workflow),
-        (mixed, rivals, stability, coverage, proofs, cluster),
+        (published, mixed, rivals, stability, coverage, proofs, cluster),
     )
     for suite in suites
 }
