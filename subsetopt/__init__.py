@@ -9,6 +9,7 @@ __version__ = "0.2.0"
 _PUBLIC = {
     "checker.verification": "Verification",
     "checker.verify": "verify",
+    "compilation": "precompile",
     "core.certificate": "Certificate CriterionCertificate RivalsCertificate Sources",
     "core.problem": "Problem",
     "data.design": "Design",

@@ -200,4 +200,11 @@ def study(name: str, /, *, chosen: StudyOptions, options: FileOptions = FILE) ->
     studying.study(name, chosen, options)
 
 
-ALL = (fit, path, tune, stability, compare, certify, verify, predict, study)
+def compile() -> None:
+    """Compile everything for this machine now, so that no later command has to wait."""
+    from subsetopt.compilation import precompile
+
+    precompile()
+
+
+ALL = (fit, path, tune, stability, compare, certify, verify, predict, study, compile)

@@ -5,8 +5,8 @@ import hashlib
 import re
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -57,8 +57,12 @@ def _sources(module: str) -> frozenset[Path]:
 
 @cache
 def source_digest(module: str) -> str:
-    """Return a hash of the source of a module and of all that it imports, directly or not, from this package."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_sources(module)))).hexdigest()[:16]
+    """Return a hash of the source of a module and of all that it imports, directly or not, from this package.
+
+    Line endings do not count.
+    """
+    source = "".join(path.read_text(encoding="utf-8") for path in sorted(_sources(module)))
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
 def _cached(function: F, options: dict[str, Any]) -> F:
@@ -77,6 +81,16 @@ def _cached(function: F, options: dict[str, Any]) -> F:
 def kernel(function: F) -> F:
     """Compile a function that Python calls, and cache it on disk."""
     return _cached(function, _OPTIONS)
+
+
+def large_kernel(purpose: str, seconds: str) -> Callable[[F], F]:
+    """Return a `kernel` decorator for one that is slow to compile. The user is told what for and for how long."""
+
+    def decorate(function: F) -> F:
+        vars(function)["announcement"] = f"{purpose}, which takes {seconds} seconds"
+        return kernel(function)
+
+    return decorate
 
 
 def strict_kernel(function: F) -> F:
@@ -109,16 +123,21 @@ def merged(function: F) -> F:
 
 
 class _Announcer(event.Listener):
-    """Says, once, that a kernel is being compiled, and meanwhile spares the compiler the garbage collector's passes."""
+    """Says what is being compiled, and meanwhile spares the compiler the garbage collector's passes."""
 
-    said, outermost, collecting = False, None, False
+    is_silent, has_spoken, outermost, collecting = False, False, None, False
+
+    def _announce(self, function: Any) -> None:
+        what = getattr(function, "announcement", None)
+        if not self.is_silent and (what or not self.has_spoken):
+            advice = "" if self.has_spoken else " The code is cached, and `subsetopt compile` does everything ahead."
+            print(f"subsetopt: compiling {what or 'small routines, a second or two each'}.{advice}", file=sys.stderr)
+            self.has_spoken = True
 
     def on_start(self, happened: event.Event) -> None:
         dispatcher = happened.data["dispatcher"]
         if self.outermost is None and str(dispatcher.py_func.__module__).startswith("subsetopt."):
-            if not self.said:
-                print("subsetopt: compiling for this machine (first use only)...", file=sys.stderr)
-            self.said = True
+            self._announce(dispatcher.py_func)
             self.outermost = dispatcher
             self.collecting = gc.isenabled()
             gc.disable()
@@ -147,10 +166,21 @@ class _Stopwatch(event.Listener):
 
 
 _STOPWATCH = _Stopwatch()
-event.register("numba:compile", _Announcer())
+_ANNOUNCER = _Announcer()
+event.register("numba:compile", _ANNOUNCER)
 event.register("numba:compiler_lock", _STOPWATCH)
 
 
 def working_time() -> float:
     """A clock, in seconds, that stands still while kernels compile."""
     return (_STOPWATCH.began if _STOPWATCH.depth else time.perf_counter()) - _STOPWATCH.total
+
+
+@contextmanager
+def unannounced() -> Iterator[None]:
+    """Say nothing of what is compiled in this block."""
+    _ANNOUNCER.is_silent = True
+    try:
+        yield
+    finally:
+        _ANNOUNCER.is_silent = False

@@ -9,13 +9,22 @@ from numba import types
 from numba.extending import intrinsic
 
 from subsetopt.numerics.compiled import strict_inlined
-from subsetopt.numerics.precise import fused
 
 LOG2_HIGH, LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10  # the first has its last 21 bits clear
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the last bits
 ONE, HALF_ROOT = 0x3FF0000000000000, 0x3FE6A09E667F3BCD  # the bits of 1 and of sqrt(1 / 2)
 EXP_SERIES = tuple(1 / factorial(power) for power in range(13, -1, -1))
 ATANH_SERIES = tuple(2 / power for power in range(21, 1, -2))
+
+
+@intrinsic
+def _multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """left * right + addend, in one instruction where there is one. A true FMA in software is 500 times slower."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fadd(builder.fmul(*values[:2], flags=("contract",)), values[2], flags=("contract",))
+
+    return types.float64(types.float64, types.float64, types.float64), generate
 
 
 @intrinsic
@@ -35,12 +44,12 @@ def _number(typing: Any, bits: Any) -> Any:
 @strict_inlined
 def exp(x: float) -> float:
     """Return e to the power x, for x from -708 to 709."""
-    shifted = fused(x, 1.4426950408889634, ROUNDER)
+    shifted = _multiply_add(x, 1.4426950408889634, ROUNDER)
     power = shifted - ROUNDER
-    rest = fused(power, -LOG2_LOW, fused(power, -LOG2_HIGH, x))
+    rest = _multiply_add(power, -LOG2_LOW, _multiply_add(power, -LOG2_HIGH, x))
     total = 0.0
     for place in range(len(EXP_SERIES)):
-        total = fused(total, rest, EXP_SERIES[place])
+        total = _multiply_add(total, rest, EXP_SERIES[place])
     return total * _number((_bits(shifted) << 52) + ONE)
 
 
@@ -53,8 +62,9 @@ def log(x: float) -> float:
     ratio = excess / (2 + excess)
     total = 0.0
     for place in range(len(ATANH_SERIES)):
-        total = fused(total, ratio * ratio, ATANH_SERIES[place])
-    return fused(power, LOG2_HIGH, excess + fused(ratio, fused(total, ratio * ratio, -excess), power * LOG2_LOW))
+        total = _multiply_add(total, ratio * ratio, ATANH_SERIES[place])
+    correction = _multiply_add(ratio, _multiply_add(total, ratio * ratio, -excess), power * LOG2_LOW)
+    return _multiply_add(power, LOG2_HIGH, excess + correction)
 
 
 @strict_inlined

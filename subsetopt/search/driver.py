@@ -85,7 +85,8 @@ class _Driver:
 
     def _frontier(self, goal: Goal, sharing: int) -> Frontier:
         first_share = min(1.0, 8 / sharing) * self.settings.effort
-        goal = replace(goal, first_share=first_share, constraints=self.space.constraints, semidefinite=choice.ALWAYS)
+        semidefinite = goal.semidefinite or choice.ALWAYS
+        goal = replace(goal, first_share=first_share, constraints=self.space.constraints, semidefinite=semidefinite)
         capacity = max(min(MOST_WAITING, MOST_WAITING_BYTES // (self.problem.features // 8 + 1)) // sharing, 200)
         if self.wanted is not None:
             return SolutionPool(self.space, goal, self.wanted, capacity, self.clock)

@@ -1,7 +1,7 @@
 """Depth-first branch-and-bound within one subproblem, for a budget of work."""
 
 from subsetopt.constraints.propagation import parent_first
-from subsetopt.numerics.compiled import index, kernel, merged
+from subsetopt.numerics.compiled import index, large_kernel, merged
 from subsetopt.search.bounds.drop import drop_bound
 from subsetopt.search.bounds.leaves import leaf_scan, single_picks, take_all
 from subsetopt.search.bounds.relaxed import pays, perspective_bound
@@ -89,7 +89,7 @@ def _toss(effort: Record) -> bool:
     return includes
 
 
-@kernel
+@large_kernel("the least-squares search", "15 to 30")
 def search_tree(tree: Tree, incumbents: Incumbents, leaves: Leaves, exports: Exports, log: Log) -> None:
     """Search from the root. What the budget leaves unsearched is written to `exports`.
 

@@ -25,12 +25,13 @@ def test_a_changed_callee_is_compiled_again(tmp_path):
         shutil.copy(Path(subsetopt.numerics.compiled.__file__).with_name(name), core)
     (core / "caller.py").write_text(CALLER)
 
-    def answer_and_cache_hits(answer):
-        (core / "callee.py").write_text(CALLEE.format(answer))
+    def answer_and_cache_hits(answer, newline="\n"):
+        (core / "callee.py").write_text(CALLEE.format(answer), newline=newline)
         environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
         done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, capture_output=True)
         return done.stdout.decode().split()
 
     assert answer_and_cache_hits(1) == ["1", "0"]
     assert answer_and_cache_hits(1) == ["1", "1"]
+    assert answer_and_cache_hits(1, newline="\r\n") == ["1", "1"]
     assert answer_and_cache_hits(2) == ["2", "0"]

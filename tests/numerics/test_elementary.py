@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 
 from subsetopt.numerics import elementary
@@ -14,3 +18,14 @@ def test_each_is_within_two_units_in_the_last_place():
     for name, values in arguments.items():
         exact, own = getattr(np, name)(values.astype(np.longdouble)), list(map(getattr(elementary, name), values))
         assert (np.abs(own - exact) <= 2 * np.spacing(np.abs(exact).astype(float))).all(), name
+
+
+def test_also_on_a_processor_without_fma():
+    """There they must not call the C library's `fma`, which is slow."""
+    program = (
+        "import runpy, sys; from subsetopt.numerics import elementary as e;"
+        "runpy.run_path(sys.argv[1])['test_each_is_within_two_units_in_the_last_place']();"
+        "assert not any('llvm.fma' in code for f in (e.exp, e.log) for code in f.inspect_llvm().values())"
+    )
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", program, __file__], env=environment, check=True)

@@ -28,7 +28,7 @@ from subsetopt.core.newton.state import (
 from subsetopt.core.newton.system import measure, solve
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import index, inner, kernel, merged
+from subsetopt.numerics.compiled import index, inner, large_kernel, merged
 from subsetopt.numerics.qr import add_multiple, dot
 
 LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -1
@@ -216,7 +216,7 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
             return
 
 
-@kernel
+@large_kernel("Newton's method", "4 to 8")
 def fit_listed(fitting: Fitting, threshold: float, cutoff: float, enough: float, tolerance: float) -> None:
     start(fitting, threshold)
     settle(fitting, cutoff, enough, tolerance)

@@ -8,7 +8,7 @@ and are lowered by a bound on the error of inverting its factor.
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, inner, kernel, merged
+from subsetopt.numerics.compiled import index, inner, large_kernel, merged
 from subsetopt.numerics.dense import PANEL, cholesky, subtract_products
 from subsetopt.numerics.lanes import WIDTH, spread, store
 from subsetopt.numerics.qr import dot
@@ -231,7 +231,7 @@ def _deepest_valley(work: Workspace, limits: Floats) -> int:
     return split
 
 
-@kernel
+@large_kernel("the semidefinite bound", "5 to 12")
 def bound_node(
     statuses: Floats,
     matrices: Floats,

@@ -29,7 +29,7 @@ from subsetopt.core.newton.system import measure
 from subsetopt.losses.base import Response
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
-from subsetopt.numerics.compiled import index, inner, kernel
+from subsetopt.numerics.compiled import index, inner, kernel, large_kernel
 from subsetopt.numerics.dense import cholesky
 from subsetopt.numerics.qr import dot
 from subsetopt.search.semidefinite.state import BETA, COLUMNS, FACTOR, HELD, SPARE_COLUMN, TERM, TRIAL
@@ -119,7 +119,7 @@ def _write_gram(fitting: Fitting, model: Quadratic, gram: Floats, error: float) 
     gram[-1, -1] = value - 2 * model.margin * (size + reach**2)
 
 
-@kernel
+@large_kernel("the semidefinite bound for smooth losses", "8 to 16")
 def form_damped(fitting: Fitting, model: Quadratic, ceiling: float) -> bool:
     """Write the damped model at POINT. Returns False if that fails, or if the loss there is above the ceiling."""
     fitting.progress.damped = True

@@ -4,7 +4,7 @@ import numpy as np
 
 from subsetopt.constraints.propagation import FORCED, FREE, OUT, Rules, parent_first, propagate
 from subsetopt.core.newton.products import assign
-from subsetopt.numerics.compiled import index, inner, kernel, merged
+from subsetopt.numerics.compiled import index, inner, large_kernel, merged
 from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED
 from subsetopt.search.smooth.drops import fit_whole, must_stay, start_without, try_drop
 from subsetopt.search.smooth.picks import check, weigh_additions
@@ -148,7 +148,7 @@ def _bound_every_drop(tree: Tree, depth: int) -> None:
             try_drop(tree, depth, feature, np.inf)
 
 
-@kernel
+@large_kernel("the search for smooth losses", "10 to 20")
 def search_tree(tree: Tree) -> None:
     """Search until the tree is done, a subset is suspect, a fit is stopped, or the budget is spent and the root has
     been split.
