@@ -13,6 +13,8 @@ from subsetopt.checker.spans import Dependency, IndependentColumns
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.caching import cached_method
 
+LEAST_TAU = 1e-100  # so that no product with it underflows, which relative margins would not cover
+
 
 class Terms(NamedTuple):
     """A step's dual point. `vector` has an entry for every column of the table, in the checker's scale."""
@@ -101,7 +103,7 @@ class Semidefinite:
         columns = basis.columns
         is_used = np.isin(terms.features, free)
         features = terms.features[is_used]
-        if not (len(columns) and terms.tau > 0):
+        if not (len(columns) and terms.tau > LEAST_TAU):
             return None
         weights = np.zeros(len(features))
         matrix = np.zeros((len(columns), len(features)))  # A

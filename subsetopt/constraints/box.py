@@ -64,6 +64,10 @@ class _Faces:
         """Return the best fit in the box, and which coefficients it holds."""
         point = np.clip(self.unlimited.coefficients, self.low, self.high)
         held = point != self.unlimited.coefficients
+        problem = self.problem
+        if not problem.loss_at(self.unlimited.columns, point, self.unlimited.intercept) < problem.at_null.value:
+            point = np.clip(0.0, self.low, self.high)  # under separation, what is left of a clipped fit is far out
+            held = (point == self.low) | (point == self.high)
         releases = 3 * len(point) + 10  # rounding could lead round in a circle
         while True:
             fit = self.fit(point, held)

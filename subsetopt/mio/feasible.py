@@ -70,7 +70,13 @@ def _search(session: Session, free: Ints, clock: Clock) -> bool:
     certain = True
     solver = Scip(rules, Options(gap=0.0), clock)
     while not rules.contradictory:
-        answer = solver.solve(warm=False)
+        try:
+            answer = solver.solve(warm=False)
+        except Exception as error:  # PySCIPOpt raises no narrower class
+            raise UndecidedError(
+                f"SCIP failed ({error}) before any model that meets the constraints was found. Loosen them a little, "
+                "or bring their weights closer in size."
+            ) from error
         if not answer.solutions:
             return certain and answer.bound == np.inf
         solver.load(answer.solutions[0])

@@ -66,7 +66,7 @@ def _semidefinite_bounds(space: Space, frontier: Frontier, work: float, clock: C
     tree.restart([space.root(goal)], 0, 0)
     while tree.work < work and not clock.expired and (task := tree.take()):
         tree.settle(task, Subtree(space, replace(task, growth=0.1), clock, NODE_SOLVERS).run())
-    frontier.relaxed = np.maximum(frontier.relaxed, tree.proved)
+    frontier.relaxed = np.maximum(frontier.relaxed, np.minimum(tree.proved, frontier.unresolved))
 
 
 def _restart(space: Space, frontier: Frontier) -> None:

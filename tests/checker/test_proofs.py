@@ -341,3 +341,17 @@ def test_other_numbers_in_a_semidefinite_step_prove_nothing(factor, file, monkey
     rewrite(file, records=lambda records: [record._replace(numbers=factor * record.numbers) for record in records])
     with pytest.raises(so.ProofError, match=r"without cause|do not cover"):
         so.verify(file, X, y)
+
+
+@pytest.mark.parametrize("tau", [1.0, 1e-99, 5e-324])
+def test_a_tiny_tau_rules_out_no_rank(tau, file):
+    """The best model has a copy of its included column, which adds no rank. The false claim leaves that out."""
+    x, z, y = np.random.default_rng(0).standard_normal((3, 60))
+    X, options = np.c_[x, 2 * x, z], {"include": [0], "constraints": [constraints.AtLeast(1, [1, 2])]}
+    worse = so.Tuned(so.BestSubset(exclude=[1], **options), by="bic").fit(X, y).best_score_
+    assert so.Tuned(so.BestSubset(proof=file, **options), by="bic").fit(X, y).best_score_ < worse - 1
+    codes = np.array([Step.SEMIDEFINITE, 1, 0, 0, Step.BRANCH, 1, Step.CLOSE, Step.CLOSE])
+    claim = {"model": [0, 2], "score": worse, "bound": worse}
+    rewrite(file, claim, lambda records: [records[0]._replace(codes=codes, numbers=np.array([tau]))])
+    with pytest.raises(so.ProofError, match="bound is false"):
+        so.verify(file, X, y)

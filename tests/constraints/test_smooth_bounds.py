@@ -88,3 +88,21 @@ def test_what_is_still_refused_says_what_is_taken():
         so.BestSubsetClassifier(2, solver="cutting_plane", constraints=[c.Sign([0], 1)]).fit(X, y)
     with pytest.raises(so.InfeasibleError):
         so.BestSubsetClassifier(1, constraints=[c.Bounds([0, 1], low=0.1)]).fit(X, y)
+
+
+def test_a_box_is_settled_where_the_free_fit_orders_every_event():
+    X = np.random.default_rng(3).standard_normal((30, 4))
+    y = np.c_[np.argsort(np.argsort(X[:, 1] - X[:, 0])) + 1.0, np.ones(30)]
+    limits = [(0, None), (-1, 0), (0, None), (None, 0)]
+    model = likelihood("cox", X, y)
+    peer = minimize(lambda b: (-model.loglike(b), -model.score(b)), np.zeros(4), jac=True, bounds=limits)
+    rules = [c.Bounds([j], *ends) for j, ends in enumerate(limits)]
+    fit = so.BestSubset(4, loss="cox", constraints=rules).fit(X, y)
+    assert fit.certificate_.proved and -fit.log_likelihood_ == pytest.approx(peer.fun, abs=1e-5)
+
+
+def test_a_failure_of_the_feasibility_solver_is_a_plain_error(monkeypatch):
+    monkeypatch.setattr("subsetopt.mio.scip.Scip.solve", lambda *_, **__: 1 / 0)
+    X, y, _ = table("logistic", "plain", 0)
+    with pytest.raises(so.InputError, match="SCIP failed"):
+        so.BestSubsetClassifier(1, constraints=[c.Bounds([0, 1], low=0.1)]).fit(X, y)

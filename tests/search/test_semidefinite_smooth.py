@@ -1,5 +1,7 @@
 """The semidefinite bound under every smooth loss, forced at every node, against enumeration by independent fitters."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 from oracle import simulate, subsets
@@ -7,11 +9,13 @@ from smooth_oracle import KINDS, LOSSES, draw, enumerated, estimator, rough_scor
 
 import subsetopt as so
 from subsetopt import constraints as c
+from subsetopt.core.clock import Clock
 from subsetopt.core.newton.losses import Evaluation, _extremes
 from subsetopt.search import choice, subtree
+from subsetopt.search.node_solvers.semidefinite import SemidefiniteSolver
 from subsetopt.search.semidefinite import node as kernel
 from subsetopt.search.semidefinite.smooth import SmoothRelaxation
-from subsetopt.search.semidefinite.state import EXCLUDED, INCLUDED
+from subsetopt.search.semidefinite.state import EXCLUDED, FREE, INCLUDED
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 COLD = {"start": "none", "solver_heuristics": False}
@@ -82,6 +86,31 @@ def test_the_dual_value_of_every_node_is_below_all_its_subsets(loss, ridge, solv
     assert model.certificate_.proved and 0 <= min(slacks) < 0.5
 
 
+@pytest.mark.parametrize("budget", [4e6, 8e6, 2e7])
+def test_another_solver_may_take_over_a_node_and_hand_back_its_children(budget, monkeypatch):
+    """They carry their parent's hint, whose states are not theirs."""
+    solve, calls, seen = SmoothRelaxation.solve, count(), []
+    children = SemidefiniteSolver._children
+
+    def failing(self, start, *rest):
+        assert seen[-1].free.tolist() == np.flatnonzero(start.states == FREE).tolist()
+        return (kernel.FAILED, start) if next(calls) % 7 == 2 else solve(self, start, *rest)
+
+    def visiting(self, tree, node, relaxation):
+        seen.append(node)
+        return children(self, tree, node, relaxation)
+
+    X, signal = simulate(40, 10, 6, 0.8, 3)
+    y = draw("poisson", signal / 4, np.random.default_rng(0))
+    plain = estimator("poisson", k=5, ridge=0.01).fit(X, y)
+    monkeypatch.setattr(choice, "ALWAYS", True)
+    monkeypatch.setattr(subtree, "BUDGET", budget)
+    monkeypatch.setattr(SmoothRelaxation, "solve", failing)
+    monkeypatch.setattr(SemidefiniteSolver, "_children", visiting)
+    model = estimator("poisson", k=5, ridge=0.01, **COLD).fit(X, y)
+    assert model.certificate_.proved and model.selected_ == plain.selected_ and next(calls) > 3
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_no_change_within_a_range_passes_its_extremes(loss):
     X, y, _ = table(loss, "plain", 0)
@@ -118,4 +147,4 @@ def test_a_long_newton_step_does_not_strand_a_rare_level():
     X = np.c_[x, x + (np.arange(2000) < 2)]
     model = so.BestSubsetClassifier(2)
     problem = model.prepare(model.rows_of(X, y)).problem
-    assert problem._quick_refit((0, 1), np.arange(2), subtree.Clock()) is not None
+    assert problem._quick_refit((0, 1), np.arange(2), Clock()) is not None

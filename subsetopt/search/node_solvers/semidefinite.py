@@ -28,7 +28,7 @@ FIRST_GAP_TASK = 24  # from which each task's first node is also bounded for the
 
 
 class SemidefiniteSolver(NodeSolver):
-    """A node's hint is its parent's `Dual`, with its own states and counts."""
+    """A node's hint is its parent's `Dual`, with its own states unless constraints or another solver changed it."""
 
     def __init__(self) -> None:
         self.relaxation: Relaxation | None = None
@@ -75,6 +75,7 @@ class SemidefiniteSolver(NodeSolver):
         base = relaxation.counts.base
         included = tuple(sorted([*tree.problem.include, *features[dual.states == INCLUDED].tolist()]))
         packed = tree.space.pack(features[dual.states == FREE])
+        dual.node = (included, packed)
         return Node(included, packed, parent.bounds, parent.size, dual, counts=(base + dual.low, base + dual.high))
 
     def _without_redundant(
@@ -119,6 +120,7 @@ class SemidefiniteSolver(NodeSolver):
             states = dual.states.copy()
             states[place] = state
             hint = relaxation.child(dual, states)
+            hint.node = (included, packed)
             children.append(Node(included, packed, node.bounds, node.size, hint, counts=counts))
         return children
 
@@ -132,8 +134,8 @@ class SemidefiniteSolver(NodeSolver):
         if not any(node.packed):
             tree.pool.offer(node.included)
             return []
-        is_current = not tree.at_start and tree.space.constraints is None and isinstance(node.hint, Dual)
-        start = node.hint if is_current else self._start(tree, node, relaxation)
+        is_own = isinstance(node.hint, Dual) and node.hint.node == (node.included, node.packed)
+        start = node.hint if is_own and not tree.at_start else self._start(tree, node, relaxation)
         spanned, first = relaxation.assign_roles(start.states)
         if len(spanned) and (states := self._without_redundant(tree, node, relaxation, start, spanned)) is not None:
             return [self._node_of(tree, node, relaxation, replace(start, states=states))]

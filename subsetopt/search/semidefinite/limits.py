@@ -52,4 +52,4 @@ class Counts:
         scores = values if penalty is None else penalty.score(values, self.sizes[counts], self.ranks[counts])
         bounds = np.full(len(self.goal.sizes), BARRED)
         np.minimum.at(bounds, self.positions[counts], scores)
-        return bounds
+        return np.minimum.accumulate(bounds)  # each size of a path covers the smaller subsets too

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.checker.format import Step
-from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.search.proof_log import Steps
 from subsetopt.search.semidefinite.dependencies import assign_roles, empty_roles
 from subsetopt.search.semidefinite.gram import Gram
@@ -36,6 +36,7 @@ class Dual:
     high: int
     value: float = -np.inf
     stages: int = 0
+    node: tuple[Support, bytes] | None = None  # the `included` and `packed` that the states stand for, if it is a hint
     centre: Any = None  # under a smooth loss, where its quadratic model is taken
 
 
