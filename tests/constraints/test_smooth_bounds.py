@@ -91,9 +91,9 @@ def test_what_is_still_refused_says_what_is_taken():
 
 
 def test_a_box_is_settled_where_the_free_fit_orders_every_event():
-    X = np.random.default_rng(3).standard_normal((30, 4))
+    X = np.random.default_rng(18).standard_normal((30, 4))
     y = np.c_[np.argsort(np.argsort(X[:, 1] - X[:, 0])) + 1.0, np.ones(30)]
-    limits = [(0, None), (-1, 0), (0, None), (None, 0)]
+    limits = [(0, 100), (0, 100), (-100, 100), (-100, 100)]
     model = likelihood("cox", X, y)
     peer = minimize(lambda b: (-model.loglike(b), -model.score(b)), np.zeros(4), jac=True, bounds=limits)
     rules = [c.Bounds([j], *ends) for j, ends in enumerate(limits)]

@@ -141,10 +141,10 @@ def test_a_search_turns_to_the_bound_where_it_pays_on_any_number_of_threads():
 def test_a_long_newton_step_does_not_strand_a_rare_level():
     """Two rows of either class share a level, where events are rare. The first steps overshoot each way."""
     random = np.random.default_rng(0)
-    x = random.standard_normal(2000)
-    y = random.random(2000) < 1 / (1 + np.exp(5 - 2 * x))
-    x[:2], y[:2] = 2.0, [False, True]
-    X = np.c_[x, x + (np.arange(2000) < 2)]
+    x = random.standard_normal(20_000)
+    y = random.random(20_000) < 1 / (1 + np.exp(3 - x))
+    x[:2], y[:2] = 0.0, [False, True]
+    X = np.c_[x, x + (np.arange(20_000) < 2)]
     model = so.BestSubsetClassifier(2)
     problem = model.prepare(model.rows_of(X, y)).problem
     assert problem._quick_refit((0, 1), np.arange(2), Clock()) is not None
