@@ -102,6 +102,8 @@ class Checkpoint:
             frontier.unresolved[position] = min(
                 frontier.unresolved[position], _converted(entry["doubt"], 1 / unit) if entry else BARRED
             )
+            if entry and frontier.may_relax:
+                frontier.relaxed[position] = _converted(entry.get("proved", 0.0), 1 / unit)
         visited, tasks = (max(entry[count] if entry else 0 for entry in saved) for count in ("nodes", "tasks"))
         nodes = [
             Node(held, free, tuple(node_bounds), size, origin=origin, interval=interval)
@@ -111,6 +113,7 @@ class Checkpoint:
         if saved[0] and saved[0].get("semidefinite"):
             frontier.goal = replace(goal, semidefinite=True)
         frontier.work = frontier.reviewed = saved[0].get("work", 0.0) if saved[0] else 0.0
+        frontier.other_work = saved[0].get("other_work", 0.0) if saved[0] else 0.0
         if frontier.proof_log is not None and saved[0]:
             length, lower_bound = saved[0]["journal"]
             frontier.proof_log.resume(length, np.inf if lower_bound is None else lower_bound)
@@ -128,6 +131,8 @@ class Checkpoint:
                     "nodes": frontier.nodes,
                     "tasks": frontier.tasks,
                     "work": frontier.work,
+                    "other_work": frontier.other_work,
+                    "proved": _converted(frontier.relaxed.item(position), unit) if frontier.may_relax else 0.0,
                     "semidefinite": frontier.goal.semidefinite,
                     "doubt": _converted(frontier.unresolved.item(position), unit),
                 }

@@ -33,6 +33,7 @@ SAMPLING_SHARE = 0.05  # of the work so far, for each estimate
 ADVANTAGE = 3.0  # that the other tree must have, since a small sample tends to miss its largest subtrees
 HORIZON = 100.0  # times the work so far: a tree that would take more is not worth a new start yet
 RETURN_HORIZON = 10.0  # the same for going back to the compiled search
+DISTANT_ADVANTAGE = 1000.0  # that makes the semidefinite tree worth it even beyond the horizon
 OPEN_NODE_WORTH = 2.0  # in tasks
 LONG = 30 * TASK_WORK  # about a second
 
@@ -113,7 +114,7 @@ def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock
         frontier.work_left = _work_left(frontier, sampled(math.inf, spent / 5) or 0.0)
         return ADVANTAGE * compiled < frontier.work_left
     frontier.work_left = _work_left(frontier, compiled)
-    enough = min(frontier.work_left / advantage, HORIZON * spent)
+    enough = max(min(frontier.work_left / advantage, HORIZON * spent), frontier.work_left / DISTANT_ADVANTAGE)
     ends_soon = enough < spent < 3 * LONG  # a longer search has shown that the probes underrate its tree
     if ends_soon or enough < frontier.other_work:
         return False

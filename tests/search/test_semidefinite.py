@@ -1,5 +1,7 @@
 """The semidefinite bound, forced at every node, against enumeration; and the choice of when to use it."""
 
+from functools import partial
+
 import numpy as np
 import oracle
 import pytest
@@ -132,6 +134,32 @@ def test_a_search_turns_to_the_bound_where_it_pays_on_any_number_of_threads(tmp_
     one, two = (so.Tuned(so.BestSubset(n_jobs=jobs, proof=tmp_path / "p"), by="bic").fit(X, y) for jobs in (1, 2))
     assert one.proved_ and one.criterion_certificate_.nodes == two.criterion_certificate_.nodes < 200_000
     assert so.verify(tmp_path / "p", X, y).leaves < 1000
+
+
+def test_a_longer_or_resumed_search_never_reports_a_lower_bound(tmp_path, monkeypatch):
+    """A bound from outside the tree is kept in the checkpoint, and a later imprecise refit takes nothing back."""
+    X, y = simulate(50, 24, 8, 0.8, 1)
+    model = so.BestSubset(8, checkpoint=tmp_path / "c", **COLD)
+    known = 0.999 * so.BestSubset(8).fit(X, y).certificate_.lower_bound
+
+    def relaxing(space, frontier, *_):
+        frontier.relaxed[:] = known / space.problem.unit
+
+    with monkeypatch.context() as patch:
+        patch.setattr(choice, "review", relaxing)
+        first = stopped_after(1, patch, lambda: model.fit(X, y)).certificate_
+    second = stopped_after(1, monkeypatch, lambda: model.fit(X, y)).certificate_
+    assert not second.proved and second.lower_bound >= first.lower_bound * (1 - 1e-12) > 0.99 * known
+
+    def doubting(space, frontier, *_):
+        frontier.unresolved[:] = 0.0 if frontier.tasks > 3 else np.inf
+
+    monkeypatch.setattr(choice, "review", doubting)
+    bounds = [
+        stopped_after(tasks, monkeypatch, partial(so.BestSubset(8).fit, X, y)).certificate_.lower_bound
+        for tasks in (3, 6)
+    ]
+    assert 0 < bounds[0] <= bounds[1]
 
 
 def test_and_not_where_the_leaf_scan_is_quicker(monkeypatch):
