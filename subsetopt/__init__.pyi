@@ -1,5 +1,6 @@
 # What `__init__.py` loads on first use, for editors and type checkers.
 from subsetopt import constraints as constraints
+from subsetopt.compilation import precompile as precompile
 from subsetopt.core.certificate import Certificate as Certificate
 from subsetopt.core.certificate import CriterionCertificate as CriterionCertificate
 from subsetopt.core.certificate import Sources as Sources

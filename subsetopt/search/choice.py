@@ -115,10 +115,12 @@ def _other_is_quicker(space: Space, task: Task, frontier: Frontier, clock: Clock
         return ADVANTAGE * compiled < frontier.work_left
     frontier.work_left = _work_left(frontier, compiled)
     enough = max(min(frontier.work_left / advantage, HORIZON * spent), frontier.work_left / DISTANT_ADVANTAGE)
-    ends_soon = enough < spent < 3 * LONG  # a longer search has shown that the probes underrate its tree
-    if ends_soon or enough < frontier.other_work:
+    most = min(enough / 3, spent / 8 + min(2 * TASK_WORK + enough / 16, 8 * TASK_WORK))
+    if enough < spent < 3 * LONG:  # it seems to end soon, so only a tiny tree would be worth a new start
+        enough = most = spent / 8
+    if enough < max(TASK_WORK, frontier.other_work):
         return False
-    estimate = sampled(enough, min(enough / 3, spent / 8 + min(2 * TASK_WORK + enough / 16, 8 * TASK_WORK)))
+    estimate = sampled(enough, most)
     return estimate is not None and estimate < enough
 
 

@@ -105,7 +105,7 @@ def both_ways(monkeypatch, call):
 def test_it_agrees_with_the_compiled_search(model, data, verdicts, monkeypatch):
     X, y = simulate(60, 14, 5, 0.7, 1)
     plain, forced = both_ways(monkeypatch, lambda: model.with_params().fit(X, y, **data))
-    assert forced.certificate_.proved and forced.selected_ == plain.selected_ and kernel.FIXED in verdicts
+    assert forced.certificate_.proved and forced.selected_ == plain.selected_ and kernel.CLOSED in verdicts
     assert [other.selected_ for other in forced.runners_up_] == [other.selected_ for other in plain.runners_up_]
 
 
@@ -160,6 +160,11 @@ def test_a_longer_or_resumed_search_never_reports_a_lower_bound(tmp_path, monkey
         for tasks in (3, 6)
     ]
     assert 0 < bounds[0] <= bounds[1]
+
+
+def test_a_poor_first_incumbent_does_not_spoil_the_later_nodes(verdicts):
+    """While no node is near closing, tau would fall towards 0, and the children would start from there."""
+    assert so.BestSubset(7, **COLD).fit(*simulate(60, 16, 8, 0.7, 0.3)).certificate_.nodes < 500
 
 
 def test_and_not_where_the_leaf_scan_is_quicker(monkeypatch):

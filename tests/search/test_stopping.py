@@ -15,6 +15,7 @@ from smooth_oracle import ROWS, enumerated, table
 import subsetopt as so
 from subsetopt.core import clock, smooth
 from subsetopt.core.newton import refit, stopping
+from subsetopt.core.newton.block import Block
 from subsetopt.data import design
 from subsetopt.search.smooth import launcher
 
@@ -166,7 +167,7 @@ def endless_kernel(monkeypatch):
     monkeypatch.setattr(stopping, "SLOW_STEP", 0.0)
     monkeypatch.setattr(stopping, "POLL_SECONDS", 0.001)
     problem = design.prepare([[0.0], [1.0]], [1.0, 2.0], loss=estimator("poisson").loss_function())[1]
-    fitting = launcher.Block(problem, np.arange(1)).fitting(2)
+    fitting = Block(problem, np.arange(1)).fitting(2)
 
     def kernel():
         for _ in range(60_000):

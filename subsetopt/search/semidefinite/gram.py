@@ -85,8 +85,10 @@ class Gram:
     """
 
     def __init__(self, space: Space, counts_rank: bool) -> None:
-        problem = space.problem.squares
-        if space.problem.loss.quadratic and not counts_rank:
+        problem = space.problem
+        if not problem.loss.quadratic:  # only the ranks are of use
+            problem = problem.squares.compressed()
+        elif not counts_rank:
             problem = with_equalities(problem, space.constraints)
         self.features = space.free
         self.matrix: Floats | None = None

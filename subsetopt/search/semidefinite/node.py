@@ -58,6 +58,7 @@ COLD_STEPS = 15
 INWARD = 0.98  # the parent's point is scaled by this, away from the boundary
 DEEPEST_VALLEY = 0.5  # in units of count: a range is split if its middle is so much easier than both ends
 LARGEST_ERROR = 1e-3  # of the inverse, beyond which nothing is fixed
+LEAST_ROOM = 1e-9
 BRANCHING_OFFSET = 0.1  # in units of count
 
 
@@ -231,6 +232,18 @@ def _deepest_valley(work: Workspace, limits: Floats) -> int:
     return split
 
 
+@merged
+def _raise_tau(work: Workspace, limits: Floats) -> None:
+    """Keep tau where it could close the node, since F is at most tau rss. Far from closing it would go to 0."""
+    status = work.status
+    room = work.matrices[GRAM, status.columns, status.columns] - limits[status.high]
+    status.least_tau = (status.high - status.spent) / room if room > LEAST_ROOM else 0.0
+    if status.tau < status.least_tau:
+        for i in range(status.columns):
+            work.vectors[POINT, i] *= np.sqrt(status.least_tau / status.tau)
+        status.tau = status.least_tau
+
+
 @large_kernel("the semidefinite bound", "5 to 12")
 def bound_node(
     statuses: Floats,
@@ -281,6 +294,8 @@ def bound_node(
     status.high = min(high, most)
     if status.low > status.high:
         return CLOSED
+    if not flags & BY_TERMS:
+        _raise_tau(work, limits)
     steps = 0 if flags & KEEP_POINT else COLD_STEPS if stages else WARM_STEPS
     for i in range(status.columns if steps else 0):
         vectors[POINT, i] *= INWARD
