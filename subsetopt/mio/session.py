@@ -28,7 +28,7 @@ from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regressio
 from subsetopt.mio.presolve import Reduction, reduce
 from subsetopt.numerics.arrays import Ints, Support
 from subsetopt.numerics.compiled import working_time
-from subsetopt.numerics.tolerances import MIP_FEASIBILITY, MIP_LEAST_BOUND, MIP_SLACK
+from subsetopt.numerics.tolerances import MIP_COEFFICIENT, MIP_FEASIBILITY, MIP_LEAST_BOUND, MIP_SLACK
 from subsetopt.search.settings import Settings
 
 DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which only looks for a better model
@@ -351,6 +351,13 @@ class Session:
         finally:
             self.progress.clear()
 
+    @property
+    def _is_beyond_tolerances(self) -> bool:
+        """A bound's error is the solver's tolerance times the coefficients, which near separation lets grow freely."""
+        if self.best is None or self.settings.solver == "cutting_plane" or not self.problem.loss.classifies:
+            return False
+        return self.best.value > 0 and bool(np.abs(self.best.coefficients).max(initial=0.0) > MIP_COEFFICIENT)
+
     def challenge(self) -> None:
         """Try to refute the solver's bound by local search. The incumbent changes only if that succeeds."""
         if self.best and self.claimed > self.lower_bound and not self.clock.interrupted:
@@ -358,9 +365,15 @@ class Session:
             if (fit := self.refit(rival)) and fit.value * (1 + 1e-6) < self.claimed:
                 self.offer(rival)
         if self.refuted:
-            message = f"The {self.settings.backend} solver's bound is above a feasible model, so it is not used."
-            warnings.warn(message, GapWarning, stacklevel=2)
-            self.history = [event._replace(bound=min(event.bound, self.lower_bound)) for event in self.history]
+            doubt = "is above a feasible model"
+        elif self.claimed > self.lower_bound and self._is_beyond_tolerances:
+            doubt = "is not reliable with such huge coefficients"
+            self.claimed = 0.0
+        else:
+            return
+        message = f"The {self.settings.backend} solver's bound {doubt}, so it is not used."
+        warnings.warn(message, GapWarning, stacklevel=2)
+        self.history = [event._replace(bound=min(event.bound, self.lower_bound)) for event in self.history]
 
     def _sources(self) -> Sources:
         stands = self.claimed > 0 and not self.refuted

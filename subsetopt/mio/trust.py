@@ -53,6 +53,7 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
     """Return whether a column has outliers, such as missing-value codes, so extreme that the rest look alike.
 
     The hinge loss charges nothing for a row far on its right side, so a model may use the rest with a huge coefficient.
+    An outlier counts even in a row of little weight.
     """
     if not problem.loss.classifies:
         return False
@@ -63,7 +64,7 @@ def _hides_detail(problem: Problem, columns: Ints) -> bool:
     stored = source.take(columns, problem.ridges[columns], centred=False).rows
     for values, length in zip(stored, source.scaling.length[source.columns[columns]], strict=True):
         gaps = np.sort(np.diff(np.unique(values)))
-        if len(gaps) and gaps[len(gaps) // 4] * len(gaps) < MIP_DIRECTION * length:
+        if len(gaps) and gaps[len(gaps) // 4] * len(gaps) < MIP_DIRECTION * max(length, values.std()):
             return True
     return False
 

@@ -70,6 +70,7 @@ MIP_SLACK = 1e-5  # comes off a solver's bound, in the model's scale
 MIP_LEAST_BOUND = 1e-7  # beside values of 1, a solver cannot tell a smaller one from 0
 MIP_LEAST_VALUE = 1e-6  # the least value at which a solver still tells subsets apart in a written model
 MIP_LEAST_WEIGHT = 1e-8  # beside a weight of 1, a solver may take a smaller one for 0
+MIP_COEFFICIENT = 3e3  # standardised: with a larger one, a classifier's bound may be far off
 MIP_DIRECTION = 3e-5  # a solver may miss the models that use a direction with a smaller singular value ...
 MIP_LEAST_RIDGE = 1e-8  # ... unless every column has this ridge
 BIG_M_DIRECTION = 1e-3  # the least singular value from which a usable big-M can be proved

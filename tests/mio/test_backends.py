@@ -217,3 +217,22 @@ def test_a_bound_too_small_for_the_solver_to_resolve_is_not_used():
     labels = X[:, 0] + X[:, 1] > 0
     model = BestSubsetClassifier(2, 1e-13, loss="hinge", solver="cutting_plane", start="none").fit(X[:, :4], labels)
     assert model.certificate_.objective < 1e-7 and not model.certificate_.sources.solver
+
+
+def test_no_bound_is_taken_where_the_hinge_loss_needs_a_huge_coefficient():
+    """Two rows of either class coincide, and two more are almost there. So the best slope is 100,000."""
+    x = np.append(np.linspace(-1, 1, 20), [0.0, 0.0, -1e-5, 1e-5])
+    labels = np.append(x[:20] > 0, [False, True, False, True])
+    X = np.c_[np.random.default_rng(0).standard_normal((24, 2)), x]
+    with pytest.warns(GapWarning) as caught:
+        model = BestSubsetClassifier(1, loss="hinge", solver="sos1").fit(X, labels)
+    assert model.certificate_.objective == pytest.approx(2 / 24) and not model.certificate_.proved
+    assert any("huge coefficients" in str(warning.message) for warning in caught)
+
+
+def test_nor_where_a_row_of_little_weight_has_an_outlier():
+    X = np.random.default_rng(0).standard_normal((30, 3))
+    labels, weights = X[:, 0] + X[:, 1] > 0.5 * X[:, 2], np.append(1e-20, np.ones(29))
+    X[0, 1] = 1e9
+    with pytest.warns(GapWarning, match="cells too far out"):
+        BestSubsetClassifier(2, loss="hinge", solver="sos1").fit(X, labels, weights)
