@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from subsetopt import BestSubset, BestSubsetClassifier
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 
 PEERS = Path(__file__).parent / "peers"
 

@@ -318,6 +318,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"unknown suite: {', '.join(unknown)}")
+    so.precompile(verbose=False)
     for suite in arguments.suites or ["tall"]:
         print(f"\n## {suite}")
         SUITES[suite](arguments)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import subprocess
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,6 +17,7 @@ import numpy as np
 
 from subsetopt.constraints import AtMost, Sign
 from subsetopt.core.clock import Clock
+from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
 from subsetopt.estimators.convex import Lasso, LassoClassifier
@@ -21,7 +26,8 @@ from subsetopt.estimators.nonconvex import MCP
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.columns import COPY_LIMIT, Columns
-from subsetopt.numerics.compiled import unannounced
+from subsetopt.numerics.jit.kernel import Policy
+from subsetopt.numerics.jit.waiting import unannounced
 from subsetopt.search.driver import search
 from subsetopt.search.task import Goal
 from subsetopt.selection.tuned import Tuned
@@ -62,16 +68,15 @@ def _semidefinite(loss: str, X: Floats, y: Floats) -> None:
     LocalSearch(problem, Clock(), SizePenalty.per_feature(problem, 0.01)).explore((), 3, np.random.default_rng(0))
 
 
-def _constrained(loss: str, X: Floats, y: Floats) -> None:
-    model, target = _of_loss(loss, y)
+def _constrained(X: Floats, y: Floats) -> None:
     for rule in (AtMost(1, [0, 2]), Sign([2], -1)):
-        model.set_params(constraints=[rule]).fit(X, target)
+        BestSubset(k=3, constraints=[rule]).fit(X, y)
 
 
-def _wide(X: Floats, y: Floats) -> None:
+def _wide(loss: str, X: Floats, y: Floats) -> None:
+    model, target = _of_loss(loss, y)
     wide = np.column_stack([X, np.random.default_rng(1).standard_normal((ROWS, 7000))])
-    BestSubset(k=2, ridge=1.0).fit(wide, y)
-    BestSubsetClassifier(k=2, ridge=1.0).fit(wide, y > 0)
+    model.set_params(k=2, ridge=1.0).fit(wide, target)
     large = Columns(np.zeros((COPY_LIMIT // ROWS + 1, ROWS)))  # whose products have kernels of their own
     every = np.arange(large.count)
     large.correlate(np.zeros((2, ROWS)))
@@ -81,21 +86,67 @@ def _wide(X: Floats, y: Floats) -> None:
 def _penalised(X: Floats, y: Floats) -> None:
     for method in (Lasso(), MCP(), GroupLasso(groups=[[0, 1], [2, 3]])):
         method.path(X, y)
+
+
+def _penalised_classifier(X: Floats, y: Floats) -> None:
     LassoClassifier().path(X, y > 0)
 
 
-def _steps() -> dict[str, Callable[[Floats, Floats], None]]:
-    steps: dict[str, Callable[[Floats, Floats], None]] = {}
-    for loss in ("squared", "logistic", "multinomial", "poisson", "negative_binomial", "gamma", "cox"):
+Steps = dict[str, Callable[[Floats, Floats], None]]
+
+
+def _steps_of_losses(*losses: str) -> Steps:
+    steps: Steps = {}
+    for loss in losses:
         steps[f"the search under the {loss} loss"] = partial(_searches, loss)
-        steps[f"its semidefinite bound, for the {loss} loss"] = partial(_semidefinite, loss)
-    steps["side constraints under the squared loss"] = partial(_constrained, "squared")
-    steps["side constraints under the other losses"] = partial(_constrained, "logistic")
-    return steps | {"wide tables": _wide, "the penalised methods": _penalised}
+        steps[f"the semidefinite bound for the {loss} loss"] = partial(_semidefinite, loss)
+    return steps
+
+
+# The two halves take about as long, and share little.
+_FIRST_HALF: Steps = _steps_of_losses("squared") | {
+    "side constraints": _constrained,
+    "wide tables": partial(_wide, "squared"),
+    "the penalised methods": _penalised,
+}
+_SECOND_HALF: Steps = _steps_of_losses("logistic", "multinomial", "poisson", "negative_binomial", "gamma", "cox") | {
+    "wide tables under these losses": partial(_wide, "logistic"),
+    "the penalised methods under these losses": _penalised_classifier,
+}
+_NAMES = [*_FIRST_HALF, *_SECOND_HALF]
+
+
+def _take(steps: Steps, verbose: bool) -> None:
+    X, y = _table()
+    mode = Policy.mode
+    Policy.mode = "always"
+    try:
+        with warnings.catch_warnings(action="ignore"), unannounced():
+            for name, step in steps.items():
+                if verbose:
+                    print(f"subsetopt: compiling {_NAMES.index(name) + 1} of {len(_NAMES)}: {name}", file=sys.stderr)
+                step(X, y)
+    finally:
+        Policy.mode = mode
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # which returns once the parent's end of the pipe is closed
+    os._exit(1)
+
+
+@contextmanager
+def _second_half_in_parallel() -> Iterator[None]:
+    """Have a second process put the second half into the disk cache, and wait for it when the block ends."""
+    command = [sys.executable, "-P", "-m", __name__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, env=environment) as helper:
+        yield
+        helper.wait()
 
 
 def precompile(verbose: bool = True) -> None:
-    """Compile everything for this machine now, so that no fit has to wait. It takes a minute or a few.
+    """Compile everything for this machine now, so that every fit runs at full speed. It takes up to a minute.
 
     The result is cached on disk, and serves later processes. Call it when you build an image, on each worker of a
     cluster, or before you time anything.
@@ -109,13 +160,15 @@ def precompile(verbose: bool = True) -> None:
     --------
     >>> precompile(verbose=False)
     """
-    X, y = _table()
-    steps = _steps()
     began = time.perf_counter()
-    with warnings.catch_warnings(action="ignore"), unannounced():
-        for number, (name, step) in enumerate(steps.items(), start=1):
-            if verbose:
-                print(f"subsetopt: compiling {number} of {len(steps)}: {name}", file=sys.stderr, flush=True)
-            step(X, y)
+    newton: Any = fit_listed
+    with _second_half_in_parallel() if newton.has_disk_cache and not newton.is_cached else nullcontext():
+        _take(_FIRST_HALF, verbose)
+    _take(_SECOND_HALF, verbose)
     if verbose:
         print(f"subsetopt: all compiled, in {time.perf_counter() - began:.0f} s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _take(_SECOND_HALF, verbose=False)

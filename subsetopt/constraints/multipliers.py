@@ -15,7 +15,7 @@ from scipy import sparse
 from subsetopt.constraints.rows import Rows
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.compiled import inlined, kernel
 from subsetopt.numerics.tolerances import ARITHMETIC
 
 SWEEPS = 60
@@ -48,7 +48,7 @@ def limits_of(problem: Problem, rows: Rows, free: Ints, fixed: Ints, room: int) 
 
     Constraint rows past a multiple of `room` are ignored.
     """
-    columns = np.append(free, fixed) if len(rows) else free[:0]
+    columns = np.append(free, fixed)
     block, ridges, resolution = problem.with_target(columns)
     gram = block @ block.T + np.diag(ridges)
     matrix = sparse.csc_array(rows.matrix[:, columns])
@@ -79,7 +79,7 @@ def _dot(one: Floats, other: Floats, count: int) -> float:
     return total
 
 
-@inner
+@kernel
 def _whiten(factor: Floats, vector: Floats, result: Floats, count: int) -> None:
     for j in range(count):
         result[j] = (vector[j] - _dot(factor[j], result, j)) / factor[j, j]
@@ -175,16 +175,12 @@ def _checked_bound(limits: Limits, count: int, touched: int, margin: float) -> f
     return lower_bound if 0 < lower_bound < np.inf else 0.0
 
 
-@inner
-def constrained_bound(limits: Limits | None, features: Ints, widths: Ints, wanted: float) -> float:
+@kernel
+def constrained_bound(limits: Limits, features: Ints, widths: Ints, wanted: float) -> float:
     """Return a lower bound on a subset's constrained value. Features are given by their first columns.
 
-    It is 0 for dependent columns, and -1 if there are no constraints on coefficients.
+    It is 0 for dependent columns.
     """
-    if limits is None:
-        return -1.0
-    if len(limits.slots) == 0:
-        return -1.0
     count = 0
     margin = 4 * limits.noise[-1]
     for column in limits.fixed:

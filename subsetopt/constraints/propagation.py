@@ -13,7 +13,7 @@ from scipy import sparse
 
 from subsetopt.constraints.rows import Constraints
 from subsetopt.numerics.arrays import Floats, Ints, Support
-from subsetopt.numerics.compiled import index, inlined, inner, kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel, merged
 from subsetopt.numerics.tolerances import PROPAGATION_ROUNDING
 
 IN = -1.0
@@ -83,7 +83,7 @@ def _is_held(state: float) -> bool:
     return state < OUT or state > FREE
 
 
-@inner
+@kernel
 def _follow_links(rules: Rules, picks: int) -> int:
     """Propagate the pairwise rules. Like `_follow_row`, return how many features were fixed, or -1 if infeasible."""
     states = rules.states
@@ -107,7 +107,7 @@ def _follow_links(rules: Rules, picks: int) -> int:
     return fixed
 
 
-@inner
+@kernel
 def _follow_row(rules: Rules, row: int, picks: int) -> int:
     states = rules.states
     entries = range(rules.first_member[row], rules.first_member[row + 1])
@@ -178,11 +178,9 @@ def propagate(rules: Rules, states: Floats, picks: int) -> bool:
     return left >= 0
 
 
-@inner
-def allows(rules: Rules | None, features: Ints) -> bool:
-    """Is the subset of just these features allowed? With no rules, this compiles to nothing."""
-    if rules is None:
-        return True
+@kernel
+def allows(rules: Rules, features: Ints) -> bool:
+    """Is the subset of just these features allowed?"""
     states = rules.states
     for feature in range(len(states)):
         states[feature] = OUT
@@ -202,11 +200,9 @@ def allows(rules: Rules | None, features: Ints) -> bool:
     return True
 
 
-@inner
-def parent_first(rules: Rules | None, states: Floats, feature: int) -> int:
+@kernel
+def parent_first(rules: Rules, states: Floats, feature: int) -> int:
     """Return a free feature that this one requires, or else itself. Excluding a parent rules out all its terms."""
-    if rules is None:
-        return feature
     for other in linked(rules, index(NEEDS), feature):
         if states[other] == FREE:
             return int(other)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from subsetopt.errors import check_number
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 
 
 class _Trap:

@@ -25,7 +25,7 @@ from subsetopt.exact.capabilities import Trait, traits_of
 from subsetopt.exact.fingerprint import fingerprint
 from subsetopt.exact.routes import choose_solver
 from subsetopt.heuristics.starts import STARTS, Guess, ranking
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.search.cluster import address_of
 from subsetopt.search.settings import Settings
 

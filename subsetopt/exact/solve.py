@@ -14,6 +14,7 @@ from subsetopt.exact.certified import certified, may_absorb_factor, until_separa
 from subsetopt.exact.rivals import Rivals
 from subsetopt.exact.routes import run_solver
 from subsetopt.exact.time_budget import within_time_budget
+from subsetopt.numerics.jit.kernel import Policy
 from subsetopt.search.cluster import connected
 from subsetopt.search.settings import Settings
 from subsetopt.search.subgradient import boolean_relaxation
@@ -33,6 +34,7 @@ class Question(Protocol):
 
 def solve(sample: Sample, question: Question, settings: Settings) -> Answer:
     """Answer within the sample's time. Ctrl-C ends that time, so it too leaves models with valid gaps."""
+    Policy.fits += 1
     connection = nullcontext() if settings.scheduler is None else connected(settings.scheduler)
     with connection as client, sample.clock.trapping():
         may_absorb = settings.solver == "native" and may_absorb_factor(sample, settings)

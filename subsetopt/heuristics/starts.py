@@ -13,7 +13,7 @@ from subsetopt.core.problem import Problem
 from subsetopt.heuristics.first_order import first_order
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Floats, Ints, Support, as_support, largest
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.penalties import lasso
 

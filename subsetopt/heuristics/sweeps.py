@@ -9,9 +9,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from subsetopt.numerics.arrays import Bools, Floats, Ints
-from subsetopt.numerics.compiled import flag, index, inner, kernel
-from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.compiled import flag, index, kernel
 from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE, SWEPT_PIVOT
+from subsetopt.numerics.vectors import add_multiple
 
 OUTSIDE, CHOSEN, HELD, BARRED = range(4)  # what a feature is
 
@@ -25,7 +25,7 @@ class Tableau(NamedTuple):
     work: Floats
 
 
-@inner
+@kernel
 def _sweep(tableau: Tableau, j: int) -> None:
     """Sweep a column in, or out if it is in."""
     matrix = tableau.matrix
@@ -50,7 +50,7 @@ def settle(tableau: Tableau) -> None:
                         _sweep(tableau, j)
 
 
-@inner
+@kernel
 def list_leaving(tableau: Tableau, leaving: int, has_unswept: bool) -> tuple[int, int]:
     """List a feature's swept columns, then any chosen ones that are not swept. Returns where each group ends."""
     count = 0
@@ -68,7 +68,7 @@ def list_leaving(tableau: Tableau, leaving: int, has_unswept: bool) -> tuple[int
     return removed, count
 
 
-@inner
+@kernel
 def trial(tableau: Tableau, removed: int, count: int, entering: int) -> tuple[float, int]:
     """Return the value and the change of rank of one move.
 

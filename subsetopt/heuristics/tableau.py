@@ -9,14 +9,14 @@ import numpy as np
 
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Floats, Ints, Support
-from subsetopt.numerics.compiled import index, inner, kernel
-from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.compiled import index, kernel
 from subsetopt.numerics.tolerances import HEURISTIC_PIVOT
+from subsetopt.numerics.vectors import add_multiple
 
 CORRELATION, NORM, OPEN, COEFFICIENT = range(4)  # rows of `vectors`
 
 
-@inner
+@kernel
 def _add(gram: Floats, chosen: Ints, size: int, j: int, rows: Floats, inverse: Floats, vectors: Floats) -> None:
     new = rows[size]
     pivot = vectors[NORM, j]
@@ -40,7 +40,7 @@ def _add(gram: Floats, chosen: Ints, size: int, j: int, rows: Floats, inverse: F
     vectors[OPEN, j] = 0.0
 
 
-@inner
+@kernel
 def _remove(chosen: Ints, size: int, s: int, rows: Floats, inverse: Floats, vectors: Floats) -> None:
     old = rows[s]
     pivot = inverse[s, s]
@@ -65,7 +65,7 @@ def _remove(chosen: Ints, size: int, s: int, rows: Floats, inverse: Floats, vect
         inverse[t, s] = inverse[t, last]
 
 
-@inner
+@kernel
 def _best_addition(vectors: Floats, row: Floats, step: float, weight: float, least: float) -> tuple[int, float]:
     """The column that gains most, and more than `least`, once the feature with this row is removed."""
     best = -1

@@ -27,7 +27,7 @@ from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
 from subsetopt.mio.presolve import Reduction, reduce
 from subsetopt.numerics.arrays import Ints, Support
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.tolerances import MIP_COEFFICIENT, MIP_FEASIBILITY, MIP_LEAST_BOUND, MIP_SLACK
 from subsetopt.search.settings import Settings
 

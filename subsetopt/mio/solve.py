@@ -26,7 +26,7 @@ from subsetopt.mio.presolve import LEAST_TYPICAL
 from subsetopt.mio.session import Session
 from subsetopt.mio.trust import check_trust
 from subsetopt.numerics.arrays import Ints, Support
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.settings import Settings
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
 from subsetopt.numerics.compiled import kernel
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.vectors import add_multiple, dot
 
 BLOCK = 1 << 18  # numbers in a block that stays in the processor's cache
 COPY_LIMIT = 1 << 22  # above this many numbers, float32 and memory-mapped data are not copied

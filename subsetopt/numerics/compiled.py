@@ -1,21 +1,19 @@
-"""How kernels are compiled, and how long that has taken."""
+"""The decorators that make a function a kernel.
 
-import gc
+A kernel must also be valid as plain Python, which is how it runs at first; see `jit/kernel.py`. So it stays within its
+arrays, adds no two booleans, and takes its records' types from `records.py`.
+"""
+
 import hashlib
 import re
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
-from numba.core import event
 
-from subsetopt.numerics.kernel_cache import KernelCache
+from subsetopt.numerics.jit.kernel import Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +25,8 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
     "no_cfunc_wrapper": True,
+    "forceinline": False,  # or else a callee would inherit its caller's
+    "no_rewrites": True,  # they only serve array expressions and mixed tuples
 }
 
 METHOD_OPTIONS = _OPTIONS | {"forceinline": True}  # for a method of an object that is passed to a kernel
@@ -65,122 +65,46 @@ def source_digest(module: str) -> str:
     return hashlib.sha256(source.encode()).hexdigest()[:16]
 
 
-def _cached(function: F, options: dict[str, Any]) -> F:
-    """Compile a function with a disk cache that an edit to any of its callees invalidates.
-
-    Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the function,
-    so the name carries a digest of every source that the kernel can reach.
-    """
-    function.__qualname__ += "_" + source_digest(function.__module__)
-    dispatcher = njit(**options)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
-        dispatcher._cache = KernelCache(function)
-    return cast(F, dispatcher)
-
-
-def kernel(function: F) -> F:
-    """Compile a function that Python calls, and cache it on disk."""
-    return _cached(function, _OPTIONS)
-
-
-def large_kernel(purpose: str, seconds: str) -> Callable[[F], F]:
-    """Return a `kernel` decorator for one that is slow to compile. The user is told what for and for how long."""
-
+def _decorator(options: dict[str, Any], **more: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
-        vars(function)["announcement"] = f"{purpose}, which takes {seconds} seconds"
-        return kernel(function)
+        # Numba notices an edit to a kernel's own file, but not to a callee's. It names the cache's files after the
+        # function, so the name carries a digest of every source that the kernel can reach.
+        function.__qualname__ += "_" + source_digest(function.__module__)
+        return cast(F, Kernel(function, _OPTIONS | options, **more))
 
     return decorate
 
 
-def strict_kernel(function: F) -> F:
-    """Compile and cache a kernel without fastmath, so that every operation is rounded exactly as it is written."""
-    return _cached(function, _OPTIONS | {"fastmath": False})
+def kernel(function: F) -> F:
+    """Compile a function once that pays, and cache it on disk."""
+    return _decorator({})(function)
 
 
-def inner(function: F) -> F:
-    """Compile a function that only kernels call."""
-    return cast(F, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+def large_kernel(purpose: str) -> Callable[[F], F]:
+    """Return the decorator for a kernel that is slow to compile. The user is told what it is for."""
+    return _decorator({}, purpose=purpose)
+
+
+def same_as(in_python: Callable[..., Any], inline: bool = False) -> Callable[[F], F]:
+    """Return the decorator for a kernel that does what a library call does, which stands in for it in Python."""
+    return _decorator({"forceinline": inline}, in_python=in_python)
 
 
 def inlined(function: F) -> F:
     """Compile a small function into the kernels that call it."""
-    return cast(F, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
-
-
-def strict_inlined(function: F) -> F:
-    """Compile a small function into its callers without fastmath, so that it is rounded exactly as it is written."""
-    return cast(F, njit(forceinline=True, **_OPTIONS | {"fastmath": False})(function))
+    return _decorator({"forceinline": True})(function)
 
 
 def merged(function: F) -> F:
-    """Paste a function into its one caller before compiling.
-
-    Every compiled function is optimised again inside each caller, so each level of calls that is
-    merged away takes a second or two off the first run.
-    """
-    return cast(F, njit(inline="always", **_OPTIONS)(function))
+    """Paste a function into its one caller before compiling, which is quicker than compiling both."""
+    return _decorator({"inline": "always"})(function)
 
 
-class _Announcer(event.Listener):
-    """Says what is being compiled, and meanwhile spares the compiler the garbage collector's passes."""
-
-    is_silent, has_spoken, outermost, collecting = False, False, None, False
-
-    def _announce(self, function: Any) -> None:
-        what = getattr(function, "announcement", None)
-        if not self.is_silent and (what or not self.has_spoken):
-            advice = "" if self.has_spoken else " The code is cached, and `subsetopt compile` does everything ahead."
-            print(f"subsetopt: compiling {what or 'small routines, a second or two each'}.{advice}", file=sys.stderr)
-            self.has_spoken = True
-
-    def on_start(self, happened: event.Event) -> None:
-        dispatcher = happened.data["dispatcher"]
-        if self.outermost is None and str(dispatcher.py_func.__module__).startswith("subsetopt."):
-            self._announce(dispatcher.py_func)
-            self.outermost = dispatcher
-            self.collecting = gc.isenabled()
-            gc.disable()
-
-    def on_end(self, happened: event.Event) -> None:
-        if happened.data["dispatcher"] is self.outermost:
-            self.outermost = None
-            if self.collecting:
-                gc.enable()
+def always_compiled(function: F) -> F:
+    """Compile a kernel at its first call."""
+    return _decorator({}, is_compiled=True)(function)
 
 
-class _Stopwatch(event.Listener):
-    """Adds up the time spent compiling, or loading what was compiled, which time limits leave out."""
-
-    depth, began, total = 0, 0.0, 0.0
-
-    def on_start(self, happened: event.Event) -> None:
-        if self.depth == 0:
-            self.began = time.perf_counter()
-        self.depth += 1
-
-    def on_end(self, happened: event.Event) -> None:
-        if self.depth == 1:
-            self.total += time.perf_counter() - self.began
-        self.depth -= 1
-
-
-_STOPWATCH = _Stopwatch()
-_ANNOUNCER = _Announcer()
-event.register("numba:compile", _ANNOUNCER)
-event.register("numba:compiler_lock", _STOPWATCH)
-
-
-def working_time() -> float:
-    """A clock, in seconds, that stands still while kernels compile."""
-    return (_STOPWATCH.began if _STOPWATCH.depth else time.perf_counter()) - _STOPWATCH.total
-
-
-@contextmanager
-def unannounced() -> Iterator[None]:
-    """Say nothing of what is compiled in this block."""
-    _ANNOUNCER.is_silent = True
-    try:
-        yield
-    finally:
-        _ANNOUNCER.is_silent = False
+def strict(function: F) -> F:
+    """Compile a kernel at its first call and without fastmath, so that it is rounded exactly as it is written."""
+    return _decorator({"forceinline": True, "fastmath": False}, is_compiled=True)(function)

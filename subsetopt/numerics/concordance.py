@@ -3,10 +3,10 @@
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
-from subsetopt.numerics.compiled import inner, kernel
+from subsetopt.numerics.compiled import kernel
 
 
-@inner
+@kernel
 def _below(sums: Floats, rank: int) -> float:
     """The weight of the ranks up to this one, from a Fenwick tree."""
     total = 0.0

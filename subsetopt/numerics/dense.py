@@ -5,16 +5,24 @@ array, which needs `SPARE` more rows and columns. What lies beyond the corner is
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inner
+from subsetopt.numerics.compiled import index, kernel, same_as
 from subsetopt.numerics.lanes import WIDTH, load, spread, store
 
 PANEL = 4  # rows that are updated together
 SPARE = 2 * WIDTH
 
 
-@inner
+def _by_matmul(
+    target: Floats, row: int, start: int, stop: int, left: Floats, right: Floats, first: int, last: int, offset: int
+) -> None:
+    panel = left[first:last, offset + row : offset + row + PANEL]
+    target[row : row + PANEL, start:stop] -= panel.T @ right[first:last, offset + start : offset + stop]
+
+
+@same_as(_by_matmul)
 def subtract_products(
     target: Floats, row: int, start: int, stop: int, left: Floats, right: Floats, first: int, last: int, offset: int
 ) -> None:
@@ -40,7 +48,7 @@ def subtract_products(
         store(target[row + 3], column, sum3)
 
 
-@inner
+@kernel
 def _finish_row(target: Floats, factor: Floats, panel: int, row: int, start: int, stop: int, scale: float) -> None:
     """Eliminate the panel's earlier rows from this one, and scale it."""
     for column in range(start, stop, WIDTH):
@@ -50,7 +58,18 @@ def _finish_row(target: Floats, factor: Floats, panel: int, row: int, start: int
         store(target[row], column, entries * scale)
 
 
-@inner
+def _by_dpotrf(matrix: Floats, size: int, columns: int) -> float:
+    if size == 0:
+        return np.float64(0.0)
+    factor, failed = lapack.dpotrf(matrix[:size, :size])
+    if failed or not (factor.diagonal() > 0).all():
+        return np.float64(-np.inf)
+    matrix[:size, :size] = factor
+    matrix[:size, size:columns] = lapack.dtrtrs(factor, matrix[:size, size:columns], trans=1)[0]
+    return 2 * np.log(factor.diagonal()).sum()
+
+
+@same_as(_by_dpotrf)
 def cholesky(matrix: Floats, size: int, columns: int) -> float:
     """Overwrite the upper triangle with U, where U'U is the matrix. Returns its log determinant, or -inf on failure.
 
@@ -74,7 +93,14 @@ def cholesky(matrix: Floats, size: int, columns: int) -> float:
     return log_determinant
 
 
-@inner
+def _by_dtrtri(factor: Floats, size: int, root: Floats, inverse: Floats) -> None:
+    root[:size, : size + WIDTH] = inverse[:size, : size + WIDTH] = 0.0
+    if size:
+        root[:size, :size] = lapack.dtrtri(np.triu(factor[:size, :size]))[0].T
+        inverse[:size, :size] = root[:size, :size].T @ root[:size, :size]
+
+
+@same_as(_by_dtrtri)
 def invert(factor: Floats, size: int, root: Floats, inverse: Floats) -> None:
     """From a Cholesky factor U, compute `root`, the inverse of U', and the whole matrix's inverse, root' root."""
     for panel in range(0, size, PANEL):

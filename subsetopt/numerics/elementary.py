@@ -8,7 +8,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from subsetopt.numerics.compiled import strict_inlined
+from subsetopt.numerics.compiled import strict
 
 LOG2_HIGH, LOG2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10  # the first has its last 21 bits clear
 ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the last bits
@@ -41,7 +41,7 @@ def _number(typing: Any, bits: Any) -> Any:
     )
 
 
-@strict_inlined
+@strict
 def exp(x: float) -> float:
     """Return e to the power x, for x from -708 to 709."""
     shifted = _multiply_add(x, 1.4426950408889634, ROUNDER)
@@ -53,7 +53,7 @@ def exp(x: float) -> float:
     return total * _number((_bits(shifted) << 52) + ONE)
 
 
-@strict_inlined
+@strict
 def log(x: float) -> float:
     """Return the natural logarithm of a positive x that is not subnormal."""
     shifted = _bits(x) + (ONE - HALF_ROOT)
@@ -67,7 +67,7 @@ def log(x: float) -> float:
     return _multiply_add(power, LOG2_HIGH, excess + correction)
 
 
-@strict_inlined
+@strict
 def log1p(x: float) -> float:
     """Return log(1 + x), for x above -1."""
     whole = 1 + x

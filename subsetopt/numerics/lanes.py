@@ -9,10 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.compiled import same_as
+from subsetopt.numerics.jit.primitives import primitive
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -70,84 +75,88 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _arithmetic(getattr(operator, "i" + _name), _instruction)
 
 
-def _operation(result: Any, emit: Callable[..., Any], *kinds: Any) -> Any:
-    """The signature and code of an intrinsic whose scalar arguments are spread over the lanes."""
+def _operation(result: Any, emit: Callable[..., Any]) -> Any:
+    """Return the decorator of an operation whose scalar arguments are spread over the lanes."""
+
+    def signature(*kinds: Any) -> Any:
+        return result(*(kind if kind == _LANES else types.float64 for kind in kinds))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit(builder, *(_spread(builder, value) for value in values))
 
-    return result(*(kind if kind == _LANES else types.float64 for kind in kinds)), generate
+    return primitive(signature, generate)
 
 
-@intrinsic
-def load(typing: Any, array: Any, start: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8)
-
-    return _LANES(array, types.intp), generate
+def _emit_load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.load(_address(context, builder, signature.args[0], *values), align=8)
 
 
-@intrinsic
-def store(typing: Any, array: Any, start: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
-
-    return types.void(array, types.intp, _LANES), generate
+def _emit_store(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    builder.store(values[2], _address(context, builder, signature.args[0], *values[:2]), align=8)
 
 
-@intrinsic
-def spread(typing: Any, value: Any) -> Any:
-    return _operation(_LANES, lambda builder, v: v, value)
+def _emit_total(builder: Any, lanes: Any) -> Any:
+    zero = ir.DoubleType()(0.0)
+    return _call(builder, "vector.reduce.fadd", zero.type, zero, lanes, flags=("reassoc",))
 
 
-@intrinsic
-def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
-    """`then` in the lanes where left > right, else `otherwise`."""
-
-    def emit(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
-
-    return _operation(_LANES, emit, left, right, then, otherwise)
+def _emit_any_not_above(builder: Any, left: Any, right: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_unordered("<=", left, right), ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
-@intrinsic
-def higher(typing: Any, left: Any, right: Any) -> Any:
-    return _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y), left, right)
+@same_as(lambda first, last: (slice(first, last + (first - last) % WIDTH),) if first < last else (), inline=True)
+def strides(first: int, last: int) -> Any:
+    """Return where to load each group of lanes from `first` to `last`. In Python one slice holds them all."""
+    return range(first, last, WIDTH)
 
 
-@intrinsic
-def lower(typing: Any, left: Any, right: Any) -> Any:
-    return _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y), left, right)
+@primitive(lambda array, start: _LANES(array, types.intp), _emit_load)
+def load(array: Floats, start: Any) -> Floats:
+    return array[start if type(start) is slice else slice(start, start + WIDTH)].copy()
 
 
-@intrinsic
-def magnitude(typing: Any, value: Any) -> Any:
-    return _operation(_LANES, lambda builder, v: _call(builder, "fabs", _VECTOR, v), value)
+@primitive(lambda array, start, value: types.void(array, types.intp, _LANES), _emit_store)
+def store(array: Floats, start: Any, value: Floats) -> None:
+    array[start if type(start) is slice else slice(start, start + WIDTH)] = value
 
 
-@intrinsic
-def total(typing: Any, value: Any) -> Any:
-    def emit(builder: Any, v: Any) -> Any:
-        zero = ir.DoubleType()(0.0)
-        return _call(builder, "vector.reduce.fadd", zero.type, zero, v, flags=("reassoc",))
-
-    return _operation(types.float64, emit, value)
+@_operation(_LANES, lambda builder, lanes: lanes)
+def spread(value: float) -> Any:
+    return np.float64(value)
 
 
-@intrinsic
-def peak(typing: Any, value: Any) -> Any:
-    def emit(builder: Any, v: Any) -> Any:
-        return _call(builder, "vector.reduce.fmax", ir.DoubleType(), v, flags=("nnan",))
-
-    return _operation(types.float64, emit, value)
+@_operation(_LANES, lambda builder, a, b, yes, no: builder.select(builder.fcmp_ordered(">", a, b), yes, no))
+def if_above(left: Any, right: Any, then: Any, otherwise: Any) -> Floats:
+    return np.where(left > right, then, otherwise)
 
 
-@intrinsic
-def not_above(typing: Any, left: Any, right: Any) -> Any:
-    """A bit for each lane in which left > right fails; NaN sets it too."""
+@_operation(_LANES, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+def higher(left: Any, right: Any) -> Floats:
+    return np.where(left > right, left, right)
 
-    def emit(builder: Any, a: Any, b: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("<=", a, b), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
 
-    return _operation(types.int64, emit, left, right)
+@_operation(_LANES, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+def lower(left: Any, right: Any) -> Floats:
+    return np.where(left < right, left, right)
+
+
+@_operation(_LANES, lambda builder, lanes: _call(builder, "fabs", _VECTOR, lanes))
+def magnitude(lanes: Floats) -> Floats:
+    return np.abs(lanes)
+
+
+@_operation(types.float64, _emit_total)
+def total(lanes: Floats) -> float:
+    return lanes.sum()
+
+
+@_operation(types.float64, lambda builder, v: _call(builder, "vector.reduce.fmax", ir.DoubleType(), v, flags=("nnan",)))
+def peak(lanes: Floats) -> float:
+    return lanes.max()
+
+
+@_operation(types.boolean, _emit_any_not_above)
+def not_above(left: Any, right: Any) -> bool:
+    """Does left > right fail in some lane? It does for NaN."""
+    return not (left > right).all()

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from scipy.linalg import lapack
 
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import strict_kernel
+from subsetopt.numerics.compiled import strict
 from subsetopt.numerics.qr import solve_block, triangle
 
 
@@ -30,7 +30,7 @@ def fused(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
-@strict_kernel
+@strict
 def _accumulate(mix: Floats, rows: Floats, result: Floats, lost: Floats) -> None:
     """Sum the products, and beside them what each product and each sum lost to rounding (Ogita, Rump and Oishi)."""
     for target in range(len(mix)):

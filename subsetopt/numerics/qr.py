@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from subsetopt.numerics.arrays import Bools, Floats, Ints
-from subsetopt.numerics.compiled import inner, kernel
+from subsetopt.numerics.compiled import kernel
 from subsetopt.numerics.tolerances import ARITHMETIC, EXACT_LENGTH, NEVER_ROUNDING
+from subsetopt.numerics.vectors import add_multiple, assign, dot
 
 
 def triangle(block: Floats) -> Floats:
@@ -17,21 +18,7 @@ def triangle(block: Floats) -> Floats:
     return np.tril(factored.T[:, :size])
 
 
-@inner
-def dot(left: Floats, right: Floats) -> float:
-    result = 0.0
-    for i in range(len(left)):
-        result += left[i] * right[i]
-    return result
-
-
-@inner
-def add_multiple(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += factor * source[i]
-
-
-@inner
+@kernel
 def _explain(work: Floats, column: Floats, count: int, thresholds: Floats, weights: Floats) -> float:
     """Regress a reflected column on the first `count`; return the rounding that the fit carries over."""
     rank = 0
@@ -68,8 +55,7 @@ def least_squares(
     rows = data.shape[1]
     thresholds = notes[1]
     for i in range(count + 1):
-        for row in range(rows):
-            work[i, row] = data[chosen[i], row]
+        assign(work[i][:rows], 1.0, data[chosen[i]])
         for row in range(rows, rows + count + 1):
             work[i, row] = 0.0
     rank = 0

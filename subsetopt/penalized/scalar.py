@@ -3,14 +3,14 @@
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
-from subsetopt.numerics.compiled import inner, kernel
-from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.vectors import add_multiple
 
 PIECES, BRIDGE, SICA, SPIKE_SLAB = range(4)
 LEVEL, SCALE, RIDGE, SIGN, TILT = range(5)  # rows of the terms that each column is given
 
 
-@inner
+@kernel
 def _shape(kind: int, table: Floats, t: float, alpha: float) -> tuple[float, float, float]:
     """Value, slope and curvature at t."""
     if alpha == 0:
@@ -41,7 +41,7 @@ def _shape(kind: int, table: Floats, t: float, alpha: float) -> tuple[float, flo
     return (constant + t * (linear + quadratic * t / 2) if t > 0 else 0.0), linear + quadratic * t, quadratic
 
 
-@inner
+@kernel
 def _stationary(kind: int, table: Floats, u: float, v: float, alpha: float, t: float) -> float:
     """The nearest stationary point downhill from t. For a concave penalty these steps never overshoot."""
     for _ in range(2000):
@@ -52,7 +52,7 @@ def _stationary(kind: int, table: Floats, u: float, v: float, alpha: float, t: f
     return t
 
 
-@inner
+@kernel
 def _convex_root(kind: int, table: Floats, u: float, v: float, alpha: float) -> float:
     """Solve a convex penalty's one-variable problem by Newton's method, safeguarded by bisection."""
     low = 0.0
@@ -70,7 +70,7 @@ def _convex_root(kind: int, table: Floats, u: float, v: float, alpha: float) -> 
     return t
 
 
-@inner
+@kernel
 def _solve(kind: int, table: Floats, u: float, v: float, alpha: float) -> float:
     """The global minimiser over t >= 0 of v (t - u)^2 / 2 + penalty(t)."""
     if alpha == 0 or u == 0:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from subsetopt.numerics.compiled import inlined
-from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, store
+from subsetopt.numerics.lanes import if_above, load, spread, store, strides
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
 from subsetopt.search.kernels.moves import gains
 from subsetopt.search.kernels.state import GAIN, GUIDE, POINT, WIDTH_OF, Tree
@@ -18,7 +18,7 @@ FEW_WIDE = 4  # near the leaves, factors go first if at most one feature in this
 def most_important(tree: Tree, depth: int, relaxed: bool) -> int:
     node, scores = tree.nodes[depth], tree.vectors[GAIN]
     gains(tree, depth)
-    for start in range(0, len(scores), WIDTH):
+    for start in strides(0, len(scores)):
         gain = load(scores, start)
         point = load(tree.levels[depth, POINT], start) if relaxed else spread(0.0)
         score = load(tree.vectors[GUIDE], start) + POINT_WEIGHT * point * point

@@ -18,7 +18,7 @@ from subsetopt.core.size_penalty import BARRED
 from subsetopt.data.files import check_writable, replacing
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Support
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.task import Goal, Node
 

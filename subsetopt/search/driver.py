@@ -16,7 +16,7 @@ from subsetopt.core.progress import Describe, Progress, objective_line
 from subsetopt.core.size_penalty import BARRED
 from subsetopt.errors import GapWarning
 from subsetopt.numerics.arrays import Support
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search import choice
 from subsetopt.search.checkpoint import Checkpoint

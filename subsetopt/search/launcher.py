@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.checker.format import Step
+from subsetopt.constraints.callbacks import SideConstraints, side_constraints
 from subsetopt.constraints.multipliers import limits_of
 from subsetopt.constraints.propagation import FREE, rules_of
 from subsetopt.constraints.relaxed import with_equalities
@@ -94,18 +95,19 @@ class Launcher:
             collinear if self.space.recording else min(collinear, len(full.nulls))
         )  # the checker knows only the first
 
-    def _rules(self, room: int) -> dict[str, Any]:
-        """The incumbents' fields for side constraints. They hold scratch, so each task has its own."""
+    def _side_constraints(self, room: int) -> SideConstraints:
+        """They hold scratch, so each task has its own."""
         sub = self.sub
         problem = self.space.problem
         constraints = self.space.constraints
         if constraints is None:
-            return {"rules": None, "limits": None}
+            return SideConstraints()
+        rules = rules_of(constraints, sub.included, sub.features, sub.firsts, self.size)
+        if not len(constraints.coefficients):
+            return side_constraints(rules)
         fixed = problem.columns_of(sub.included)
-        return {
-            "rules": rules_of(constraints, sub.included, sub.features, sub.firsts, self.size),
-            "limits": limits_of(problem, constraints.coefficients, sub.columns, fixed, room + len(fixed)),
-        }
+        limits = limits_of(problem, constraints.coefficients, sub.columns, fixed, room + len(fixed))
+        return side_constraints(rules, limits)
 
     @property
     def bounds_every_size(self) -> bool:
@@ -270,7 +272,7 @@ class Launcher:
             columns=np.empty(room, dtype=np.int64),
             work=np.empty((room, sub.rows + room)),
             notes=np.empty((3, room)),
-            **self._rules(room),
+            side=self._side_constraints(room),
         )
 
     def _leaves(self, picks: int) -> state.Leaves:

@@ -17,7 +17,7 @@ from subsetopt.heuristics.scorers import GRAM_LIMIT, needs_surrogate
 from subsetopt.heuristics.starts import Guess, first_start, lasso_starts, repaired
 from subsetopt.heuristics.stepwise import all_features, is_tall
 from subsetopt.numerics.arrays import Support
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import Space
 from subsetopt.search.task import TASK_WORK, Goal, Result, Task

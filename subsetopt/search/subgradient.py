@@ -8,7 +8,7 @@ from subsetopt.core.certificate import Event, Outcome
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem
 from subsetopt.numerics.arrays import Support, as_support, indices, largest
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.bounds.relaxation import Dual, dual_bound
 

@@ -1,6 +1,6 @@
 """Depth-first branch-and-bound within one subproblem, for a budget of work."""
 
-from subsetopt.constraints.propagation import parent_first
+from subsetopt.constraints.callbacks import parent_first
 from subsetopt.numerics.compiled import index, large_kernel, merged
 from subsetopt.search.bounds.drop import drop_bound
 from subsetopt.search.bounds.leaves import leaf_scan, single_picks, take_all
@@ -43,7 +43,7 @@ def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, 
     free = node.free
     fewest = node.fewest
     picks = node.picks
-    verdict = follow_rules(incumbents.rules, tree, depth)
+    verdict = follow_rules(incumbents.side, tree, depth)
     if verdict != UNDECIDED or node.free < free:
         note(log, RULES)
     if verdict == UNDECIDED:
@@ -71,7 +71,7 @@ def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, 
             note(log, held + node.fewest - 1)
     if verdict == UNDECIDED:
         verdict = most_important(tree, depth, relaxed)
-    return parent_first(incumbents.rules, tree.levels[depth, STATE], verdict) if verdict >= 0 else verdict
+    return parent_first(incumbents.side, tree.levels[depth, STATE], verdict) if verdict >= 0 else verdict
 
 
 @merged
@@ -89,7 +89,7 @@ def _toss(effort: Record) -> bool:
     return includes
 
 
-@large_kernel("the least-squares search", "15 to 30")
+@large_kernel("the least-squares search")
 def search_tree(tree: Tree, incumbents: Incumbents, leaves: Leaves, exports: Exports, log: Log) -> None:
     """Search from the root. What the budget leaves unsearched is written to `exports`.
 

@@ -14,7 +14,7 @@ from subsetopt.errors import InputError
 from subsetopt.estimators.base import is_method
 from subsetopt.estimators.catalogue import method_name
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import working_time
+from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.selection.tuned import Tuned
 from subsetopt.studies import metrics, observed

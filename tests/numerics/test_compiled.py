@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import subsetopt.numerics.compiled
+import subsetopt
 
-CALLEE = "from subsetopt.numerics.compiled import inner\n\n@inner\ndef answer():\n    return {}\n"
+CALLEE = "from subsetopt.numerics.compiled import kernel\n\n@kernel\ndef answer():\n    return {}\n"
 CALLER = """from subsetopt.numerics.compiled import kernel
 from subsetopt.numerics.callee import answer
 
@@ -14,20 +14,24 @@ from subsetopt.numerics.callee import answer
 def ask():
     return answer()
 """
-PROGRAM = "from subsetopt.numerics.caller import ask; print(ask(), len(ask.stats.cache_hits))"
+PROGRAM = "from subsetopt.numerics.caller import ask; print(ask(), len(ask.dispatcher.stats.cache_hits))"
 
 
 def test_a_changed_callee_is_compiled_again(tmp_path):
     core = tmp_path / "subsetopt" / "numerics"
-    core.mkdir(parents=True)
+    package = Path(subsetopt.__file__).parent
+    shutil.copytree(package / "numerics", core, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(package / "errors.py", core.parent)
     (core.parent / "__init__.py").touch()
-    for name in ("compiled.py", "kernel_cache.py"):
-        shutil.copy(Path(subsetopt.numerics.compiled.__file__).with_name(name), core)
     (core / "caller.py").write_text(CALLER)
 
     def answer_and_cache_hits(answer, newline="\n"):
         (core / "callee.py").write_text(CALLEE.format(answer), newline=newline)
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+        environment = os.environ | {
+            "SUBSETOPT_COMPILE": "always",
+            "PYTHONPATH": str(tmp_path),
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, capture_output=True)
         return done.stdout.decode().split()
 

@@ -25,7 +25,7 @@ def test_also_on_a_processor_without_fma():
     program = (
         "import runpy, sys; from subsetopt.numerics import elementary as e;"
         "runpy.run_path(sys.argv[1])['test_each_is_within_two_units_in_the_last_place']();"
-        "assert not any('llvm.fma' in code for f in (e.exp, e.log) for code in f.inspect_llvm().values())"
+        "assert not any('llvm.fma' in code for f in (e.exp, e.log) for code in f.dispatcher.inspect_llvm().values())"
     )
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     subprocess.run([sys.executable, "-c", program, __file__], env=environment, check=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.compiled import always_compiled
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def new_kernel():
     def double(number):
         return number + number
 
-    return kernel(double)
+    return always_compiled(double)
 
 
 def files_in(folder):
@@ -51,12 +51,12 @@ def test_two_processes_that_save_at_once_keep_their_own_signatures(monkeypatch):
 
     monkeypatch.setattr(os, "replace", let_the_second_save_first)
     assert first(3) == 6
-    assert second.signatures == [(numba.float64,)]
+    assert second.dispatcher.signatures == [(numba.float64,)]
 
     third = new_kernel()
     assert third(3) == 6
     assert third(0.25) == 0.5
-    assert len(third.stats.cache_hits) == 2
+    assert len(third.dispatcher.stats.cache_hits) == 2
 
 
 def test_the_code_of_another_signature_is_never_loaded(tmp_path):
@@ -75,4 +75,4 @@ def test_a_truncated_file_is_compiled_again_and_replaced(tmp_path):
     for hits in (0, 1):
         double = new_kernel()
         assert double(3) == 6
-        assert len(double.stats.cache_hits) == hits
+        assert len(double.dispatcher.stats.cache_hits) == hits

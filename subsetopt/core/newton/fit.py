@@ -8,7 +8,7 @@ further step that would meet it is bounded through the inverse Hessian, and allo
 import numpy as np
 
 from subsetopt.core.newton.losses import call_evaluate
-from subsetopt.core.newton.products import assign, combine, divergence
+from subsetopt.core.newton.products import combine, divergence
 from subsetopt.core.newton.state import (
     AMBIGUOUS,
     ANCHOR,
@@ -28,8 +28,9 @@ from subsetopt.core.newton.state import (
 from subsetopt.core.newton.system import measure, solve
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import index, inner, large_kernel, merged
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.lanes import if_above, load, magnitude, spread, strides, total
+from subsetopt.numerics.vectors import add_multiple, assign, dot, sum_of_sizes
 
 LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -1
 SHORT, LONGER = 0.57, 2.0  # a step that gains this share of its decrement, not a half, is tried at that length too
@@ -41,7 +42,7 @@ STRANDING_MOVE = 10.0
 STRANDING_RATIO = 1e5  # of a cell's gradient to its curvature
 
 
-@inner
+@kernel
 def evaluate(fitting: Fitting, fitted: Floats) -> float:
     work = fitting.work
     value = call_evaluate(fitting.loss.evaluate, fitting.response, fitted, fitting.progress.least, work)
@@ -53,7 +54,7 @@ def evaluate(fitting: Fitting, fitted: Floats) -> float:
     return value
 
 
-@inner
+@kernel
 def start(fitting: Fitting, threshold: float) -> None:
     """Start the fit at POINT, or at zero if the value at POINT is above the threshold."""
     progress = fitting.progress
@@ -68,7 +69,7 @@ def start(fitting: Fitting, threshold: float) -> None:
         assign(point, 0.0, fitting.vectors[PEAK])
 
 
-@inner
+@kernel
 def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest: float) -> float:
     """Return the dual bound of a step: the value less the divergence `spent` and a margin for rounding.
 
@@ -102,7 +103,7 @@ def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest
     return progress.value - spent - margin
 
 
-@inner
+@kernel
 def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
     """The gradient of the quadratic model after a step, for the independent directions."""
     count = fitting.progress.count
@@ -112,7 +113,16 @@ def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
         add_multiple(result[:j], -step[j], hessian[j][:j])
 
 
-@inner
+@kernel
+def _deviations(root: Floats, result: Floats) -> None:
+    for j in range(len(result)):
+        square = 0.0
+        for t in range(j, len(result)):
+            square += root[t, j] ** 2
+        result[j] = np.sqrt(square)
+
+
+@kernel
 def aim(fitting: Fitting, first: int) -> float:
     """Find the Newton step, and raise the lower bound by it. Returns its lowest u. `first` is as for `measure`.
 
@@ -127,14 +137,8 @@ def aim(fitting: Fitting, first: int) -> float:
         progress.decrement = 0.0
         return 0.0
     progress.decrement = solve(fitting, vectors[PULL][:count], vectors[STEP])
-    progress.pressure = 0.0
-    for dual in fitting.work[DUAL]:
-        progress.pressure += abs(dual)
-    for j in range(count):
-        square = 0.0
-        for t in range(j, count):
-            square += fitting.root[t, j] ** 2
-        vectors[DEVIATION, j] = np.sqrt(square)
+    progress.pressure = sum_of_sizes(fitting.work[DUAL])
+    _deviations(fitting.root, vectors[DEVIATION][:count])
     assign(fitting.cells[CHANGE], 0.0, fitting.cells[ANCHOR])
     combine(fitting, vectors[STEP][:count], fitting.cells[CHANGE])
     spent, lowest = divergence(fitting, fitting.cells[CHANGE])
@@ -146,7 +150,7 @@ def aim(fitting: Fitting, first: int) -> float:
     return lowest
 
 
-@inner
+@kernel
 def _value_at(fitting: Fitting, length: float) -> float:
     cells = fitting.cells
     assign(cells[TRIAL], 1.0, cells[FITTED])
@@ -157,11 +161,11 @@ def _value_at(fitting: Fitting, length: float) -> float:
 @merged
 def _strands_a_cell(fitting: Fitting, length: float) -> bool:
     work = fitting.work
-    count = 0
-    for cell in range(len(fitting.response.y)):
-        is_far = length * abs(fitting.cells[CHANGE, cell]) > STRANDING_MOVE
-        count += is_far & (abs(work[DUAL, cell]) > STRANDING_RATIO * work[MASS, cell])
-    return count > 0
+    count = spread(0.0)
+    for cell in strides(0, len(fitting.response.y)):
+        is_flat = if_above(magnitude(load(work[DUAL], cell)), STRANDING_RATIO * load(work[MASS], cell), 1.0, 0.0)
+        count += if_above(length * magnitude(load(fitting.cells[CHANGE], cell)), STRANDING_MOVE, is_flat, 0.0)
+    return total(count) > 0
 
 
 @merged
@@ -190,7 +194,7 @@ def _advance(fitting: Fitting, is_careful: bool) -> bool:
     return False
 
 
-@inner
+@kernel
 def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> None:
     """Step until the lower bound reaches the cutoff, the value falls to `enough`, a step would gain little, or the fit
     is stopped.
@@ -216,7 +220,7 @@ def settle(fitting: Fitting, cutoff: float, enough: float, tolerance: float) -> 
             return
 
 
-@large_kernel("Newton's method", "4 to 8")
+@large_kernel("Newton's method")
 def fit_listed(fitting: Fitting, threshold: float, cutoff: float, enough: float, tolerance: float) -> None:
     start(fitting, threshold)
     settle(fitting, cutoff, enough, tolerance)

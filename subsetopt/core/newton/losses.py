@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, models, overload_method, register_model, typeof_impl, unbox
+from numba.extending import NativeValue, models, overload_method, register_model, typeof_impl, unbox
 
 from subsetopt.losses.base import Response
 from subsetopt.losses.registry import losses
 from subsetopt.losses.smooth import DUAL, MASS, WORK_ROWS, SmoothLoss
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import METHOD_OPTIONS, kernel, source_digest
+from subsetopt.numerics.compiled import METHOD_OPTIONS, always_compiled, kernel, source_digest
 from subsetopt.numerics.elementary import exp, log, log1p
+from subsetopt.numerics.jit.callbacks import MATRIX, VECTOR, Callback
 
 
 class LossType(types.Type):
@@ -29,7 +30,8 @@ class LossType(types.Type):
 
 
 register_model(LossType)(models.OpaqueModel)
-typeof_impl.register(SmoothLoss)(lambda loss, _: LossType(type(loss)))
+_type_of: Any = cache(LossType)
+typeof_impl.register(SmoothLoss)(lambda loss, _: _type_of(type(loss)))
 unbox(LossType)(lambda *_: NativeValue(cgutils.get_null_value(cgutils.voidptr_t)))
 
 
@@ -58,37 +60,38 @@ for _method in dict(item for kind in losses().values() for item in getmembers(ki
         _expose(*_method)
 
 
-@kernel
+@always_compiled
 def _evaluate(loss: SmoothLoss, response: Response, fitted: Floats, least: float, work: Floats) -> float:
     return loss.evaluate(response, fitted, least, work)
 
 
-@kernel
+@always_compiled
 def _curve(loss: SmoothLoss, response: Response, work: Floats, change: Floats, result: Floats) -> None:
     loss.curve(response, work, change, result)
 
 
-@kernel
+@always_compiled
 def _divergence(loss: SmoothLoss, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
     return loss.divergence(response, work, change)
 
 
-@kernel
+@always_compiled
 def _extremes(
     loss: SmoothLoss, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
 ) -> None:
     loss.extremes(response, work, low, high, lowest, stretches)
 
 
-_VECTOR = types.float64[::1]
-_MATRIX = types.float64[:, ::1]
-_RESPONSE = types.NamedTuple([_VECTOR, _VECTOR, types.int64[:, ::1], types.float64], Response)
-_SIGNATURES = {  # without the loss
-    _evaluate: types.float64(_RESPONSE, _VECTOR, types.float64, _MATRIX),
-    _curve: types.none(_RESPONSE, _MATRIX, _VECTOR, _VECTOR),
-    _divergence: types.UniTuple(types.float64, 2)(_RESPONSE, _MATRIX, _VECTOR),
-    _extremes: types.none(_RESPONSE, _MATRIX, _VECTOR, _VECTOR, _VECTOR, _VECTOR),
-}
+_RESPONSE = types.NamedTuple([VECTOR, VECTOR, types.int64[:, ::1], types.float64], Response)
+_PAIR = types.UniTuple(types.float64, 2)
+_EVALUATE = Callback(_evaluate, types.float64(_RESPONSE, VECTOR, types.float64, MATRIX), polymorphic=True)
+_CURVE = Callback(_curve, types.none(_RESPONSE, MATRIX, VECTOR, VECTOR), polymorphic=True)
+_DIVERGENCE = Callback(_divergence, _PAIR(_RESPONSE, MATRIX, VECTOR), polymorphic=True)
+_EXTREMES = Callback(_extremes, types.none(_RESPONSE, MATRIX, *[VECTOR] * 4), polymorphic=True)
+call_evaluate = _EVALUATE.call
+call_curve = _CURVE.call
+call_divergence = _DIVERGENCE.call
+call_extremes = _EXTREMES.call
 
 
 class Addresses(NamedTuple):
@@ -97,55 +100,14 @@ class Addresses(NamedTuple):
     divergence: int
 
 
-def _address(function: Any, kind: Any) -> int:
-    function.compile(arguments := (LossType(kind), *_SIGNATURES[function].args))
-    compiled = function.overloads[arguments]
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-
 @cache
 def addresses(kind: Any) -> Addresses:
     """Compile the methods that a fit needs."""
-    return Addresses(*(_address(function, kind) for function in (_evaluate, _curve, _divergence)))
+    return Addresses(*(callback.address(object.__new__(kind)) for callback in (_EVALUATE, _CURVE, _DIVERGENCE)))
 
 
 def extremes_address(kind: Any) -> int:
-    return _address(_extremes, kind)
-
-
-def _call(function: Any) -> Any:
-    """The signature and code of an intrinsic that calls a function like this one at an address."""
-    result = _SIGNATURES[function].return_type
-    kinds = (types.voidptr, *_SIGNATURES[function].args)
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        pointer = builder.inttoptr(values[0], context.call_conv.get_function_type(result, kinds).as_pointer())
-        arguments = (cgutils.get_null_value(cgutils.voidptr_t), *values[1:])
-        return context.call_conv.call_function(builder, pointer, result, kinds, arguments)[1]
-
-    return result(types.int64, *kinds[1:]), generate
-
-
-@intrinsic
-def call_evaluate(typing: Any, address: Any, response: Any, fitted: Any, least: Any, work: Any) -> Any:
-    return _call(_evaluate)
-
-
-@intrinsic
-def call_curve(typing: Any, address: Any, response: Any, work: Any, change: Any, result: Any) -> Any:
-    return _call(_curve)
-
-
-@intrinsic
-def call_divergence(typing: Any, address: Any, response: Any, work: Any, change: Any) -> Any:
-    return _call(_divergence)
-
-
-@intrinsic
-def call_extremes(
-    typing: Any, address: Any, response: Any, work: Any, low: Any, high: Any, lowest: Any, stretches: Any
-) -> Any:
-    return _call(_extremes)
+    return _EXTREMES.address(object.__new__(kind))
 
 
 @kernel

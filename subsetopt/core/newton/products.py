@@ -10,9 +10,9 @@ from subsetopt.core.newton.losses import call_curve, call_divergence
 from subsetopt.core.newton.state import DAMPING, PEAK, PULL, SIZE, SPARE, STRIP, TRIAL, Fitting
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inlined, inner, merged
-from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, peak, spread, store, total
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.compiled import index, inlined, kernel, merged
+from subsetopt.numerics.lanes import higher, if_above, load, magnitude, peak, spread, store, strides, total
+from subsetopt.numerics.vectors import add_multiple, dot
 
 CHUNK = 384  # cells, of which a strip of rows fits in the first-level cache
 
@@ -25,13 +25,7 @@ def must_stop(fitting: Fitting) -> bool:
     return bool(progress.stopped)
 
 
-@inner
-def assign(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = factor * source[i]
-
-
-@inner
+@kernel
 def curve(fitting: Fitting, change: Floats, result: Floats) -> None:
     call_curve(fitting.loss.curve, fitting.response, fitting.work, change, result)
     for cell in range(len(fitting.response.y) if fitting.progress.damped else 0):
@@ -40,7 +34,7 @@ def curve(fitting: Fitting, change: Floats, result: Floats) -> None:
         result[cell] = 2.0 * change[cell]
 
 
-@inner
+@kernel
 def divergence(fitting: Fitting, change: Floats) -> tuple[float, float]:
     of_loss, lowest = call_divergence(fitting.loss.divergence, fitting.response, fitting.work, change)
     ridge = change[len(fitting.response.y) :]
@@ -67,7 +61,7 @@ def _combine_outputs(fitting: Fitting, coefficients: Floats, result: Floats) -> 
         fitting.progress.work += 3.0 * len(result)
 
 
-@inner
+@kernel
 def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
     """Add these multiples of the first listed directions to the result."""
     if len(fitting.directions.contrasts) > 1:
@@ -82,12 +76,12 @@ def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
         if one != 0 or other != 0:
             first = rows[listed[j]]
             second = rows[listed[min(j + 1, last)]]
-            for start in range(0, len(result), WIDTH):
+            for start in strides(0, len(result)):
                 store(result, start, load(result, start) + one * load(first, start) + other * load(second, start))
             fitting.progress.work += 3.0 * len(result)
 
 
-@inner
+@kernel
 def correlate(fitting: Fitting, j: int, vector: Floats) -> float:
     """Return the product of listed direction j with a vector of cells."""
     directions = fitting.directions
@@ -110,7 +104,7 @@ def _describe(fitting: Fitting, j: int) -> None:
     dual = fitting.work[DUAL]
     mass = fitting.work[MASS]
     pull, square, top = spread(0.0), spread(0.0), spread(0.0)
-    for start in range(0, len(row), WIDTH):
+    for start in strides(0, len(row)):
         entry, weight = load(row, start), load(mass, start)
         pull += entry * load(dual, start)
         square += entry * entry * weight
@@ -163,7 +157,7 @@ def _tile(
 ) -> tuple[float, float, float, float]:
     """Return the products of `upper` with two rows, and those of `lower`, over some cells: the innermost loop."""
     a, b, c, d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
-    for start in range(first, last, WIDTH):
+    for start in strides(first, last):
         x, y = load(one, start), load(other, start)
         top, bottom = load(upper, start), load(lower, start)
         a, b, c, d = a + top * x, b + top * y, c + bottom * x, d + bottom * y
@@ -225,7 +219,7 @@ def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None
         lower = min(upper + outputs, last)
         top = rows[listed[upper] // outputs]
         bottom = rows[listed[lower] // outputs]
-        for start in range(0, len(weights), WIDTH):
+        for start in strides(0, len(weights)):
             store(fitting.curved[0], start, load(weights, start) * load(top, start))
             store(fitting.curved[1], start, load(weights, start) * load(bottom, start))
         for left in range(0, lower + 1, 2 * outputs):
@@ -271,7 +265,7 @@ def _differentiate_outputs(fitting: Fitting, first: int) -> None:
             _hessian_of_pair(fitting, first, one, other)
 
 
-@inner
+@kernel
 def differentiate(fitting: Fitting, first: int) -> None:
     """Fill in the gradient and the Hessian for the listed directions from `first` on, unless the fit is stopped."""
     rows = fitting.directions.rows

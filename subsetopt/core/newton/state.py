@@ -11,6 +11,7 @@ from subsetopt.losses.base import Response
 from subsetopt.losses.smooth import WORK_ROWS
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.lanes import padded
+from subsetopt.numerics.records import record_type
 
 # Rows of `Fitting.cells`.
 ANCHOR = 0  # the fitted values where all coefficients are zero
@@ -37,7 +38,7 @@ INDEPENDENT = 0.0
 DEPENDENT = 1.0  # on those before it, to within rounding, in the cells that are not left out
 AMBIGUOUS = 2.0  # neither of those is certain, so there is no bound
 
-PROGRESS = np.dtype(
+PROGRESS = record_type(
     [
         ("count", "i8"),  # of the listed directions
         ("least", "f8"),  # rates below this are left out
@@ -52,8 +53,7 @@ PROGRESS = np.dtype(
         ("damped", "?"),
         ("measured", "?"),  # the system and the step are those of the current point
         ("bounded", "?"),  # and that step gives a bound
-    ],
-    align=True,
+    ]
 )
 
 

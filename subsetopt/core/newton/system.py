@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from subsetopt.core.newton.products import assign, combine, correlate, curve, differentiate, divergence, must_stop
+from subsetopt.core.newton.products import combine, correlate, curve, differentiate, divergence, must_stop
 from subsetopt.core.newton.state import (
     AMBIGUOUS,
     ANCHOR,
@@ -20,14 +20,14 @@ from subsetopt.core.newton.state import (
     Fitting,
 )
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import index, inner, merged
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.compiled import index, kernel, merged
 from subsetopt.numerics.tolerances import CLEAR_PIVOT, HESSIAN_SHARES
+from subsetopt.numerics.vectors import add_multiple, assign, dot, dot_of_sizes
 
 MOST_AMPLIFIED = 1e3  # times a direction's own rounding is all that large shares can excuse
 
 
-@inner
+@kernel
 def solve(fitting: Fitting, vector: Floats, result: Floats) -> float:
     """Apply the inverse Hessian of the first directions. Returns the vector times the result."""
     square = 0.0
@@ -81,9 +81,7 @@ def _factor_row(fitting: Fitting, j: int) -> None:
     root = fitting.root[j]
     shares = fitting.vectors[SHARES]
     pivot = fitting.hessian[j, j] - solve(fitting, fitting.hessian[j][:j], shares)
-    sizes = vectors[SIZE, j]
-    for t in range(j):
-        sizes += abs(shares[t]) * vectors[SIZE, t]
+    sizes = vectors[SIZE, j] + dot_of_sizes(shares[:j], vectors[SIZE])
     clear = pivot > CLEAR_PIVOT * sizes * sizes + 1e-280
     root[j] = 1 / np.sqrt(pivot) if clear else 0.0
     assign(root[:j], -root[j], shares)
@@ -97,7 +95,7 @@ def _factor_row(fitting: Fitting, j: int) -> None:
             vectors[COLLINEAR, t] += shares[t] != 0
 
 
-@inner
+@kernel
 def measure(fitting: Fitting, first: int) -> None:
     """Set up the system for the listed directions from `first` on. That of those before must be in place.
 

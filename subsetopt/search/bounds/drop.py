@@ -7,7 +7,7 @@ least the rank that the full model would lose with it. That lowers the limit, wh
 from subsetopt.constraints.propagation import FORCED
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import inlined, merged
-from subsetopt.numerics.lanes import WIDTH, if_above, load, spread, total
+from subsetopt.numerics.lanes import if_above, load, spread, strides, total
 from subsetopt.search.kernels.incumbents import limit
 from subsetopt.search.kernels.moves import drop_costs, exclude, mark
 from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, RANK_LOSS, UNDECIDED, Incumbents, Tree
@@ -17,7 +17,7 @@ from subsetopt.search.kernels.state import CHANGED, CLOSED, COST, RANK_LOSS, UND
 def _above(costs: Floats, ranks: Floats, room: float) -> tuple[int, int]:
     """How many features cost more than the room, and the rank that they add."""
     count, rank = spread(0.0), spread(0.0)
-    for start in range(0, len(costs), WIDTH):
+    for start in strides(0, len(costs)):
         kept = if_above(load(costs, start), room, 1.0, 0.0)
         count += kept
         rank += kept * load(ranks, start)

@@ -1,6 +1,6 @@
 """Settling a node's smallest subsets, or all of them, by looking at each."""
 
-from subsetopt.constraints.propagation import allows
+from subsetopt.constraints.callbacks import allows
 from subsetopt.numerics.compiled import merged
 from subsetopt.search.bounds.scan import FINISHED, GAVE_UP, IMPROVED, scan
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
@@ -42,7 +42,7 @@ def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
         if tree.shape[WIDTH_OF, j] > 0 and state[j] > 0:
             tree.chosen[count] = j
             count += 1
-    if not allows(incumbents.rules, tree.chosen[:count]):
+    if not allows(incumbents.side, tree.chosen[:count]):
         return UNDECIDED
     is_scored = offer(incumbents, tree.chosen[:count]) != REDUNDANT
     whole_suffices = node.fewest == node.free or (is_scored and (tree.facts.clean or not incumbents.ledger.deficient))

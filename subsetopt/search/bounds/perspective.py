@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, inlined, inner, kernel
-from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, lower, magnitude, spread, store, total
+from subsetopt.numerics.compiled import index, inlined, kernel
+from subsetopt.numerics.lanes import higher, if_above, load, lower, magnitude, spread, store, strides, total
 from subsetopt.search.kernels.state import POINT, PULL, SLOPE, STATE, WORTH
 
 # Rows of the constants: D, its root and its inverse, Q's diagonal and its inverse, 1 / G_jj, and
@@ -48,7 +48,7 @@ def _fold(values: Floats, widths: Ints) -> None:
 @inlined
 def _pulls(level: Floats, fixed: Floats, widths: Ints, grouped: bool, pull: Floats) -> None:
     """Write to `pull` the square root of each free feature's w, as it would be with its part of g set to zero."""
-    for start in range(0, len(pull), WIDTH):
+    for start in strides(0, len(pull)):
         target = load(level[SLOPE], start) + load(fixed[Q], start) * load(level[POINT], start)
         value = magnitude(target) * load(fixed[ROOT_D], start) * load(fixed[INVERSE_D], start)
         value = if_above(load(level[STATE], start), 0.0, value, 0.0)
@@ -69,7 +69,7 @@ def _next_price(pull: Floats, ease: Floats, fewest: int, picks: int, chord: floa
     level = 1.0 / np.sqrt(price)
     shares = spread(0.0)
     rate = spread(0.0)
-    for start in range(0, len(pull), WIDTH):
+    for start in strides(0, len(pull)):
         gain = load(pull, start) * load(ease, start)
         share = gain * level - load(ease, start)
         shares += lower(higher(share, 0.0), 1.0)
@@ -104,7 +104,7 @@ def _sweep(gram: Floats, level: Floats, fixed: Floats, widths: Ints, pull: Float
         change = new - point[j]
         if change != 0:
             row = gram[j]
-            for start in range(0, len(slope), WIDTH):
+            for start in strides(0, len(slope)):
                 store(slope, start, load(slope, start) - change * load(row, start))
             slope[j] += change * fixed[D, j]
             point[j] = new
@@ -118,7 +118,7 @@ def _bound(
 ) -> float:
     """The bound at the current point and price, less a margin for the rounding in the slope."""
     loss, exposure = spread(0.0), spread(0.0)
-    for start in range(0, len(worth), WIDTH):
+    for start in strides(0, len(worth)):
         state, point, slope = load(level[STATE], start), load(level[POINT], start), load(level[SLOPE], start)
         ratio = if_above(magnitude(state), 0.0, slope * load(fixed[INVERSE_D], start), 0.0)
         loss += point * (load(start_slope, start) - slope) + if_above(0.0, state, slope * ratio, 0.0)
@@ -126,14 +126,14 @@ def _bound(
         store(worth, start, if_above(state, 0.0, slope * ratio, 0.0))
     if grouped:
         _fold(worth, widths)
-    for start in range(0, len(worth), WIDTH):
+    for start in strides(0, len(worth)):
         loss += higher(load(worth, start) - node.price, 0.0)
     spent = total(loss) + node.picks * node.price
     reach = 1.0 + total(exposure)
     return 1.0 - spent - EPS * (len(worth) + node.updates) * (reach + abs(spent))
 
 
-@inner
+@kernel
 def relax(
     gram: Floats,
     start_slope: Floats,

@@ -4,7 +4,7 @@ import numpy as np
 
 from subsetopt.constraints.propagation import FORCED, OUT
 from subsetopt.numerics.compiled import inlined, merged
-from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, magnitude, store
+from subsetopt.numerics.lanes import higher, if_above, load, magnitude, store, strides
 from subsetopt.search.bounds.perspective import INVERSE_D, ROOT_D, relax
 from subsetopt.search.kernels.moves import limit_with, mark, same_limit_until
 from subsetopt.search.kernels.state import (
@@ -40,7 +40,7 @@ def _note_usage(tree: Tree, depth: int) -> None:
     level = tree.levels[depth]
     usage = tree.vectors[USAGE]
     root = np.sqrt(tree.nodes[depth].price)
-    for start in range(0, len(usage), WIDTH):
+    for start in strides(0, len(usage)):
         size = magnitude(load(level[POINT], start))
         whole = root * load(tree.diagonal[ROOT_D], start) * load(tree.diagonal[INVERSE_D], start)
         slope = if_above(load(level[STATE], start), 0.0, higher(size * (whole - size), 0.0), 0.0)

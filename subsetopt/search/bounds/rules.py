@@ -1,21 +1,23 @@
 """Constraints on the selection at a node of the compiled search."""
 
-from subsetopt.constraints.propagation import FORCED, OUT, Rules, propagate
-from subsetopt.numerics.compiled import inner
+from subsetopt.constraints.callbacks import SideConstraints, propagate, rules_in
+from subsetopt.constraints.propagation import FORCED, OUT
+from subsetopt.numerics.compiled import kernel
 from subsetopt.search.kernels.moves import exclude, mark
 from subsetopt.search.kernels.state import CHANGED, CLOSED, STATE, UNDECIDED, WIDTH_OF, Tree
 
 
-@inner
-def follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
+@kernel
+def follow_rules(side: SideConstraints, tree: Tree, depth: int) -> int:
     """Exclude the features that no allowed subset below holds, and mark those that all of them hold."""
-    if rules is None:
+    if not side.propagate:
         return UNDECIDED
+    rules = rules_in(side.rules)
     node = tree.nodes[depth]
     states = tree.levels[depth, STATE]
     verdict = UNDECIDED
     tree.effort.work += 20.0 * len(states) + 10.0 * len(rules.members)
-    if not propagate(rules, states, node.picks):
+    if not propagate(side, states, node.picks):
         return CLOSED
     for j in range(len(states)):
         if tree.shape[WIDTH_OF, j] > 0 and states[j] > 0:

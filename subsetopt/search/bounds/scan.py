@@ -9,8 +9,8 @@ are few, only they are extended to triples. This holds at any rank, so it also p
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import inlined, inner, merged
-from subsetopt.numerics.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, total
+from subsetopt.numerics.compiled import index, inlined, kernel, merged
+from subsetopt.numerics.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, strides, total
 from subsetopt.search.kernels.incumbents import REDUNDANT, offer
 from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Incumbents, Leaves, Tree
 
@@ -48,20 +48,22 @@ def _compact(tree: Tree, leaves: Leaves, depth: int, room: float) -> int:
 def _fill(tree: Tree, leaves: Leaves, count: int, terms: int) -> float:
     """Form M below its diagonal, with zeros after; return the number of heavy pairs."""
     rows = leaves.rows
-    heavy = spread(0.0)
+    count_of_heavy = 0.0
     for i in range(count):
         source = tree.gram[leaves.free[i]]
         target = leaves.matrix[i]
         for j in range(i):
             target[j] = source[np.uintp(leaves.free[j])]
-        for start in range(0, i + 1, WIDTH):
+        heavy = spread(0.0)
+        for start in strides(0, i + 1):
             entry = load(target, start) * load(rows[SCALE], start) * rows[SCALE, i]
             for t in range(SWEPT, SWEPT + terms):
                 entry -= rows[t, i] * load(rows[t], start)
             entry = if_above(float(i), load(rows[RAMP], start), entry, 0.0)
             store(target, start, entry)
             heavy += if_above(magnitude(entry), HEAVY, 1.0, 0.0)
-    return total(heavy)
+        count_of_heavy += total(heavy)
+    return count_of_heavy
 
 
 @inlined
@@ -77,7 +79,7 @@ def _mirror(leaves: Leaves, count: int, i: int) -> None:
 @inlined
 def _set_slack(leaves: Leaves, i: int, end: int) -> None:
     """Store in SLACK the diagonal of M once column i is swept out."""
-    for start in range(0, end, WIDTH):
+    for start in strides(0, end):
         entry = load(leaves.matrix[i], start)
         store(leaves.rows[SLACK], start, 1.0 - entry * entry)
 
@@ -89,14 +91,15 @@ def _any_third(first: Floats, second: Floats, slack: Floats, ramp: Floats, j: in
     pivot = 1.0 - first[j] * first[j]
     least = spread(1.0)
     whole = end - end % WIDTH
-    for start in range(0, whole, WIDTH):
+    for start in strides(0, whole):
         entry = load(second, start) - link * load(first, start)
         least = lower(least, pivot * load(slack, start) - entry * entry)
+    fails = not_above(least, 0.0)
     if whole < end:
         entry = load(second, whole) - link * load(first, whole)
         minor = pivot * load(slack, whole) - entry * entry
-        least = lower(least, if_above(float(end), load(ramp, whole), minor, 1.0))
-    return not_above(least, 0.0) != 0
+        fails |= not_above(if_above(float(end), load(ramp, whole), minor, 1.0), 0.0)
+    return fails
 
 
 @merged
@@ -125,49 +128,49 @@ def _offer_thirds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int
             return
 
 
-@merged
-def _scan_row(
-    tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, i: int, triples: bool, sparse: bool
-) -> None:
-    """Scan the pairs (i, j) with j < i, and their triples: all of them, or those of the heavy pairs."""
-    ledger = incumbents.ledger
-    effort = tree.effort
-    node = tree.nodes[depth]
-    row = leaves.matrix[i]
-    improvements = ledger.improvements
-    ready = False
+@kernel
+def _next_suspect(
+    leaves: Leaves, count: int, first_row: int, first: int, triples: bool, sparse: bool
+) -> tuple[int, int, int]:
+    """Scan the pairs from (i, j) on, with j < i, and their triples: all of them, or those of the heavy pairs.
+
+    Returns the first pair that is not ruled out, and the column before which its thirds end. If there is none, i is
+    the count.
+    """
     threshold = (HEAVY if sparse else -1.0) if triples else 1.0 - 1e-12
-    for start in range(0, i, WIDTH):
-        if not not_above(threshold, magnitude(load(row, start))):
-            continue
-        for j in range(start, min(start + WIDTH, i)):
-            if abs(row[j]) < threshold:
+    slack = leaves.rows[SLACK]
+    for i in range(first_row, count):
+        row = leaves.matrix[i]
+        has_slack = False
+        for start in range(first, i, WIDTH):
+            if not not_above(threshold, magnitude(load(row, start))):
                 continue
-            failing = not 1.0 - row[j] * row[j] > 0
-            end = (node.free if sparse or failing else j) if triples else 0
-            if end > j:
-                for k in (i, j):
-                    if leaves.matrix[k, k] == 0:
-                        _mirror(leaves, node.free, k)
-                        leaves.matrix[k, k] = 1e-100  # marks the row as complete
-            if triples and not ready:
-                _set_slack(leaves, i, node.free if sparse else i)
-                ready = True
-            slack = leaves.rows[SLACK]
-            if sparse:
+            for j in range(start, min(start + WIDTH, i)):
+                if abs(row[j]) < threshold:
+                    continue
+                failing = not 1.0 - row[j] * row[j] > 0
+                end = (count if sparse or failing else j) if triples else 0
+                if end > j:
+                    for k in (i, j):
+                        if leaves.matrix[k, k] == 0:
+                            _mirror(leaves, count, k)
+                            leaves.matrix[k, k] = 1e-100  # marks the row as complete
+                if triples and not has_slack:
+                    _set_slack(leaves, i, count if sparse else i)
+                    has_slack = True
                 kept = slack[j]
-                slack[i] = SAFE
-                slack[j] = SAFE
-            suspect = failing or _any_third(row, leaves.matrix[j], slack, leaves.rows[RAMP], j, end)
-            if sparse:
-                slack[j] = kept
-            if suspect:
-                _offer_thirds(tree, incumbents, leaves, depth, i, j, end)
-                if ledger.improvements > improvements or effort.work > 3 * effort.budget:
-                    return
+                if sparse:
+                    slack[i] = slack[j] = SAFE
+                suspect = failing or _any_third(row, leaves.matrix[j], slack, leaves.rows[RAMP], j, end)
+                if sparse:
+                    slack[j] = kept
+                if suspect:
+                    return i, j, end
+        first = 0
+    return count, 0, 0
 
 
-@inner
+@kernel
 def scan(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, picks: int, room: float) -> int:
     """Search a node for the additions of up to two or three single columns that gain more than `room`."""
     ledger = incumbents.ledger
@@ -185,8 +188,13 @@ def scan(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, picks: 
         return GAVE_UP  # too long to go without a look at the clock
     budget = effort.budget
     effort.budget = max(budget, effort.work)
-    for i in range(1, count):
-        _scan_row(tree, incumbents, leaves, depth, i, picks == 3, sparse)
+    i = index(1)
+    j = index(-1)
+    while True:
+        i, j, end = _next_suspect(leaves, count, i, j + 1, picks == 3, sparse)
+        if i == count:
+            break
+        _offer_thirds(tree, incumbents, leaves, depth, i, j, end)
         if ledger.improvements > improvements or effort.work > 3 * effort.budget:
             effort.budget = budget
             return IMPROVED if ledger.improvements > improvements else GAVE_UP

@@ -9,15 +9,15 @@ on both sides every computed value errs downwards, however ill-conditioned the c
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
-from subsetopt.numerics.compiled import inlined, inner
-from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, not_above, peak, spread, store
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.compiled import inlined, kernel
+from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, not_above, peak, spread, store, strides
+from subsetopt.numerics.vectors import add_multiple, dot
 from subsetopt.search.kernels.state import BLOCK_OF, WIDTH_OF
 
 UNRESOLVED = 1e300  # the gain of a column whose pivot is lost in rounding
 
 
-@inner
+@kernel
 def eliminate(
     source: Floats, rows: Floats, weights: Floats, count: int, j: int, vector: Floats, diagonal: Floats
 ) -> float:
@@ -28,7 +28,7 @@ def eliminate(
     scale = 1.0 / np.sqrt(diagonal[j])
     step = vector[j] * scale
     new = rows[count]
-    for start in range(0, len(new), WIDTH):
+    for start in strides(0, len(new)):
         even = load(source, start)
         odd = spread(0.0)
         for t in range(0, count - 1, 2):
@@ -43,7 +43,7 @@ def eliminate(
     return step
 
 
-@inner
+@kernel
 def update_blocks(blocks: Floats, shape: Ints, state: Floats, row: Floats, sign: float) -> int:
     """Take a new row's part out of the blocks of the free features. Returns the number of entries."""
     entries = 0
@@ -62,7 +62,7 @@ def update_blocks(blocks: Floats, shape: Ints, state: Floats, row: Floats, sign:
 def column_gains(state: Floats, vector: Floats, diagonal: Floats, gains: Floats) -> float:
     """The squared step that eliminating each free column would take, -1 for the others, and the largest."""
     top = spread(-1.0)
-    for start in range(0, len(gains), WIDTH):
+    for start in strides(0, len(gains)):
         value, pivot = load(vector, start), load(diagonal, start)
         gain = if_above(pivot, 0.0, value * value / pivot, UNRESOLVED)
         gain = if_above(load(state, start), 0.0, gain, -1.0)
@@ -71,7 +71,7 @@ def column_gains(state: Floats, vector: Floats, diagonal: Floats, gains: Floats)
     return peak(top)
 
 
-@inner
+@kernel
 def block_gain(vector: Floats, diagonal: Floats, below: Floats, usable: Floats, work: Floats) -> tuple[float, int]:
     """Return the gain from eliminating all columns of one feature, by a Cholesky factorisation of their block.
 
@@ -104,7 +104,7 @@ def block_gain(vector: Floats, diagonal: Floats, below: Floats, usable: Floats, 
 @inlined
 def largest_of(values: Floats) -> float:
     top = spread(-1.0)
-    for start in range(0, len(values), WIDTH):
+    for start in strides(0, len(values)):
         top = higher(top, load(values, start))
     return peak(top)
 

@@ -1,9 +1,8 @@
 """Checking a subset on the data. The bounds only ever rule subsets out; this alone lets one in."""
 
-from subsetopt.constraints.multipliers import constrained_bound
-from subsetopt.constraints.propagation import allows
+from subsetopt.constraints.callbacks import allows, constrained_bound
 from subsetopt.numerics.arrays import Ints
-from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.compiled import inlined, kernel
 from subsetopt.numerics.qr import least_squares
 from subsetopt.numerics.tolerances import ROUGH_REFIT
 from subsetopt.search.kernels.state import Incumbents
@@ -29,7 +28,7 @@ def _score(incumbents: Incumbents, value: float, size: int, rank: int) -> float:
     return value * by_size.factor * by_rank.factor + by_size.charge + by_rank.charge
 
 
-@inner
+@kernel
 def _gather(incumbents: Incumbents, features: Ints) -> int:
     """List the rows of the data that these features and the fixed ones hold, with y after them."""
     count = 0
@@ -51,7 +50,7 @@ def _last_is_dependent(incumbents: Incumbents, count: int) -> bool:
     return count > 0 and incumbents.notes[1, count - 1] == 0
 
 
-@inner
+@kernel
 def _solve(incumbents: Incumbents, count: int) -> tuple[float, float, int]:
     """Fit the listed columns, and remember what the last one depends on if it is dependent."""
     incumbents.effort.work += 3.0 * (count + 2) ** 2 * (incumbents.data.shape[1] + 30)
@@ -75,7 +74,7 @@ def _solve(incumbents: Incumbents, count: int) -> tuple[float, float, int]:
     return fit
 
 
-@inner
+@kernel
 def _known_dependent(incumbents: Incumbents, count: int) -> bool:
     """Does the last listed column belong to a known dependent set that is listed in full?"""
     last = incumbents.columns[count - 1]
@@ -96,7 +95,7 @@ def _known_dependent(incumbents: Incumbents, count: int) -> bool:
     return False
 
 
-@inner
+@kernel
 def is_dependent(incumbents: Incumbents, features: Ints, column: int) -> bool:
     """Is this column of the last feature in the span of the columns before it?"""
     count = _gather(incumbents, features) - (features[-1] + incumbents.widths[features[-1]] - 1 - column)
@@ -107,7 +106,7 @@ def is_dependent(incumbents: Incumbents, features: Ints, column: int) -> bool:
     return _last_is_dependent(incumbents, count)
 
 
-@inner
+@kernel
 def _worst_entry(incumbents: Incumbents, first: int, count: int, key: int) -> int:
     """Return the slot of the highest score among these entries, or -1 if one of them is the subset with this key."""
     incumbents.effort.work += 3.0 * count
@@ -120,7 +119,7 @@ def _worst_entry(incumbents: Incumbents, first: int, count: int, key: int) -> in
     return worst
 
 
-@inner
+@kernel
 def _enter(incumbents: Incumbents, slot: int, features: Ints, key: int, score: float) -> None:
     entry = incumbents.entries[slot]
     entry.score = score
@@ -171,7 +170,7 @@ def _lower_cutoffs(incumbents: Incumbents, ranking: int) -> None:
             by_size.cutoff = min(by_size.cutoff, cutoff)
 
 
-@inner
+@kernel
 def offer(incumbents: Incumbents, features: Ints) -> int:
     """Refit a subset, and keep it if it beats the cutoff."""
     ledger = incumbents.ledger
@@ -179,7 +178,7 @@ def offer(incumbents: Incumbents, features: Ints) -> int:
     by_size = incumbents.by_size[size]
     key = ledger.key
     ledger.deficient = True
-    if not allows(incumbents.rules, features):
+    if not allows(incumbents.side, features):
         incumbents.effort.work += 300.0
         return REJECTED
     for feature in features:
@@ -190,7 +189,7 @@ def offer(incumbents: Incumbents, features: Ints) -> int:
     if ledger.skips_redundant and size > 0 and _known_dependent(incumbents, count):
         return REDUNDANT
     wanted = limit(incumbents, size, count - ledger.fixed) * ledger.scale
-    constrained = constrained_bound(incumbents.limits, features, incumbents.widths, wanted)
+    constrained = constrained_bound(incumbents.side, features, incumbents.widths, wanted)
     if constrained > max(wanted, 0.0):
         incumbents.effort.work += 5.0 * (count + 2) ** 3
         ledger.deficient = False

@@ -3,8 +3,8 @@
 import numpy as np
 
 from subsetopt.constraints.propagation import FORCED, IN, OUT
-from subsetopt.numerics.compiled import index, inlined, inner
-from subsetopt.numerics.lanes import WIDTH, higher, if_above, load, peak, spread, store
+from subsetopt.numerics.compiled import index, inlined, kernel
+from subsetopt.numerics.lanes import higher, if_above, load, peak, spread, store, strides
 from subsetopt.search.kernels.cholesky import UNRESOLVED, block_gain, column_gains, eliminate, largest_of, update_blocks
 from subsetopt.search.kernels.incumbents import is_dependent, limit, offer
 from subsetopt.search.kernels.nulls import best_null_vector, stand_in
@@ -48,30 +48,30 @@ def mark(tree: Tree, depth: int, feature: int, state: float) -> None:
         node.free, node.wide = node.free - 1, node.wide - (width > 1)
 
 
-@inner
+@kernel
 def descend(tree: Tree, depth: int) -> None:
     """Copy a node to the next level."""
     node = tree.nodes[depth]
     for row in range(tree.levels.shape[1] if tree.facts.can_relax else POINT):
         source = tree.levels[depth, row]
         target = tree.levels[depth + 1, row]
-        for start in range(0, len(source), WIDTH):
+        for start in strides(0, len(source)):
             store(target, start, load(source, start))
     for row in range(node.nullity):
         source = tree.nulls[depth, row]
         target = tree.nulls[depth + 1, row]
-        for start in range(0, len(source), WIDTH):
+        for start in strides(0, len(source)):
             store(target, start, load(source, start))
     for complement in range(2 if node.wide else 0):
         source = tree.blocks[depth, complement]
         target = tree.blocks[depth + 1, complement]
-        for start in range(0, len(source), WIDTH):
+        for start in strides(0, len(source)):
             store(target, start, load(source, start))
         tree.effort.work += 2 * len(source)
     tree.nodes[depth + 1] = node
 
 
-@inner
+@kernel
 def gains(tree: Tree, depth: int) -> float:
     """Fill GAIN with what including each free feature would take off the value; return the largest."""
     level, result = tree.levels[depth], tree.vectors[GAIN]
@@ -91,7 +91,7 @@ def gains(tree: Tree, depth: int) -> float:
     return largest_of(result)
 
 
-@inner
+@kernel
 def drop_costs(tree: Tree, depth: int) -> float:
     """Fill COST, GUIDE and RANK_LOSS for the free features, and return the largest cost.
 
@@ -99,7 +99,7 @@ def drop_costs(tree: Tree, depth: int) -> float:
     """
     level, costs, guides, ranks = tree.levels[depth], tree.vectors[COST], tree.vectors[GUIDE], tree.vectors[RANK_LOSS]
     top = spread(-1.0)
-    for start in range(0, len(costs), WIDTH):
+    for start in strides(0, len(costs)):
         coefficient, variance = load(level[COEFFICIENT], start), load(level[VARIANCE], start)
         guide = if_above(variance, 0.0, coefficient * coefficient / variance, 0.0)
         cost = if_above(load(level[STATE], start), 0.0, if_above(load(level[COLLINEAR], start), 0.0, 0.0, guide), -1.0)
@@ -124,7 +124,7 @@ def drop_costs(tree: Tree, depth: int) -> float:
     return largest_of(costs)
 
 
-@inner
+@kernel
 def export(tree: Tree, depth: int, exports: Exports, without: int) -> None:
     """Hand a node back, to be set up afresh, less the feature `without` and its duplicates unless that is negative.
 
@@ -162,7 +162,7 @@ def _sweep_in(tree: Tree, depth: int, column: int) -> None:
     tree.effort.work += (node.swept + 8) * level.shape[1]
 
 
-@inner
+@kernel
 def include(tree: Tree, incumbents: Incumbents, depth: int, feature: int, exports: Exports) -> bool:
     """Put a feature in the node's model. False if nothing is left to search below."""
     node = tree.nodes[depth]
@@ -216,7 +216,7 @@ def _drop(tree: Tree, depth: int, column: int) -> None:
     tree.effort.work += (node.dropped + 8) * level.shape[1]
 
 
-@inner
+@kernel
 def exclude(tree: Tree, depth: int, feature: int) -> None:
     """Drop a feature, and its duplicates with it: a model with one of those has a copy with this one."""
     node = tree.nodes[depth]
@@ -230,7 +230,7 @@ def exclude(tree: Tree, depth: int, feature: int) -> None:
     node.bound = max(node.bound, node.full)
 
 
-@inner
+@kernel
 def include_forced(tree: Tree, incumbents: Incumbents, depth: int, exports: Exports) -> bool:
     """Include every feature that a bound has marked. False if nothing is left to search below."""
     state = tree.levels[depth, STATE]

@@ -12,12 +12,12 @@ columns that no other one touches have their drop costs back.
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import inlined, inner
+from subsetopt.numerics.compiled import inlined, kernel
 from subsetopt.numerics.tolerances import LEAST_NULL_ENTRY
 from subsetopt.search.kernels.state import COEFFICIENT, COLLINEAR, NULL_NOISE, SIGN, VARIANCE, Tree
 
 
-@inner
+@kernel
 def best_null_vector(tree: Tree, depth: int, column: int) -> int:
     """Return the index of the null vector with the largest entry in this column, or -1 if all are too small."""
     best = -1
@@ -42,7 +42,7 @@ def _reduce(other: Floats, vector: Floats, column: int, noise: Floats) -> None:
     other[column] = 0.0
 
 
-@inner
+@kernel
 def stand_in(tree: Tree, depth: int, column: int, which: int, step: float, deviation: float) -> None:
     """Follow the ordinary drop of a column, which took this step, with the row that the null vector gives back."""
     node, level, nulls = tree.nodes[depth], tree.levels[depth], tree.nulls[depth]

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from subsetopt.constraints.multipliers import Limits
-from subsetopt.constraints.propagation import Rules
+from subsetopt.constraints.callbacks import SideConstraints
 from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.numerics.records import record_type
 
 Record = Any  # one element of a structured array, which kernels change in place
 Records = NDArray[Any]
@@ -59,7 +59,7 @@ CLOSED = -1  # it holds no subset of interest
 CHANGED = -2  # features or sizes were fixed, so it must be examined afresh
 UNDECIDED = -3
 
-NODE = np.dtype(
+NODE = record_type(
     [
         ("rss", "f8"),  # the value of the included features
         ("full", "f8"),  # the value of all features that are not dropped
@@ -78,7 +78,7 @@ NODE = np.dtype(
     ]
 )
 
-FACTS = np.dtype(
+FACTS = record_type(
     [
         ("margin", "f8"),  # taken off the Gram matrix's diagonal, for the rounding in its factorisation
         ("slack", "f8"),  # taken off every value, for the rounding in the data
@@ -89,11 +89,10 @@ FACTS = np.dtype(
         ("clean", "?"),  # any dependence among the columns is far from their faintest real direction
         ("keep_redundant", "?"),  # a subset counts even if one of its features adds nothing
         ("penalizes_rank", "?"),
-    ],
-    align=True,
+    ]
 )
 
-EFFORT = np.dtype(
+EFFORT = record_type(
     [
         ("work", "f8"),  # roughly, in multiplications
         ("budget", "f8"),
@@ -111,7 +110,7 @@ EFFORT = np.dtype(
     ]
 )
 
-LEDGER = np.dtype(
+LEDGER = record_type(
     [
         ("scale", "f8"),  # from this subproblem's values, in which y has unit length, to the problem's
         ("keep", "f8"),  # 1 - tolerance
@@ -124,13 +123,12 @@ LEDGER = np.dtype(
         ("circuits", "i8"),  # dependent sets found
         ("skips_redundant", "?"),  # a subset whose last column is dependent needs no score
         ("deficient", "?"),  # the subset last offered is not known to have full rank in every order
-    ],
-    align=True,
+    ]
 )
 
 # A subset's score is its value times the two factors, plus the two charges.
-BY_RANK = np.dtype([("factor", "f8"), ("charge", "f8")])
-BY_SIZE = np.dtype(
+BY_RANK = record_type([("factor", "f8"), ("charge", "f8")])
+BY_SIZE = record_type(
     [
         ("factor", "f8"),
         ("charge", "f8"),
@@ -139,8 +137,8 @@ BY_SIZE = np.dtype(
         ("ranking", "i8"),  # the first one that takes this size
     ]
 )
-ENTRY = np.dtype([("score", "f8"), ("key", "i8"), ("size", "i8")])
-USED = np.dtype([("codes", "i8"), ("numbers", "i8"), ("held", "i8")])  # the last: features that the root includes
+ENTRY = record_type([("score", "f8"), ("key", "i8"), ("size", "i8")])
+USED = record_type([("codes", "i8"), ("numbers", "i8"), ("held", "i8")])  # the last: features that the root includes
 
 
 class Incumbents(NamedTuple):
@@ -160,8 +158,7 @@ class Incumbents(NamedTuple):
     columns: Ints  # scratch, as are the next two
     work: Floats
     notes: Floats
-    rules: Rules | None  # without side constraints these two are None, and the kernels are compiled without them
-    limits: Limits | None
+    side: SideConstraints
 
 
 class Leaves(NamedTuple):

@@ -14,7 +14,6 @@ from subsetopt.core.newton.stopping import run_until
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.dense import SPARE
-from subsetopt.numerics.dispatch import specialised
 from subsetopt.search.bounds.diagonal import margin
 from subsetopt.search.semidefinite import quadratic, ranges
 from subsetopt.search.semidefinite.state import EXCLUDED, FREE, INCLUDED, TERM, Workspace
@@ -28,11 +27,6 @@ RETURNING_DAMPING = 0.1  # of a row that was left out
 MOST_STUBBORN = 3
 STUBBORN_DAMPING = 0.3
 STUBBORN_RESIDUAL = 0.15
-
-_fit_listed = specialised(fit_listed)
-_form_damped = specialised(quadratic.form_damped)
-_form_undamped = specialised(quadratic.form_undamped)
-_check_ranges = specialised(ranges.check_ranges)
 
 
 class Models(NamedTuple):
@@ -128,7 +122,7 @@ class Modeller:
         point = fitting.vectors[newton.POINT, : len(self._columns)]
         point[:] = start.coefficients[self._columns]
         arguments = (fitting, self.problem.at_null.value, float(limit), -1.0, float(self.tolerance))
-        run_until(lambda: self.clock.expired, lambda: _fit_listed(*arguments), [fitting])
+        run_until(lambda: self.clock.expired, lambda: fit_listed(*arguments), [fitting])
         if self.problem.loss.sums_over_rows:
             masses = fitting.work[MASS, : len(fitting.response.y)].reshape(self._by_class)
             fitting.response.weights.reshape(self._by_class)[:, ~masses.any(axis=0)] = 0.0
@@ -143,11 +137,11 @@ class Modeller:
         """Form the damped model at this centre. Returns False if that fails, or the loss is above the ceiling."""
         self._fitting.vectors[newton.POINT, : len(self._columns)] = centre.coefficients[self._columns]
         self._fitting.cells[newton.DAMPING] = centre.damping
-        return bool(_form_damped(self._fitting, self.model, float(ceiling)))
+        return bool(quadratic.form_damped(self._fitting, self.model, float(ceiling)))
 
     def check(self, workspace: Workspace) -> tuple[float, float]:
         """Run `check_ranges` on the terms in the workspace."""
-        excess, gain = _check_ranges(self._fitting, self.model, self._ranges, *workspace)
+        excess, gain = ranges.check_ranges(self._fitting, self.model, self._ranges, *workspace)
         return excess, gain
 
     @property
@@ -171,7 +165,7 @@ class Modeller:
         """Add the undamped model to the damped one that is in place, and return both."""
         model = self.model
         weights = self._fitting.response.weights
-        omitted = _form_undamped(self._fitting, model, self.problem.response.weights)
+        omitted = quadratic.form_undamped(self._fitting, model, self.problem.response.weights)
         copies = model.grams.copy(), model.roles.copy(), model.scales.copy(), weights.copy()
         return Models(*copies, omitted, min(accepted, omitted))
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
-from subsetopt.numerics.compiled import flag, index, inner, kernel
-from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.compiled import flag, index, kernel
 from subsetopt.numerics.tolerances import LEAST_NULL_ENTRY
+from subsetopt.numerics.vectors import add_multiple
 from subsetopt.search.semidefinite.state import EXCLUDED, FREE, HELD, INCLUDED, SPARE_COLUMN, TERM
 
 REMAINDER = -1  # the state, and the feature, of a column that is the remainder of a near dependency
@@ -64,7 +64,7 @@ def empty_roles(dependencies: Dependencies, starts: Ints, columns: int) -> Roles
     return Roles(np.full(columns, TERM), np.diff(starts), np.zeros(columns), integers[0], nulls.copy(), *integers[1:])
 
 
-@inner
+@kernel
 def _pivot(nulls: Floats, rounding: Floats, fates: Ints, members: Ints, state: int, uses_up: bool) -> int:
     """Take the largest entry of a member in this state out of all other null vectors, if it is large enough.
 

@@ -12,10 +12,10 @@ counts. Only `evaluate` bears on a proof: the steps merely choose where it is ca
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inner, merged
+from subsetopt.numerics.compiled import index, kernel, merged
 from subsetopt.numerics.dense import PANEL, cholesky, invert
-from subsetopt.numerics.lanes import WIDTH, load, spread, store, total
-from subsetopt.numerics.qr import dot
+from subsetopt.numerics.lanes import WIDTH, load, spread, store, strides, total
+from subsetopt.numerics.vectors import dot
 from subsetopt.search.semidefinite.state import (
     BETA,
     COLUMN_LINKS,
@@ -44,7 +44,7 @@ HALVINGS = 12  # of a step
 SHRINKAGE = 0.8  # of an infeasible start, at each try
 
 
-@inner
+@kernel
 def hardest_count(work: Workspace, limits: Floats, tau: float) -> int:
     """Return the open count with the largest tau limit + count."""
     hardest = work.status.low
@@ -54,20 +54,20 @@ def hardest_count(work: Workspace, limits: Floats, tau: float) -> int:
     return hardest
 
 
-@inner
+@kernel
 def target(work: Workspace, limits: Floats, tau: float) -> float:
     count = hardest_count(work, limits, tau)
     return tau * limits[count] + (count - work.status.spent)
 
 
-@inner
+@kernel
 def _factorise(work: Workspace, point: Floats, tau: float, which: int) -> float:
     """Factorise Q, from the first G or the damped one. Return its log determinant, or -inf if it is not definite."""
     size = work.status.columns
     matrix = work.matrices[which + FACTOR]
     starts = work.lists[STARTS]
     for i in range(size):
-        for j in range(i & -PANEL, size + 1, WIDTH):
+        for j in strides(i & -PANEL, size + 1):
             store(matrix[i], j, tau * load(work.matrices[which + GRAM, i], j))
     for feature in range(work.status.features):
         for i in range(starts[feature], starts[feature + 1]):
@@ -78,7 +78,7 @@ def _factorise(work: Workspace, point: Floats, tau: float, which: int) -> float:
     return cholesky(matrix, size, size + 1)
 
 
-@inner
+@kernel
 def evaluate(work: Workspace, point: Floats, tau: float) -> tuple[float, float]:
     """Return r' Q^-1 r and the barrier, which is -inf unless Q passes the Cholesky test.
 
@@ -94,7 +94,7 @@ def evaluate(work: Workspace, point: Floats, tau: float) -> tuple[float, float]:
     return explained, log_determinant - size * np.log(tau)
 
 
-@inner
+@kernel
 def _value(work: Workspace, explained: float, tau: float) -> float:
     """Return F, less the rounding in r and in y's row of the factor."""
     size = work.status.columns
@@ -112,9 +112,9 @@ def _relaxed_solution(work: Workspace) -> None:
     for which in range(work.status.damped, -1, -DAMPED):
         invert(matrices[which + FACTOR], size, matrices[ROOT], matrices[which + INVERSE])
         work.status.work += size * (size + 30.0) ** 2 / 3
-    for j in range(0, size, WIDTH):
+    for j in strides(0, size):
         beta = spread(0.0)
-        for k in range(j, size):
+        for k in range(size):
             beta += matrices[FACTOR, k, size] * load(matrices[ROOT, k], j)
         store(vectors[BETA], j, beta)
     for feature in range(work.status.features):
@@ -125,7 +125,7 @@ def _relaxed_solution(work: Workspace) -> None:
             vectors[EXCESS, i] = along - vectors[ROOT_WEIGHT, i]
 
 
-@inner
+@kernel
 def _sum_within_features(work: Workspace, row: Floats) -> None:
     """Replace each entry by the sum over its feature's columns."""
     starts = work.lists[STARTS]
@@ -159,7 +159,7 @@ def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, 
     for feature in range(work.status.features):
         first = work.lists[STARTS, feature]
         last = work.lists[STARTS, feature + 1]
-        for j in range(0, size, WIDTH):
+        for j in strides(0, size):
             row = spread(0.0)
             for i in range(first, last):
                 row += point[i] * load(inverse[i], j)
@@ -170,7 +170,7 @@ def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, 
         for i in range(first, last):
             drifts = spread(0.0)
             squares = spread(0.0)
-            for j in range(0, size, WIDTH):
+            for j in strides(0, size):
                 links = load(inverse[i], j) * load(point, j)
                 drifts += links * load(excess, j)
                 squares += links * load(feature_links, j)
@@ -178,7 +178,7 @@ def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, 
             _sum_within_features(work, column_links)
             pull = hessian[i, size] if which else 0.0
             mixed = hessian[i, size + 1] if which else 0.0
-            for j in range(i & -WIDTH, size, WIDTH):
+            for j in strides(i & -WIDTH, size):
                 links = load(column_links, j)
                 between = load(feature_links, j)
                 entries = load(inverse[i], j) * (excess[i] * load(excess, j) + barrier * between)
@@ -242,7 +242,7 @@ def _newton_step(work: Workspace, limits: Floats, barrier: float) -> tuple[float
     return move, gain + slope * move - target(work, limits, tau + move) + target(work, limits, tau)
 
 
-@inner
+@kernel
 def maximise(work: Workspace, limits: Floats, barrier: float, steps: int, always_solves: bool) -> None:
     """Take up to this many damped steps from POINT and tau, until the value reaches the target.
 

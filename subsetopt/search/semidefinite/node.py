@@ -8,10 +8,10 @@ and are lowered by a bound on the error of inverting its factor.
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, inner, large_kernel, merged
+from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
 from subsetopt.numerics.dense import PANEL, cholesky, subtract_products
 from subsetopt.numerics.lanes import WIDTH, spread, store
-from subsetopt.numerics.qr import dot
+from subsetopt.numerics.vectors import dot
 from subsetopt.search.semidefinite.newton import maximise, target
 from subsetopt.search.semidefinite.state import (
     BETA,
@@ -127,7 +127,7 @@ def _eliminate_included(work: Workspace, gram: Floats, held: int, noise: Floats,
     return True
 
 
-@inner
+@kernel
 def _pairing(work: Workspace, vector: Floats, first: int, last: int, error: float) -> tuple[float, float, float]:
     """Return v'beta, a bound on its error, and an upper bound on v'W v, for the part v of a vector."""
     inverse = work.matrices[INVERSE]
@@ -162,7 +162,7 @@ def _exclusion_gain(work: Workspace, first: int, last: int, error: float) -> flo
     return max(abs(along) - rounding, 0.0) ** 2 / variance
 
 
-@inner
+@kernel
 def _term_gain(work: Workspace, first: int, last: int, error: float, aim: float) -> float:
     """Return a lower bound on how much F rises if (a'b - aim)^2 is added: q for a feature that is in, and 0 if out."""
     along, rounding, variance = _pairing(work, work.vectors[POINT], first, last, error)
@@ -244,7 +244,7 @@ def _raise_tau(work: Workspace, limits: Floats) -> None:
         status.tau = status.least_tau
 
 
-@large_kernel("the semidefinite bound", "5 to 12")
+@large_kernel("the semidefinite bound")
 def bound_node(
     statuses: Floats,
     matrices: Floats,

@@ -29,9 +29,9 @@ from subsetopt.core.newton.system import measure
 from subsetopt.losses.base import Response
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
-from subsetopt.numerics.compiled import index, inner, kernel, large_kernel
+from subsetopt.numerics.compiled import index, kernel, large_kernel
 from subsetopt.numerics.dense import cholesky
-from subsetopt.numerics.qr import dot
+from subsetopt.numerics.vectors import dot, sum_of_sizes
 from subsetopt.search.semidefinite.state import BETA, COLUMNS, FACTOR, HELD, SPARE_COLUMN, TERM, TRIAL
 
 # Rows of `Quadratic.vectors`, which has an entry for each listed direction. Coefficients are times its length.
@@ -57,16 +57,15 @@ class Quadratic(NamedTuple):
     margin: float
 
 
-@inner
+@kernel
 def _describe(fitting: Fitting, model: Quadratic) -> float:
     """Fill in the vectors and the roles. Returns the relative error of the Hessian, or inf if a rank is in doubt."""
     found = fitting.vectors
     vectors = model.vectors
     progress = fitting.progress
-    progress.pressure = mass = uncertain = 0.0
-    for cell in range(fitting.work.shape[1]):
-        progress.pressure += abs(fitting.work[DUAL, cell])
-        mass += fitting.work[MASS, cell]
+    progress.pressure = sum_of_sizes(fitting.work[DUAL])
+    mass = sum_of_sizes(fitting.work[MASS])
+    uncertain = 0.0
     for column in range(len(model.roles)):
         model.roles[column] = SPARE_COLUMN
     for j in range(progress.count):
@@ -91,7 +90,7 @@ def _describe(fitting: Fitting, model: Quadratic) -> float:
     return model.margin + 4 * np.sqrt(progress.count * uncertain)
 
 
-@inner
+@kernel
 def _write_gram(fitting: Fitting, model: Quadratic, gram: Floats, error: float) -> None:
     """Write the model of the Hessian that is in place, less all rounding and the margin of its Cholesky tests."""
     vectors = model.vectors
@@ -119,7 +118,7 @@ def _write_gram(fitting: Fitting, model: Quadratic, gram: Floats, error: float) 
     gram[-1, -1] = value - 2 * model.margin * (size + reach**2)
 
 
-@large_kernel("the semidefinite bound for smooth losses", "8 to 16")
+@large_kernel("the semidefinite bound for smooth losses")
 def form_damped(fitting: Fitting, model: Quadratic, ceiling: float) -> bool:
     """Write the damped model at POINT. Returns False if that fails, or if the loss there is above the ceiling."""
     fitting.progress.damped = True

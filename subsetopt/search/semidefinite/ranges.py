@@ -15,10 +15,10 @@ from subsetopt.core.newton.products import curve
 from subsetopt.core.newton.state import DAMPING, PEAK, POINT, SPARE, Fitting
 from subsetopt.losses.smooth import MASS
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, inner, kernel, merged
+from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
 from subsetopt.numerics.dense import PANEL, cholesky, invert, subtract_products
-from subsetopt.numerics.lanes import WIDTH, load, magnitude, spread, store
-from subsetopt.numerics.qr import add_multiple
+from subsetopt.numerics.lanes import load, magnitude, spread, store, strides
+from subsetopt.numerics.vectors import add_multiple
 from subsetopt.search.semidefinite import state
 from subsetopt.search.semidefinite.quadratic import BLUR, LENGTH, SLOPE, SLOPE_ERROR, SPREAD, Quadratic
 from subsetopt.search.semidefinite.state import Workspace
@@ -131,7 +131,7 @@ def _range_error(fitting: Fitting, model: Quadratic, work: Workspace) -> float:
 
 @merged
 def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: int) -> None:
-    """Fill in MIDDLE, RADIUS and RELAXED, four moves and eight rows at a time."""
+    """Fill in MIDDLE, RADIUS and RELAXED, four moves at a time."""
     rows = fitting.directions.rows
     contrasts = fitting.directions.contrasts
     classes, outputs = contrasts.shape
@@ -148,8 +148,8 @@ def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: i
                 length = model.vectors[LENGTH, j * outputs + output]
                 for move in range(moves if length > 0 else 0):
                     by_class[j, move] += ranges.moves[move, j * outputs + output] * (contrasts[label, output] / length)
-        for start in range(0, observations, WIDTH):
-            cell = label * observations + start
+        cells = ranges.cells[:, label * observations :]
+        for start in strides(0, observations):
             radius = spread(0.0)
             for move in range(np.uintp(0), np.uintp(moves), np.uintp(PANEL)):
                 a, b, c, d = spread(0.0), spread(0.0), spread(0.0), spread(0.0)
@@ -161,15 +161,15 @@ def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: i
                     d += by_class[j, move + np.uintp(3)] * entries
                 radius += magnitude(c) + magnitude(d)
                 if move == 0:
-                    store(ranges.cells[MIDDLE], cell, a)
-                    store(ranges.cells[RELAXED], cell, b)
+                    store(cells[MIDDLE], start, a)
+                    store(cells[RELAXED], start, b)
                 else:
                     radius += magnitude(a) + magnitude(b)
-            store(ranges.cells[RADIUS], cell, radius)
+            store(cells[RADIUS], start, radius)
     fitting.progress.work += 1.0 * len(fitting.response.y) * (plain * (moves + 10) + 200)
 
 
-@inner
+@kernel
 def _extremes(fitting: Fitting, ranges: Ranges) -> None:
     cells = ranges.cells
     response = fitting.response
@@ -239,7 +239,7 @@ def _likely_gain(fitting: Fitting, ranges: Ranges) -> float:
     return gain
 
 
-@kernel
+@large_kernel("the check of the semidefinite bound for smooth losses")
 def check_ranges(
     fitting: Fitting, model: Quadratic, ranges: Ranges, statuses: Floats, matrices: Floats, vectors: Floats, lists: Ints
 ) -> tuple[float, float]:

@@ -13,6 +13,7 @@ import numpy as np
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.dense import SPARE
 from subsetopt.numerics.lanes import padded
+from subsetopt.numerics.records import record_type
 
 # The matrices, with a row and a column for each free column that has a term. Only INVERSE is filled below its diagonal.
 GRAM = 0  # G, with the included columns eliminated. Its next column and row are y's: the moments c, and the RSS
@@ -46,7 +47,7 @@ LISTS = 3
 EXCLUDED, FREE, INCLUDED = range(3)  # the states of a feature
 TERM, HELD, SPARE_COLUMN = range(3)  # the roles of a column; see `dependencies.py`
 
-STATUS = np.dtype(
+STATUS = record_type(
     [
         ("tau", "f8"),
         ("value", "f8"),  # F, less its rounding error: tau RSS + count - spent is at least this for every subset
@@ -64,8 +65,7 @@ STATUS = np.dtype(
         ("columns", "i8"),  # that have a term
         ("features", "i8"),  # that own them
         ("wide", "i8"),  # the features up to the last that has several such columns
-    ],
-    align=True,
+    ]
 )
 
 

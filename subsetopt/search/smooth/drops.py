@@ -8,7 +8,7 @@ import numpy as np
 
 from subsetopt.constraints.propagation import FREE, IN, OUT
 from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start, unmet_by
-from subsetopt.core.newton.products import assign, combine, divergence
+from subsetopt.core.newton.products import combine, divergence
 from subsetopt.core.newton.state import (
     CHANGE,
     COLLINEAR,
@@ -27,15 +27,15 @@ from subsetopt.core.newton.state import (
 )
 from subsetopt.core.newton.system import solve
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import flag, inner, merged
-from subsetopt.numerics.qr import add_multiple, dot
+from subsetopt.numerics.compiled import flag, kernel, merged
+from subsetopt.numerics.vectors import add_multiple, assign, dot
 from subsetopt.search.smooth.state import COST, GUIDE, RANK, STATE, TRIED, WHOLE, WITHOUT, Tree
 
 HOPELESS = 0.5  # a full model this far below the limit of a fixed size is not worth fitting to the end
 CAUTION = 1.25  # a drop aims at this many times the rise that is needed, since the loss is not quadratic
 
 
-@inner
+@kernel
 def enlist(fitting: Fitting, first: int, width: int, point: Floats) -> None:
     """List some directions, starting from their entries of the point."""
     for row in range(first, first + width):
@@ -43,13 +43,13 @@ def enlist(fitting: Fitting, first: int, width: int, point: Floats) -> None:
         fitting.progress.count += 1
 
 
-@inner
+@kernel
 def remember(fitting: Fitting, point: Floats) -> None:
     for j in range(fitting.progress.count):
         point[fitting.listed[j]] = fitting.vectors[POINT, j]
 
 
-@inner
+@kernel
 def _multipliers(tree: Tree, feature: int, collinear_too: bool) -> float:
     """Write to LINKS the pull that holds a feature's coefficients at zero, and return twice what that costs."""
     whole = tree.whole
@@ -108,7 +108,7 @@ def _estimate_drop(tree: Tree, depth: int, feature: int) -> None:
         )
 
 
-@inner
+@kernel
 def fit_whole(tree: Tree, depth: int, limit: float) -> None:
     """Fit the included and the free features together, if there is room for them."""
     whole = tree.whole
@@ -142,7 +142,7 @@ def fit_whole(tree: Tree, depth: int, limit: float) -> None:
                 _estimate_drop(tree, depth, feature)
 
 
-@inner
+@kernel
 def start_without(tree: Tree, feature: int, point: Floats) -> None:
     """Move a copy of the full model's point to where the quadratic model is least without this feature."""
     whole = tree.whole
@@ -154,7 +154,7 @@ def start_without(tree: Tree, feature: int, point: Floats) -> None:
             point[whole.listed[j]] = whole.vectors[POINT, j] + whole.vectors[STEP, j] - whole.vectors[MOVE, j]
 
 
-@inner
+@kernel
 def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
     """Raise WITHOUT by a step that is long enough to prove this rise, or else as long as the dual point allows."""
     whole = tree.whole

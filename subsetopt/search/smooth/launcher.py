@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.constraints.propagation import FREE, IN, Rules, rules_of
+from subsetopt.constraints.callbacks import SideConstraints, side_constraints
+from subsetopt.constraints.propagation import FREE, IN, rules_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.newton.fit import fit_listed
 from subsetopt.core.newton.state import POINT
@@ -76,11 +77,12 @@ class SmoothLauncher:
             size_penalty.limit(cutoff, np.arange(sizes)[:, None], (ranks - self.redundant).clip(0))
         )
 
-    def _rules(self) -> Rules | None:
+    def _side_constraints(self) -> SideConstraints:
         """Compile the constraints on the selection, given that no subset holds a feature outside the block."""
         if self.space.constraints is None:
-            return None
-        return rules_of(self.space.constraints, (), self.features, np.arange(len(self.features)), len(self.features))
+            return SideConstraints()
+        count = len(self.features)
+        return side_constraints(rules_of(self.space.constraints, (), self.features, np.arange(count), count))
 
     def _root(self, task: Task, nodes: np.ndarray, level: Floats) -> None:
         goal = task.goal
@@ -134,7 +136,7 @@ class SmoothLauncher:
             spreads=self.spreads,
             small=np.empty((widths.max(initial=1),) * 2),
             suspect=np.zeros(count, dtype=bool),
-            rules=self._rules(),
+            side=self._side_constraints(),
         )
 
     def _bound(self, task: Task, node: np.void, level: Floats, free: Ints) -> float:

@@ -5,12 +5,12 @@ import numpy as np
 from subsetopt.constraints.propagation import FREE, IN
 from subsetopt.core.newton.fit import aim, settle, start
 from subsetopt.core.newton.state import POINT
-from subsetopt.numerics.compiled import index, inner
+from subsetopt.numerics.compiled import index, kernel
 from subsetopt.search.smooth.drops import enlist, remember
 from subsetopt.search.smooth.state import ALONE, GAIN, PART, STATE, Tree
 
 
-@inner
+@kernel
 def _begin(tree: Tree, depth: int, feature: int) -> None:
     """List the included features, and this one unless it is -1."""
     part = tree.part
@@ -25,7 +25,7 @@ def _begin(tree: Tree, depth: int, feature: int) -> None:
     start(part, tree.run.empty)
 
 
-@inner
+@kernel
 def weigh_additions(tree: Tree, depth: int) -> None:
     """Fit the included features. One Newton step from there with each free feature gives its GAIN and ALONE."""
     part = tree.part
@@ -47,7 +47,7 @@ def weigh_additions(tree: Tree, depth: int) -> None:
             level[GAIN, feature], level[ALONE, feature] = progress.decrement / 2, progress.lower_bound
 
 
-@inner
+@kernel
 def check(tree: Tree, depth: int, feature: int, limit: float) -> None:
     """Fit the included features, with this one unless it is -1. Mark them for a refit unless their bound prunes."""
     _begin(tree, depth, feature)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from subsetopt.constraints.propagation import IN, OUT, Rules
+from subsetopt.constraints.callbacks import SideConstraints
+from subsetopt.constraints.propagation import IN, OUT
 from subsetopt.core.newton.state import Fitting
 from subsetopt.numerics.arrays import Bools, Floats, Ints
-from subsetopt.numerics.compiled import inner
+from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.records import record_type
 from subsetopt.search.kernels.state import Record, Records
 
 # Rows of `Tree.levels[depth]`.
@@ -26,7 +26,7 @@ TRIED = 2  # the rise that its drop was last asked to prove
 # The two rows of `Tree.points[depth]`, from which the next fits start.
 WHOLE, PART = 0, 1
 
-NODE = np.dtype(
+NODE = record_type(
     [
         ("bound", "f8"),  # on the value of every subset below
         ("included_bound", "f8"),  # a bound on the included features alone, or -1 until GAIN and ALONE are filled
@@ -39,7 +39,7 @@ NODE = np.dtype(
     ]
 )
 
-RUN = np.dtype(
+RUN = record_type(
     [
         ("budget", "f8"),
         ("tolerance", "f8"),  # a Newton step that would gain less is not taken
@@ -54,8 +54,7 @@ RUN = np.dtype(
         ("fresh", "?"),  # the full model that is in place is that of the deepest node
         ("measured", "?"),  # and so is its Newton system
         ("suspect", "?"),  # `Tree.suspect` waits for a refit
-    ],
-    align=True,
+    ]
 )
 
 
@@ -73,17 +72,17 @@ class Tree(NamedTuple):
     spreads: Floats  # of each direction: the share of the rows that it moves
     small: Floats  # scratch for one feature's block
     suspect: Bools  # a subset that no bound rules out
-    rules: Rules | None
+    side: SideConstraints
 
 
-@inner
+@kernel
 def limit_with(tree: Tree, depth: int, picks: int, rank: int) -> float:
     """Return the value that a subset must be below if it adds `picks` features, and at least this rank."""
     node = tree.nodes[depth]
     return tree.limits[node.size + picks, min(node.rank + rank, tree.limits.shape[1] - 1)]
 
 
-@inner
+@kernel
 def include(tree: Tree, depth: int, feature: int) -> None:
     node = tree.nodes[depth]
     tree.levels[depth, STATE, feature] = IN
@@ -96,7 +95,7 @@ def include(tree: Tree, depth: int, feature: int) -> None:
     )
 
 
-@inner
+@kernel
 def exclude(tree: Tree, depth: int, feature: int) -> None:
     node = tree.nodes[depth]
     tree.levels[depth, STATE, feature] = OUT

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from subsetopt.constraints.propagation import FORCED, FREE, OUT, Rules, parent_first, propagate
-from subsetopt.core.newton.products import assign
-from subsetopt.numerics.compiled import index, inner, large_kernel, merged
+from subsetopt.constraints.callbacks import parent_first, propagate, rules_in
+from subsetopt.constraints.propagation import FORCED, FREE, OUT
+from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.vectors import assign
 from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED
 from subsetopt.search.smooth.drops import fit_whole, must_stay, start_without, try_drop
 from subsetopt.search.smooth.picks import check, weigh_additions
@@ -26,7 +27,7 @@ GAIN_WEIGHT = 0.15  # beside the drop cost, which overlooks a strong feature tha
 BATCH = 4  # last picks that are fitted before the full model is tried again without them
 
 
-@inner
+@kernel
 def _most_important(tree: Tree, depth: int) -> int:
     level = tree.levels[depth]
     best = index(-1)
@@ -74,15 +75,16 @@ def _last_picks(tree: Tree, depth: int) -> None:
             break
 
 
-@inner
-def _follow_rules(rules: Rules | None, tree: Tree, depth: int) -> int:
+@kernel
+def _follow_rules(tree: Tree, depth: int) -> int:
     """Fix the features on which all allowed subsets below agree."""
-    if rules is None:
+    if not tree.side.propagate:
         return UNDECIDED
+    rules = rules_in(tree.side.rules)
     node = tree.nodes[depth]
     states = tree.levels[depth, STATE]
     before = tree.nodes[depth].free
-    if not propagate(rules, states, node.picks):
+    if not propagate(tree.side, states, node.picks):
         return CLOSED
     for feature in range(len(states)):
         if states[feature] == FREE and rules.states[feature] == OUT:
@@ -101,7 +103,7 @@ def _examine(tree: Tree, depth: int) -> int:
     tree.part.progress.work += 30.0 * len(tree.spans)
     if node.fewest > min(node.picks, node.free) or node.bound >= limit_with(tree, depth, node.fewest, node.fewest):
         return CLOSED
-    verdict = _follow_rules(tree.rules, tree, depth)
+    verdict = _follow_rules(tree, depth)
     if verdict != UNDECIDED:
         return verdict
     limit = limit_with(tree, depth, node.fewest, node.fewest)
@@ -124,7 +126,7 @@ def _examine(tree: Tree, depth: int) -> int:
     if node.picks == 1:
         _last_picks(tree, depth)
         return CHANGED
-    return parent_first(tree.rules, tree.levels[depth, STATE], _most_important(tree, depth))
+    return parent_first(tree.side, tree.levels[depth, STATE], _most_important(tree, depth))
 
 
 @merged
@@ -148,7 +150,7 @@ def _bound_every_drop(tree: Tree, depth: int) -> None:
             try_drop(tree, depth, feature, np.inf)
 
 
-@large_kernel("the search for smooth losses", "10 to 20")
+@large_kernel("the search for smooth losses")
 def search_tree(tree: Tree) -> None:
     """Search until the tree is done, a subset is suspect, a fit is stopped, or the budget is spent and the root has
     been split.

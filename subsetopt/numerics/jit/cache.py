@@ -58,6 +58,10 @@ class KernelCache(FunctionCache):
         source_stamp = self._impl.locator.get_source_stamp()
         self._cache_file: Any = _SignatureFiles(self.cache_path, self._impl.filename_base, source_stamp)
 
+    def holds_code(self) -> bool:
+        """Is there a file for any signature?"""
+        return any(self._cache_file.folder.glob(f"{self._cache_file.prefix}.*.nbc"))
+
     def save_overload(self, sig: Any, data: Any) -> None:
         """Save the compiled code if the disk takes it. If it does not, the next process compiles the kernel again."""
         with suppress(OSError):

@@ -1,0 +1,1 @@
+"""When and how kernels are compiled. `numerics/compiled.py` has the decorators."""
