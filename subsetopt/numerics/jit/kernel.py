@@ -24,7 +24,7 @@ from numba import njit, typeof, types
 
 from subsetopt.errors import InputError
 from subsetopt.numerics.jit.cache import KernelCache
-from subsetopt.numerics.jit.linking import ForLinking, ForRunning
+from subsetopt.numerics.jit.linking import ForLinking
 from subsetopt.numerics.jit.waiting import WAITING, announce
 
 MODES = ("auto", "always", "never")
@@ -147,7 +147,7 @@ class Kernel:
     def dispatcher(self) -> Any:
         """The compiled function, for Python."""
         options = self.targetoptions | {"inline": "never", "forceinline": False}
-        dispatcher = njit(pipeline_class=ForRunning, **options)(self.py_func)
+        dispatcher = njit(**options)(self.py_func)
         with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
             dispatcher._cache = KernelCache(self.py_func)
         return dispatcher
