@@ -86,7 +86,7 @@ def fitted_models():
         yield from so.BestSubset(5, ridge=0.01 * (seed % 2), **COLD).path(*awkward(kind, seed)[:2])
     for seed, kind in enumerate(["plain", "nested", "exact", "mixed", "shares"]):
         X, groups, y = tangled_table(kind, seed)
-        yield so.Tuned(so.BestSubset(groups=groups, **COLD), by="aic").fit(X, y).best_estimator_
+        yield so.Tuned(so.BestSubset(groups=groups, **COLD), by="aic").fit(X, y).best_
     X, y = simulate(60, 14, 4, 0.8, 1)
     for rules in ([], [c.Requires(3, 0), c.AtMost(1, [1, 2, 4])], [c.Sign([0, 1, 2], -1)]):
         yield so.BestSubset(5, constraints=rules, **COLD).fit(X, y)

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 import subsetopt as so
 from subsetopt.cli.main import main
 from subsetopt.constraints import AtMost, Hierarchy
-from subsetopt.numerics import compiled
+from subsetopt.numerics.jit import waiting
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(120, 8)), columns=list("abcdefgh"))
@@ -83,7 +83,7 @@ def test_zeros_and_ones_are_a_mask(kind):
 
 class SlowStart(BaseEstimator):
     def fit(self, X, y):
-        compiled._STOPWATCH.total -= 5.0  # the working time jumps ahead
+        waiting.WAITING.total -= 5.0  # the working time jumps ahead
         self.coef_ = np.arange(8.0)
         return self
 
