@@ -8,6 +8,10 @@ from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, as_support, indices
 from subsetopt.numerics.tolerances import DUPLICATE_SHARE
 
+SPANNED_PULL = 1e-7  # a column with a larger cosine to a fit's residual is not in its span
+TIED_BASIS = 1e-11  # the relative difference in value that two bases of one span may show
+MOST_SUSPECTS = 20
+
 
 class Duplicates:
     """Finds identical features by a fingerprint, and confirms them on the data."""
@@ -84,3 +88,27 @@ def without_redundant(problem: Problem, fit: Refit) -> Refit:
             smaller = problem.refit(tuple(other for other in fit.support if other != feature))
             fit = smaller if smaller.rank == fit.rank or smaller.value == 0 else fit
     return fit
+
+
+def with_earliest_basis(problem: Problem, fit: Refit) -> Refit:
+    """Exchange features for earlier ones while the span stays the same, so that rounding does not decide such a tie."""
+    if problem.ridge > 0 or fit.value == 0 or not fit.support:
+        return fit
+    residual = problem.residual(fit)
+    pulls = problem.per_feature(np.abs(problem.X.correlate(residual)))
+    may_be_spanned = problem.candidates & (pulls <= SPANNED_PULL * np.linalg.norm(residual))
+    may_be_spanned[list(fit.support)] = False
+    suspects = np.flatnonzero(may_be_spanned[: fit.support[-1]])[:MOST_SUSPECTS].tolist()
+    if not suspects:
+        return fit
+    squares = problem.squares if problem.loss.smooth else problem
+    support = fit.support
+    rank = squares.refit(support).rank
+    for earlier in suspects:
+        larger = {*support, earlier}
+        if squares.refit(as_support(larger)).rank == rank:
+            later = (feature for feature in reversed(support) if feature > earlier and feature not in problem.include)
+            others = (as_support(larger - {feature}) for feature in later)
+            support = next((other for other in others if squares.refit(other).rank == rank), support)
+    exchanged = fit if support == fit.support else problem.refit(support)
+    return exchanged if abs(exchanged.value - fit.value) <= TIED_BASIS * fit.value else fit

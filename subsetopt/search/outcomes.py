@@ -11,7 +11,7 @@ import numpy as np
 from subsetopt.constraints.refit import without_unneeded
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
-from subsetopt.core.duplicates import without_redundant
+from subsetopt.core.duplicates import with_earliest_basis, without_redundant
 from subsetopt.core.problem import Refit
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.local_search import LocalSearch
@@ -58,7 +58,7 @@ def _tidied(space: Space, fit: Refit) -> Refit:
     fit = without_redundant(problem, fit)
     if space.may_have_copies and (first := space.duplicates.prefer_first(fit.support)) != fit.support:
         fit = problem.refit(first)
-    return problem.refined(fit)
+    return problem.refined(with_earliest_basis(problem, fit))
 
 
 def _filled(space: Space, fit: Refit, k: int, clock: Clock) -> Refit:

@@ -34,3 +34,13 @@ def test_under_constraints_a_node_that_ends_in_a_known_copy_is_still_searched(se
     best = min(objective(X, y, subset) for subset in subsets(7, k) if len(set(subset) & set(rivals)) <= 1)
     proof = BestSubset(k, start="none", constraints=[AtMost(1, rivals)]).fit(X, y).certificate_
     assert proof.proved and proof.objective == pytest.approx(best)
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("start", [[0, 1], [0, 3], [1, 3]])
+def test_of_features_with_the_same_span_the_earliest_are_chosen(loss, start):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 9, (80, 4)).astype(float)
+    X[:, 3] = X[:, 0] + X[:, 1]
+    y = random.poisson(np.exp(1 + 0.3 * X[:, 0] - 0.2 * X[:, 1]))
+    assert so.BestSubset(2, loss=loss, start=start).fit(X, y).selected_ == ["x0", "x1"]
