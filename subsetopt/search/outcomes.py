@@ -93,7 +93,9 @@ def _best_fit(space: Space, frontier: Frontier) -> Refit | None:
     if not frontier.rankings[0] or frontier.goal.threshold is not None:
         return None
     fit = frontier.fits[frontier.rankings[0][0][1]]
-    return fit if frontier.goal.exact_size else _tidied(space, fit)
+    if not frontier.goal.exact_size:
+        return _tidied(space, fit)
+    return with_earliest_basis(space.problem, fit) if space.constraints is None and fit.converged else fit
 
 
 def outcomes_of(space: Space, frontiers: list[Frontier], starts: list[Start | None], clock: Clock) -> list[Outcome]:

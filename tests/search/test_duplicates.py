@@ -43,4 +43,4 @@ def test_of_features_with_the_same_span_the_earliest_are_chosen(loss, start):
     X = random.integers(0, 9, (80, 4)).astype(float)
     X[:, 3] = X[:, 0] + X[:, 1]
     y = random.poisson(np.exp(1 + 0.3 * X[:, 0] - 0.2 * X[:, 1]))
-    assert so.BestSubset(2, loss=loss, start=start).fit(X, y).selected_ == ["x0", "x1"]
+    assert BestSubset(2, loss=loss, start=start).fit(X, y).selected_ == ["x0", "x1"]
