@@ -151,6 +151,31 @@ def penalised(options):
     row("FusedLasso, n=300 p=5,000", f"{timed(lambda: so.FusedLasso(0.1).fit(*fused))[0]:.2f}")
 
 
+def minima(options):
+    header("problem", "native", "nodes", "on HiGHS", "coordinate descent's gap")
+    hitters, diabetes = Case("hitters", 1).load(), Case("diabetes64", 1).load()
+    for kind in (so.MCP, so.SCAD):
+        alpha = so.Tuned(kind()).fit(*diabetes).alpha_
+        problems = {
+            f"Hitters, the {kind.__name__} path of 100 levels": (hitters, None),
+            f"diabetes64, {kind.__name__} at the cross-validated alpha {alpha:.3g}": (diabetes, [alpha]),
+        }
+        for name, (table, alphas) in problems.items():
+            seconds, exact = timed(lambda: list(kind(method="exact", time_limit=options.limit).path(*table, alphas)))
+            program = kind(method="exact", backend="highs", time_limit=options.peer_limit)
+            try:
+                solver_seconds, solved = timed(lambda: list(program.path(*table, alphas)), 1)
+                on_highs = verdict(solver_seconds, solved)
+            except so.InputError:
+                solved, on_highs = exact, "refused"
+            pairs = list(zip(exact, solved, kind().path(*table, alphas), strict=True))
+            refuted = any(other.certificate_.lower_bound > best.objective_ * (1 + 1e-6) for best, other, _ in pairs)
+            contradictions.extend([f"the routes disagree on {name}"] * refuted)
+            gap = max(1 - best.objective_ / local.objective_ for best, _, local in pairs)
+            nodes = sum(model.certificate_.nodes for model in exact)
+            row(name, verdict(seconds, exact), f"{nodes:,}", on_highs, f"{gap:.2%}")
+
+
 def _on_route(case, X, y, route, limit, raw, exact):
     """The time or the gap, and who gave the bound if the solver did not."""
     solver, backend = route.split("/")
@@ -305,7 +330,7 @@ SUITES = {
     suite.__name__: suite
     for suites in (
         (tables, tall, wide, hard, scaling, penalised, solvers, relaxations, constraints, losses, workflow),
-        (published, mixed, rivals, stability, coverage, proofs, cluster),
+        (published, minima, mixed, rivals, stability, coverage, proofs, cluster),
     )
     for suite in suites
 }

@@ -88,6 +88,10 @@ def _penalised(X: Floats, y: Floats) -> None:
         method.path(X, y)
 
 
+def _global_minimum(X: Floats, y: Floats) -> None:
+    MCP(method="exact").fit(X, y)
+
+
 def _penalised_classifier(X: Floats, y: Floats) -> None:
     LassoClassifier().path(X, y > 0)
 
@@ -108,6 +112,7 @@ _FIRST_HALF: Steps = _steps_of_losses("squared") | {
     "side constraints": _constrained,
     "wide tables": partial(_wide, "squared"),
     "the penalised methods": _penalised,
+    "their global minima": _global_minimum,
 }
 _SECOND_HALF: Steps = _steps_of_losses("logistic", "multinomial", "poisson", "negative_binomial", "gamma", "cox") | {
     "wide tables under these losses": partial(_wide, "logistic"),

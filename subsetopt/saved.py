@@ -30,6 +30,7 @@ from subsetopt.numerics.arrays import Bools, Ints, indices
 FORMAT, VERSION = "subsetopt model", 5
 FIGURES = (
     "loss",
+    "objective",
     "rss",
     "r2",
     "alpha",

@@ -14,14 +14,16 @@ from subsetopt.cli.notices import notice
 from subsetopt.cli.options import CompareOptions, MethodOptions, Objective, OutputOptions
 from subsetopt.cli.output import Result, certificate_record, check_outputs, emit
 from subsetopt.cli.table_options import TableOptions
+from subsetopt.core.certificate import Certificate
 from subsetopt.data.reader.names import match_all
 from subsetopt.errors import InputError
+from subsetopt.estimators.storage import load
 from subsetopt.report import text
 from subsetopt.report.summaries import gap_text
 from subsetopt.saved import holds_text, read_saved
 from subsetopt.selection import certify as certifying
 from subsetopt.selection import compare as comparing
-from subsetopt.selection.methods import complete, fit_to_table
+from subsetopt.selection.methods import complete, fit_to_table, inner_of
 
 
 def compare(
@@ -41,18 +43,22 @@ def compare(
         scoring=comparison.scoring,
         sample_weight=data.weight,
         row_groups=data.row_groups,
+        objective=comparison.against,
         n_jobs=objective.jobs,
         random_state=comparison.seed,
         **data.per_row,
         **options,
     )
     shown = (
-        frame.drop(columns=["excess", "proved", "gap", "status"])
+        frame.drop(columns=["excess", "proved", "gap", "status", *comparing.OWN_COLUMNS], errors="ignore")
         .round({"seconds": 2})
         .rename(columns={"error": frame.attrs["scoring"]})
     )
     shown.insert(5, "gap", [gap_text(row.status, row.gap) for row in frame.itertuples()])
     notes = ["gap: how far the method's subset, refitted, can be from the best subset of its size"]
+    if comparison.against == "own":
+        shown.insert(6, "own gap", [gap_text(row.own_status, row.own_gap) for row in frame.itertuples()])
+        notes.append("own gap: how far the method's fit can be from the global minimum of its own objective")
     if not frame["proved"].all():
         notes.append(f"Not every exact fit was proved optimal in: {', '.join(frame['method'][~frame['proved']])}.")
     record = {"scoring": frame.attrs["scoring"], "methods": frame.to_dict("records")}
@@ -109,17 +115,55 @@ def certify(
     names = match_all(features or [], data.names, "The subset")
     X = data.features(options["fit_intercept"], options["exclude"])
     proof = certifying.certify(X, data.y, names, sample_weight=data.weight, **data.per_row, **options)
+    emit(
+        out,
+        data,
+        table,
+        _result(proof, "subset", f"{len(proof.features)} features against the best subset of that size"),
+    )
+
+
+def certify_own(
+    file: str,
+    table: TableOptions,
+    features: list[str] | None,
+    model: Path | None,
+    method: MethodOptions,
+    objective: Objective,
+    out: OutputOptions,
+) -> None:
+    check_outputs(out, [file, model, method.constraints])
+    if features or bool(model) == (method.method != "best_subset"):
+        raise InputError("--objective own needs a penalised fit: one of --model, or a --method such as mcp.")
+    given = {name: getattr(method, name) for name in ("gap_tol", "solver", "backend")}
+    given["time_limit"] = objective.time_limit
+    options = {name: value for name, value in given.items() if value is not None}
+    if model:
+        saved = read_saved(model)
+        table = as_it_was_read(table, saved)
+        data = load_data(file, table, saved.parameters.get("loss", "squared"), saved)
+        estimator = load(model)[-1] if saved.expansion else load(model)
+    else:
+        data = load_data(file, table, objective.loss)
+        local = replace(method, gap_tol=None, solver=None, backend=None)
+        estimator = complete(build(local, data, replace(objective, time_limit=None)), "certify")
+    X, y, weight = data.arguments(inner_of(estimator))
+    per_row = {"sample_weight": weight, "row_groups": data.row_groups, **data.per_row}
+    proof = certifying.certify(X, y, estimator, objective="own", **per_row, **options)
+    title = f"{type(inner_of(estimator)).__name__} against the global minimum of its own objective"
+    emit(out, data, table, _result(proof, "fit", title))
+
+
+def _result(proof: Certificate, kind: str, title: str) -> Result:
     rows: list[Any] = [("given", proof.objective, proof.features)]
     if proof.better is not None:
         rows.append(("better", proof.better_objective, proof.better))
-    frame = pd.DataFrame(rows, columns=["subset", "objective", "features"])
-    summary = text.frame_table(
-        f"{len(proof.features)} features against the best subset of that size", frame, [str(proof).splitlines()[0]]
-    )
+    frame = pd.DataFrame(rows, columns=[kind, "objective", "features"])
+    summary = text.frame_table(title, frame, [str(proof).splitlines()[0]])
     record = {
         "selected": proof.features,
         **certificate_record(proof),
         "better": proof.better,
         "better_objective": proof.better_objective,
     }
-    emit(out, data, table, Result(summary, record, frame, [("plot_history", proof)]))
+    return Result(summary, record, frame, [("plot_history", proof)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -120,6 +120,7 @@ def certify(
     table: TableOptions = TABLE,
     features: Annotated[Names | None, Parameter(name=["--features", "--feature"])] = None,
     model: Path | None = None,
+    against: Annotated[Literal["subset", "own"], Parameter(name="--objective")] = "subset",
     method: MethodOptions = METHOD,
     objective: Objective = OBJECTIVE,
     out: OutputOptions = OUTPUT,
@@ -132,10 +133,13 @@ def certify(
         The subset; repeat it, or list them with commas.
     model
         A saved model. Its features are the subset, and its loss, groups, degree and handling of missing values apply.
+    against
+        With own, set a penalised fit, such as that of --method mcp, against the global minimum of its own objective.
     """
     from subsetopt.cli import assessment
 
-    assessment.certify(file, table, features, model, method, objective, out)
+    command = assessment.certify_own if against == "own" else assessment.certify
+    command(file, table, features, model, method, objective, out)
 
 
 def verify(proof: Path, file: File, /, *, json: bool = False, table: TableOptions = TABLE) -> None:

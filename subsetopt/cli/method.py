@@ -78,7 +78,7 @@ def build(method: MethodOptions, data: Data, objective: Objective, threads: bool
     if objective.time_limit is not None and not model.certifies:
         notice(f"--time-limit bounds exact solves only; {method.method} runs to its end.")
     running = {
-        "time_limit": objective.time_limit,
+        "time_limit": objective.time_limit if model.certifies else None,
         "n_jobs": objective.jobs if threads else None,
         "verbose": method.verbose or None,
     }

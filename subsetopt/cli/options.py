@@ -172,6 +172,8 @@ class CompareOptions(FoldOptions):
     """The methods; repeat it, or list them with commas. Eight common ones by default."""
     folds: Annotated[int, Parameter(name=["--folds", "--cv"])] = 5
     """Outer folds. Each method is tuned inside each."""
+    against: Annotated[Literal["subset", "own"], Parameter(name="--objective")] = "subset"
+    """With own, also show how far each fit is from the global minimum of its own objective."""
 
 
 @Parameter(name="*")

@@ -96,16 +96,8 @@ class _Faces:
 
 def within_box(problem: Any, rows: Rows, fit: Refit) -> Refit | None:
     """Turn a refit into the best one that meets these rows of its own columns, which each limit one coefficient."""
-    if (rows.exclude_zero & ~rows.matrix.any(axis=1)).any():
+    if (box := rows.box()) is None:
         return None
-    places, columns = np.nonzero(rows.matrix)
-    ends = np.sort(np.array([rows.low, rows.high])[:, places] / rows.matrix[places, columns], axis=0)
-    low = np.full(len(fit.columns), -np.inf)
-    high = np.full(len(fit.columns), np.inf)
-    np.maximum.at(low, columns, ends[0])
-    np.minimum.at(high, columns, ends[1])
-    if (low > high).any():
-        return None
-    faces = _Faces(problem, fit, low, high)
+    faces = _Faces(problem, fit, *box)
     best, held = faces.descend()
     return replace(best, lower_bound=min(faces.lower_bound(best, held), best.value))

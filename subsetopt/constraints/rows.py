@@ -40,6 +40,17 @@ class Rows:
         """Does each row limit one x at most?"""
         return bool((np.diff(self.matrix.indptr) <= 1).all())
 
+    def box(self) -> Floats | None:
+        """Return the least and the most of each x as two rows, or None if there is no x. The rows must be bounds."""
+        entries = sparse.coo_array(self.matrix)
+        if np.delete(self.exclude_zero, entries.row).any():
+            return None
+        ends = np.sort(np.array([self.low, self.high])[:, entries.row] / entries.data, axis=0)
+        box = np.full((2, self.matrix.shape[1]), [[-np.inf], [np.inf]])
+        np.maximum.at(box[0], entries.col, ends[0])
+        np.minimum.at(box[1], entries.col, ends[1])
+        return None if (box[0] > box[1]).any() else box
+
     def joined(self, other: Rows) -> Rows:
         matrix = sparse.vstack([self.matrix, other.matrix]).tocsr()
         return Rows(matrix, np.append(self.low, other.low), np.append(self.high, other.high))

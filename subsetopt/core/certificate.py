@@ -134,7 +134,7 @@ class Certificate:
     Attributes
     ----------
     objective : float
-        From a fresh refit of the model's features.
+        From a fresh refit of the model's features, or for a penalised fit that of its coefficients.
     lower_bound : float
         No feasible subset has a lower objective.
     gap : float
@@ -203,7 +203,8 @@ class Certificate:
         if self.sources:
             text += f"\n{self.sources}"
         if self.better is not None:
-            text += f"\nbetter subset, objective {self.better_objective:.8g}: {', '.join(self.better)}"
+            kind = "fit" if self.covers.startswith("all coefficients") else "subset"
+            text += f"\nbetter {kind}, objective {self.better_objective:.8g}: {', '.join(self.better)}"
         return text
 
 
@@ -374,7 +375,7 @@ def warn_if_stopped(certificates: dict[str, Certificate]) -> None:
         gap = percent(worst.gap) if len(stopped) == 1 else f"up to {percent(worst.gap)}"
         warnings.warn(
             f"{cause} with a gap of {gap} at {', '.join(stopped)}: the model is the best found, not proved optimal. "
-            f"A {more} limit, a smaller k or a ridge narrows the gap.",
+            f"A {more} limit, a smaller model or a ridge narrows the gap.",
             GapWarning,
             stacklevel=4,
         )

@@ -36,6 +36,7 @@ class Model(Enum):
     SMOOTH = auto()
     PIECEWISE = auto()
     PROFILED = auto()  # over a nuisance parameter
+    PENALIZED = auto()  # least squares with a piecewise quadratic penalty
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Solution:
     loss: float  # without the ridge or any penalty, as a fraction of the problem's unit
     parameters: int  # fitted coefficients, the intercept aside
     ridge: float = 0.0  # in the problem's scale; it shrinks the effective number of parameters
+    objective: float | None = None  # of a penalised method, in the user's units
     certificate: Certificate | None = None
     runners_up: tuple[Solution, ...] = ()
     averaged: Solution | None = None  # over a list of rivals
@@ -49,6 +50,21 @@ class Solution:
     def squares(self) -> float:
         """Under least squares, the RSS as a fraction of the total."""
         return self.loss if self.variation is None else self.variation.squares
+
+    def with_penalty(self, problem: Problem, penalty: float) -> Solution:
+        """Return it with its objective, which is the mean loss plus this, in the user's units."""
+        return replace(self, objective=float(self.loss * problem.unit + penalty))
+
+    def sizes(self, problem: Problem) -> Floats:
+        """Return s * b for each design column, as a norm over any outputs. It is 0 for the included features."""
+        sizes = np.zeros(problem.X.count)
+        sizes[self.columns] = self.coefficients
+        sizes *= problem.scale * problem.candidates[problem.owner] * problem.length
+        return sizes if problem.outputs == 1 else np.linalg.norm(sizes.reshape(-1, problem.outputs), axis=1)
+
+    def with_elastic_net(self, problem: Problem, alpha: float, ridge: float) -> Solution:
+        sizes = self.sizes(problem)
+        return self.with_penalty(problem, alpha * np.abs(sizes).sum() + ridge * (sizes @ sizes) / 2)
 
     @staticmethod
     def of_refit(problem: Problem, fit: Refit, setting: dict[str, Any], **rest: Any) -> Solution:

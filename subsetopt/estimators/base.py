@@ -52,6 +52,8 @@ class LinearModel(TransformerMixin, TableEstimator):
         With three classes or more, or several targets, there is a row of coefficients and an intercept for each.
     loss_ : float
         The mean loss on the training data; for least squares, RSS / (2n).
+    objective_ : float
+        For a penalised or an exact method, the loss plus its penalty and ridge; see docs/methods.md.
     rss_ : float
         For least squares.
     log_likelihood_ : float
@@ -70,7 +72,6 @@ class LinearModel(TransformerMixin, TableEstimator):
     """
 
     along: ClassVar[str] = "alpha"  # the parameter that a path varies
-    certifies: ClassVar[bool] = False  # its fits are exact solves, with a time limit and a certificate
     needs_size: ClassVar[bool] = False  # it has a k, whose default is arbitrary
 
     def _solve(self, sample: Sample) -> Solution:
@@ -159,8 +160,11 @@ class LinearModel(TransformerMixin, TableEstimator):
             self.log_likelihood_ = -design.observations / 2 * likelihood.at(self.loss_)
         if hasattr(design.loss, "dispersion"):
             self.dispersion_ = solution.dispersion or design.loss.dispersion
+        if solution.objective is not None:
+            self.objective_ = solution.objective
         if solution.certificate is not None:
             self.certificate_ = solution.certificate
+            self.objective_ = solution.certificate.objective
             self.runners_up_ = [self.with_params()._adopt(design, classes, other) for other in solution.runners_up]
         if solution.diverges:
             self.separation_ = separation_note(design.loss, "some features", len(solution.support))

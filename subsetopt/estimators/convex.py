@@ -128,10 +128,11 @@ class Ridge(Regressor, PenalizedModel):
             return super()._solve_path(sample, alphas)
         every = np.arange(problem.X.count)
         fits = wide_ridge(problem, alphas + problem.ridge)
-        return [
+        solutions = (
             Solution.of_coefficients(problem, every, fit, {"alpha": alpha}, ridge=alpha + problem.ridge)
             for alpha, fit in zip(alphas.tolist(), fits, strict=True)
-        ]
+        )
+        return [solution.with_elastic_net(problem, 0.0, solution.ridge) for solution in solutions]
 
     def _grid(self, sample: Sample, largest: float, ratios: tuple[float, float] = (0, 0)) -> Floats:
         return super()._grid(sample, 1e3 / (float(sample.problem.scale.max()) or 1.0) ** 2, (1e-8, 1e-6))
@@ -184,6 +185,8 @@ class _RelaxedLasso(PenalizedModel):
     relax: float = 0.5
     method: str = "blend"
 
+    _minimises_its_penalty: ClassVar[bool] = False
+
     def _relaxed(self, sample: Sample, values: Any, relaxes: Any) -> list[Solution]:
         """Return the relaxed fits at every alpha and every value of `relax`, from a single lasso path."""
         problem = sample.problem
@@ -191,6 +194,7 @@ class _RelaxedLasso(PenalizedModel):
         relaxes = [check_number("relax", relax, 0, 1) for relax in relaxes]
         blend = check_choice("method", self.method, ("blend", "meinshausen")) == "blend"
         unpenalised = replace(problem, scale=problem.scale * problem.candidates[problem.owner])
+        terms = Engine(problem, recipe)
         solutions = []
         fit = None
         for lasso in super()._solve_path(sample, values):
@@ -209,11 +213,10 @@ class _RelaxedLasso(PenalizedModel):
                     (columns, mixed) = engine.coefficients(point)
                     intercept = point.intercept
                 rest: dict[str, Any] = {"ridge": problem.ridge, "attributes": lasso.attributes}
-                solutions.append(
-                    Solution.of_coefficients(
-                        problem, columns, mixed, lasso.setting | {"relax": relax}, intercept, **rest
-                    )
-                )
+                setting = lasso.setting | {"relax": relax}
+                solution = Solution.of_coefficients(problem, columns, mixed, setting, intercept, **rest)
+                penalty = terms.penalty_at(relax * setting["alpha"], solution.columns, solution.coefficients)
+                solutions.append(solution.with_penalty(problem, penalty))
         return solutions
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:

@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -30,6 +30,36 @@ from subsetopt.search.cluster import address_of
 from subsetopt.search.settings import Settings
 
 
+def _check_backend(backend: Any) -> str:
+    if not isinstance(backend, str):
+        raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {backend!r}.")
+    return backend
+
+
+def _routed(
+    sample: Sample, traits: set[Trait], constraints: Constraints | None, solver: str, backend: str, gap_tol: Any
+) -> Settings:
+    """Choose the solver, and return the settings that follow from it."""
+    solver = choose_solver(sample.problem, solver, traits, constraints)
+    default = 1e-9 if solver == "native" else 1e-6
+    return Settings(
+        gap_tol=default if gap_tol is None else check_number("gap_tol", gap_tol, 0, 0.999),
+        backend="scip" if backend == "auto" and solver != "native" else backend,
+        solver=solver,
+        constraints=constraints,
+    )
+
+
+def penalty_settings(
+    sample: Sample, constraints: Any, solver: str = "auto", backend: str = "auto", gap_tol: float | None = None
+) -> Settings:
+    """Return the settings of the search for a penalty's global minimum."""
+    problem = sample.problem
+    has_clusters = sample.clusters is not None
+    traits = traits_of(problem.loss, problem.outputs, _check_backend(backend), penalty=True, clusters=has_clusters)
+    return _routed(sample, traits, compile_constraints(constraints, sample.design, problem), solver, backend, gap_tol)
+
+
 @parameters
 class Certifying(LinearModel):
     """A method whose fits come with a certificate.
@@ -42,7 +72,9 @@ class Certifying(LinearModel):
 
     time_limit: float | None = 60.0
 
-    certifies: ClassVar[bool] = True
+    @property
+    def certifies(self) -> bool:
+        return True
 
 
 @parameters
@@ -169,15 +201,13 @@ class Exact(Certifying):
         return self.solver in ("auto", "native") and self.backend == "auto"
 
     def _traits(self, sample: Sample, constraints: Constraints | None) -> set[Trait]:
-        if not isinstance(self.backend, str):
-            raise InputError(f"backend must be 'auto', 'highs', 'scip' or a Pyomo solver's name; got {self.backend!r}.")
         is_limited = constraints is not None and len(constraints.coefficients) > 0
         is_boxed = is_limited and sample.problem.loss.smooth and sample.problem.outputs == 1
         is_boxed = is_boxed and constraints is not None and constraints.coefficients.are_bounds
         return traits_of(
             sample.problem.loss,
             sample.problem.outputs,
-            self.backend,
+            _check_backend(self.backend),
             clusters=sample.clusters is not None,
             coefficient_constraints=is_limited and not is_boxed,
             smooth_bounds=is_boxed,
@@ -185,26 +215,23 @@ class Exact(Certifying):
             checkpoint=self.checkpoint is not None,
             scheduler=self.scheduler is not None,
             proof=getattr(self, "proof", None) is not None,
+            penalty=bool(getattr(self, "l1", 0.0)),
         )
 
     def settings(self, sample: Sample, sizes: list[Any]) -> Settings:
         """Choose the solver and translate the parameters into `Settings`. `sizes` may also be size penalties."""
         constraints = compile_constraints(self.constraints, sample.design, sample.problem)
-        solver = choose_solver(sample.problem, self.solver, self._traits(sample, constraints), constraints)
-        default = 1e-9 if solver == "native" else 1e-6
-        settings = Settings(
-            gap_tol=default if self.gap_tol is None else check_number("gap_tol", self.gap_tol, 0, 0.999),
+        traits = self._traits(sample, constraints)
+        settings = replace(
+            _routed(sample, traits, constraints, self.solver, self.backend, self.gap_tol),
             start=self._guess(sample),
             n_best=check_count("n_best", self.n_best, 1),
             within=None if self.within is None else check_number("within", self.within),
             threads=1 if self.n_jobs in (None, 1) else effective_n_jobs(self.n_jobs),
             scheduler=self.scheduler,
             verbose=self.verbose,
-            backend="scip" if self.backend == "auto" and solver != "native" else self.backend,
             presolve=bool(self.presolve),
             cold=not self.solver_heuristics,
-            solver=solver,
-            constraints=constraints,
         )
         settings = self._with_mip_controls(settings)
         if self.checkpoint is None:
@@ -222,6 +249,8 @@ class Exact(Certifying):
             defining += (settings.within,)
         if getattr(self, "proof", None) is not None:
             defining += ("proof",)
+        if l1 := getattr(self, "l1", 0.0):
+            defining += ("l1", l1)
         return replace(
             settings, checkpoint=pathlib.Path(self.checkpoint), fingerprint=fingerprint(sample, constraints, *defining)
         )

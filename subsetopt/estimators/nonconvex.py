@@ -1,4 +1,4 @@
-"""Nonconvex penalties. A fit is a stationary point, reached along the path from the empty model."""
+"""Nonconvex penalties. A local method ends at a stationary point, and the exact one at the global minimum."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from subsetopt.constraints.kinds import compile_constraints
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.estimators.clustered import ClusteredPenalty
+from subsetopt.estimators.exact_parameters import penalty_settings
 from subsetopt.estimators.grouped import rotation_of
 from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.penalized import PenalizedModel, check_alphas, check_flag
 from subsetopt.estimators.targets import Classifier, Regressor, RobustRegressor
-from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT
+from subsetopt.exact.by_penalty import ByPenalty, box_of
+from subsetopt.exact.solve import solve
+from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH, SQUARE_ROOT, Loss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
@@ -33,18 +37,66 @@ class NonconvexModel(PenalizedModel):
 
     Parameters
     ----------
-    method : {"cd", "lla", "one_step", "dca", "lqa"}
+    method : {"cd", "lla", "one_step", "dca", "lqa", "exact"}
         Coordinate descent; local linear approximation from the lasso at the same alpha, or one step of it; the
         difference of convex functions; or local quadratic approximation. A piecewise linear loss takes "lla" for "cd".
+        "exact" finds the global minimum, with a certificate. It is for least squares and penalties of quadratic pieces.
+    constraints : list of `subsetopt.constraints.Sign`
+        The signs that coefficients must keep. With method="exact", also `Bounds`.
+    time_limit : float or None
+        Seconds for the whole call. It is for method="exact", as are the next three.
+    gap_tol : float or None
+        The relative gap that counts as optimal. By default 1e-9 for the native search and 1e-6 for MIP solvers.
+    solver : {"auto", "native", "big_m"}
+        The native branch and bound, or the mixed-integer linear formulation; see docs/solvers.md.
+    backend : {"auto", "highs", "scip"} or another Pyomo solver's name
+        The MIP solver that runs the formulation.
     """
 
     method: str = "cd"
+    time_limit: float | None = 60.0
+    gap_tol: float | None = None
+    solver: str = "auto"
+    backend: str = "auto"
 
-    _methods: ClassVar[tuple[str, ...]] = ("cd", "lla", "one_step", "dca", "lqa")
+    _methods: ClassVar[tuple[str, ...]] = ("cd", "lla", "one_step", "dca", "lqa", "exact")
     _continuous: ClassVar[bool] = True  # the penalty, at zero too
 
+    @property
+    def certifies(self) -> bool:
+        return self.method == "exact"
+
+    def _check_parameters(self, loss: Loss) -> None:
+        super()._check_parameters(loss)
+        if not self.certifies:
+            self._refuse(("time_limit", "gap_tol", "solver", "backend"), "is for method='exact'")
+
+    def _signs(self, sample: Sample) -> Floats | None:
+        """Under method="exact", return the signs that the bounds imply, for the local methods that start it."""
+        if (
+            not self.certifies
+            or (constraints := compile_constraints(self.constraints, sample.design, sample.problem)) is None
+        ):
+            return super()._signs(sample)
+        low, high = box_of(sample, constraints, np.ones(sample.problem.X.count, dtype=bool))
+        return np.where(low >= 0, 1.0, np.where(high <= 0, -1.0, 0.0))
+
+    def _warm_starts(self, engine: Engine, alphas: Floats) -> list[list[Point]]:
+        paths = super()._warm_starts(engine, alphas)
+        if self._continuous and not engine.penalty.convex:
+            engine.recipe = replace(engine.recipe, method="lla")
+            paths.append(majorised_path(engine, alphas))
+        return paths
+
+    def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
+        if not self.certifies:
+            return super()._solve_path(sample, values)
+        settings = penalty_settings(sample, self.constraints, self.solver, self.backend, self.gap_tol)
+        return solve(sample, ByPenalty(self.objectives(sample, values, settings.constraints)), settings).solutions
+
     def _check_method(self, sample: Sample, recipe: Recipe) -> str:
-        method = check_choice("method", self.method, self._methods)
+        if (method := check_choice("method", self.method, self._methods)) == "exact":
+            return "cd"  # for its warm start
         loss = sample.problem.loss
         penalty = recipe.penalty
         if method != "cd" and (loss.family == SQUARE_ROOT or penalty.convex or not self._continuous):
@@ -63,7 +115,7 @@ class NonconvexModel(PenalizedModel):
         return super()._points(engine, alphas) if self.method == "cd" else majorised_path(engine, alphas)
 
     def _notes(self) -> list[str]:
-        return STATIONARY
+        return [] if self.certifies else STATIONARY
 
 
 @parameters
@@ -72,10 +124,11 @@ class _Spline(NonconvexModel):
 
     Parameters
     ----------
-    method : {"cd", "lla", "one_step", "dca", "lqa", "plus"}
+    method : {"cd", "lla", "one_step", "dca", "lqa", "plus", "exact"}
         Coordinate descent; local linear approximation from the lasso at the same alpha, or one step of it; the
         difference of convex functions; local quadratic approximation; or, for least squares, Zhang's PLUS path, of at
-        most `max_sweeps` segments. A piecewise linear loss takes "lla" for "cd".
+        most `max_sweeps` segments. A piecewise linear loss takes "lla" for "cd". "exact" finds the global minimum under
+        least squares, with a certificate.
     grouped : bool
         Penalise each factor or group once, as grpreg does: the root mean square of its fitted values, at a level of
         alpha * sqrt(its rank). Without `standardize` it is |b|_2, at alpha * sqrt(its columns).
@@ -220,7 +273,7 @@ class _Bridge(NonconvexModel):
         return {"penalty": penalties.bridge(self.exponent)}
 
     def _notes(self) -> list[str]:
-        return STATIONARY if self.exponent < 1 else []
+        return super()._notes() if self.exponent < 1 else []
 
 
 @parameters
@@ -373,10 +426,13 @@ class SpikeSlabLasso(Regressor, PenalizedModel):
         rising = adaptive.spike_slab_path(engine, alphas[order], slab, variance, mixing)
         fits = [rising[position] for position in np.argsort(order)]
         fixed = {"noise_variance_": variance, "slab_": slab}
-        return [
-            replace(solution, attributes=solution.attributes | fixed | {"mixing_": weight})
-            for solution, (_, weight) in zip(self._solutions(engine, alphas, [p for p, _ in fits]), fits, strict=True)
-        ]
+        solutions = []
+        for solution, (_, weight) in zip(self._solutions(engine, alphas, [p for p, _ in fits]), fits, strict=True):
+            engine.penalty = penalties.spike_slab(slab, weight, problem.observations / variance)
+            penalty = engine.penalty_at(solution.setting["alpha"], solution.columns, solution.coefficients)
+            solution = replace(solution, attributes=solution.attributes | fixed | {"mixing_": weight})
+            solutions.append(solution.with_penalty(problem, penalty))
+        return solutions
 
     def _notes(self) -> list[str]:
         return STATIONARY

@@ -9,18 +9,21 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from subsetopt.constraints.rows import Constraints
 from subsetopt.constraints.signs import signs_of
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.parameters import parameters
+from subsetopt.exact.by_penalty import Objective, box_of
 from subsetopt.losses.base import SQUARE_ROOT, Loss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.piecewise import PiecewiseProgram
 from subsetopt.penalized.rotation import Rotation
+from subsetopt.penalized.scalar import PIECES, SIGN
 from subsetopt.penalized.working import Point
 
 DEFAULT_SHARE = 0.05  # of the largest alpha, when none is given
@@ -108,6 +111,8 @@ class PenalizedModel(AlphaModel):
     tol: float | None = None
     max_sweeps: int = 20_000
 
+    _minimises_its_penalty: ClassVar[bool] = True  # with no second step
+
     def _check_parameters(self, loss: Loss) -> None:
         super()._check_parameters(loss)
         if loss.piecewise_linear:
@@ -131,10 +136,13 @@ class PenalizedModel(AlphaModel):
             )
         return factors[encoding.feature_of].repeat(sample.problem.outputs)
 
+    def _signs(self, sample: Sample) -> Floats | None:
+        return signs_of(self.constraints, sample.design, sample.problem)
+
     def _full_recipe(self, sample: Sample, levels: int = 1) -> Recipe:
         spec, given = self._recipe(sample), self._factors(sample)
         spec["factors"] = np.multiply(given, spec.get("factors", 1.0), out=np.zeros(len(given)), where=given > 0)
-        if (signs := signs_of(self.constraints, sample.design, sample.problem)) is not None:
+        if (signs := self._signs(sample)) is not None:
             spec["factors"][signs * spec.get("signs", 0.0) < 0] = np.inf  # the method itself asks for the other sign
             spec["signs"] = np.where(signs == 0, spec.get("signs", 0.0), signs)
         usual = PATH_TOL if levels > 1 and sample.problem.X.entries > MANY_CELLS else TOL
@@ -192,7 +200,13 @@ class PenalizedModel(AlphaModel):
         else:
             columns, values = engine.coefficients(point)
         rest = {"ridge": ridge, "attributes": {"converged_": point.converged}}
-        return Solution.of_coefficients(problem, columns, values, {"alpha": alpha}, point.intercept, **rest)
+        solution = Solution.of_coefficients(problem, columns, values, {"alpha": alpha}, point.intercept, **rest)
+        if problem.loss.family != SQUARE_ROOT:
+            return solution.with_penalty(problem, engine.penalty_at(alpha, columns, values))
+        ridged = engine.penalty_at(0.0, columns, values)
+        noise = np.sqrt(2 * (solution.loss * problem.unit + ridged))
+        penalty = (engine.penalty_at(alpha * noise, columns, values) - ridged) / max(noise, 1e-300)
+        return replace(solution, objective=float(noise + penalty))
 
     def _warn_unless_converged(self, solutions: list[Solution], advice: str) -> None:
         if failed := [f"{s.setting['alpha']:.6g}" for s in solutions if not s.attributes["converged_"]]:
@@ -223,5 +237,37 @@ class PenalizedModel(AlphaModel):
         ratios = (1e-3, 0.05) if recipe.penalty.sparse else (1e-4, 1e-3)
         for alpha in self._levels(sample, values, program.largest_alpha(), ratios).tolist():
             coefficients, intercept = program.fit(alpha)
-            solutions.append(Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, intercept))
+            solution = Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, intercept)
+            solutions.append(solution.with_penalty(problem, program.penalty_at(alpha, coefficients)))
         return solutions
+
+    def why_no_global_minimum(self, sample: Sample) -> str:
+        """Return why the search for the global minimum does not take this method's objective. Empty if it does."""
+        recipe = self._full_recipe(sample)
+        if not self._minimises_its_penalty or recipe.penalty.kind != PIECES:
+            return f"The objective of {type(self).__name__} is not least squares with a penalty of quadratic pieces."
+        if self._rotation(sample, recipe) is not None:
+            return "A group penalty is not a sum over the coefficients, as the search for its global minimum needs."
+        return ""
+
+    def _warm_starts(self, engine: Engine, alphas: Floats) -> list[list[Point]]:
+        """Return the fits of some local methods at these decreasing alphas."""
+        return [engine.solve(alphas)]
+
+    def objectives(self, sample: Sample, values: Any, constraints: Constraints | None) -> list[Objective]:
+        """Return this method's objective at these alphas, or on its default grid, for an exact solve."""
+        if reason := self.why_no_global_minimum(sample):
+            raise InputError(reason)
+        engine = Engine(sample.problem, self._full_recipe(sample, 100 if values is None else np.size(values)))
+        box = box_of(sample, constraints, engine.allowed, engine.rows[SIGN])
+        alphas = self._alphas(sample, engine, values)
+        order = np.argsort(-alphas, kind="stable")
+        paths = self._warm_starts(engine, alphas[order])
+        objectives = []
+        for alpha, position in zip(alphas.tolist(), np.argsort(order), strict=True):
+            starts = np.zeros((len(paths), sample.problem.X.count))
+            for start, path in zip(starts, paths, strict=True):
+                columns, coefficients = engine.coefficients(path[position])
+                start[columns] = coefficients
+            objectives.append(Objective(alpha, engine.terms(alpha), box, list(starts)))
+        return objectives

@@ -89,6 +89,16 @@ class TableEstimator(BaseEstimator):
         """An unfitted copy with some parameters changed."""
         return type(self)(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
 
+    @property
+    def certifies(self) -> bool:
+        """Whether its fits are exact solves, with a time limit and a certificate."""
+        return False
+
+    @property
+    def seconds_allowed(self) -> float | None:
+        """The time limit of one call, which only exact solves have."""
+        return getattr(self, "time_limit", None) if self.certifies else None
+
     def _refuse(self, names: Iterable[str], reason: str) -> None:
         """Raise an error if one of these parameters is set, since it would have no effect."""
         for name in names:
@@ -201,7 +211,7 @@ class TableEstimator(BaseEstimator):
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
-        clock = clock or Clock(getattr(self, "time_limit", None))
+        clock = clock or Clock(self.seconds_allowed)
         loss = self.loss_function()
         if not loss.needs_estimates:
             return self._prepare(rows, loss, clock)
@@ -242,7 +252,7 @@ class TableEstimator(BaseEstimator):
         Where that model is too slow for the time limit, the included features stand in for it.
         """
         counted = rows.take(np.flatnonzero(rows.weights))
-        clock = Clock(getattr(self, "time_limit", None)).share(0.5)
+        clock = Clock(self.seconds_allowed).share(0.5)
         fitted: list[Floats] = []
 
         def fit(loss: Loss) -> Floats:
@@ -268,5 +278,5 @@ class TableEstimator(BaseEstimator):
         return as_support(np.flatnonzero(problem.allowed))
 
     def _sample(self, X: Table, y: Any, *per_row: Any) -> Sample:
-        clock = Clock(getattr(self, "time_limit", None))
+        clock = Clock(self.seconds_allowed)
         return self.prepare(self.rows_of(X, y, *per_row), clock)

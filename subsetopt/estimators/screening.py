@@ -174,6 +174,8 @@ class RetentionLasso(Regressor, PenalizedModel):
     prune: bool = False
     random_state: int | None = 0
 
+    _minimises_its_penalty: ClassVar[bool] = False
+
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         problem = sample.problem
         kept = screening.retained(problem, self.random_state)

@@ -58,7 +58,8 @@ class Stagewise(Regressor, AlphaModel):
         solutions = {}
         for alpha, (coefficients, converged) in zip(falling.tolist(), walk.path(falling, most), strict=True):
             rest: dict[str, Any] = {"ridge": problem.ridge, "attributes": {"converged_": converged}}
-            solutions[alpha] = Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, **rest)
+            solution = Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, **rest)
+            solutions[alpha] = solution.with_elastic_net(problem, alpha, problem.ridge)
         if short := [alpha for alpha, solution in solutions.items() if not solution.attributes["converged_"]]:
             message = f"Stagewise ran out of steps before alpha={short[0]:.6g}. Raise step or max_steps."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)

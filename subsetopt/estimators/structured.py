@@ -33,10 +33,11 @@ class ProgramModel(Regressor, AlphaModel):
         problem = sample.problem
         alphas = self._levels(sample, values, program.largest_alpha(), (1e-3, 0.02))
         every = np.arange(problem.X.count)
-        return [
+        solutions = (
             Solution.of_coefficients(problem, every, coefficients, {"alpha": alpha}, ridge=problem.ridge)
             for alpha, (coefficients, _) in zip(alphas.tolist(), program.path(alphas), strict=True)
-        ]
+        )
+        return [replace(solution, objective=program.objective(solution)) for solution in solutions]
 
 
 @parameters
@@ -160,8 +161,8 @@ class Lars(Regressor, AlphaModel):
                 path.append(next(knots))
         fits = (homotopy.coefficients_at(path, level, len(columns)) for level in levels.tolist())
         return [
-            Solution.of_coefficients(problem, columns, coefficients, {"alpha": alpha})
-            for alpha, coefficients in zip(alphas.tolist(), fits, strict=True)
+            Solution.of_coefficients(problem, columns, fit, {"alpha": alpha}).with_elastic_net(problem, alpha, 0.0)
+            for alpha, fit in zip(alphas.tolist(), fits, strict=True)
         ]
 
     @staticmethod

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice
@@ -21,7 +20,9 @@ from subsetopt.penalized.sup_norm import Machine, SupNormProgram
 FIRST_RIDGE = 0.01  # of the default first estimate, as in `AdaptiveLasso`
 
 
-def _solution(problem: Problem, machine: Machine, alpha: float, loss: float) -> Solution:
+def _solution(program: SupNormProgram, machine: Machine, alpha: float) -> Solution:
+    problem = program.problem
+    loss = program.loss(machine)
     columns = np.flatnonzero(machine.coefficients.any(axis=1).repeat(problem.outputs))
     return Solution(
         setting={"alpha": alpha},
@@ -30,6 +31,7 @@ def _solution(problem: Problem, machine: Machine, alpha: float, loss: float) -> 
         coefficients=machine.coefficients.ravel()[columns],
         intercept=machine.intercept if problem.outputs > 1 else float(machine.intercept[0]),
         loss=loss,
+        objective=loss + program.penalty(machine, alpha),
         parameters=len(columns),
     )
 
@@ -105,7 +107,7 @@ class SupNormClassifier(Classifier, AlphaModel):
         alphas = self._levels(sample, values, program.largest_alpha(), ratios).tolist()
         falling = np.unique(alphas)[::-1]
         machines = dict(zip(falling.tolist(), program.path(falling), strict=True))
-        return [_solution(sample.problem, machines[alpha], alpha, program.loss(machines[alpha])) for alpha in alphas]
+        return [_solution(program, machines[alpha], alpha) for alpha in alphas]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -21,6 +21,7 @@ class Trait(Enum):
     COEFFICIENT_CONSTRAINTS = "constraints on coefficients"
     SMOOTH_BOUNDS = "signs or bounds under a smooth loss"
     OWN_DISPERSIONS = "a dispersion for each subset"
+    PENALTY = "a penalty on the coefficients' sizes"
     CHECKPOINT = "a checkpoint"
     SCHEDULER = "a Dask scheduler"
     PROOF = "a proof file"
@@ -46,8 +47,8 @@ _NATIVE_ONLY = {
 }
 
 SOLVERS = {
-    "native": _EVERY_SOLVER | _NATIVE_ONLY | {Trait.SMOOTH_LOSS},
-    "big_m": _EVERY_MIP | {Trait.HIGHS},
+    "native": _EVERY_SOLVER | _NATIVE_ONLY | {Trait.SMOOTH_LOSS, Trait.PENALTY},
+    "big_m": _EVERY_MIP | {Trait.HIGHS, Trait.PENALTY},
     "sos1": _EVERY_MIP,  # HiGHS has no SOS constraints
     "perspective": _EVERY_MIP,  # nor cones
     "cutting_plane": _EVERY_MIP | {Trait.HIGHS, Trait.SMOOTH_LOSS},
@@ -58,6 +59,7 @@ LEAST_SQUARES_ONLY: dict[Trait, set[Trait]] = {
     Trait.CLUSTERS: set(),  # the likelihood is profiled in closed form
     Trait.COEFFICIENT_CONSTRAINTS: set(),  # a refit is a quadratic program
     Trait.PROOF: {Trait.CLUSTERS, Trait.COEFFICIENT_CONSTRAINTS},  # the checker knows no bound for those
+    Trait.PENALTY: {Trait.CLUSTERS, Trait.PROOF},  # its bound needs one fixed quadratic
 }
 
 

@@ -45,6 +45,8 @@ def explicit_solver(problem: Problem, traits: Collection[Trait], constraints: Co
 def _best_solver(problem: Problem, traits: Collection[Trait], constraints: Constraints | None) -> str:
     if "native" in able_solvers(traits):
         return "native"
+    if Trait.PENALTY in traits:
+        return "big_m"
     if Trait.COEFFICIENT_CONSTRAINTS not in traits and (problem.ridge > 0 or problem.loss.quadratic):
         return "cutting_plane"
     solver = explicit_solver(problem, traits, constraints)

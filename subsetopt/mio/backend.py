@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyomo.environ as pyo
@@ -14,7 +14,7 @@ from pyomo.repn import generate_standard_repn
 
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError
-from subsetopt.mio.formulations import Formulation, OutOfTime
+from subsetopt.mio.formulations import OutOfTime
 from subsetopt.mio.parameters import family, own_parameters, without_heuristics
 
 PATIENCE = 0.5  # seconds that a solver is given to stop, once the time is up
@@ -39,6 +39,13 @@ SCIP_SETTINGS = {
     "constraints/components/propfreq": -1,
     "misc/allowstrongdualreds": False,
 }
+
+
+class Stated(Protocol):
+    """A Pyomo model, whose objective is `scale` times the problem's value."""
+
+    model: Any
+    scale: float
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Backend:
     since Pyomo's pass neither a whole start, nor an interrupt, nor lazy cuts.
     """
 
-    def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
+    def __init__(self, formulation: Stated, options: Options, clock: Clock) -> None:
         self.formulation = formulation
         self.options = options
         self.clock = clock
@@ -137,7 +144,7 @@ class Backend:
 class PyomoBackend(Backend):
     """A backend for any solver of `pyomo.contrib.solver`, such as "gurobi_persistent"."""
 
-    def __init__(self, formulation: Formulation, options: Options, clock: Clock, name: str) -> None:
+    def __init__(self, formulation: Stated, options: Options, clock: Clock, name: str) -> None:
         super().__init__(formulation, options, clock)
         self.name = name
         self.solver = find_solver(name)

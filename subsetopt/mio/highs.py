@@ -10,8 +10,7 @@ import pyomo.environ as pyo
 
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError
-from subsetopt.mio.backend import Answer, Backend, Options
-from subsetopt.mio.formulations import Formulation
+from subsetopt.mio.backend import Answer, Backend, Options, Stated
 from subsetopt.mio.parameters import own_parameters
 
 DROPPED = 1e-12  # HiGHS ignores smaller coefficients
@@ -25,7 +24,7 @@ def _check(status: Any, action: str) -> None:
 
 
 class Highs(Backend):
-    def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
+    def __init__(self, formulation: Stated, options: Options, clock: Clock) -> None:
         super().__init__(formulation, options, clock)
         if any(True for _ in formulation.model.component_data_objects(pyo.SOSConstraint, active=True)):
             raise InputError("HiGHS has no SOS constraints, and the model was given one. Use backend='scip'.")

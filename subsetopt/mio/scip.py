@@ -11,9 +11,9 @@ import pyscipopt as scip
 from pyscipopt import SCIP_EVENTTYPE, SCIP_RESULT
 
 from subsetopt.core.clock import Clock
-from subsetopt.mio.backend import SCIP_SETTINGS, Answer, Backend, Options
+from subsetopt.mio.backend import SCIP_SETTINGS, Answer, Backend, Options, Stated
 from subsetopt.mio.cuts import Cut
-from subsetopt.mio.formulations import Formulation, Master, Regression
+from subsetopt.mio.formulations import Master, Regression
 from subsetopt.mio.parameters import own_parameters
 from subsetopt.numerics.arrays import Support
 
@@ -165,7 +165,7 @@ class _LazyCuts(scip.Conshdlr):
 
 
 class Scip(Backend):
-    def __init__(self, formulation: Formulation, options: Options, clock: Clock) -> None:
+    def __init__(self, formulation: Stated, options: Options, clock: Clock) -> None:
         super().__init__(formulation, options, clock)
         self.model = model = scip.Model()
         model.hideOutput(not options.log)

@@ -21,7 +21,7 @@ from subsetopt.core.progress import Progress, objective_line
 from subsetopt.errors import GapWarning, InputError
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.mio.additions import Additions
-from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend
+from subsetopt.mio.backend import Answer, Backend, Options, PyomoBackend, Stated
 from subsetopt.mio.cut_separation import separate_cuts
 from subsetopt.mio.cuts import Cutter
 from subsetopt.mio.formulations import Formulation, Master, OutOfTime, Regression
@@ -37,6 +37,18 @@ DISTRUSTED_NODES = 1000  # for a solver whose bound will not be used, and which 
 def _less_slack(bound: float) -> float:
     """Lower a solver's bound by its tolerance, which is absolute up to the usual scale of 100 and relative beyond."""
     return min(bound - MIP_SLACK, bound * (1 - MIP_SLACK / 100))
+
+
+def backend_for(formulation: Stated, options: Options, clock: Clock, name: str) -> Backend:
+    if name == "highs":
+        from subsetopt.mio.highs import Highs
+
+        return Highs(formulation, options, clock)
+    if name == "scip":
+        from subsetopt.mio.scip import Scip
+
+        return Scip(formulation, options, clock)
+    return PyomoBackend(formulation, options, clock, name)
 
 
 class Session:
@@ -233,15 +245,7 @@ class Session:
             threads=settings.threads,
             user_options=settings.solver_options,
         )
-        if settings.backend == "highs":
-            from subsetopt.mio.highs import Highs
-
-            return Highs(formulation, options, self.clock)
-        if settings.backend == "scip":
-            from subsetopt.mio.scip import Scip
-
-            return Scip(formulation, options, self.clock)
-        return PyomoBackend(formulation, options, self.clock, settings.backend)
+        return backend_for(formulation, options, self.clock, settings.backend)
 
     def _take(self, formulation: Formulation, backend: Backend, answer: Answer, refined: set[Support]) -> bool:
         """Refit the solver's selections and add cuts at each. Return whether its best one was tightened."""

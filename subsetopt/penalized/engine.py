@@ -48,6 +48,7 @@ class Engine:
         factors = np.ones(count) if recipe.factors is None else recipe.factors
         scale = np.where(problem.candidates[problem.owner], problem.scale, 0.0)
         self.usable = problem.allowed[problem.owner] & (problem.norms > 0) & (np.isfinite(factors) | (scale == 0))
+        self.allowed = self.usable.copy()  # `usable` may yet lose the copies of a column
         signs = np.zeros(count) if recipe.signs is None else recipe.signs
         levels = np.where(self.usable & (scale > 0), factors, 0.0)
         ridges = problem.ridge * recipe.ridge_factors
@@ -225,6 +226,10 @@ class Engine:
         used = np.flatnonzero(self.runs[self.working.columns].norms(self.working.padded(point)))
         used = used[np.argsort(self.working.columns[used])]
         return self.working.columns[used], point.values[used] / self.working.length
+
+    def penalty_at(self, alpha: float, columns: Ints, coefficients: Floats) -> float:
+        """Return what the penalty and the ridge add to the objective. The coefficients are in the problem's scale."""
+        return self.terms(alpha, columns).at(coefficients * self.working.length)[0] if len(columns) else 0.0
 
     def lasso_under(self, rows: Floats, start: Point) -> Point:
         """Solve the lasso with the levels, ridges and tilts in `rows` in place of the recipe's."""

@@ -18,6 +18,7 @@ from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.core.problem import Problem
+from subsetopt.core.solution import Solution
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.interior_point import Smooth, interior_point
 from subsetopt.penalized.programs import Fit, Program
@@ -103,3 +104,11 @@ class FusedProgram(Program):
             if not converged:
                 warnings.warn(f"The fit has not converged at alpha={alpha:.6g}.", ConvergenceWarning, stacklevel=2)
             yield self.spread(point)
+
+    def objective(self, solution: Solution) -> float | None:
+        problem = self.problem
+        alpha = solution.setting["alpha"]
+        point = np.zeros(len(self.scale))
+        point[np.searchsorted(self.columns, solution.columns)] = solution.coefficients * self.length
+        fused = np.abs(point @ self.terms)[len(self.scale) :].sum() * (alpha if self.fusion is None else self.fusion)
+        return float(fused) + (solution.with_elastic_net(problem, alpha, problem.ridge).objective or 0.0)

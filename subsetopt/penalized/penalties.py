@@ -100,3 +100,8 @@ def sica(concavity: float) -> Penalty:
 def spike_slab(slab: float, mixing: float, precision: float) -> Penalty:
     """Return the spike-and-slab lasso penalty. alpha is the spike's level, and `precision` is n / noise variance."""
     return Penalty(SPIKE_SLAB, np.array([[slab, mixing, precision]], dtype=float))
+
+
+def l0_l1(price: float, slope: float) -> Penalty:
+    """Return price for each nonzero plus slope * t, at a level of 1."""
+    return _pieces((0, price, slope, 0))

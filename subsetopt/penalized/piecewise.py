@@ -119,6 +119,16 @@ class PiecewiseProgram(Program):
             out |= (self.variable_runs.norms(solved) < 10 * ZERO) & (self.scale > 0)
         return self.spread(np.where(out, 0.0, solved), intercept)
 
+    def penalty_at(self, alpha: float, coefficients: Floats) -> float:
+        """Return what the penalty and the ridge add to the objective."""
+        problem = self.problem
+        recipe = self.recipe
+        sizes = coefficients * problem.scale * problem.candidates[problem.owner]
+        levels = alpha * np.where(np.isinf(self.factors), 0.0, self.factors)
+        ridges = problem.ridge * recipe.ridge_factors + (1 - recipe.l1_ratio) * levels
+        values = recipe.penalty.at(self.runs.norms(sizes), recipe.l1_ratio * levels)[0]
+        return float(self.length * self.runs.firsts(values).sum() + self.length**2 * (ridges @ sizes**2) / 2)
+
     def fit(self, alpha: float) -> Fit:
         """Fit at alpha. A concave penalty starts from the lasso and is linearised as `majorise.py` describes."""
         recipe = self.recipe

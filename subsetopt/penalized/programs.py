@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.core.problem import Problem
+from subsetopt.core.solution import Solution
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Floats
 
@@ -126,3 +127,6 @@ class DantzigProgram(Program):
                 cp.Minimize(cp.norm1(self.sizes / (self.scale.max() or 1))), [*rows, pull <= limit, pull >= -limit]
             )
             yield self.spread(self.solve(program, alpha, linear=True))
+
+    def objective(self, solution: Solution) -> float:
+        return float(np.abs(solution.sizes(self.problem)).sum())

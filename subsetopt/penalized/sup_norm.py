@@ -140,6 +140,14 @@ class SupNormProgram:
             machines.append(machine)
         return machines
 
+    def penalty(self, machine: Machine, alpha: float) -> float:
+        """Return what the penalty and the ridge add to the objective."""
+        sizes = machine.coefficients * (self.scale * self.penalised)[:, None]
+        by_class = np.abs(sizes @ self.scores.T) / np.where(self.room > 0, self.room, np.inf)
+        tops = np.zeros(self.problem.features)
+        np.maximum.at(tops, self.owner, by_class.max(axis=1))
+        return float(alpha * tops.sum() + self.problem.ridge / 2 * np.square(sizes).sum())
+
     def loss(self, machine: Machine) -> float:
         scores = (machine.intercept + self.X @ machine.coefficients) @ self.scores.T
         return float(self.weights @ (np.maximum(1 + scores, 0) * self.wrong).sum(axis=1))

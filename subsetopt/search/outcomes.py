@@ -12,7 +12,7 @@ from subsetopt.constraints.refit import without_unneeded
 from subsetopt.core.certificate import Outcome, Start
 from subsetopt.core.clock import Clock
 from subsetopt.core.duplicates import with_earliest_basis, without_redundant
-from subsetopt.core.problem import Refit
+from subsetopt.core.problem import Model, Refit
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.tolerances import ROUGH_REFIT
@@ -52,6 +52,8 @@ def _tidied(space: Space, fit: Refit) -> Refit:
     problem = space.problem
     if not fit.converged:
         warnings.warn(UNCONVERGED, GapWarning, stacklevel=2)
+        return fit
+    if problem.model is Model.PENALIZED:
         return fit
     if space.constraints is not None:
         return without_unneeded(problem, space.constraints, fit)

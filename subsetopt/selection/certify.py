@@ -1,4 +1,4 @@
-"""How far any method's subset is from the best of its size."""
+"""How far any method's subset is from the best of its size, or a penalised fit from its own global minimum."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from sklearn.base import clone, is_classifier
 
 from subsetopt.constraints.refit import constrained_refit
 from subsetopt.core.certificate import Certificate, Outcome, award, warn_if_stopped
+from subsetopt.core.clock import Clock
+from subsetopt.core.problem import Refit
 from subsetopt.data.sample import Sample
-from subsetopt.errors import InputError, listing
+from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import is_method
 from subsetopt.estimators.best_subset import BestSubset, BestSubsetClassifier
+from subsetopt.estimators.exact_parameters import penalty_settings
 from subsetopt.estimators.subset import ExactSubset
+from subsetopt.exact.by_penalty import ByPenalty
 from subsetopt.exact.solve import BySize, solve
 from subsetopt.nuisance.profiled import profiled
-from subsetopt.numerics.arrays import Support, Table, as_support
+from subsetopt.numerics.arrays import Floats, Support, Table, as_support
 from subsetopt.selection.methods import fit_to_table
 
 INHERITED = (
@@ -25,6 +29,9 @@ INHERITED = (
     *("loss", "quantile", "dispersion", "class_weight"),
     *("formula", "min_level_rows"),
 )
+OBJECTIVES = ("subset", "own")
+OWN_OPTIONS = {"time_limit", "gap_tol", "solver", "backend"}
+OWN_TIME_LIMIT = 60.0
 
 
 def inherited(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -82,6 +89,53 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
     return replace(certificate, history=best.history, sources=best.sources, refitted=True)
 
 
+def _standardised(sample: Sample, model: Any) -> Floats:
+    """Return the model's coefficients in the scale of the sample's problem."""
+    design = sample.design
+    names = [design.encoding.column_name(column) for column in range(len(design.units))]
+    is_named = model.encoding_.given_names and design.encoding.given_names
+    if len(names) != len(model.coef_) or (is_named and set(names) != set(model.column_names_)):
+        raise InputError("The model's columns are not those of this table. Give the table that it was fitted to.")
+    coefficients = model.coef_[[model.column_names_.index(name) for name in names]] if is_named else model.coef_
+    return np.divide(coefficients, design.units, out=np.zeros(len(names)), where=design.units != 0)
+
+
+def certify_own(model: Any, sample: Sample, **options: Any) -> Certificate:
+    """Certify a penalised fit against the global minimum of its own objective."""
+    if not hasattr(model, "objectives"):
+        name = type(model).__name__ if hasattr(model, "fit") else "a list of features"
+        raise InputError(f"objective='own' is for a fit such as MCP's, SCAD's or the lasso's, and not for {name}.")
+    settings = penalty_settings(sample, model.constraints, **options)
+    point = _standardised(sample, model)
+    (objective,) = model.objectives(sample, [model.alpha_], settings.constraints)
+    allowed = np.clip(point, *objective.box)
+    if not np.allclose(allowed, point, rtol=1e-9, atol=1e-12):
+        raise InputError("The model's coefficients break its own signs, bounds or exclusions on this table.")
+    objective = objective._replace(starts=[allowed, *objective.starts])
+    best = solve(sample, ByPenalty([objective]), settings).solutions[0].certificate
+    assert best is not None
+    unit = sample.problem.unit
+    used = np.flatnonzero(allowed)
+    support = as_support({*sample.problem.owner[used].tolist(), *sample.problem.include})
+    fit = Refit(support, used, allowed[used], objective.problem(sample).value_at(allowed), np.ones(len(used), bool))
+    reason = "open" if best.proved else best.status
+    outcome = Outcome(support, best.lower_bound / unit, reason, best.nodes, solver=best.solver)
+    proof = award(fit, outcome, unit, settings.gap_tol, sample.clock, sample.design.names(support), best.covers)
+    if best.objective < proof.objective * (1 - settings.gap_tol / 2) and not proof.proved:
+        proof = replace(proof, better=best.features, better_objective=best.objective)
+    return replace(proof, history=best.history, sources=best.sources)
+
+
+def _against_own_minimum(model: Any, table: tuple[Any, ...], ridge: float, options: dict[str, Any]) -> Certificate:
+    if unused := [*(options.keys() - OWN_OPTIONS), *["ridge"] * bool(ridge)]:
+        raise InputError(f"With objective='own' the model defines the problem, so certify takes no {listing(unused)}.")
+    clock = Clock(options.pop("time_limit", OWN_TIME_LIMIT))
+    reader = model if is_method(model) else BestSubset()
+    proof = certify_own(model, reader.prepare(reader.rows_of(*table), clock), **options)
+    warn_if_stopped({f"alpha={model.alpha_:.6g}": proof})
+    return proof
+
+
 def certify(
     X: Table,
     y: Any,
@@ -93,9 +147,10 @@ def certify(
     strata: Any = None,
     clusters: Any = None,
     row_groups: Any = None,
+    objective: str = "subset",
     **options: Any,
 ) -> Certificate:
-    """Set a subset, refitted, against the best subset of the same size.
+    """Set a subset, refitted, against the best subset of the same size, or a fit against its own global minimum.
 
     Parameters
     ----------
@@ -106,6 +161,9 @@ def certify(
     ridge : float
         The weight of the penalty on the squared coefficients.
     row_groups : a label for each row, for the folds of a `Tuned` that is not yet fitted
+    objective : {"subset", "own"}
+        "own" takes a penalised fit as it is, such as MCP's or SCAD's, and bounds the objective that it minimised. The
+        options are then `time_limit`, `gap_tol`, `solver` and `backend`.
     **options
         Further parameters of `BestSubset`, such as `time_limit` or `loss`.
 
@@ -113,7 +171,8 @@ def certify(
     -------
     Certificate
         `objective` is the refitted subset's and `lower_bound` holds for all subsets of its size, so
-        `gap` is what the method left on the table at most. `better` names a better subset, if one was found.
+        `gap` is what the method left on the table at most. `better` names a better subset, if one was found. With
+        objective="own" they are about that objective, and `better` has the features of its lowest known point.
 
     Examples
     --------
@@ -133,6 +192,8 @@ def certify(
         per_row = {"sample_weight": sample_weight, "offset": offset, "strata": strata, "clusters": clusters}
         model = fit_to_table(clone(model), X, y, row_groups, **per_row)
     model = getattr(model, "best_", model)
+    if check_choice("objective", objective, OBJECTIVES) == "own":
+        return _against_own_minimum(model, (X, y, sample_weight, offset, strata, clusters), ridge, options)
     rival = rival_of(model, options | {"ridge": ridge})
     rows = rival.rows_of(X, y, sample_weight, offset, strata, clusters)
     if rows.clusters is None and hasattr(model, "cluster_effects_"):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections import ChainMap
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,11 +15,11 @@ import pandas as pd
 
 from subsetopt.core.clock import Clock
 from subsetopt.data.rows import Rows
-from subsetopt.errors import GapWarning, InputError, SeparationError, listing
+from subsetopt.errors import GapWarning, InputError, SeparationError, check_choice, listing
 from subsetopt.estimators.catalogue import default_methods, group_methods, make_method, method_name
 from subsetopt.exact.certified import NOT_TRIED
 from subsetopt.numerics.arrays import Ints, Table
-from subsetopt.selection.certify import certify_with, rival_of
+from subsetopt.selection.certify import OBJECTIVES, certify_own, certify_with, rival_of
 from subsetopt.selection.grouping import group_codes
 from subsetopt.selection.jobs import Job, run_jobs
 from subsetopt.selection.methods import BARE, chosen_model, complete, fit_to_rows, inner_of, unfitted
@@ -27,6 +28,7 @@ from subsetopt.selection.tuned import Tuned
 
 RIDGES = (0.01, 0.1, 1.0)
 COLUMNS = ["method", "size", "error", "standard_error", "seconds", "gap", "excess", "status", "proved", "features"]
+OWN_COLUMNS = ["own_gap", "own_status"]
 
 
 class Trial(NamedTuple):
@@ -54,7 +56,7 @@ def _on_fold(method: Any, rows: Rows, groups: Ints | None, split: Split, scorer:
 
 
 def _certified(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
-    rival = rival_of(model, {"ridge": model.ridge if model.certifies else 0.0})
+    rival = rival_of(model, {"ridge": model.ridge if model.certifies and not hasattr(model, "method") else 0.0})
     has_rival = model.predictor().loss.family in rival.families
     sample = (rival if has_rival else model).prepare(rows, clock)
     row = {"features": tuple(model.selected_), "size": len(sample.design.locate(model.support_, "support"))}
@@ -76,6 +78,18 @@ def _certified(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
     else:
         status = "unproved" if certified else "not certified"
     return row | {"gap": proof.gap if certified else np.nan, "excess": excess, "status": status}
+
+
+def _own_gap(model: Any, rows: Rows, clock: Clock) -> dict[str, Any]:
+    """Return how far a fit is from the global minimum of its own objective, where the search takes that."""
+    proof = model.certificate_ if model.certifies else None
+    if proof is None:
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            proof = certify_own(model, model.prepare(rows, clock))
+    if proof is None or not (proof.proved or proof.lower_bound > 0):
+        return {"own_gap": np.nan, "own_status": "not certified"}
+    status = "optimal" if proof.proved else "unproved" if proof.better is None else "beaten"
+    return {"own_gap": proof.gap, "own_status": status}
 
 
 def _scale(method: Any) -> tuple[bool, ...]:
@@ -131,6 +145,7 @@ def compare(
     strata: Any = None,
     clusters: Any = None,
     row_groups: Any = None,
+    objective: str = "subset",
     time_limit: float | None = 120.0,
     n_jobs: int | None = None,
     random_state: Any = 0,
@@ -149,6 +164,8 @@ def compare(
         group penalties.
     cv, inner_cv, scoring, n_jobs, random_state : as in `Tuned`
     row_groups : a label for each row. Rows that share one stay together, in the outer folds and in the inner ones.
+    objective : {"subset", "own"}
+        "own" adds `own_gap` and `own_status`: how far each fit is from the global minimum of its own objective.
     time_limit : seconds for all exact fits and certificates together
     **options : `loss`, `include`, `exclude`, `groups` and such, for the default methods and those given by name
 
@@ -168,6 +185,7 @@ def compare(
     >>> compare(X, y, [BestSubset(k=5), Lasso(alpha=8)])[["method", "size", "status"]].values.tolist()
     [['best_subset', 5, 'optimal'], ['lasso', 4, 'beaten']]
     """
+    checks = [_certified, _own_gap] if check_choice("objective", objective, OBJECTIVES) == "own" else [_certified]
     tuning = {"cv": inner_cv, "scoring": scoring, "random_state": random_state}
     named = _named(methods, tuning, options)
     inner = {name: inner_of(method) for name, method in named.items()}
@@ -200,13 +218,15 @@ def compare(
             done = iter(run_jobs(jobs, n_jobs, clock, reserve=len(named) / 3))
         trials |= {name: list(islice(done, len(splits) + 1)) for name in names}
     with clock.trapping():
-        proofs = run_jobs([partial(_certified, trials[name][-1].model, rows) for name in named], n_jobs, clock)
+        models = [trials[name][-1].model for name in named]
+        found = iter(run_jobs([partial(check, model, rows) for model in models for check in checks], n_jobs, clock))
+    proofs = [dict(ChainMap(*islice(found, len(checks)))) for _ in models]
     weights = np.array([rows.weights[test].sum() for _, test in splits])
     table = []
     for name, proof in zip(named, proofs, strict=True):
         error, spread = average(np.array([[trial.score] for trial in trials[name][:-1]]), weights)
         scores = {"error": error[0], "standard_error": spread[0], "proved": all(trial.proved for trial in trials[name])}
         table.append({"method": name, "seconds": trials[name][-1].seconds} | proof | scores)
-    frame = pd.DataFrame(table, columns=COLUMNS)
+    frame = pd.DataFrame(table, columns=COLUMNS + OWN_COLUMNS * (objective == "own"))
     frame.attrs["scoring"] = scorer.name
     return frame

@@ -48,8 +48,8 @@ def unfitted(method: Any, **changes: Any) -> Any:
 
 def own_limit(method: Any) -> float:
     """Return the method's time limit for one fit, in seconds."""
-    limit = getattr(method, "time_limit", None)
-    return Clock(getattr(inner_of(method), "time_limit", None) if limit == "auto" else limit).limit
+    has_own = is_tuned(method) and method.time_limit != "auto"
+    return Clock(method.time_limit if has_own else inner_of(method).seconds_allowed).limit
 
 
 def fit_to_rows(method: Any, rows: Rows, groups: Any, clock: Clock) -> bool:

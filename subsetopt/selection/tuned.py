@@ -224,7 +224,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     ) -> Self:
         """Tune and fit. `groups` labels rows that folds keep together; the other arguments go to the estimator."""
         self._check()
-        limit: Any = getattr(self.estimator, "time_limit", None) if self.time_limit == "auto" else self.time_limit
+        limit: Any = self.estimator.seconds_allowed if self.time_limit == "auto" else self.time_limit
         clock = Clock(limit)
         self.fit_rows(self.estimator.rows_of(X, y, sample_weight, offset, strata, clusters), clock, groups)
         if self._stopped_at_the_largest_size():
