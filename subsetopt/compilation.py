@@ -26,7 +26,7 @@ from subsetopt.estimators.nonconvex import MCP
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.columns import COPY_LIMIT, Columns
-from subsetopt.numerics.jit.kernel import Policy
+from subsetopt.numerics.jit.kernel import compiling_at_once
 from subsetopt.numerics.jit.waiting import unannounced
 from subsetopt.search.driver import search
 from subsetopt.search.task import Goal
@@ -123,16 +123,11 @@ _NAMES = [*_FIRST_HALF, *_SECOND_HALF]
 
 def _take(steps: Steps, verbose: bool) -> None:
     X, y = _table()
-    mode = Policy.mode
-    Policy.mode = "always"
-    try:
-        with warnings.catch_warnings(action="ignore"), unannounced():
-            for name, step in steps.items():
-                if verbose:
-                    print(f"subsetopt: compiling {_NAMES.index(name) + 1} of {len(_NAMES)}: {name}", file=sys.stderr)
-                step(X, y)
-    finally:
-        Policy.mode = mode
+    with compiling_at_once(), warnings.catch_warnings(action="ignore"), unannounced():
+        for name, step in steps.items():
+            if verbose:
+                print(f"subsetopt: compiling {_NAMES.index(name) + 1} of {len(_NAMES)}: {name}", file=sys.stderr)
+            step(X, y)
 
 
 def _exit_with_parent() -> None:

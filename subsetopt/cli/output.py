@@ -73,6 +73,7 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
             record[name] = getattr(model, f"{name}_")
     record |= _cluster_record(model) if hasattr(model, "cluster_effects_") else {}
     record |= certificate_record(getattr(model, "certificate_", None))
+    record["objective"] = getattr(model, "objective_", record["objective"])
     others = [model_record(other, expansion) for other in getattr(model, "runners_up_", [])]
     return record | ({"runners_up": others} if others else {})
 

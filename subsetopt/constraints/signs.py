@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.constraints.kinds import Sign, listed
+from subsetopt.constraints.kinds import Bounds, Sign, listed
 from subsetopt.core.problem import Problem
 from subsetopt.data.design import Design
 from subsetopt.errors import InputError
@@ -24,6 +24,7 @@ def signs_of(given: Any, design: Design, problem: Problem) -> Floats | None:
         if not isinstance(item, Sign):
             raise InputError(
                 f"A penalised method takes only Sign constraints. For {type(item).__name__} use BestSubset."
+                + " MCP, SCAD and their kin take it with method='exact'." * isinstance(item, Bounds)
             )
         for row, _, _ in item.rows(design, problem):
             (column,) = row

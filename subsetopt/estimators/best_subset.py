@@ -24,7 +24,7 @@ from subsetopt.exact.solve import solve
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.penalized import penalties
 from subsetopt.penalized.engine import Engine, Recipe
-from subsetopt.penalized.scalar import RIDGE
+from subsetopt.penalized.scalar import LEVEL, RIDGE
 
 
 @parameters
@@ -121,6 +121,7 @@ class PenalizedSubset(SmoothRegressor, Exact):
         columns, coefficients = engine.coefficients(engine.solve(np.array([l1]))[0])
         start[columns] = coefficients
         terms = engine.terms(1.0)
+        terms.rows[LEVEL] = problem.candidates[problem.owner]  # a constant column has no l1 term, yet has the price
         terms.rows[RIDGE] = problem.ridge * problem.scale**2  # as with no l1, included features have the ridge
         return [Objective(alpha, replace(terms, penalty=penalties.l0_l1(alpha, l1)), box, [start]) for alpha in values]
 

@@ -9,23 +9,21 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from joblib import effective_n_jobs
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
 from subsetopt.constraints.kinds import compile_constraints
 from subsetopt.constraints.rows import Constraints
 from subsetopt.core.solution import Solution
 from subsetopt.data.design import Design
 from subsetopt.data.sample import Sample
-from subsetopt.errors import InputError, check_choice, check_count, check_number
-from subsetopt.estimators.base import LinearModel, is_method
+from subsetopt.errors import InputError, check_count, check_number
+from subsetopt.estimators.base import LinearModel
+from subsetopt.estimators.guess import guess_of
 from subsetopt.estimators.parameters import parameters
 from subsetopt.exact.capabilities import Trait, traits_of
 from subsetopt.exact.fingerprint import fingerprint
 from subsetopt.exact.routes import choose_solver
-from subsetopt.heuristics.starts import STARTS, Guess, ranking
-from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.search.cluster import address_of
 from subsetopt.search.settings import Settings
 
@@ -93,8 +91,9 @@ class Exact(Certifying):
         The native branch and bound, or a mixed-integer formulation; see docs/solvers.md.
     backend : {"auto", "highs", "scip"} or another Pyomo solver's name
         The MIP solver that runs the formulation.
-    start : {"auto", "none", "lasso", "relaxed_lasso", "forward", "first_order"}, estimator or features
-        The warm start.
+    start : {"auto", "none", "lasso", "relaxed_lasso", "forward", "first_order"}, estimator, function, or list
+        The warm start. A list has features, or a coefficient for each column as floats. A function of (X, y, k)
+        returns such a list.
     constraints : list of `subsetopt.constraints`
         Side constraints on the selection or on the coefficients; see docs/constraints.md.
     presolve : bool
@@ -150,35 +149,9 @@ class Exact(Certifying):
         cloned.scheduler = self.scheduler
         return cloned
 
-    def _guess(self, sample: Sample) -> str | Guess:
-        start, design, problem = self.start, sample.design, sample.problem
-        if start is None or isinstance(start, str):
-            return check_choice("start", "none" if start is None else start, STARTS)
-        if not hasattr(start, "fit"):
-            features = design.group_of[design.encoding.locate(start, "start")]
-            return Guess("given", tuple(dict.fromkeys(features.tolist())))
-        began = working_time()
-        name = type(start).__name__
-        if not any(hasattr(start, fitted) for fitted in ("coef_", "support_")):
-            start = clone(start)
-            rows = sample.rows
-            if getattr(start, "along", None) == "k" and start.k is None:
-                start.k = getattr(self, "k", None)
-            per_row = {"sample_weight": rows.weight, "offset": rows.offset, "strata": rows.strata}
-            if getattr(getattr(start, "estimator", start), "takes_clusters", False):
-                per_row["clusters"] = rows.clusters
-            weights = {name: values for name, values in per_row.items() if values is not None}
-            start.fit(
-                rows.table if is_method(getattr(start, "estimator", start)) else rows.table.matrix, rows.y, **weights
-            )
-        if not hasattr(start, "coef_"):
-            ranked = design.locate(start.get_support(), "start")
-        elif (coefficients := np.atleast_2d(start.coef_)).shape[1] == len(design.units):
-            sizes = np.linalg.norm(coefficients, axis=0) * design.scaling.length
-            ranked = ranking(problem, np.arange(0, problem.X.count, problem.outputs), sizes)
-        else:
-            raise InputError(f"start has {coefficients.shape[1]} coefficients, but X has {len(design.units)} columns.")
-        return Guess(name, ranked, working_time() - began)
+    def _size_of_start(self, sample: Sample, sizes: list[Any]) -> int | None:
+        """Return the k that a start is made for, which is the largest of a path. It is None under a price."""
+        return getattr(self, "k", None) or (int(sizes[-1]) if self.along == "k" else None)
 
     def _with_mip_controls(self, settings: Settings) -> Settings:
         options, seed, nodes = self.solver_options, self.solver_seed, self.node_limit
@@ -224,7 +197,7 @@ class Exact(Certifying):
         traits = self._traits(sample, constraints)
         settings = replace(
             _routed(sample, traits, constraints, self.solver, self.backend, self.gap_tol),
-            start=self._guess(sample),
+            start=guess_of(self.start, sample, self._size_of_start(sample, sizes)),
             n_best=check_count("n_best", self.n_best, 1),
             within=None if self.within is None else check_number("within", self.within),
             threads=1 if self.n_jobs in (None, 1) else effective_n_jobs(self.n_jobs),

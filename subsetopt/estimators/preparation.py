@@ -102,7 +102,7 @@ class TableEstimator(BaseEstimator):
     def _refuse(self, names: Iterable[str], reason: str) -> None:
         """Raise an error if one of these parameters is set, since it would have no effect."""
         for name in names:
-            if hasattr(self, name) and getattr(self, name) != getattr(type(self), name):
+            if hasattr(self, name) and not np.array_equal(getattr(self, name), getattr(type(self), name)):
                 raise InputError(f"{name} {reason}, so it would have no effect. Leave it unset.")
 
     def _check_parameters(self, loss: Loss) -> None:

@@ -28,6 +28,8 @@ from subsetopt.search.primal import KNOWN
 from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
+LARGEST = 1e50  # of a level or a bound, relative to y; a bound that is further out is none
+
 
 class Objective(NamedTuple):
     """Least squares plus these terms, within a box. The box and the warm starts are in the problem's scale."""
@@ -40,7 +42,10 @@ class Objective(NamedTuple):
     def problem(self, sample: Sample) -> PenalizedSquares:
         squares = sample.problem.compressed(sample.clock)
         level, scale, ridge = self.terms.rows[[LEVEL, SCALE, RIDGE]]
-        low, high = self.box * 1.0
+        if not level.max(initial=0.0) < LARGEST * squares.length:
+            raise InputError(f"alpha={self.alpha:g} is too large for the scale of y.")
+        low = np.where(self.box[0] < -LARGEST, -np.inf, self.box[0])
+        high = np.where(self.box[1] > LARGEST, np.inf, self.box[1])
         is_barred = ~squares.allowed[squares.owner]  # for want of time, if the box does not say so
         low[is_barred] = high[is_barred] = 0.0
         pieces = Pieces.of(self.terms.penalty.table, level, scale * squares.length, squares.unit, low, high)
@@ -52,7 +57,7 @@ def box_of(sample: Sample, constraints: Constraints | None, allowed: Bools, sign
     box = np.full((2, len(allowed)), [[-np.inf], [np.inf]])
     if constraints is not None:
         if len(constraints.selection) or not constraints.coefficients.are_bounds:
-            raise InputError("With a penalty on the coefficients' sizes, the only constraints are Sign and Bounds.")
+            raise InputError("For the global minimum of a penalty, the only constraints are Sign and Bounds.")
         if (bounds := constraints.coefficients.box()) is None:
             raise InfeasibleError("The signs and bounds contradict each other.")
         box = bounds

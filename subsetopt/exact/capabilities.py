@@ -21,7 +21,7 @@ class Trait(Enum):
     COEFFICIENT_CONSTRAINTS = "constraints on coefficients"
     SMOOTH_BOUNDS = "signs or bounds under a smooth loss"
     OWN_DISPERSIONS = "a dispersion for each subset"
-    PENALTY = "a penalty on the coefficients' sizes"
+    PENALTY = "a penalty's global minimum"
     CHECKPOINT = "a checkpoint"
     SCHEDULER = "a Dask scheduler"
     PROOF = "a proof file"

@@ -20,14 +20,16 @@ from subsetopt.mio.backend import Options
 from subsetopt.mio.formulations import OutOfTime, linear
 from subsetopt.mio.parameters import unsafe_options
 from subsetopt.mio.session import backend_for
-from subsetopt.numerics.arrays import Floats, Support
+from subsetopt.numerics.arrays import Bools, Floats, Support
 from subsetopt.numerics.jit.waiting import working_time
+from subsetopt.numerics.tolerances import MIP_SLACK
 from subsetopt.penalized.pieces import CONSTANT, HIGH, LINEAR, LOW, QUADRATIC
 from subsetopt.penalized.problem import PenalizedSquares
 from subsetopt.search.settings import Settings
 
 MOST_COLUMNS = 500
 LARGEST_M = 100.0  # on columns and y of unit length; a larger one lets a solver's tolerances hide a piece
+LARGEST_ENTRY = 1e3
 SLACK = 1.01  # on each M
 LEAST_VALUE = 1e-3  # of the objective, below which those tolerances are more than the gap
 SCALE = 100.0  # of the incumbent's objective in the model
@@ -49,10 +51,35 @@ def _reach(problem: PenalizedSquares, gram: Floats, value: float) -> Floats:
         box[1, used] = np.minimum(box[1, used], centre + radius)
     if not np.abs(box).max(initial=0.0) <= LARGEST_M:
         raise InputError(
-            "The columns are too collinear to bound the coefficients, as the mixed-integer formulation must. Give a "
-            "ridge or Bounds, or use the native search."
+            "The mixed-integer formulation needs modest bounds on the coefficients, but the columns are too collinear "
+            "or the given bounds too far out. Give a ridge or tighter Bounds, or use the native search."
         )
     return box
+
+
+def _possible_pieces(problem: PenalizedSquares, value: float, pulls: Floats) -> tuple[Floats, Bools]:
+    """Return the table of pieces, and which can hold a minimum below this value. The rows of the others are 0.
+
+    That leaves only modest numbers, as a solver's tolerances need: no slope is above the loss's largest, and no
+    concavity above its curvature. A point's penalty is a constant.
+    """
+    pieces = problem.pieces
+    table = pieces.table.copy()
+    box = _reach(problem, problem.gram, value)[:, pieces.column]
+    table[:, LOW] = np.maximum(table[:, LOW], box[0])
+    table[:, HIGH] = np.minimum(table[:, HIGH], box[1])
+    table[pieces.is_point, QUADRATIC:] = np.outer(pieces.cheapest[pieces.is_point], [0, 0, 1])
+    slopes = 2 * table[:, [QUADRATIC]] * table[:, [LOW, HIGH]] + table[:, [LINEAR]]
+    is_possible = (table[:, LOW] <= table[:, HIGH]) & (pieces.cheapest <= SLACK * value)
+    is_possible &= (slopes.min(axis=1) <= pulls) & (slopes.max(axis=1) >= -pulls)
+    is_possible &= SLACK * problem.gram.diagonal()[pieces.column] + table[:, QUADRATIC] >= 0
+    table[~is_possible] = 0.0
+    if not max(np.abs(table).max(), problem.gram.diagonal().max(initial=0.0)) <= LARGEST_ENTRY:
+        raise InputError(
+            "The columns' scales differ too much for a MIP solver's tolerances. Standardise them, or use the native "
+            "search."
+        )
+    return table, is_possible
 
 
 class StationaryPoints:
@@ -68,17 +95,16 @@ class StationaryPoints:
         self.problem = problem
         self.scale = SCALE / max(incumbent.value, LEAST_VALUE)
         pieces = problem.pieces
-        table = pieces.table
         gram = problem.gram
-        box = _reach(problem, gram, incumbent.value)[:, pieces.column]
-        lows = np.maximum(table[:, LOW], box[0])
-        highs = np.minimum(table[:, HIGH], box[1])
-        steepest = np.abs(table[:, LINEAR]) + 2 * np.abs(table[:, QUADRATIC] * pieces.nearest)
-        largest_pull = 2 * np.sqrt(gram.diagonal() * incumbent.value)[pieces.column]
-        most = (SLACK * (largest_pull + steepest) + SPARE_PULL) * pieces.is_point
+        pulls = (2 * SLACK * np.sqrt(gram.diagonal() * incumbent.value) + SPARE_PULL)[pieces.column]
+        table, is_possible = _possible_pieces(problem, incumbent.value, pulls)
+        self.table = table
+        lows = table[:, LOW]
+        highs = table[:, HIGH]
+        most = pulls * (pieces.is_point & is_possible)
         self.model = model = pyo.ConcreteModel()
         every = range(len(table))
-        model.z = pyo.Var(every, domain=pyo.Binary)
+        model.z = pyo.Var(every, domain=pyo.Binary, bounds=lambda _, k: (0, int(is_possible[k])))
         model.part = pyo.Var(every, bounds=lambda _, k: (min(lows[k], 0.0), max(highs[k], 0.0)))
         model.multiplier = pyo.Var(every, bounds=lambda _, k: (-most[k], most[k]))
         model.b = pyo.Var(range(len(gram)))
@@ -97,7 +123,7 @@ class StationaryPoints:
             slope = linear(table[own, LINEAR], z[own]) + linear(2 * table[own, QUADRATIC], part[own])
             rows.add(linear(2 * gram[j], b) + slope + sum(multiplier[own]) == 2 * problem.correlations[j])
         value = problem.y @ problem.y - linear(problem.correlations, b) + linear(table[:, CONSTANT], z)
-        value += linear(table[:, LINEAR] / 2, part) - linear(pieces.nearest * pieces.is_point / 2, multiplier)
+        value += linear(table[:, LINEAR] / 2, part) - linear(lows * pieces.is_point / 2, multiplier)
         model.objective = pyo.Objective(expr=self.scale * value)
 
     def load(self, fit: Refit) -> None:
@@ -105,7 +131,7 @@ class StationaryPoints:
         problem = self.problem
         point = problem.point_of(fit)
         chosen = problem.pieces.holding(point)
-        table = problem.pieces.table[chosen]
+        table = self.table[chosen]
         gradient = 2 * (problem.gram @ point - problem.correlations + table[:, QUADRATIC] * point) + table[:, LINEAR]
         values = np.zeros((3, len(problem.pieces.table)))
         values[:, chosen] = np.ones(len(point)), point, -gradient * problem.pieces.is_point[chosen]
@@ -128,11 +154,6 @@ def solve(problem: PenalizedSquares, known: list[Support], settings: Settings, c
     scale = formulation.scale
     history = [Event(working_time(), best.value, 0.0)]
     is_trusted = best.value >= LEAST_VALUE and not unsafe_options(settings)
-    if not is_trusted:
-        cause = (
-            f"under solver_options {listing(names)}" if (names := unsafe_options(settings)) else "for so close a fit"
-        )
-        warnings.warn(f"The solver's bound is not used, since it may not hold {cause}.", GapWarning, stacklevel=2)
 
     def note(value: float, bound: float) -> None:
         event = Event(working_time(), min(value / scale, history[-1].best), max(bound / scale, 0.0) * is_trusted)
@@ -153,10 +174,22 @@ def solve(problem: PenalizedSquares, known: list[Support], settings: Settings, c
         answer = backend.solve(warm=True)
     except OutOfTime:
         return Outcome(best.support, 0.0, clock.reason, solver="big_m", fit=best)
+    except InputError:
+        raise
+    except Exception as error:  # PySCIPOpt raises no narrower class
+        warnings.warn(
+            f"The solver failed ({error}), so nothing is proved. Use the native search.", GapWarning, stacklevel=2
+        )
+        return Outcome(best.support, 0.0, solver="big_m", fit=best)
     for values in answer.solutions:
         backend.load(values)
         best = min(best, problem.refit(formulation.support()), key=lambda fit: fit.value)
-    bound = answer.bound / scale if is_trusted and np.isfinite(answer.bound) and best.value >= LEAST_VALUE else None
+    if not (is_trusted := is_trusted and best.value >= LEAST_VALUE):
+        names = unsafe_options(settings)
+        cause = f"under solver_options {listing(names)}" if names else "for so close a fit"
+        warnings.warn(f"The solver's bound is not used, since it may not hold {cause}.", GapWarning, stacklevel=2)
+        history = [event._replace(bound=0.0) for event in history]
+    bound = (answer.bound - MIP_SLACK) / scale if is_trusted and np.isfinite(answer.bound) else None
     root = answer.root / scale if bound is not None and np.isfinite(answer.root) else None
     sources = Sources(solver=bound, root=root, nodes=answer.nodes, solves=1)
     hit_node_limit = not answer.finished and not clock.expired and settings.node_limit is not None

@@ -19,6 +19,7 @@ from subsetopt.numerics.vectors import add_multiple
 
 # Columns of `Pieces.table`. From LOW to HIGH the penalty is QUADRATIC b^2 + LINEAR b + CONSTANT.
 LOW, HIGH, QUADRATIC, LINEAR, CONSTANT = range(5)
+LONG = 1e3  # for a coefficient, on columns and y of unit length
 SWEEPS = 30
 SETTLED = 1e-13  # a sweep that moves no coefficient further is the last
 
@@ -101,10 +102,12 @@ class Pieces:
             if key not in made:
                 level, scale, low, high = key
                 halves = np.array([[0.0, np.inf, 0.0, 0.0, 0.0]])
-                if level > 0 and scale > 0:
-                    start, constant, linear, quadratic = shape.T
-                    edges = np.append(start * level / scale, np.inf)
-                    terms = np.array([quadratic * scale**2 / 2, linear * level * scale, constant * level**2]) / unit
+                if level > 0:
+                    start, constant, linear, quadratic = shape[: None if scale else 1].T
+                    edges = np.append(start * level / (scale or 1.0), np.inf)
+                    terms = (
+                        np.array([quadratic * scale**2 / 2, linear * level * scale, constant * level * level]) / unit
+                    )
                     halves = np.column_stack([edges[:-1], edges[1:], *terms])
                 made[key] = list(_within(halves, low, high))
             runs.append(made[key])
@@ -121,7 +124,8 @@ class Pieces:
 
     @cached_property
     def is_unbounded(self) -> Bools:
-        return np.isinf(self.table[:, HIGH] - self.table[:, LOW])
+        """Whether each piece is endless, or so long that its far end is of no use to a bound."""
+        return np.asarray(self.table[:, HIGH] - self.table[:, LOW] > LONG)
 
     @cached_property
     def nearest(self) -> Floats:
@@ -159,9 +163,9 @@ class Pieces:
     def up_to(self, value: float) -> Pieces:
         """End each piece that rises for ever where its penalty alone is twice this value, which no minimum reaches."""
         table = self.table.copy()
-        rising = self.is_unbounded & (table[:, LINEAR] != 0)
+        rising = table[:, LINEAR] != 0
         with np.errstate(divide="ignore", invalid="ignore"):
             ends = self.nearest + 2 * value / table[:, LINEAR]
         for side in (LOW, HIGH):
-            table[:, side] = np.where(rising & np.isinf(table[:, side]), ends, table[:, side])
+            table[:, side] = np.where(rising & np.isinf(table[:, side]) & (np.abs(ends) < LONG), ends, table[:, side])
         return Pieces(table, self.starts)

@@ -94,17 +94,18 @@ def _standardised(sample: Sample, model: Any) -> Floats:
     design = sample.design
     names = [design.encoding.column_name(column) for column in range(len(design.units))]
     is_named = model.encoding_.given_names and design.encoding.given_names
-    if len(names) != len(model.coef_) or (is_named and set(names) != set(model.column_names_)):
-        raise InputError("The model's columns are not those of this table. Give the table that it was fitted to.")
-    coefficients = model.coef_[[model.column_names_.index(name) for name in names]] if is_named else model.coef_
-    return np.divide(coefficients, design.units, out=np.zeros(len(names)), where=design.units != 0)
+    if len(names) != len(model.coef_) or (is_named and names != model.column_names_):
+        raise InputError(
+            "The model's columns are not those of this table, in its order. Give the table that it was fitted to."
+        )
+    return np.divide(model.coef_, design.units, out=np.zeros(len(names)), where=design.units != 0)
 
 
 def certify_own(model: Any, sample: Sample, **options: Any) -> Certificate:
     """Certify a penalised fit against the global minimum of its own objective."""
     if not hasattr(model, "objectives"):
         name = type(model).__name__ if hasattr(model, "fit") else "a list of features"
-        raise InputError(f"objective='own' is for a fit such as MCP's, SCAD's or the lasso's, and not for {name}.")
+        raise InputError(f"objective='own' is for a fit such as that of MCP, SCAD or Lasso, and not for {name}.")
     settings = penalty_settings(sample, model.constraints, **options)
     point = _standardised(sample, model)
     (objective,) = model.objectives(sample, [model.alpha_], settings.constraints)

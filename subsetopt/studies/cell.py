@@ -14,12 +14,16 @@ from subsetopt.errors import InputError
 from subsetopt.estimators.base import is_method
 from subsetopt.estimators.catalogue import method_name
 from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.jit.kernel import compiling_at_once
 from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
+from subsetopt.selection.certify import certify
 from subsetopt.selection.tuned import Tuned
 from subsetopt.studies import metrics, observed
 from subsetopt.studies.simulation import Setting, Simulation
 from subsetopt.studies.spec import Method
+
+AT_MINIMUM = 1e-6  # the gap within which an iterative method counts as there
 
 Data = tuple[Any, Any]
 
@@ -74,7 +78,19 @@ def _quality(draw: _Draw, coefficients: Floats, intercept: float) -> dict[str, f
     return row | metrics.classification_metrics(draw.test[0] @ coefficients + intercept, draw.test[1])
 
 
-def _row(method: Method, draw: _Draw) -> dict[str, Any]:
+def _against_own_minimum(model: Any, train: Data) -> dict[str, Any]:
+    """Return how far a fit is from the global minimum of its objective, if the search takes that."""
+    try:
+        proof = getattr(model, "certificate_", None) or certify(*train, model, objective="own", gap_tol=AT_MINIMUM)
+    except InputError:
+        return {}
+    if proof.status == "interrupted":
+        raise KeyboardInterrupt
+    is_known = proof.proved or proof.better is not None
+    return {"own_gap": proof.gap, "at_global_minimum": float(proof.proved) if is_known else None}
+
+
+def _row(method: Method, draw: _Draw, with_own_gap: bool) -> dict[str, Any]:
     began = working_time()
     model, solutions = _fit(method, draw.setting.s, draw.train, draw.validation)
     row: dict[str, Any] = {"seconds": working_time() - began, "status": "ok"}
@@ -82,6 +98,8 @@ def _row(method: Method, draw: _Draw) -> dict[str, Any]:
     row |= _quality(draw, np.ravel(model.coef_), float(np.ravel(model.intercept_)[0]))
     if draw.truth and solutions and method.size == "tuned":
         row |= metrics.path_metrics(draw.truth, [solution.support for solution in solutions])
+    if with_own_gap:
+        row |= _against_own_minimum(model, draw.train)
     if proof := getattr(model, "certificate_", None):
         row |= metrics.solve_metrics(proof)
         proofs = [solution.certificate for solution in solutions] or [proof]
@@ -94,7 +112,9 @@ def _row(method: Method, draw: _Draw) -> dict[str, Any]:
     return row
 
 
-def run_cell(setting: Setting, repetition: int, seed: int, methods: Mapping[str, Method]) -> list[dict[str, Any]]:
+def run_cell(
+    setting: Setting, repetition: int, seed: int, methods: Mapping[str, Method], with_own_gap: bool = False
+) -> list[dict[str, Any]]:
     """One row per method that suits the setting's task. A method that fails gets the status "failed"."""
     classifies = setting.task == "classification"
     methods = {name: method for name, method in methods.items() if is_classifier(method.estimator) == classifies}
@@ -103,12 +123,12 @@ def run_cell(setting: Setting, repetition: int, seed: int, methods: Mapping[str,
             importlib.import_module(f"subsetopt.mio.{module}")
         importlib.import_module("cvxpy")
     rows = {}
-    with single_blas_thread(), warnings.catch_warnings():
+    with single_blas_thread(), compiling_at_once(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         draw = _draw(setting, repetition, seed)
         for name, method in methods.items():
             try:
-                rows[name] = _row(method, draw)
+                rows[name] = _row(method, draw, with_own_gap)
             except Exception as error:
                 rows[name] = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
             if rows[name]["status"] == "interrupted":
@@ -120,6 +140,9 @@ def run_cell(setting: Setting, repetition: int, seed: int, methods: Mapping[str,
     for name, row in rows.items():
         if "seconds" in row and (unit := lasso.get(methods[name].size)):
             row["relative_time"] = row["seconds"] / unit
+        if "history" in row:
+            is_shared = optimum is not None and methods[name].labels
+            row["primal_integral"] = metrics.gap_integral(row["history"], optimum if is_shared else row["objective"])
         if optimum and "start_objective" in row:
             row["start_excess"] = row["start_objective"] / optimum - 1
     return [

@@ -8,6 +8,7 @@ from subsetopt.report.text import Summary, frame_table
 from subsetopt.studies.spec import Study
 
 WARM = ["start_excess", "start_seconds", "seconds_to_best", "seconds_to_proof", "nodes", "gap"]
+WARM += ["primal_integral", "primal_dual_integral", "root_gap"]
 
 
 def summarise(study: Study, results: pd.DataFrame) -> Summary:

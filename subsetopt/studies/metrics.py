@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,15 @@ from subsetopt.numerics.arrays import Floats
 from subsetopt.studies.simulation import Simulation
 
 FALSE_BUDGETS = (0, 1, 2, 5, 10, 20, 50)
-OBSERVABLE = ("test_error", "variance_explained", "auc", "nonzeros", "seconds", "relative_time")  # with no truth
+OBSERVABLE: tuple[str, ...] = (
+    "test_error",
+    "variance_explained",
+    "auc",
+    "nonzeros",
+    "seconds",
+    "relative_time",
+)  # with no truth
+OBSERVABLE += ("at_global_minimum", "own_gap", "primal_integral", "primal_dual_integral", "root_gap")
 METRICS = {
     "relative_risk": "relative risk",
     "relative_test_error": "relative test error",
@@ -26,6 +35,19 @@ METRICS = {
     "seconds": "seconds",
     "relative_time": "time relative to the lasso",
     "true_against_false": "true positives",
+    "at_global_minimum": "share of fits at the global minimum",
+    "own_gap": "gap to the global minimum",
+    "primal_integral": "primal integral",
+    "primal_dual_integral": "primal-dual integral",
+    "root_gap": "root gap",
+}
+OF_OWN_OBJECTIVE = ("at_global_minimum", "own_gap")  # which need a search for each fit
+EFFORTS = {
+    "seconds_to_proof": "time to proof",
+    "seconds_to_best": "time to the best solution",
+    "primal_integral": "primal integral",
+    "primal_dual_integral": "primal-dual integral",
+    "nodes": "nodes to proof",
 }
 
 
@@ -67,11 +89,25 @@ def path_metrics(truth: Simulation, supports: list[tuple[int, ...]]) -> dict[str
     return {f"true_at_{budget}_false": int(hits[false <= budget].max(initial=0)) for budget in FALSE_BUDGETS}
 
 
+def gap_integral(history: Sequence[Sequence[float]], optimum: float | None = None) -> float:
+    """Integrate over the seconds the incumbent's relative gap to the optimum, or else to the bound (Berthold, 2013).
+
+    The gap is 1 until there is an incumbent.
+    """
+    seconds, best, bounds = np.array([(0.0, np.inf, 0.0), *history], dtype=float).T
+    below = bounds if optimum is None else np.full(len(best), optimum)
+    gaps = 1 - np.divide(below, best, out=np.ones(len(best)), where=best > 0)
+    return float(gaps[:-1].clip(0.0, 1.0) @ np.diff(seconds))
+
+
 def solve_metrics(proof: Certificate) -> dict[str, Any]:
     reached = next(event.seconds for event in proof.history if event.best <= proof.objective * (1 + 1e-9))
     row = {"status": proof.status, "gap": proof.gap, "objective": proof.objective, "nodes": proof.nodes}
     row |= {"seconds_to_best": reached, "seconds_to_proof": proof.seconds if proof.status == "optimal" else None}
+    row |= {"history": [list(event) for event in proof.history], "primal_dual_integral": gap_integral(proof.history)}
     if sources := proof.sources:
+        has_root = sources.root is not None and proof.objective > 0
+        row["root_gap"] = 1 - (sources.root or 0.0) / proof.objective if has_root else None
         row |= {"solver_bound": sources.solver, "root_bound": sources.root}
         row |= {"relaxation_bound": sources.relaxation, "presolve_bound": sources.presolve}
     if start := proof.start:

@@ -14,12 +14,14 @@ from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
+from subsetopt.core.certificate import Event
 from subsetopt.errors import InputError
 from subsetopt.report.sheets import write_sheet
 from subsetopt.search.cluster import connected
 from subsetopt.studies.cell import run_cell
 from subsetopt.studies.folder import Folder, as_begun
-from subsetopt.studies.spec import Study, load_study
+from subsetopt.studies.metrics import OF_OWN_OBJECTIVE
+from subsetopt.studies.spec import SETTING_KEYS, Study, load_study
 
 Finished = tuple[str, list[dict[str, Any]]]
 
@@ -44,6 +46,13 @@ def _finished(cells: dict[str, tuple[Any, ...]], n_jobs: int, scheduler: Any) ->
             yield future.result()
 
 
+def _histories(results: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each event of each solve."""
+    rows = results[[*SETTING_KEYS, "repetition", "method", "history"]].dropna(subset="history").explode("history")
+    events = pd.DataFrame(rows.pop("history").tolist(), columns=list(Event._fields), dtype=float)
+    return pd.concat([rows.reset_index(drop=True), events], axis=1)
+
+
 def run_study(
     study: Study | str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -65,7 +74,8 @@ def run_study(
 
     Returns
     -------
-    DataFrame with one row for each setting, repetition and method.
+    DataFrame with one row for each setting, repetition and method. An exact solve has its `history` there: a list of
+    seconds, best objective and bound.
 
     Examples
     --------
@@ -79,8 +89,9 @@ def run_study(
     """
     study = as_begun(Path(out), study if isinstance(study, Study) else load_study(study))
     folder = Folder(Path(out), study)
+    with_own_gap = not set(OF_OWN_OBJECTIVE).isdisjoint(study.metrics)
     cells = {
-        f"{setting.digest()}-{repetition}": (setting, repetition, study.seed, study.methods)
+        f"{setting.digest()}-{repetition}": (setting, repetition, study.seed, study.methods, with_own_gap)
         for setting in study.settings
         for repetition in range(study.repetitions)
     }
@@ -101,7 +112,9 @@ def run_study(
         )
     for name in ("relative_test_error", "gap"):
         results[name] = results.get(name, float("nan"))
-    write_sheet(results, folder.path / "results.csv")
+    write_sheet(results.drop(columns="history", errors="ignore"), folder.path / "results.csv")
+    if "history" in results:
+        write_sheet(_histories(results), folder.path / "histories.csv")
     if report:
         from subsetopt.studies.figures import write_report
 

@@ -24,6 +24,7 @@ from subsetopt.studies.simulation import Setting
 
 PRESETS = Path(__file__).parent / "presets"
 SETTING_KEYS = [item.name for item in fields(Setting) if item.name not in ("X", "y")]
+AXES = ("n", "p", "s", "snr", "rho")
 DEFAULT_METRICS = ("relative_test_error", "nonzeros")
 
 Reader = Callable[[Path], Any]
@@ -126,7 +127,7 @@ class Study:
             self._suit_real_response()
         check_count("repetitions", self.repetitions, 1)
         check_count("seed", self.seed)
-        check_choice("axis", self.axis, ("n", "p", "s", "snr", "rho"))
+        check_choice("axis", self.axis, AXES)
         for metric in self.metrics:
             check_choice("Each of metrics", metric, METRICS)
         if not self.settings or not self.methods:

@@ -60,7 +60,7 @@ def test_it_is_compiled_once_its_calls_add_up_and_then_at_once(time, capsys):
 def test_it_is_compiled_sooner_after_many_fits(time):
     time.step = 1.0
     Policy.fits = 200
-    assert calls_until_compiled(new_kernel()) == 3
+    assert calls_until_compiled(new_kernel()) == 2
 
 
 def test_quick_calls_compile_nothing_but_a_large_array_does():

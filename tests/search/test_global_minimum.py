@@ -121,9 +121,39 @@ def test_an_l1_term_takes_threads_and_a_checkpoint(tmp_path):
         (so.PenalizedSubset(l1=0.1, groups=[[0, 1]]), "features of one column"),
         (so.PenalizedSubset(l1=0.1, within=0.1), "within is not used with an l1 term"),
         (so.PenalizedSubset(l1=-1), "l1"),
+        (so.MCP(1e200, method="exact"), "too large"),
     ],
 )
 def test_refusals(method, words):
     X, y = correlated(0)
     with pytest.raises(so.InputError, match=words):
         method.fit(X, np.abs(y).round())
+
+
+@pytest.mark.parametrize("backend", ["highs", "scip"])
+@pytest.mark.parametrize("name", ["mcp", "scad", "capped"])
+def test_a_tiny_column_that_is_not_standardised(name, backend, cold):
+    """Its pieces are steep and very short, which a solver's tolerances once turned into a false proof."""
+    kind, options, penalty, _ = PENALTIES[name]
+    for seed in range(4):
+        X, y = correlated(40 + seed, 4, 12)
+        X = X / X.std(axis=0) * [1, 1e-5, 1, 1]
+        native = kind(0.3, method="exact", standardize=False, **options).fit(X, y)
+        assert native.objective_ == pytest.approx(native.loss_ + penalty(np.abs(native.coef_), 0.3).sum())
+        check(kind(0.3, method="exact", standardize=False, backend=backend, **options).fit(X, y), native.objective_)
+
+
+def test_a_constant_column_has_its_price_beside_an_l1_term():
+    X, y = correlated(1)
+    X[:, 0] = 1.0
+    plain = so.PenalizedSubset(0.2, fit_intercept=False).fit(X, y + 50)
+    assert "x0" in plain.selected_
+    check(so.PenalizedSubset(0.2, l1=1e-13, fit_intercept=False).fit(X, y + 50), plain.objective_)
+
+
+def test_a_copy_under_a_slight_l1_term_and_far_bounds():
+    X, y = correlated(2, 4)
+    X[:, 3] = X[:, 0]
+    least = global_minimum(X, y, lambda t, a: 0.02 * (t > 0) + 1e-5 * t, [], 1.0)[0]
+    for rules in (None, [c.Bounds([0, 3], -1e300, 1e300)], [c.Bounds([0, 3], -1e7, 1e7)]):
+        check(so.PenalizedSubset(0.02, l1=1e-5, constraints=rules).fit(X, y), least)

@@ -6,18 +6,20 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from dask.distributed import Client, LocalCluster, default_client
+from matplotlib.figure import Figure
 from oracle import ROOT, reference, simulate
 from sklearn.linear_model import LinearRegression
 
 from subsetopt import BestSubset, InputError, Lasso, Tuned, compare
 from subsetopt.cli.main import main
-from subsetopt.studies import Setting, Study, load_study, metrics, presets, run_study
+from subsetopt.studies import Method, Setting, Study, load_study, metrics, plot_profile, presets, run_study
 from subsetopt.studies.folder import Folder
 from subsetopt.studies.simulation import Simulation
 
@@ -35,7 +37,8 @@ n_alphas = 30
 
 
 def comparable(results):
-    return results.drop(columns=[name for name in results if "seconds" in name or name == "relative_time"])
+    timed = ("seconds", "relative_time", "integral", "history")
+    return results.drop(columns=[name for name in results if any(word in name for word in timed)])
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +173,7 @@ def test_a_mistyped_key_is_named(old, new, tmp_path):
 
 
 def test_every_preset_runs_when_shrunk(tmp_path):
-    assert len(presets()) == 7
+    assert len(presets()) == 8
     for name in presets():
         study = load_study(name)
         if name in ("bpv-reduced", "warm-starts"):
@@ -195,3 +198,53 @@ def test_a_real_table_with_a_simulated_response(tmp_path):
     )
     results = pd.read_csv(tmp_path / "out" / "results.csv")
     assert set(results["p"]) == {11} and set(results["accuracy"]) == {1}
+
+
+def test_the_integrals_of_a_history():
+    history = [(1.0, 8.0, 0.0), (2.0, 5.0, 3.0), (4.0, 4.0, 4.0)]
+    assert metrics.gap_integral(history, 4.0) == pytest.approx(1 + 0.5 + 2 * 0.2)
+    assert metrics.gap_integral(history) == pytest.approx(1 + 1 + 2 * 0.4)
+
+
+def test_a_profile_sets_all_solvers_against_the_best_one():
+    times = {"quick": [1.0, 2.0, 1.0], "slow": [40.0, 80.0, None]}
+    rows = [
+        {"solver": solver, "start": "none", "repetition": number, "seconds_to_proof": seconds}
+        for solver in times
+        for number, seconds in enumerate(times[solver])
+    ]
+    ax = Figure().add_subplot()
+    assert plot_profile(pd.DataFrame(rows), ax=ax) is ax
+    quick, slow = (dict(zip(*line.get_data(), strict=True)) for line in ax.lines)
+    assert (quick[1], slow[1], slow[40], max(slow.values())) == (1, 0, 2 / 3, 2 / 3)
+    assert len({line.get_linestyle() for line in ax.lines}) == len({line.get_marker() for line in ax.lines}) == 2
+
+
+def test_a_study_keeps_histories_and_takes_a_function_as_a_start(tmp_path):
+    def marginal(X, y, k):
+        return np.argsort(-np.abs(X.T @ y))[:k]
+
+    methods = {
+        f"{solver} {name}": Method(
+            BestSubset(ridge=0.1, solver=solver, start=start, presolve=False),
+            size="known",
+            labels={"solver": solver, "start": name},
+        )
+        for solver in ("native", "perspective")
+        for name, start in {"mine": marginal, "none": "none"}.items()
+    }
+    results = run_study(Study("starts", [Setting(n=40, p=8, s=3, snr=1, rho=0.7)], methods, 1), tmp_path, n_jobs=1)
+    assert (results["status"] == "optimal").all()
+    assert (results["primal_integral"] <= results["primal_dual_integral"] + 1e-6).all()
+    last = pd.read_csv(tmp_path / "histories.csv").groupby("method", sort=False).last()
+    assert last["best"].tolist() == pytest.approx(results["objective"].tolist())
+    assert all((tmp_path / f"profile_solvers_seconds_to_proof.{kind}").exists() for kind in ("png", "svg", "pdf"))
+
+
+def test_local_minima_are_set_against_the_global_one(tmp_path):
+    study = load_study("local-minima")
+    study = replace(study, settings=[Setting(n=30, p=8, s=4, snr=2, rho=0.9)], repetitions=3)
+    results = run_study(study, tmp_path, n_jobs=1, report=False)
+    shares = results.groupby("method")["at_global_minimum"].mean()
+    assert shares["exact"] == 1 and shares.min() < 1
+    assert ((results["own_gap"] <= 1e-6) == results["at_global_minimum"].astype(bool)).all()

@@ -53,7 +53,18 @@ class Policy:
     @classmethod
     def patience(cls) -> float:
         """Return the share of its compile time that a kernel which Python calls may spend uncompiled."""
-        return 0.1 + 0.5 / (1 + cls.fits / 10)
+        return 0.03 + 0.6 / (1 + cls.fits / 4)
+
+
+@contextmanager
+def compiling_at_once() -> Iterator[None]:
+    """Compile each kernel at its first call in this block, unless none is to be compiled."""
+    mode = Policy.mode
+    Policy.mode = "always" if mode == "auto" else mode
+    try:
+        yield
+    finally:
+        Policy.mode = mode
 
 
 class _Thread(threading.local):

@@ -25,6 +25,7 @@ from subsetopt.search.bounds import perspective
 from subsetopt.search.kernels import state
 
 WORKING_LIMIT = 4000  # columns
+FIRST_ACCURACY = 0.05  # on a working set that may yet grow, where there is no cutoff to reach
 KernelArguments = tuple[Floats, Floats, Floats, Floats, Ints, bool, Floats, Any]
 
 
@@ -203,9 +204,10 @@ class Relaxation:
         problem = self.problem
         best = None
         target = cutoff * 1.02
+        accuracy = max(tolerance, FIRST_ACCURACY) if cutoff == np.inf else tolerance
         self.extend(np.append(indices(included), free[: picks * (np.isin(self.features, free).sum() < picks)]))
         while True:
-            value = self._descend(included, free, picks, np.inf if thorough else target, tolerance, clock)
+            value = self._descend(included, free, picks, np.inf if thorough else target, accuracy, clock)
             if value < cutoff and not thorough:
                 return best
             dual = dual_bound(problem, self._source(), included, free, picks)
@@ -220,6 +222,9 @@ class Relaxation:
             room = min(max(100, len(self.features) // 2), WORKING_LIMIT - len(self.columns))
             if room > 0 and outside.any():
                 self.extend(free[outside][largest(dual.worth[outside], room)])
+                accuracy = max(tolerance, min(accuracy, (1 - best.bound / value) / 10))
+            elif accuracy > tolerance:
+                accuracy = tolerance
             elif thorough or target == np.inf:
                 return best
             else:
