@@ -106,11 +106,8 @@ class Session:
     def record(self, best: float = np.inf) -> None:
         event = Event(working_time(), min(best, self.value), self.bound)
         last = self.history[-1] if self.history else None
-        if (
-            last is None
-            or event.best < last.best
-            or (event.bound > last.bound and event.seconds > 1.005 * last.seconds)
-        ):
+        is_due = last is not None and event.seconds - last.seconds > 0.005 * self.clock.elapsed
+        if last is None or event.best < last.best or (event.bound > last.bound and is_due):
             self.history.append(event)
         self.progress.update(self.k, event.best, event.bound)
 

@@ -163,3 +163,10 @@ def test_separation_is_in_the_summary_the_json_the_report_and_the_file(command, 
     assert "Partial separation" in (tmp_path / "page.html").read_text()
     with warnings.catch_warnings(action="error"):
         assert not hasattr(so.BestSubsetClassifier(2, 0.01).fit(table.drop(columns="y"), table.y), "separation_")
+
+
+@pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
+def test_the_history_follows_a_solvers_bound_under_an_optimal_start():
+    method = so.BestSubset(5, ridge=0.1, solver="big_m", backend="highs", raw=True, node_limit=60)
+    history = method.fit(*simulate(100, 25, 5, 0.9, 0.5)).certificate_.history
+    assert len({event.bound for event in history}) > 3
