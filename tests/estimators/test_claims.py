@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from oracle import simulate
 from priced_oracle import criterion, tuned
 from sklearn.base import BaseEstimator
 
