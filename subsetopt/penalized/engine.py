@@ -16,7 +16,7 @@ from subsetopt.penalized.penalties import Penalty, lasso
 from subsetopt.penalized.runs import Runs
 from subsetopt.penalized.scalar import LEVEL, RIDGE, SCALE, SIGN, TILT
 from subsetopt.penalized.smooth import SmoothSet
-from subsetopt.penalized.working import Point, WorkingSet
+from subsetopt.penalized.working import GRAM_LIMIT, Point, WorkingSet
 
 BATCH = 4  # levels solved on the working set before one pass over X checks them all
 
@@ -171,7 +171,8 @@ class Engine:
         while len(points) < len(alphas):
             complete = bool(working.member[self.usable].all())
             batch = range(len(points), len(alphas) if complete else min(len(points) + BATCH, len(alphas)))
-            if not complete and (points or not start):
+            has_room = len(working.columns) < GRAM_LIMIT // 2  # guesses must not cost the working set its Gram matrix
+            if not complete and has_room and (points or not start):
                 ahead = pull if last is None else pull + drift * (alphas[batch[-1]] - last)
                 working.add(self._violators(0.92 * alphas[batch[-1]], ahead))
             trials = [point]
