@@ -12,6 +12,7 @@ _PUBLIC = {
     "compilation": "precompile",
     "core.certificate": "Certificate CriterionCertificate RivalsCertificate Sources",
     "core.problem": "Problem",
+    "data.cross_products": "CrossProducts",
     "data.design": "Design",
     "data.reader.opening": "read_table",
     "data.terms": "QuadraticTerms",

@@ -5,6 +5,7 @@ from subsetopt.core.certificate import Certificate as Certificate
 from subsetopt.core.certificate import CriterionCertificate as CriterionCertificate
 from subsetopt.core.certificate import Sources as Sources
 from subsetopt.core.problem import Problem as Problem
+from subsetopt.data.cross_products import CrossProducts as CrossProducts
 from subsetopt.data.design import Design as Design
 from subsetopt.data.reader.opening import read_table as read_table
 from subsetopt.data.terms import QuadraticTerms as QuadraticTerms

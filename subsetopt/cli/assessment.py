@@ -13,6 +13,7 @@ from subsetopt.cli.method import build, shared_parameters
 from subsetopt.cli.notices import notice
 from subsetopt.cli.options import CompareOptions, MethodOptions, Objective, OutputOptions
 from subsetopt.cli.output import Result, certificate_record, check_outputs, emit
+from subsetopt.cli.streaming import Job, load_any_size
 from subsetopt.cli.table_options import TableOptions
 from subsetopt.core.certificate import Certificate
 from subsetopt.data.reader.names import match_all
@@ -24,6 +25,7 @@ from subsetopt.saved import holds_text, read_saved
 from subsetopt.selection import certify as certifying
 from subsetopt.selection import compare as comparing
 from subsetopt.selection.methods import complete, fit_to_table, inner_of
+from subsetopt.selection.scoring import FOLDS
 
 
 def compare(
@@ -94,7 +96,8 @@ def certify(
         table = as_it_was_read(table, saved)
         features = saved.predictor.selected
         objective = replace(objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None)
-    data = load_data(file, table, objective.loss, saved)
+    job = Job(objective.loss, folds=1 if features else FOLDS, verbose=method.verbose)
+    data = load_any_size(file, table, job, saved)
     if saved and saved.predictor.effects and "clusters" not in data.per_row:
         raise InputError("The model was fitted with clusters. Name their column with --clusters.")
     if not saved and not features:
@@ -141,10 +144,10 @@ def certify_own(
     if model:
         saved = read_saved(model)
         table = as_it_was_read(table, saved)
-        data = load_data(file, table, saved.parameters.get("loss", "squared"), saved)
+        data = load_any_size(file, table, Job(saved.parameters.get("loss", "squared")), saved)
         estimator = load(model)[-1] if saved.expansion else load(model)
     else:
-        data = load_data(file, table, objective.loss)
+        data = load_any_size(file, table, Job(objective.loss, folds=FOLDS))
         local = replace(method, gap_tol=None, solver=None, backend=None)
         estimator = complete(build(local, data, replace(objective, time_limit=None)), "certify")
     X, y, weight = data.arguments(inner_of(estimator))

@@ -24,12 +24,10 @@ COUNTER_STEPS = 0.75  # the share of a counter's steps that are 1; the rest are 
 
 
 def check_finite(frame: pd.DataFrame) -> None:
-    endless = np.isinf(frame.select_dtypes("floating")).any()
-    if endless.any():
-        name = endless.idxmax()
-        raise InputError(
-            f"Column {name!r} has infinity in row {np.isinf(frame[name]).idxmax()}. Correct or empty that cell."
-        )
+    for name, column in frame.select_dtypes("floating").items():
+        if (endless := np.isinf(column.array)).any():
+            row = frame.index[endless.argmax()]
+            raise InputError(f"Column {name!r} has infinity in row {row}. Correct or empty that cell.")
 
 
 def _looks_like_identifier(name: str, values: Floats) -> bool:
@@ -43,7 +41,7 @@ def _looks_like_identifier(name: str, values: Floats) -> bool:
     return bool(steps.all() and (counts or _CALLED_SERIAL.search(name)))
 
 
-def _check_spellings(name: str, column: pd.Series) -> None:
+def check_spellings(name: str, column: pd.Series) -> None:
     spellings = defaultdict(list)
     for level in column.dropna().unique():
         spellings[unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".")].append(level)
@@ -60,8 +58,8 @@ def _is_flagged(cell: str) -> bool:
     return parts is not None and is_number(parts[1])
 
 
-def check_stray_words(name: str, column: pd.Series) -> None:
-    """Refuse a column of text that is meant to hold numbers, and quote a cell that is to blame."""
+def check_stray_words(name: str, column: pd.Series, holds_numbers: bool = False) -> None:
+    """Refuse a column of text that is meant to hold numbers, or is known to, and quote a cell that is to blame."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return
     text = column.dropna().astype(str)
@@ -71,7 +69,8 @@ def check_stray_words(name: str, column: pd.Series) -> None:
     numbers = len(distinct) - len(words)
     many_levels = len(distinct) > max(FEW_LEVELS, len(text) / 2)
     only_signs = not any(sign.isalnum() for word in words for sign in word)
-    if words and numbers > max(1, len(words)) and (many_levels or only_signs or text.isin(words).mean() < 0.5):
+    are_few = numbers > max(1, len(words)) and (many_levels or only_signs or text.isin(words).mean() < 0.5)
+    if words and (holds_numbers or are_few):
         blamed = (flagged or words)[0]
     elif flagged and many_levels and 2 * (numbers + len(flagged)) > len(distinct):
         blamed = flagged[0]
@@ -98,14 +97,14 @@ def check_features(frame: pd.DataFrame, declared: Collection[str], factors: Coll
         if name in declared:
             continue
         if name in factors:
-            _check_spellings(name, column)
+            check_spellings(name, column)
         elif column.dtype.kind in "iuf":
             if _looks_like_identifier(name, column.to_numpy(np.float64)):
                 counters.append(name)
         elif column.dtype.kind != "b":
             check_stray_words(name, column)
             levels_of(column, name, skip_missing=True)
-            _check_spellings(name, column)
+            check_spellings(name, column)
     if counters:
         others = f" The same goes for {len(counters) - 1} more: {listing(counters[1:])}." if counters[1:] else ""
         notice(

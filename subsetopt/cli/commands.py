@@ -197,7 +197,8 @@ def study(name: str, /, *, chosen: StudyOptions, options: FileOptions = FILE) ->
     Parameters
     ----------
     name
-        A TOML file, or a preset: htt-low, htt-medium, htt-high5, htt-high10, bpv, bpv-reduced or warm-starts.
+        A TOML file, or a preset: htt-low, htt-medium, htt-high5, htt-high10, bpv, bpv-reduced, local-minima or
+        warm-starts.
     """
     from subsetopt.cli import studying
 

@@ -3,48 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from subsetopt.cli.checks import check_features, check_finite, check_stray_words
 from subsetopt.cli.files import open_file
 from subsetopt.cli.missing import fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
+from subsetopt.cli.outcome import as_numbers, as_target, as_weights
+from subsetopt.cli.roles import Roles, roles_of, wanted_names
 from subsetopt.cli.table_options import Policy, TableOptions
-from subsetopt.cli.terms import (
-    as_categories,
-    check_target_options,
-    excluded_terms,
-    expansion_of,
-    factor_columns,
-    named_features,
-    typed_terms,
-)
+from subsetopt.cli.terms import as_categories, check_target_options, expansion_of, factor_columns, named_features
 from subsetopt.data.encoding import Encoded, Encoding, Fill, encode
 from subsetopt.data.formula.learning import encode_terms
-from subsetopt.data.formula.parsing import Formula, columns_of, names_in, parse_formula
+from subsetopt.data.formula.parsing import Formula
 from subsetopt.data.reader.libsvm import SparseTable
 from subsetopt.data.reader.limits import check_cells
-from subsetopt.data.reader.names import key, match, match_all, split_lists
-from subsetopt.data.reader.numbers import is_number
+from subsetopt.data.reader.names import key, match, split_lists
 from subsetopt.data.reader.table import Table
 from subsetopt.data.terms import QuadraticTerms
-from subsetopt.errors import InputError, check_count, listing
+from subsetopt.errors import check_count
 from subsetopt.losses.base import Loss
 from subsetopt.losses.registry import make_loss
 from subsetopt.saved import Origin, Saved
 
+if TYPE_CHECKING:  # checking a proof loads no Numba
+    from subsetopt.data.cross_products import CrossProducts
+
 
 @dataclass(frozen=True, kw_only=True)
 class Data:
-    X: pd.DataFrame | Encoded  # the latter for a sparse file, and for a formula's terms
+    X: pd.DataFrame | Encoded | CrossProducts  # encoded for a sparse file, and for a formula's terms
     y: Any
     weight: Any
     per_row: dict[str, Any]  # the offset, the strata and the clusters, where there are any
     row_groups: Any  # a label for each row, or None
     target: str
+    used: int  # rows
     dropped: int
     options: dict[str, Any]  # the parameters that the table's options set; features go by their names in X
     expansion: QuadraticTerms | None
@@ -80,164 +76,27 @@ class Data:
     @property
     def note(self) -> str:
         left_out = f"; {self.dropped:,} left out for missing values" if self.dropped else ""
-        return f"Target {self.target}: {len(self.y):,} rows used{left_out}."
-
-
-@dataclass(frozen=True, kw_only=True)
-class Roles:
-    """The table's columns, by what the options make of them."""
-
-    targets: list[str]
-    weights: str | None
-    offset: str | None
-    strata: str | None
-    clusters: str | None
-    row_groups: str | None
-    features: list[str]
-    factors: list[str]
-    unwanted_terms: list[str]
-    formula: Formula | None
-
-    @property
-    def fixed(self) -> list[str]:
-        """The columns in which no missing value is filled in."""
-        named = [*self.targets, *filter(None, (self.weights, self.offset, self.strata, self.clusters, self.row_groups))]
-        of_formula = [*self.formula.row_columns, *factor_columns(self.formula)[1]] if self.formula else []
-        return list(dict.fromkeys([*named, *of_formula]))
-
-    @property
-    def text(self) -> list[str]:
-        """The columns that are read as text. As numbers, long labels of clusters would run together."""
-        clusters = self.clusters or (self.formula and self.formula.clusters)
-        in_terms = columns_of(self.formula.variables) if self.formula else []
-        return [*self.factors, clusters] if clusters and clusters not in in_terms else self.factors
+        return f"Target {self.target}: {self.used:,} rows used{left_out}."
 
 
 def _of_levels(parameters: dict[str, Any]) -> dict[str, Any]:
     return {name: parameters[name] for name in ("new_levels", "min_level_rows") if name in parameters}
 
 
-def _names(X: pd.DataFrame | Encoded) -> Any:
-    return X.encoding.names if isinstance(X, Encoded) else X.columns
-
-
-def data_columns(table: Table | SparseTable, named: list[str]) -> list[str]:
-    """Print the table's notices and return its columns, less the row labels unless they are `named`."""
-    for message in table.notices:
-        notice(message)
-    if table.labels is None or table.labels in named:
-        return list(table.names)
-    notice(f"The first column ({table.labels!r}) is taken for row labels and left out. --include makes it a feature.")
-    return [name for name in table.names if name != table.labels]
-
-
-def _roles(table: Table | SparseTable, options: TableOptions) -> Roles:
-    names = table.names
-    targets = match_all(options.target, names, "--target")
-    given = {"--weights": options.weights, "--offset": options.offset, "--strata": options.strata}
-    given |= {"--clusters": options.clusters, "--row-groups": options.row_groups}
-    found = [None if name is None else match(name, names, role) for role, name in given.items()]
-    weights, offset, strata, clusters, row_groups = found
-    fixed = [
-        *targets,
-        *filter(None, (weights, offset, strata, clusters, None if row_groups == clusters else row_groups)),
-    ]
-    typed = split_lists(options.exclude, names)
-    terms = typed_terms(options, names)
-    excluded = [match(name, names, "--exclude") for name in typed if name not in terms]
-    for name in fixed:
-        if fixed.count(name) > 1 or (name in targets and name in excluded):
-            role = "target" if name in targets else "weights, offset, strata, clusters or row groups"
-            raise InputError(f"{name!r} is the {role}, so it cannot also be excluded or have another role.")
-    factors = match_all(options.factor, names, "--factor")
-    named = [*fixed, *excluded, *factors, *split_lists(options.include, names)]
-    if options.formula is not None:
-        named += [name for side in names_in(options.formula) for name in side]
-    others = {*fixed, *excluded}
-    formula = None
-    features = [name for name in data_columns(table, named) if name not in others]
-    if options.formula is not None:
-        formula = parse_formula(options.formula, names, features)
-        if both := [name for name in targets if name in formula.names]:
-            raise InputError(f"{listing(both)} is the target, so it cannot also be a term of the formula.")
-        if formula.strata and strata:
-            raise InputError("The formula has strata(), so leave out --strata.")
-        if formula.clusters and clusters:
-            raise InputError(f"The formula has (1 | {formula.clusters}), so leave out --clusters.")
-        features = formula.columns
-        terms = excluded_terms(formula, excluded, terms)
-    if not features:
-        raise InputError(
-            f"The table has no column besides {listing(fixed)}. Its cells must be split by commas, semicolons, tabs, "
-            "bars or spaces."
-        )
-    factors = [name for name in factors if name in features]
-    return Roles(
-        targets=targets,
-        weights=weights,
-        offset=offset,
-        strata=strata,
-        clusters=clusters,
-        row_groups=row_groups,
-        features=features,
-        factors=factors,
-        unwanted_terms=terms,
-        formula=formula,
-    )
-
-
-def _numbers(column: pd.Series, role: str, advice: str = "") -> Any:
-    numbers = pd.to_numeric(column, errors="coerce") if column.dtype.kind not in "mM" else column.map(lambda _: np.nan)
-    if (words := numbers.isna()).any():
-        strays = ~column.astype(str).map(is_number)  # beside a word, a number such as 1,5 is still text
-        words = strays if strays.any() else words
-        advice = advice if column.nunique() <= 10 else "Correct or empty that cell, or declare it missing with --na."
-        raise InputError(
-            f"The {role} {column.name!r} must hold numbers, but row {words.idxmax()} has "
-            f"{column[words].iloc[0]!r}. {advice}"
-        )
-    return numbers.to_numpy(float)
-
-
-def _events(column: pd.Series) -> Any:
-    truths = column.astype(str).str.lower().map({"true": 1.0, "false": 0.0})
-    advice = "Recode it as 1 for an event and 0 for a censored row."
-    return _numbers(column if truths.hasnans else truths, "event", advice)
-
-
-def _target(columns: pd.DataFrame, loss: Loss) -> Any:
-    if loss.survival and columns.shape[1] == 2:
-        return np.column_stack([_numbers(columns.iloc[:, 0], "time"), _events(columns.iloc[:, 1])])
-    if columns.shape[1] > 1:
-        return columns if loss.classifies else columns.apply(_numbers, role="target")
-    column = columns.iloc[:, 0]
-    if not loss.classifies:
-        return _numbers(column, "target", "To predict classes, use --loss logistic.")
-    return column.to_numpy(int) if column.dtype.kind == "f" and (column % 1 == 0).all() else column.to_numpy()
+def _names(X: pd.DataFrame | Encoded | CrossProducts) -> Any:
+    if isinstance(X, pd.DataFrame):
+        return X.columns
+    return X.encoding.names if isinstance(X, Encoded) else X.features
 
 
 def _per_row(rows: pd.DataFrame, roles: Roles) -> dict[str, Any]:
-    offset = {"offset": _numbers(rows[roles.offset], "offset")} if roles.offset else {}
+    offset = {"offset": as_numbers(rows[roles.offset], "offset")} if roles.offset else {}
     labels = {"strata": roles.strata, "clusters": roles.clusters}
     return offset | {role: rows[name].to_numpy() for role, name in labels.items() if name}
 
 
-def _wanted(options: TableOptions) -> list[str]:
-    """Return the names to look for in the header. One with a comma may be one column or several."""
-    if not options.target and options.formula is not None:
-        return names_in(options.formula)[0]
-    return list(dict.fromkeys(name for item in options.target for name in (item, *item.split(","))))
-
-
 def _has_clusters(options: TableOptions) -> bool:
     return options.clusters is not None or "|" in (options.formula or "")
-
-
-def _weights(column: pd.Series) -> Any:
-    weight = _numbers(column, "weight")
-    if (weight < 0).any():
-        raise InputError(f"The weight {column.name!r} is negative in row {column.index[weight.argmin()]}.")
-    return weight
 
 
 def _coded_columns(roles: Roles, loss: Loss) -> list[str]:
@@ -268,7 +127,7 @@ def _rows(frame: pd.DataFrame, roles: Roles, policy: Policy | None) -> tuple[pd.
     """The rows that can be used, and their weights."""
     rows = usable_rows(frame, policy, fillable(frame.drop(columns=roles.fixed), policy), roles.fixed)
     check_finite(rows)
-    return rows, None if roles.weights is None else _weights(rows[roles.weights])
+    return rows, None if roles.weights is None else as_weights(rows[roles.weights])
 
 
 def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
@@ -287,7 +146,7 @@ def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
     return replace(table, missing=policy, degree=degree, **given)
 
 
-def _parameters(options: TableOptions) -> dict[str, Any]:
+def table_parameters(options: TableOptions) -> dict[str, Any]:
     if options.min_level_rows is not None:
         check_count("--min-level-rows", options.min_level_rows, 1)
     given = {"formula": options.formula, "new_levels": options.new_levels, "min_level_rows": options.min_level_rows}
@@ -298,24 +157,24 @@ def _outcome(rows: pd.DataFrame, roles: Roles, terms: Encoding | None, loss: Los
     """The target, and the offset, the strata and the clusters where there are any."""
     per_row = _per_row(rows, roles)
     if terms is None:
-        return _target(rows[roles.targets], loss), per_row
+        return as_target(rows[roles.targets], loss), per_row
     found = {"offset": terms.offset(rows, per_row.get("offset")), "strata": terms.strata(rows, per_row.get("strata"))}
     found["clusters"] = terms.clusters(rows, per_row.get("clusters"))
     per_row = {name: values for name, values in found.items() if values is not None}
     left = terms.formula.target
     if left is None or left.head == "column":
-        return _target(rows[left.columns if left else roles.targets], loss), per_row
+        return as_target(rows[left.columns if left else roles.targets], loss), per_row
     return terms.target(rows, None), per_row
 
 
 def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None = None) -> Data:
     """Read a file into the data to fit. A `saved` model lends its value labels to the columns that have none."""
     check_target_options(options)
-    chosen_loss, parameters = make_loss(loss), _parameters(options)
-    table = open_file(path, options, _wanted(options), verbatim=bool(options.factor) or _has_clusters(options))
+    chosen_loss, parameters = make_loss(loss), table_parameters(options)
+    table = open_file(path, options, wanted_names(options), verbatim=bool(options.factor) or _has_clusters(options))
     if saved:
         table = table.with_value_labels(saved.table.value_labels)
-    roles = _roles(table, options)
+    roles = roles_of(table, options)
     formula = roles.formula
     expansion = None
     if formula:
@@ -353,6 +212,7 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
         per_row=per_row,
         row_groups=rows[roles.row_groups].to_numpy() if roles.row_groups else None,
         target=formula.target.name if formula and formula.target else ", ".join(roles.targets),
+        used=len(rows),
         dropped=len(frame) - len(rows),
         options=parameters | {name: value for name, value in chosen.items() if value},
         expansion=expansion,
@@ -370,6 +230,8 @@ def _first_columns(first: Data, options: TableOptions) -> tuple[list[str], list[
         spelled = set(map(key, split_lists(options.factor, first.formula.columns)))
         converted = [name for name in factor_columns(first.formula)[0] if key(name) not in spelled]
         return first.formula.columns, [name for name in X.encoding.text_columns if name not in converted]
+    if first.y is None:  # cross products
+        return list(X.features), list(X.whole.levels)
     terms = first.expansion.terms_ if first.expansion else {}
     text = [] if isinstance(X, Encoded) else list(X.select_dtypes(exclude=["number", "bool"]))
     return [name for name in first.names if name not in terms], text
@@ -381,11 +243,13 @@ def load_validation(path: str, options: TableOptions, loss: str, first: Data) ->
     What a formula says of the target, the offset, the strata and the clusters is left for its encoding to find.
     """
     features, factors = _first_columns(first, options)
-    table = open_file(path, options, [*_wanted(options), *features], verbatim=bool(factors) or _has_clusters(options))
+    table = open_file(
+        path, options, [*wanted_names(options), *features], verbatim=bool(factors) or _has_clusters(options)
+    )
     table = table.with_value_labels(first.origin.value_labels)
     matched = {name: match(name, table.names, "The first table") for name in features}
     roles = replace(
-        _roles(table, options), features=list(matched.values()), factors=[matched[name] for name in factors]
+        roles_of(table, options), features=list(matched.values()), factors=[matched[name] for name in factors]
     )
     numeric = [name for name in roles.features if name not in roles.factors]
     frame, sparse_features = _cells(table, roles, options, [*numeric, *_coded_columns(roles, make_loss(loss))])
@@ -395,5 +259,5 @@ def load_validation(path: str, options: TableOptions, loss: str, first: Data) ->
     X = sparse_features or rows[roles.features].set_axis(features, axis=1)
     X = first.expansion.transform(X) if first.expansion else X
     per_row = _per_row(rows, roles)
-    y = _target(rows[roles.targets], make_loss(loss)) if roles.targets else None
+    y = as_target(rows[roles.targets], make_loss(loss)) if roles.targets else None
     return X, y, weight, per_row.get("offset"), per_row.get("strata"), per_row.get("clusters")

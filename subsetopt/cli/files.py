@@ -31,10 +31,8 @@ def _row_numbers(items: list[str]) -> frozenset[int]:
     return frozenset(rows)
 
 
-def open_file(
-    path: str, options: FileOptions, wanted: list[str], verbatim: bool, lenient: bool = False
-) -> Table | SparseTable:
-    reading = Reading(
+def reading_of(options: FileOptions, wanted: list[str], verbatim: bool, lenient: bool = False) -> Reading:
+    return Reading(
         wanted=tuple(wanted),
         header=options.header,
         na=options.tokens,
@@ -44,7 +42,12 @@ def open_file(
         verbatim=verbatim,
         lenient=lenient,
     )
-    return open_table(path, reading)
+
+
+def open_file(
+    path: str, options: FileOptions, wanted: list[str], verbatim: bool, lenient: bool = False
+) -> Table | SparseTable:
+    return open_table(path, reading_of(options, wanted, verbatim, lenient))
 
 
 def check_targets(sources: Sequence[str | Path | None], targets: Sequence[Path | None]) -> None:

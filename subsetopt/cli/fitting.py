@@ -22,6 +22,7 @@ from subsetopt.cli.options import (
 )
 from subsetopt.cli.output import Drawing, Result, check_outputs, coefficient_frame, emit, model_record, saving
 from subsetopt.cli.publishing import examine, stability_record
+from subsetopt.cli.streaming import Job, load_any_size
 from subsetopt.cli.table_options import TableOptions
 from subsetopt.cli.values import assignments, parse_value
 from subsetopt.cli.verifying import check_proof_name, note_reading
@@ -42,6 +43,13 @@ def _check_extras(method: MethodOptions, publish: PublishOptions, saves: Saves) 
         raise InputError("--save-averaged goes with --within, which says what models are averaged.")
 
 
+def _job(objective: Objective, method: MethodOptions, publish: PublishOptions, by: str | None = None) -> Job:
+    given: dict[str, Any] = {"--proof": method.proof, "--holdout": publish.holdout, "--resamples": publish.resamples}
+    given["--by press"] = by == "press" or None
+    needs_rows = next((option for option, value in given.items() if value is not None), None)
+    return Job(objective.loss, needs_rows, verbose=method.verbose)
+
+
 def _path_drawings(path: Any) -> list[Drawing]:
     names = ["plot_inclusion", "plot_coefficients"] if path.parameter == "k" else ["plot_coefficients"]
     return [(name, path) for name in names]
@@ -60,7 +68,7 @@ def fit(
 ) -> None:
     check_outputs(out, [file, method.constraints], *saves, export, method.checkpoint, method.proof)
     _check_extras(method, publish, saves)
-    data = load_data(file, table, objective.loss)
+    data = load_any_size(file, table, _job(objective, method, publish))
     model = build(method, data, objective)
     if model.needs_size and model.get_params()["k"] is None:
         raise InputError("Give the number of features with --k, or let `subsetopt tune` choose it.")
@@ -88,7 +96,7 @@ def path(file: str, table: TableOptions, method: MethodOptions, objective: Objec
     check_outputs(out, [file, method.constraints], method.checkpoint)
     if method.alpha is not None:
         raise InputError("A path varies alpha. Shape its grid with --set n_alphas=N and --set min_ratio=R.")
-    data = load_data(file, table, objective.loss)
+    data = load_any_size(file, table, _job(objective, method, PublishOptions()))
     estimator = build(method, data, objective)
     X, y, weight = data.arguments(estimator)
     fitted = estimator.path(X, y, sample_weight=weight, **data.per_row)
@@ -131,7 +139,10 @@ def tune(
 ) -> None:
     check_outputs(out, [file, method.constraints, tuning.validation], *saves, method.checkpoint, method.proof)
     _check_extras(method, publish, saves)
-    data = load_data(file, table, objective.loss)
+    job = _job(objective, method, publish, tuning.by.lower())
+    if tuning.by.lower() == "cv" and not tuning.validation:
+        job = replace(job, folds=tuning.folds, seed=tuning.seed)
+    data = load_any_size(file, table, job)
     tuned = _tuned(data, table, tuning.by, tuning, method, objective)
     findings = examine(tuned, data, publish, objective, tuning.seed, method.verbose)
     tuned = findings.fitted

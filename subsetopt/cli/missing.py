@@ -35,11 +35,12 @@ def _by_column(counts: pd.Series) -> str:
     return named + (f" and {len(counts) - MOST_NAMED} more columns" if len(counts) > MOST_NAMED else "")
 
 
-def _ways_out(blamed: pd.DataFrame, policy: Policy | None, enough_left: bool) -> str:
-    ways = ["Leave out the emptiest columns with --exclude"] if blamed.shape[1] else []
-    if not all(map(_is_numeric, blamed.dtypes)):
+def _ways_out(blamed: pd.Series, enough_left: bool) -> str:
+    """Say how to keep more rows, given the dtypes of the columns that lose them."""
+    ways = ["Leave out the emptiest columns with --exclude"] if len(blamed) else []
+    if not all(map(_is_numeric, blamed)):
         ways.append("make missing a level of each factor with --missing level")
-    if blamed.shape[1]:
+    if len(blamed):
         ways.append("fill in numbers as well as factors with --missing impute")
     if enough_left:
         ways.append("fit the complete rows alone with --missing drop")
@@ -47,32 +48,66 @@ def _ways_out(blamed: pd.DataFrame, policy: Policy | None, enough_left: bool) ->
     return f"{text[0].upper()}{text[1:]}."
 
 
+class MissingCount:
+    """Counts the missing values of a table, which may come in parts. The `fixed` columns are target and weights."""
+
+    def __init__(self, policy: Policy | None, filled: Collection[str], fixed: Collection[str]) -> None:
+        self.policy = policy
+        self.filled = list(filled)
+        self.fixed = list(fixed)
+        self.rows = 0
+        self.left = 0
+        self.hopeless = 0  # no policy can save a row that has no target
+        self.counts: Any = 0  # by column, of the values whose rows are lost
+        self.filled_counts: Any = 0  # by column, of those in the rows that are kept
+        self.dtypes = pd.Series()
+
+    def usable(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows with a value in every column but the `filled` ones."""
+        self.dtypes = frame.dtypes
+        missing = frame.isna()
+        counted = missing.drop(columns=self.filled)
+        kept = ~counted.to_numpy().any(axis=1)
+        is_complete = kept.all()
+        self.rows += len(frame)
+        self.left += int(kept.sum())
+        self.counts = self.counts + (pd.Series(0, counted.columns) if is_complete else counted.sum())
+        self.hopeless += 0 if is_complete else int(missing[self.fixed].any(axis=1).sum())
+        self.filled_counts = self.filled_counts + missing[self.filled][kept].sum()
+        return frame if is_complete else frame[kept]
+
+    def settle(self) -> None:
+        """Say what was left out. To lose more than half of the rows takes the explicit policy "drop"."""
+        rows, left, counts = self.rows, self.left, self.counts
+        offered = rows if self.policy is None else rows - self.hopeless
+        if left == rows < 2:
+            raise InputError(f"The table has {left} complete rows; a fit needs two.")
+        if left < 2 or (self.policy != "drop" and 2 * left < offered):
+            blamed = self.dtypes[[name for name in counts.index[counts > 0] if name not in self.fixed]]
+            raise InputError(
+                f"The table has only {left} complete rows of {rows}. Missing values by column: "
+                f"{_by_column(counts)}. {_ways_out(blamed, left >= 2)}"
+            )
+        if left < rows:
+            notice(f"{rows - left} of {rows} rows are left out for missing values ({_by_column(counts)}).")
+
+
 def usable_rows(
     frame: pd.DataFrame, policy: Policy | None = None, filled: Collection[str] = (), fixed: Collection[str] = ()
 ) -> pd.DataFrame:
-    """The rows with a value in every column but the `filled` ones. The `fixed` columns are target and weights.
+    """The rows of a whole table that can be used; see `MissingCount`."""
+    count = MissingCount(policy, filled, fixed)
+    rows = count.usable(frame)
+    count.settle()
+    return rows
 
-    To lose more than half of the rows takes the explicit policy "drop".
-    """
-    missing = frame.drop(columns=list(filled)).isna()
-    lost = missing.any(axis=1)
-    counts = missing.sum()
-    left = len(frame) - int(lost.sum())
-    offered = len(frame)
-    if policy is not None:  # no policy can save a row that has no target
-        offered -= int(missing[list(fixed)].any(axis=1).sum())
-    if left < 2 and not lost.any():
-        raise InputError(f"The table has {left} complete rows; a fit needs two.")
-    if left < 2 or (policy != "drop" and 2 * left < offered):
-        blamed = frame[[name for name in counts.index[counts > 0] if name not in fixed]]
-        raise InputError(
-            f"The table has only {left} complete rows of {len(frame)}. Missing values by column: "
-            f"{_by_column(counts)}. {_ways_out(blamed, policy, left >= 2)}"
-        )
-    if not lost.any():
-        return frame
-    notice(f"{len(frame) - left} of {len(frame)} rows are left out for missing values ({_by_column(counts)}).")
-    return frame[~lost]
+
+def say_what_is_filled(counts: pd.Series, factors: Collection[str]) -> None:
+    in_factors = counts.index.isin(factors)
+    if counts[in_factors].any():
+        notice(f"Missing values are the level {LEVEL} of their factor ({_by_column(counts[in_factors])}).")
+    if counts[~in_factors].any():
+        notice(f"Missing numbers are filled in with their column's mean ({_by_column(counts[~in_factors])}).")
 
 
 def _with_missing_level(column: pd.Series, name: str) -> pd.Categorical:
@@ -98,9 +133,5 @@ def plan_fills(features: pd.DataFrame, policy: Policy | None, weight: Any) -> tu
         elif counts[name]:
             features[name] = _with_missing_level(features[name], name)
             fills[name] = LEVEL
-    in_factors = counts.index.isin([name for name, fill in fills.items() if fill == LEVEL])
-    if counts[in_factors].any():
-        notice(f"Missing values are the level {LEVEL} of their factor ({_by_column(counts[in_factors])}).")
-    if counts[~in_factors].any():
-        notice(f"Missing numbers are filled in with their column's mean ({_by_column(counts[~in_factors])}).")
+    say_what_is_filled(counts, [name for name, fill in fills.items() if fill == LEVEL])
     return features, fills

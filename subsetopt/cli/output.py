@@ -109,7 +109,7 @@ def _particulars(data: Data, options: TableOptions, more: dict[str, str]) -> Sum
         "call": CALL.get(),
         "version": f"subsetopt {subsetopt.__version__}",
         "target": data.target,
-        "rows used": f"{len(data.y):,}{left_out}",
+        "rows used": f"{data.used:,}{left_out}",
         "features offered": f"{len(data.names):,}",
         "forced in": data.options.get("include") or "none",
         "excluded": options.exclude or "none",
@@ -128,7 +128,7 @@ def emit(
 ) -> None:
     """Print the result, and then write the files."""
     note = table(data.note, [""], [])
-    rows = {"target": data.target, "rows_used": len(data.y), "rows_dropped": data.dropped}
+    rows = {"target": data.target, "rows_used": data.used, "rows_dropped": data.dropped}
     shown = json.dumps(plain(result.record | rows), indent=2) if out.json else f"{result.summary}\n{note}"
     steps: list[Callable[[], None]] = [partial(print, shown, flush=True), *saves]
     if out.output:

@@ -71,7 +71,8 @@ class Findings:
 
     def added_to(self, result: Result) -> Result:
         """Add the findings to a result. --output and --plot get any intervals, or else any rival models."""
-        result = replace(result, drawings=[*result.drawings, self._diagnostic()])
+        if self.data.y is not None:  # cross products have no residuals
+            result = replace(result, drawings=[*result.drawings, self._diagnostic()])
         if hasattr(model := chosen_model(self.fitted), "rivals_"):
             drawings = [("plot_rivals", model), *result.drawings]
             result = Result(result.summary, result.record | _rivals_record(model), model.rivals_, drawings)

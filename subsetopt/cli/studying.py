@@ -10,11 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from subsetopt.cli.checks import check_features
-from subsetopt.cli.data import data_columns
 from subsetopt.cli.files import open_file
 from subsetopt.cli.missing import usable_rows
 from subsetopt.cli.notices import notice
 from subsetopt.cli.options import StudyOptions
+from subsetopt.cli.roles import data_columns
 from subsetopt.cli.table_options import FileOptions
 from subsetopt.cli.values import parse_value
 from subsetopt.data.encoding import encode

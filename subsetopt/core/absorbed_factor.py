@@ -155,6 +155,8 @@ def absorb_factor(problem: Problem) -> AbsorbedFactor | None:
     others = problem.X.count - len(columns)
     if len(columns) < MANY_LEVELS or not problem.allowed[factor] or not problem.norms[columns].any():
         return None
+    if source.reduction:
+        return None
     if problem.model is not Model.SQUARES or others > MOST_OTHERS or others * problem.X.rows > MOST_CELLS:
         return None
     entries = sparse.coo_array(source.matrix[:, source.columns[columns]])

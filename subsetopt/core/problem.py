@@ -145,14 +145,26 @@ class Problem(ABC):
         return self.outputs if self.centred and self.loss.has_intercept else 0
 
     @property
+    def row_count(self) -> int:
+        """The table's rows, once for each class or target. X may have fewer, if it is compressed or made up."""
+        reduction = self.source.reduction
+        return reduction.rows * len(self.contrasts) if reduction else len(self.root_weights)
+
+    @property
     def capacity(self) -> int:
         """The number of parameters of a saturated model."""
-        return len(self.root_weights) // len(self.contrasts) * self.outputs
+        return self.row_count // len(self.contrasts) * self.outputs
+
+    @property
+    def log_weight(self) -> float:
+        """The mean logarithm of the rows' weights, once those sum to 1."""
+        reduction = self.source.reduction
+        return reduction.log_weight - math.log(reduction.total) if reduction else float(np.log(self.weights).mean())
 
     @cached_property
     def ones(self) -> Floats:
         """The intercept's design column as a row of a block, which is empty if there is no intercept."""
-        return np.ones((self.intercepts // self.outputs, self.capacity // self.outputs))
+        return np.ones((self.intercepts // self.outputs, len(self.root_weights) // len(self.contrasts)))
 
     @cached_property
     def constants(self) -> Any:

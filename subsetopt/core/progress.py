@@ -28,19 +28,22 @@ def objective_line(unit: float) -> Describe:
 class Progress:
     """The progress line. By default only a terminal shows it; `verbose=True` always does, and `False` never."""
 
-    def __init__(self, clock: Clock, describe: Describe, verbose: bool | int | None = None) -> None:
+    def __init__(self, clock: Clock, verbose: bool | int | None = None) -> None:
         self.clock = clock
-        self.describe = describe
         self.terminal = sys.stderr is not None and sys.stderr.isatty()
         self.shown = self.terminal if verbose is None else bool(verbose)
         self.due = 0.0 if verbose else QUIET_SECONDS
         self._live: Any = None
 
-    def update(self, k: int, best: float, bound: float) -> None:
-        if not self.shown or self.clock.elapsed < self.due:
+    @property
+    def is_due(self) -> bool:
+        return self.shown and self.clock.elapsed >= self.due
+
+    def show(self, text: str) -> None:
+        if not self.is_due:
             return
         self.due = self.clock.elapsed + (REDRAW_SECONDS if self.terminal else LOG_SECONDS)
-        line = f"{self.describe(k, best, bound)}  time {self.clock.elapsed:.1f} s"
+        line = f"{text}  time {self.clock.elapsed:.1f} s"
         if not self.terminal:
             print(line, file=sys.stderr, flush=True)
             return

@@ -14,6 +14,24 @@ from subsetopt.numerics.columns import Scaling
 from subsetopt.numerics.precise import Stored, exact_product
 
 
+@dataclass(frozen=True, kw_only=True)
+class Reduction:
+    """What is known of a table whose place is taken by a few made-up rows with the same means and covariances.
+
+    The arrays have the design columns, and then the targets.
+    """
+
+    deviations: Floats  # the made-up rows less the origin, which costs them no digits
+    origin: Floats
+    errors: Floats  # what the rounding in the sums adds to each column's resolution, in its own units
+    unweighted: Floats  # made-up rows for the table under equal weights
+    rows: int
+    total: float  # the rows' weight
+    weights: Floats  # a few of the same kind as the rows', with the least and the greatest
+    log_weight: float  # the mean of their logarithms
+    as_given: bool  # the sums are a user's covariance matrix
+
+
 @dataclass(frozen=True)
 class Source:
     """The numbers as the user gave them, which a problem's standardised arrays only approximate."""
@@ -24,6 +42,7 @@ class Source:
     target: Floats
     target_centre: Any  # an array if there are several targets
     target_length: float
+    reduction: Reduction | None = None  # if the rows are made up
 
     def restricted(self, columns: Ints) -> Source:
         return replace(self, matrix=self._by_column, columns=self.columns[columns])

@@ -82,7 +82,7 @@ class Squares(Problem):
         used = fit.columns[fit.independent]
         source = self.source
         affordable = self.outputs == 1 and len(source.target) * len(used) ** 2 <= REFINE_LIMIT
-        if fit.lower_bound >= fit.value * (1 - ROUGH_REFIT) or not affordable:
+        if fit.lower_bound >= fit.value * (1 - ROUGH_REFIT) or not affordable or source.reduction:
             return fit
         stored = source.take(used, self.ridges[used], self.centred)
         root = self.root_weights

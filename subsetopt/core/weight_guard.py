@@ -41,7 +41,8 @@ class WeightGuard:
 
     def __init__(self, problem: Problem, clock: Clock, may_absorb: bool = False) -> None:
         self.problem = problem
-        weights = problem.root_weights
+        reduction = problem.source.reduction
+        weights = np.sqrt(reduction.weights[:2]) if reduction else problem.root_weights
         self.shrinkage = float(weights.min() / weights.max())
         self.is_even = self.shrinkage * MARGIN >= 1
         columns = indices([]) if self.is_even else self._hidden_columns(clock, may_absorb)
@@ -51,9 +52,15 @@ class WeightGuard:
     def _unweighted(self) -> Problem:
         """The design columns under equal weights, with no target and no ridge."""
         problem = self.problem
-        rows = len(problem.source.target)
+        source = problem.source
+        errors: Floats | float = 0.0
+        if reduction := source.reduction:
+            count = len(source.columns)
+            source = replace(source, matrix=reduction.unweighted[:, :count], target=reduction.unweighted[:, count:])
+            errors = source.scaling.errors * source.scaling.inverse
+        rows = len(source.target)
         weights = np.full(rows, 1 / rows)
-        columns, scaling = standardize(problem.source.matrix, weights, problem.centred)
+        columns, scaling = standardize(source.matrix, weights, problem.centred)
         return problem.as_kind(
             Squares,
             loss=Squared(),
@@ -62,9 +69,9 @@ class WeightGuard:
             owner=problem.owner[:: problem.outputs],
             norms=(scaling.length > 0) * 1.0,
             scale=np.zeros(columns.count),
-            resolution=np.append(MARGIN * scaling.resolution, 0.0),
+            resolution=np.append(MARGIN * (scaling.resolution + errors), 0.0),
             root_weights=np.sqrt(weights),
-            source=replace(problem.source, scaling=scaling),
+            source=replace(source, scaling=scaling),
             contrasts=np.ones((1, 1)),
             ridge=0.0,
             length=1.0,

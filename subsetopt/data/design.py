@@ -15,7 +15,7 @@ from subsetopt.core.piecewise import Piecewise
 from subsetopt.core.problem import Problem
 from subsetopt.core.smooth import Smooth
 from subsetopt.core.solution import Variation
-from subsetopt.core.source import Source
+from subsetopt.core.source import Reduction, Source
 from subsetopt.core.squares import Squares
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.encoding import Encoding, encode
@@ -25,8 +25,8 @@ from subsetopt.errors import InputError, check_number, listing
 from subsetopt.losses.base import Likelihood, Loss
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints, Support, Table, as_support
-from subsetopt.numerics.columns import Scaling
-from subsetopt.numerics.columns import standardize as standardized
+from subsetopt.numerics.columns import Columns, Scaling, standardize_about
+from subsetopt.numerics.columns import standardize as standardize_rows
 from subsetopt.numerics.stacked import StackedColumns
 
 SQUARED = Squared()
@@ -123,10 +123,19 @@ class _Target(NamedTuple):
 _NO_TARGET = _Target(np.empty(0), 0.0, 1.0, 64 * EPS)
 
 
-def _standard_target(target: Floats, weights: Floats, centred: bool) -> _Target:
-    table = target.reshape(len(target), -1)
+def _standardized(
+    table: Any, weights: Floats, centred: bool, reduction: Reduction | None, part: slice
+) -> tuple[Columns, Scaling]:
+    """Standardise a table. If its rows are made up, it is this `part` of the reduction's columns."""
     with np.errstate(over="ignore", invalid="ignore"):
-        columns, scaling = standardized(table, weights, centred)
+        if reduction is None:
+            return standardize_rows(table, weights, centred)
+        return standardize_about(reduction.deviations[:, part], reduction.origin[part], reduction.errors[part], centred)
+
+
+def _standard_target(target: Floats, weights: Floats, centred: bool, reduction: Reduction | None) -> _Target:
+    table = target.reshape(len(target), -1)
+    columns, scaling = _standardized(table, weights, centred, reduction, slice(-table.shape[1], None))
     _check_range(table, scaling, lambda _: "y")
     length = math.hypot(*scaling.length) or 1.0
     centre = scaling.centre + scaling.drift
@@ -152,6 +161,7 @@ def prepare(
     offset: Floats | None = None,
     strata: Any = None,
     targets: tuple[str, ...] = (),
+    reduction: Reduction | None = None,
 ) -> tuple[Design, Problem]:
     """Check, encode and standardise the data. Rows of zero weight are left out."""
     ridge = check_number("ridge", ridge)
@@ -169,17 +179,16 @@ def prepare(
         strata = None if strata is None else strata[kept]
     target = target if loss.classifies else loss.target(target)
     target = (target.T - offset).T if loss.in_units_of_y and offset.any() else target
-    total = float(weights.sum())
     centred = bool(fit_intercept or loss.survival)
     contrasts = loss.contrasts(target)
     counts = repeat_counts(weights, weighting) if loss.survival else None
-    weighting = "none" if (weights == 1).all() else weighting
-    observations = float(len(weights)) if weighting == "relative" else total
-    weights = weights / total
-    with np.errstate(over="ignore", invalid="ignore"):
-        columns, scaling = standardized(matrix, weights, centred)
+    rows, total = (reduction.rows, reduction.total) if reduction else (len(weights), float(weights.sum()))
+    weighting = "none" if ((reduction.weights if reduction else weights) == 1).all() else weighting
+    observations = float(rows) if weighting == "relative" else total
+    weights = weights / weights.sum()
+    columns, scaling = _standardized(matrix, weights, centred, reduction, slice(matrix.shape[1]))
     _check_range(matrix, scaling, lambda column: f"Column {encoding.column_name(column)!r}")
-    standard = _standard_target(target, weights, centred) if not loss.smooth else _NO_TARGET
+    standard = _standard_target(target, weights, centred, reduction) if not loss.smooth else _NO_TARGET
     length, centre = (standard.length, standard.centre) if loss.in_units_of_y else (1.0, 0.0)
     group_of = _number_groups(encoding, groups)
     included, excluded = (
@@ -205,7 +214,7 @@ def prepare(
         "resolution": np.append(scaling.resolution.repeat(outputs), standard.resolution),
         "allowed": allowed,
         "root_weights": np.tile(np.sqrt(weights), cells),
-        "source": Source(matrix, np.arange(columns.count), scaling, target, centre, length),
+        "source": Source(matrix, np.arange(columns.count), scaling, target, centre, length, reduction),
         "response": response,
         "contrasts": contrasts,
         "include": included,

@@ -190,7 +190,7 @@ class Encoding:
         """
         if isinstance(X, Encoded):
             if X.raw is None or not self._reads_otherwise(X, X.raw):
-                return X.filled(self.fills)
+                return X.under(self)
             X = X.raw.frame
         return self._from_table(X, model, np.ones(self.count, dtype=bool) if used is None else used)
 
@@ -356,6 +356,10 @@ class Encoded:
             return replace(self, matrix=self.matrix @ sparse.diags_array(1.0 * ~columns))
         return replace(self, matrix=self.matrix * ~columns)
 
+    def under(self, encoding: Encoding) -> Any:
+        """Return the matrix as a model with this encoding reads it."""
+        return self.filled(encoding.fills)
+
     def filled(self, fills: Mapping[int, Fill]) -> Any:
         """Return the matrix with these values in place of the missing ones."""
         changed = [
@@ -454,7 +458,7 @@ def named_frame(X: Table) -> pd.DataFrame:
     if sparse.issparse(X):
         raise InputError("Terms are made from a frame or a dense array, not from a sparse matrix.")
     frame = as_frame(X)
-    frame = pd.DataFrame(X).infer_objects() if frame is None else frame
+    frame = pd.DataFrame(X if isinstance(X, Iterable) else np.asarray(X)).infer_objects() if frame is None else frame
     return frame.add_prefix("x") if _names(frame) is None else frame.rename(columns=str)
 
 

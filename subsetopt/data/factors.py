@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -56,7 +56,8 @@ class Factor:
         return codes.astype(np.int64)[places]
 
     def codes(self, values: pd.Series, name: str, new_levels: str = "error") -> Ints:
-        text = _as_text(values, name)
+        _refuse_missing(values, name)
+        text = values.astype(str)
         codes = self.lookup(text)
         if (codes == UNKNOWN).any() and not (new_levels == "average" and self.shares):
             row = int(codes.argmin())
@@ -114,57 +115,79 @@ def respelled(text: pd.Series, levels: Sequence[str]) -> pd.Series:
     return text.map(spellings).astype(object)
 
 
-def _as_text(values: pd.Series, name: str) -> pd.Series:
-    if values.isna().any():
+def _refuse_missing(values: pd.Series, name: str) -> None:
+    if values.hasnans:
         raise InputError(
             f"X has NaN (a missing value) in column {name!r}, row {values.isna().idxmax()}. "
             "Drop or fill in such rows first."
         )
-    return values.astype(str)
+
+
+def count_levels(values: pd.Series, name: str, weights: Floats | None = None) -> tuple[pd.DataFrame, Ints]:
+    """Return a table of a text or categorical column's levels, and each row's place in it.
+
+    For each level it has the `rows`, their `weight`, the `first` one, and whether a categorical dtype `declared` it.
+    """
+    declared = isinstance(values.dtype, pd.CategoricalDtype)
+    _refuse_missing(values, name)
+    if values.dtype.kind == "c":
+        raise InputError(f"Complex data not supported, in column {name!r}.")
+    if values.dtype.kind in "mM":
+        raise _holds_dates(name, f"row {values.index[0]} has {values.iloc[:1].astype(str).iloc[0]!r}")
+    codes, levels = (values.array.codes, values.cat.categories) if declared else pd.factorize(values.astype(str))
+    firsts = np.full(len(levels), None)
+    starts = np.flatnonzero(~pd.Series(codes).duplicated())
+    firsts[codes[starts]] = list(values.index[starts])
+    rows, weight = (np.bincount(codes, under, len(levels)) for under in (None, weights))
+    table = pd.DataFrame({"rows": rows, "weight": weight, "first": firsts, "declared": declared})
+    return table.set_axis(pd.Index(list(map(str, levels)), dtype=object)), codes
+
+
+def _holds_dates(name: str, example: str) -> InputError:
+    return InputError(
+        f"Column {name!r} holds dates ({example}), and each would become a level.",
+        "Exclude it, or turn it into a number such as days since the start.",
+        "Leave it out with --exclude, or turn it into a number such as days since the start.",
+    )
 
 
 def levels_of(values: pd.Series, name: str, skip_missing: bool = False) -> tuple[str, ...]:
     """The levels that occur, sorted; a categorical column keeps its own order and is taken on trust."""
-    text = _as_text(values.dropna() if skip_missing else values, name)
-    if text.empty:
+    known = values.dropna() if skip_missing else values
+    if known.empty:
         return ()
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return tuple(map(str, values.cat.remove_unused_categories().cat.categories))
-    if values.dtype.kind == "c":
-        raise InputError(f"Complex data not supported, in column {name!r}.")
-    distinct = text.drop_duplicates()
-    first = f"row {text.index[0]} has {text.iloc[0]!r}"
-    if values.dtype.kind in "mM" or (len(distinct) > FEW_LEVELS and distinct.str.fullmatch(_DATE).all()):
+    table = count_levels(known, name)[0]
+    return level_order(table[table["rows"] > 0], name, len(values))
+
+
+def level_order(table: pd.DataFrame, name: str, length: int) -> tuple[str, ...]:
+    """Return the levels of a table from `count_levels` in order, unless its column of this length is no factor."""
+    if table["declared"].all():
+        return tuple(table.index)
+    rows = table["rows"].sum()
+    distinct = table.index.to_series()
+    first = f"row {table['first'].iloc[0]} has {table.index[0]!r}"
+    if len(distinct) > FEW_LEVELS and distinct.str.fullmatch(_DATE).all():
+        raise _holds_dates(name, first)
+    words = table[~distinct.map(is_number).astype(bool)]
+    if len(table) - len(words) > max(1, len(words)) and 0 < words["rows"].sum() < rows / 2:
         raise InputError(
-            f"Column {name!r} holds dates ({first}), and each would become a level.",
-            "Exclude it, or turn it into a number such as days since the start.",
-            "Leave it out with --exclude, or turn it into a number such as days since the start.",
-        )
-    numeric = distinct.map(is_number).astype(bool)
-    if numeric.sum() > max(1, (~numeric).sum()) and 0 < (words := ~text.isin(distinct[numeric])).mean() < 0.5:
-        raise InputError(
-            f"Column {name!r} holds numbers, but row {words.idxmax()} has {text[words].iloc[0]!r}.",
+            f"Column {name!r} holds numbers, but row {words['first'].iloc[0]} has {words.index[0]!r}.",
             "Correct or empty that cell, exclude the column, or declare it categorical.",
             "Correct or empty that cell, leave the column out with --exclude, or name it with --factor.",
         )
-    if len(distinct) > max(FEW_LEVELS, len(text) / 2) or len(distinct) == len(values) > 3:
+    if len(distinct) > max(FEW_LEVELS, rows / 2) or len(distinct) == length > 3:
         raise InputError(
-            f"Column {name!r} looks like an identifier: {len(distinct)} different values in {len(text)} rows "
-            f"({first}).",
+            f"Column {name!r} looks like an identifier: {len(distinct)} different values in {rows} rows ({first}).",
             "Exclude it, or declare it categorical if each value really is a level.",
             "Leave it out with --exclude, or name it with --factor if each value really is a level.",
         )
     return tuple(sorted(distinct))
 
 
-def learn_factor(
-    text: pd.Series, order: Sequence[str], name: str, least: int = 1, reference: str | None = None
-) -> tuple[Factor, Ints]:
-    """The factor whose declared levels are `order`, and the rows' codes.
-
-    Levels of fewer than `least` rows are pooled, if there are two. The `reference` comes first, and is never pooled.
-    """
-    counts = text.value_counts().to_dict()
+def _factor_of(
+    counts: Mapping[str, int], order: Sequence[str], name: str, least: int, reference: str | None = None
+) -> Factor:
     levels = [level for level in order if level in counts]
     if reference is not None:
         if reference not in levels:
@@ -181,13 +204,30 @@ def learn_factor(
             "Leave it out with --exclude, or pool its rare levels with --min-level-rows.",
         )
     declared = tuple(level for level in order if level not in counts and not (pooled and level == POOL))
-    factor = Factor(tuple(levels), declared=declared, pooled=pooled)
+    return Factor(tuple(levels), declared=declared, pooled=pooled)
+
+
+def learn_factor(
+    text: pd.Series, order: Sequence[str], name: str, least: int = 1, reference: str | None = None
+) -> tuple[Factor, Ints]:
+    """The factor whose declared levels are `order`, and the rows' codes.
+
+    Levels of fewer than `least` rows are pooled, if there are two. The `reference` comes first, and is never pooled.
+    """
+    factor = _factor_of(text.value_counts().to_dict(), order, name, least, reference)
     codes = factor.lookup(text)
     return factor.weighed(codes, None), codes
 
 
+def counted_factor(table: pd.DataFrame, name: str, least: int = 1) -> Factor:
+    """The factor of a table from `count_levels`, as yet with no shares."""
+    counts = table["rows"]
+    return _factor_of(counts[counts > 0].to_dict(), level_order(table, name, counts.sum()), name, least)
+
+
 def column_factor(values: pd.Series, name: str, least: int = 1) -> tuple[Factor, Ints]:
     """A text or categorical column as a factor, and the rows' codes."""
-    categorical = isinstance(values.dtype, pd.CategoricalDtype)
-    order = tuple(map(str, values.cat.categories)) if categorical else levels_of(values, name)
-    return learn_factor(_as_text(values, name), order, name, least)
+    table, places = count_levels(values, name)
+    factor = counted_factor(table, name, least)
+    codes = factor.lookup(table.index.to_series())[places]
+    return factor.weighed(codes, None), codes

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
+from subsetopt.core.source import Reduction
 from subsetopt.data.clusters import check_clusters
 from subsetopt.data.encoding import Encoded, as_frame
 from subsetopt.data.formula.values import labels_of
@@ -46,6 +47,8 @@ class Rows:
     estimates: Mapping[str, Any] = field(default_factory=dict)  # of the loss's parameters, made once from all rows
     names: Mapping[str, str] = field(default_factory=dict)  # that y, the weight and the offset came with
     checked_targets: dict[str, CheckedTarget] = field(default_factory=dict, init=False)  # a cache for these rows
+
+    reduction: ClassVar[Reduction | None] = None  # see `ReducedRows`
 
     @staticmethod
     def of(
@@ -122,6 +125,9 @@ class Rows:
         return replace(
             self, table=table, y=self.y[kept], weight=weight, offset=offset, strata=strata, clusters=clusters
         )
+
+    def weight_of(self, kept: Ints) -> float:
+        return float(self.weights[kept].sum())
 
     @property
     def weights(self) -> Floats:

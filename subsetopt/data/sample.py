@@ -39,7 +39,7 @@ class Sample:
         labels, codes = number_clusters(self.rows.clusters[self.rows.weights > 0])
         identified = is_identified(codes, problem.source.target, problem.weights, problem.observations)
         relative = design.weighting == "relative"
-        log_weight = float(np.log(problem.observations * problem.weights).mean()) if relative else 0.0
+        log_weight = float(np.log(problem.observations)) + problem.log_weight if relative else 0.0
         likelihood = design.likelihood._replace(extra_parameters=design.likelihood.extra_parameters + 1)
         design = replace(design, clusters=labels, likelihood=likelihood)
         return replace(self, design=design, clusters=Clusters(codes, identified, log_weight))

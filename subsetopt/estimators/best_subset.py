@@ -128,7 +128,7 @@ class PenalizedSubset(SmoothRegressor, Exact):
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         problem = sample.problem
         if values is None:
-            least = 1e-4 if problem.X.count <= min(50, len(problem.root_weights) - 2) else 0.1
+            least = 1e-4 if problem.X.count <= min(50, problem.row_count - 2) else 0.1
             values = self._largest_gain(sample) * np.geomspace(1.001, least, 40)
         values = [DEFAULT_SHARE * self._largest_gain(sample) if alpha is None else alpha for alpha in np.ravel(values)]
         alphas = check_alphas(values).tolist()

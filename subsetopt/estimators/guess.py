@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from subsetopt.data.cross_products import needs_rows
+from subsetopt.data.reduced import ReducedRows
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice
 from subsetopt.estimators.base import is_method
@@ -58,7 +60,10 @@ def _by_estimator(sample: Sample, start: Any, k: int | None) -> Support:
         if getattr(inner, "takes_clusters", False):
             per_row["clusters"] = rows.clusters
         given = {name: values for name, values in per_row.items() if values is not None}
-        start.fit(rows.table if is_method(inner) else rows.table.matrix, rows.y, **given)
+        if isinstance(rows, ReducedRows):
+            start.fit(rows.sums, None)
+        else:
+            start.fit(rows.table if is_method(inner) else rows.table.matrix, rows.y, **given)
     if hasattr(start, "coef_"):
         return _by_coefficients(sample, start.coef_)
     return sample.design.locate(start.get_support(), "start")
@@ -73,6 +78,8 @@ def guess_of(start: Any, sample: Sample, k: int | None) -> str | Guess:
         return Guess(type(start).__name__, _by_estimator(sample, start, k), working_time() - began)
     if not callable(start):
         return Guess("given", _by_list(sample, start))
+    if sample.rows.reduction:
+        raise needs_rows("A function as start")
     if (found := start(sample.rows.table.matrix, sample.rows.y, k)) is None:
         raise InputError("The function given as start returned None. It must return features or coefficients.")
     return Guess(getattr(start, "__name__", "function"), _by_list(sample, found, True), working_time() - began)

@@ -65,7 +65,7 @@ class AlphaModel(LinearModel):
 
     def _grid(self, sample: Sample, largest: float, ratios: tuple[float, float] = (1e-4, 1e-2)) -> Floats:
         """Return a log-spaced grid of alphas. `ratios` are the default `min_ratio` for tall and for wide data."""
-        wide = sample.problem.X.count >= len(sample.problem.root_weights)
+        wide = sample.problem.X.count >= sample.problem.row_count
         ratio = ratios[wide] if self.min_ratio is None else check_number("min_ratio", self.min_ratio, 0, 1, strict=True)
         piecewise = sample.problem.loss.piecewise_linear
         usual = 30 if piecewise else self._usual_count

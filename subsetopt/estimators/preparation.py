@@ -11,12 +11,14 @@ from sklearn.base import BaseEstimator
 
 from subsetopt.constraints.kinds import has_hierarchy
 from subsetopt.core.clock import Clock
+from subsetopt.data.cross_products import CrossProducts, as_sums, needs_rows
 from subsetopt.data.design import prepare
 from subsetopt.data.encoding import Encoded, encode, named_frame
 from subsetopt.data.factors import NEW_LEVELS
 from subsetopt.data.formula.learning import encode_terms
 from subsetopt.data.formula.outcome import states_order
 from subsetopt.data.formula.parsing import parse_formula
+from subsetopt.data.reduced import ReducedRows, refuse_per_row
 from subsetopt.data.rows import CheckedTarget, Rows, check_target
 from subsetopt.data.sample import Sample
 from subsetopt.data.weights import are_whole, weighting_of
@@ -24,7 +26,7 @@ from subsetopt.errors import InputError, check_choice, check_count
 from subsetopt.estimators.parameters import parameters
 from subsetopt.exact.capabilities import check_combination, check_loss, traits_of
 from subsetopt.exact.time_budget import affords_full_model
-from subsetopt.losses.base import QUADRATIC, SMOOTH, Loss
+from subsetopt.losses.base import QUADRATIC, SMOOTH, SQUARE_ROOT, Loss
 from subsetopt.losses.registry import loss_names, losses, make_loss
 from subsetopt.numerics.arrays import Floats, Support, Table, as_support
 
@@ -111,11 +113,23 @@ class TableEstimator(BaseEstimator):
             if name != loss.name:
                 self._refuse((field.name for field in fields(other)), f"is for the {name} loss, not the {loss.name}")
 
-    def _encoded(self, X: Table, loss: Loss) -> Encoded:
-        of_levels: dict[str, Any] = {
+    def _of_levels(self) -> dict[str, Any]:
+        return {
             "new_levels": check_choice("new_levels", self.new_levels, NEW_LEVELS),
             "min_level_rows": check_count("min_level_rows", self.min_level_rows, 1),
         }
+
+    def _reduced(self, sums: CrossProducts, loss: Loss) -> Rows:
+        if loss.family not in (QUADRATIC, SQUARE_ROOT):
+            raise needs_rows(f"The {loss.name} loss")
+        if self.formula is not None:
+            raise needs_rows("A formula")
+        if not (self.fit_intercept or sums.has_means):
+            raise InputError("A fit with no intercept needs the columns' means. Give them to from_covariance.")
+        return ReducedRows.learn(sums, self.fit_intercept, self.exclude, **self._of_levels())
+
+    def _encoded(self, X: Table, loss: Loss) -> Encoded:
+        of_levels = self._of_levels()
         if self.formula is None or isinstance(X, Encoded):
             return encode(X, self.fit_intercept or loss.survival, self.exclude, **of_levels)
         frame = named_frame(X)
@@ -152,6 +166,9 @@ class TableEstimator(BaseEstimator):
         """Encode and check the data. A call does this once, however many fits it makes."""
         loss = self.loss_function()
         self._check_parameters(loss)
+        if sums := as_sums(X):
+            refuse_per_row(y=y, sample_weight=sample_weight, offset=offset, strata=strata, clusters=clusters)
+            return self._reduced(sums, loss)
         rows = Rows.read(self._encoded(X, loss), X, y, sample_weight, offset, strata, clusters)
         rows = rows.remembering(X, offset, strata, loss)
         self.check_clusters(rows)
@@ -200,6 +217,7 @@ class TableEstimator(BaseEstimator):
             target, weight, classes = self._labels(rows)
             # Whole class weights may repeat rows too. Others are scaled to leave the total weight as it is.
             repeats = weight if weight is not None and are_whole(weight) else rows.weights
+            repeats = rows.reduction.weights if rows.reduction else repeats
             rows.checked_targets[key] = CheckedTarget(
                 target, weight, classes, weighting_of(repeats, self.weight_kind, loss)
             )
@@ -238,6 +256,7 @@ class TableEstimator(BaseEstimator):
             offset=rows.offset,
             strata=rows.strata,
             targets=rows.targets,
+            reduction=rows.reduction,
         )
         sample = Sample(rows, design, problem, clock, classes)
         return sample if rows.clusters is None else sample.with_clusters()

@@ -9,6 +9,7 @@ import numpy as np
 
 from subsetopt.core.problem import Problem
 from subsetopt.core.solution import Solution
+from subsetopt.data.cross_products import needs_rows
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_count, check_number
 from subsetopt.estimators.greedy import Heuristic
@@ -178,6 +179,8 @@ class RetentionLasso(Regressor, PenalizedModel):
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         problem = sample.problem
+        if sample.rows.reduction:
+            raise needs_rows("RetentionLasso, which shuffles y,")
         kept = screening.retained(problem, self.random_state)
         solutions = super()._solve_path(replace(sample, problem=replace(problem, include=kept)), values)
         for position, first in enumerate(solutions if self.prune else ()):

@@ -50,7 +50,7 @@ class SizedModel(LinearModel):
         if values is not None:
             return sorted({self.with_params(k=k)._limit(sample, 0) for k in values})
         problem = sample.problem
-        rows = len(problem.root_weights)
+        rows = problem.row_count
         count = int(problem.allowed.sum())
         default = count if count <= 50 and count < rows - 1 else min(20, max(1, rows // 3))
         return list(range(len(problem.include), self._limit(sample, default) + 1))

@@ -98,6 +98,8 @@ def coverage(sample: Sample, subsets: str, constrained: bool = False) -> str:
     if constrained:
         limits.append("meet the constraints")
     covered = f"all {subsets} that {' and '.join(limits)}" if limits else f"all {subsets}"
+    if (reduction := problem.source.reduction) and reduction.as_given:
+        return f"{covered}, for the covariance matrix as given"
     if sample.clusters is not None:
         return f"{covered}, at every ratio of the two variances"
     if sample.profiles_dispersion:

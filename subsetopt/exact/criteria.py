@@ -13,6 +13,7 @@ from subsetopt.core.absorbed_factor import absorb_factor
 from subsetopt.core.problem import Problem
 from subsetopt.core.size_penalty import BARRED, SizePenalty
 from subsetopt.core.solution import Solution
+from subsetopt.data.cross_products import needs_rows
 from subsetopt.data.design import Design
 from subsetopt.errors import InputError, check_number
 from subsetopt.numerics.arrays import Floats, as_support
@@ -61,6 +62,8 @@ class Criterion:
             raise InputError(f"{name} is undefined for the {problem.loss.name} loss. Use by='cv'.")
         if design.clusters and name not in LIKELIHOOD:
             raise InputError(f"{name} is undefined with clusters. Choose by {', '.join(LIKELIHOOD)} or cv.")
+        if name == "press" and problem.source.reduction:
+            raise needs_rows("PRESS")
         self.likelihood = likelihood
         self.logarithmic = name in LIKELIHOOD and likelihood.logarithmic
         self.rows = problem.observations * likelihood.informative  # the n of a price
@@ -95,7 +98,7 @@ class Criterion:
         """The mean logarithm of relative weights, scaled to a mean of 1. Each row's noise is over its weight."""
         if self.design.weighting != "relative" or not self.problem.loss.in_units_of_y:
             return 0.0
-        return float(np.log(self.problem.observations * self.problem.root_weights**2).mean())
+        return float(np.log(self.problem.observations)) + self.problem.log_weight
 
     def _size_offset(self, size: Any) -> Any:
         """What the extended BIC adds for the number of subsets of this size."""

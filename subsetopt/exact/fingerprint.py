@@ -35,6 +35,7 @@ def fingerprint(sample: Sample, constraints: Constraints | None, *settings: Any)
         if problem.response.parameter and not sample.profiles_dispersion
         else []
     )
+    per_row += [[rows.reduction.rows, rows.reduction.total]] if rows.reduction else []
     per_row += [[-1.0]] if sample.profiles_dispersion else []
     per_row += [] if sample.clusters is None else [sample.clusters.codes]
     for rules in () if constraints is None else (constraints.selection, constraints.coefficients):

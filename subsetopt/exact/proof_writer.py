@@ -17,6 +17,7 @@ from scipy import sparse
 
 from subsetopt.checker.format import CLAIM, FORMAT, MOST_CELLS, RECORDS, VERSION, Step, checksums
 from subsetopt.constraints.rows import Constraints
+from subsetopt.data.cross_products import needs_rows
 from subsetopt.data.encoding import Encoded
 from subsetopt.data.files import check_writable, replacing
 from subsetopt.data.formula.learning import level_source, own_order
@@ -154,6 +155,8 @@ class ProofWriter:
                     records.write(proof_log.file.read(min(CHUNK, proof_log.length - start)))
 
     def answer(self, sample: Sample, settings: Settings) -> Answer:
+        if sample.rows.reduction:
+            raise needs_rows("A proof file")
         if (cells := math.prod(sample.rows.table.matrix.shape)) > MOST_CELLS:
             cause = f"A proof file covers tables of up to {MOST_CELLS:,} cells, zeros included, and this has {cells:,}."
             raise InputError(cause, "Leave proof unset.", "Leave out --proof.")

@@ -75,5 +75,5 @@ def retained(problem: Problem, seed: int | None) -> Support:
     shuffled = np.random.default_rng(seed).permutation(problem.y / problem.root_weights) * problem.root_weights
     threshold = np.abs(problem.X.correlate(shuffled / (np.linalg.norm(shuffled) or 1.0))).max()
     passing = problem.per_feature((np.abs(problem.correlations) > threshold) * 1.0) * problem.candidates
-    count = min(int(np.count_nonzero(passing)), int(np.ceil(np.sqrt(len(problem.root_weights)))))
+    count = min(int(np.count_nonzero(passing)), int(np.ceil(np.sqrt(problem.row_count))))
     return strongest(problem, problem.correlations, problem.include, len(problem.include) + count)

@@ -36,9 +36,9 @@ def _backward(search: LocalSearch) -> Iterator[Scored]:
     problem = search.problem
     full = all_features(problem)
     columns = len(problem.columns_of(full))
-    if problem.ridge == 0 and columns > len(problem.root_weights):
+    if problem.ridge == 0 and columns > problem.row_count:
         raise InputError(
-            f"Backward selection starts from all {columns} columns, which {len(problem.root_weights)} "
+            f"Backward selection starts from all {columns} columns, which {problem.row_count} "
             "rows cannot fit. Use direction='forward', or a ridge."
         )
     if search.constraints is not None and not search.constraints.allows(full):

@@ -73,7 +73,7 @@ class Session:
         self.start_support: Support | None = None
         self.history: list[Event] = []
         self.fits: dict[Support, Refit | None] = {}
-        self.progress = Progress(clock, objective_line(self.problem.unit), self.settings.verbose)
+        self.progress = Progress(clock, self.settings.verbose)
 
     @property
     def value(self) -> float:
@@ -109,7 +109,7 @@ class Session:
         is_due = last is not None and event.seconds - last.seconds > 0.005 * self.clock.elapsed
         if last is None or event.best < last.best or (event.bound > last.bound and is_due):
             self.history.append(event)
-        self.progress.update(self.k, event.best, event.bound)
+        self.progress.show(objective_line(self.problem.unit)(self.k, event.best, event.bound))
 
     def refit(self, support: Support) -> Refit | None:
         if support not in self.fits:

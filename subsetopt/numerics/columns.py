@@ -6,7 +6,7 @@ Blocks of it are handed out with one design column per row, the layout that kern
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,7 @@ class Scaling:
     drift: Floats  # what rounding left of the mean, which matters with offsets such as 1e9
     length: Floats  # 0 for a column that carries nothing
     deviation: Floats  # about the mean, with or without an intercept
+    errors: Floats | float = 0.0  # what rounding had done to the raw columns already, in their units
 
     @cached_property
     def inverse(self) -> Floats:
@@ -70,7 +71,7 @@ class Scaling:
     @cached_property
     def resolution(self) -> Floats:
         """The share of a standardised column that may be rounding, in storage or in arithmetic."""
-        return EPS * (64 + np.abs(self.centre) * self.inverse)
+        return EPS * (64 + np.abs(self.centre) * self.inverse) + self.errors * self.inverse
 
 
 def _scaling(mean: Floats, drift: Floats, variance: Floats, centred: bool) -> Scaling:
@@ -277,6 +278,16 @@ def standardize(raw: Any, weights: Floats, centred: bool) -> tuple[Columns, Scal
     if len(parts) != 1:
         scaling = _scaling(mean, drift, variance, centred)
     return (ViewedColumns(raw, scaling, root_weights) if viewed else Columns(data)), scaling
+
+
+def standardize_about(deviations: Floats, origin: Floats, errors: Floats, centred: bool) -> tuple[Columns, Scaling]:
+    """Standardise `deviations + origin` under equal weights, without the rounding of that sum."""
+    weights = np.full(len(deviations), 1 / len(deviations))
+    if not centred:
+        columns, scaling = standardize(deviations + origin, weights, False)
+        return columns, replace(scaling, errors=errors)
+    columns, scaling = standardize(deviations, weights, True)
+    return columns, replace(scaling, centre=origin, drift=scaling.centre + scaling.drift, errors=errors)
 
 
 def _is_mapped(array: Any) -> bool:

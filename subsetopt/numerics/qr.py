@@ -18,6 +18,14 @@ def triangle(block: Floats) -> Floats:
     return np.tril(factored.T[:, :size])
 
 
+def updated(factor: Floats, block: Floats) -> Floats:
+    """Return the `triangle` of two blocks side by side. It is quicker if the first is one, and both are overwritten."""
+    size = len(factor)
+    if factor.shape[1] != size or np.triu(factor, 1).any():
+        return triangle(np.hstack([factor, block]))
+    return np.asarray(lapack.dtpqrt(0, min(size, 32), factor.T, block.T, overwrite_a=True, overwrite_b=True)[0].T)
+
+
 @kernel
 def _explain(work: Floats, column: Floats, count: int, thresholds: Floats, weights: Floats) -> float:
     """Regress a reflected column on the first `count`; return the rounding that the fit carries over."""

@@ -119,7 +119,7 @@ class _Driver:
         sizes = [frontier.goal.k for frontier in frontiers if frontier.max_tasks == np.inf and not frontier.finished]
         if hard := [k for k in sizes if out_of_reach(problem, k)]:
             warnings.warn(
-                f"With {int(problem.candidates.sum())} features, {len(problem.root_weights)} rows and no ridge, no "
+                f"With {int(problem.candidates.sum())} features, {problem.row_count} rows and no ridge, no "
                 f"proof is within reach from k={hard[0]} on: local search runs until the time limit. "
                 "A ridge, such as 0.1, is what makes this problem certifiable.",
                 GapWarning,
@@ -132,7 +132,7 @@ class _Driver:
         if frontiers[0].goal.is_path and self.settings.start != KNOWN:
             self._mind_hard_sizes(frontiers)
         while True:
-            self._run_round(frontiers, Progress(self.clock, describe, self.settings.verbose))
+            self._run_round(frontiers, describe)
             successors = [] if self.clock.expired else frontiers[0].successors()
             if not successors:
                 return frontiers
@@ -144,8 +144,9 @@ class _Driver:
             if self.checkpoint and frontier.tasks == 0:
                 self.checkpoint.restore(frontier)
 
-    def _run_round(self, frontiers: list[Frontier], progress: Progress) -> None:
+    def _run_round(self, frontiers: list[Frontier], describe: Describe) -> None:
         clock = self.clock
+        progress = Progress(clock, self.settings.verbose)
         goal = frontiers[0].goal
         may_relax = self.problem.ridge > 0 and self.problem.nuisance is None
         may_relax &= goal.threshold is None and goal.size_penalty is None
@@ -164,7 +165,8 @@ class _Driver:
                 frontier.record(working_time())
                 _, scores, bounds = frontier.history[-1]
                 widest = int(np.argmax(scores - np.minimum(bounds, BARRED)))
-                progress.update(frontier.goal.sizes[widest], scores[widest], bounds[widest])
+                if progress.is_due:
+                    progress.show(describe(frontier.goal.sizes[widest], scores[widest], bounds[widest]))
                 if self.checkpoint:
                     self.checkpoint.save_if_due(frontiers)
                 if may_relax and clock.remaining < min(RELAXATION_SHARE * clock.limit, RELAXATION_SECONDS):

@@ -39,7 +39,7 @@ def out_of_reach(problem: Problem, k: int, scans: float = 1e11) -> bool:
     """
     count = int(problem.candidates.sum())
     picks = k - len(problem.include)
-    rows = len(problem.root_weights)
+    rows = problem.row_count
     return problem.ridge == 0 and count >= rows and 0 < picks < rows - 1 and math.comb(count, picks - 1) > scans
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.core.clock import Clock
+from subsetopt.data.cross_products import refuse_sums
 from subsetopt.data.rows import Rows
 from subsetopt.errors import GapWarning, InputError, SeparationError, check_choice, listing
 from subsetopt.estimators.catalogue import default_methods, group_methods, make_method, method_name
@@ -195,6 +196,7 @@ def compare(
             "The methods must be all regressors or all classifiers, and agree on the link and on fit_intercept."
         )
     limit = Clock(time_limit).limit
+    refuse_sums(X, "compare")
     rows = first.rows_of(X, y, sample_weight, offset, strata, clusters)
     if methods is None and (whole := group_methods(options, rows)):
         named |= _named(whole, tuning, {})

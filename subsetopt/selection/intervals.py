@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from subsetopt.data.cross_products import refuse_sums
 from subsetopt.data.rows import Rows
 from subsetopt.errors import InputError, check_choice, check_number
 from subsetopt.losses.base import Loss
@@ -100,6 +101,7 @@ def intervals(
     inner = inner_of(method)
     robust = check_choice("errors", errors, ("robust", "classical")) == "robust"
     loss = inner.loss_function()
+    refuse_sums(X, "intervals")
     rows = inner.rows_of(X, y, sample_weight, offset, strata, clusters)
     if loss.piecewise_linear and not robust:
         raise InputError(f"The {loss.name} loss has no classical errors. Leave them robust.")

@@ -104,6 +104,6 @@ def by_folds(
     for (scores, _), path in zip(results, paths * len(done), strict=False):
         # A fold's path may end early.
         table += [scores.get(repr(solution.setting), np.nan) for solution in path.solutions]
-    weights = np.array([rows.weights[test].sum() for _, test in done])
+    weights = np.array([rows.weight_of(test) for _, test in done])
     proved = len(done) == len(splits) and all(proved for _, proved in results)
     return Candidates(paths, *average(np.reshape(table, (len(done), -1)), weights), proved)

@@ -13,6 +13,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, check_cv
 
 from subsetopt.core.newton.losses import Evaluation
+from subsetopt.data.cross_products import needs_rows
+from subsetopt.data.reduced import ReducedRows
 from subsetopt.data.rows import Rows, check_target, class_codes
 from subsetopt.data.weights import repeat_counts
 from subsetopt.errors import InputError, check_choice, check_count
@@ -23,6 +25,8 @@ from subsetopt.losses.quantile import Quantile
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.concordance import concordance
 from subsetopt.selection.grouping import deal_groups, groups_in
+
+FOLDS = 10
 
 Split = tuple[Ints, Ints]  # the rows to fit, and those held out
 Predict = Callable[[Any, Any], Floats]  # from a table and an offset
@@ -78,6 +82,8 @@ class Scorer:
     def __call__(self, rows: Rows, fitted: Floats, classes: Any) -> Floats:
         """The score of each model's linear predictors, laid out as `Path.predict` does. NaN where it is undefined."""
         loss = self.loss
+        if rows.reduction and self.name != "mse":
+            raise needs_rows(f"The score {self.name}")
         if classes is None:
             y = check_target(rows.y, len(rows))
         elif not np.isin(rows.y, classes).all():
@@ -164,6 +170,21 @@ def _refuse_split_clusters(rows: Rows, splits: list[Split]) -> None:
             )
 
 
+def _given_folds(cv: Any, rows: ReducedRows, groups: Any) -> list[Split]:
+    """Return the splits of cross products, each of which holds out one of their parts."""
+    parts = rows.folds
+    if groups is not None or not isinstance(cv, Integral):
+        raise needs_rows("A splitter, or groups of rows,")
+    if len(parts) < 2:
+        raise InputError(
+            "Cross-validation needs a part of the cross products for each fold, but there is only one. Give "
+            "from_batches folds=10, give fit a list of cross products, or choose by a criterion such as by='bic'."
+        )
+    if cv not in (FOLDS, len(parts)):
+        raise InputError(f"cv asks for {cv} folds, but the cross products come in {len(parts)}. Leave cv unset.")
+    return [(parts[parts != fold], parts[parts == fold]) for fold in parts]
+
+
 def folds(cv: Any, rows: Rows, loss: Loss, groups: Any, seed: Any) -> list[Split]:
     """Return the train and test rows of each fold.
 
@@ -171,6 +192,8 @@ def folds(cv: Any, rows: Rows, loss: Loss, groups: Any, seed: Any) -> list[Split
 
     Rows of zero weight are in none.
     """
+    if isinstance(rows, ReducedRows):
+        return _given_folds(cv, rows, groups)
     codes = groups_in(rows, groups)
     if isinstance(cv, Integral) and codes is not None:
         return _group_folds(check_count("cv", cv, 2), rows, loss, codes, seed)

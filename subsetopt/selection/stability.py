@@ -14,6 +14,7 @@ import pandas as pd
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.progress import Progress
+from subsetopt.data.cross_products import refuse_sums
 from subsetopt.data.rows import Rows
 from subsetopt.errors import GapWarning, InputError, check_count, check_number
 from subsetopt.numerics.arrays import Floats, Ints, Table
@@ -51,13 +52,13 @@ class Plan:
 def _run_all(resampling: Resampling, plan: Plan, clock: Clock) -> list[Run]:
     seeds = random_source(plan.random_state).randint(2**62, size=plan.resamples, dtype=np.int64).tolist()
     jobs = [partial(resampling.run, seed) for seed in seeds]
-    progress = Progress(clock, lambda made, *_: f"resample {made} of {plan.resamples}", plan.verbose)
+    progress = Progress(clock, plan.verbose)
     runs: list[Run] = []
     try:
         with clock.interruptible():
             for run in stream_jobs(jobs, plan.n_jobs, clock, needed=1, least=LEAST_SECONDS):
                 runs.append(run)
-                progress.update(len(runs), 0.0, 0.0)
+                progress.show(f"resample {len(runs)} of {plan.resamples}")
     except BrokenExecutor:
         if not clock.interrupted:  # Ctrl-C also reaches the workers, and ends those that are between two runs
             raise
@@ -229,6 +230,7 @@ def stability(
     plan = Plan(resamples=resamples, subsample=subsample, n_jobs=n_jobs, random_state=random_state, verbose=verbose)
     method = unfitted(complete(method, "stability"))
     clock = Clock(time_limit)
+    refuse_sums(X, "stability")
     rows = inner_of(method).rows_of(X, y, sample_weight, offset, strata, clusters)
     groups = group_codes(row_groups, len(rows))
     with clock.trapping():

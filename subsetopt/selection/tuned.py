@@ -18,6 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from subsetopt.core.clock import Clock
 from subsetopt.core.solution import Solution
+from subsetopt.data.cross_products import as_sums
+from subsetopt.data.reduced import held_out_sums
 from subsetopt.data.rows import Rows, check_target
 from subsetopt.errors import GapWarning, InputError, check_choice
 from subsetopt.estimators.base import is_method
@@ -26,7 +28,7 @@ from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.summaries import unproved_rows
 from subsetopt.report.text import Summary, frame_table, join
 from subsetopt.selection import runs
-from subsetopt.selection.scoring import Scorer, folds
+from subsetopt.selection.scoring import FOLDS, Scorer, folds
 
 CAVEAT = (
     "Not every exact fit behind this choice was proved optimal: the best subsets found stood in for them, and folds "
@@ -37,7 +39,6 @@ CRITERION_CAVEAT = (
     "would narrow the gap."
 )
 UNPROVED_ROWS = "A row that is not proved has the best subset found of its size, and a better one may exist."
-FOLDS = 10
 MOST_SHOWN, THINNED = 60, 23  # candidates in a summary; of more, about this many
 
 
@@ -187,7 +188,11 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         if self.validation is None:
             splits = folds(self.cv, rows, scorer.loss, groups, self.random_state)
             return runs.by_folds(sweeps, rows, splits, scorer, self.n_jobs, clock)
+        if sums := as_sums(self.validation) or as_sums(self.validation[0]):
+            return runs.by_validation(sweeps, rows, held_out_sums(sums, rows), scorer, clock)
         held_out = rows.like(*self.validation)
+        if rows.reduction and held_out.offset is not None:
+            rows = replace(rows, offset=np.zeros(len(rows)))  # their target is less the offset already
         if (held_out.offset is None, held_out.strata is None) != (rows.offset is None, rows.strata is None):
             raise InputError("validation needs an offset and strata just where the fit has them.")
         if held_out.clusters is not None and rows.clusters is None:

@@ -114,7 +114,7 @@ def test_missing_values_are_counted_unless_their_column_is_excluded(run):
 def test_a_table_past_the_limit_is_refused(limit, form, run, monkeypatch):
     monkeypatch.setattr(limits, limit, 100)
     Path("table").write_bytes(SAVED[form].encode() if form == "clean" else SAVED[form])
-    assert "past the limit" in run("fit", "table", *FIT, fails=True)
+    assert "past the limit" in run("fit", "table", *FIT, "--loss", "absolute", fails=True)
 
 
 @pytest.mark.parametrize(

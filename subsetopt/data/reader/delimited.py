@@ -63,7 +63,7 @@ def _are_rows(lines: list[str], width: int, delimiter: str) -> bool:
     )
 
 
-def _check_quotes(data: bytes, delimiter: str, width: int) -> None:
+def _check_quotes(data: bytes, delimiter: str, width: int, rows_before: int) -> None:
     """Refuse a cell that spans lines, unless it is closed properly and its lines are not rows of `width` cells."""
     mark = delimiter.encode()
     if b'"' not in data or not re.search(rb'"(?<![^%s\n]")[^"\n]*+(?:""[^"\n]*+)*+\n' % mark, data):
@@ -75,7 +75,7 @@ def _check_quotes(data: bytes, delimiter: str, width: int) -> None:
         start = data.rfind(b"\n", 0, cell.start()) + 1
         lines = data[start : data.find(b"\n", cell.end())].decode().split("\n")
         if not cell[2] or data[cell.end()] not in mark + b"\n" or _are_rows(lines, width, delimiter):
-            row = data.count(b"\n", 0, start) + 1 - inner_breaks
+            row = rows_before + data.count(b"\n", 0, start) + 1 - inner_breaks
             raise InputError(f"Row {row} has a quote that swallows what follows. Delete the stray quote, or close it.")
         inner_breaks += cell[0].count(b"\n")
 
@@ -170,20 +170,25 @@ def _choose_delimiter(heads: dict[str, list[NumberedRow]], reading: Reading) -> 
     return "\t" if named or numeric else best
 
 
+def _rows_above(header: Header, reading: Reading) -> int:
+    """Count the rows of the text at hand that come before the data."""
+    return header.start - 1 - reading.stretch.rows_before
+
+
 def _blocks(
-    data: bytes, delimiter: str, header: Header, missing: Sequence[str]
+    data: bytes, delimiter: str, header: Header, skip: int, missing: Sequence[str]
 ) -> Iterator[tuple[Floats, dict[int, pa.Array]]]:
     """Yield some rows at a time: the numeric columns as the rows of an array, and the other columns as text."""
     numeric = sorted(header.numeric)
     if len(numeric) == header.width >= WIDE:
         options = _options(data, delimiter, [pa.float64()], missing=missing)
-        for line in islice(io.BytesIO(data), header.start - 1, None):
+        for line in islice(io.BytesIO(data), skip, None):
             column = csv.read_csv(pa.BufferReader(line.replace(delimiter.encode(), b"\n")), **options)[0]
             yield column.to_numpy().reshape(header.width, 1), {}
         return
     types = [pa.float64() if column in header.numeric else TEXT for column in range(header.width)]
     others = [column for column in range(header.width) if column not in header.numeric]
-    for batch in csv.open_csv(pa.BufferReader(data), **_options(data, delimiter, types, header.start - 1, missing)):
+    for batch in csv.open_csv(pa.BufferReader(data), **_options(data, delimiter, types, skip, missing)):
         numbers = batch.select(numeric).to_tensor(null_to_nan=True, row_major=False)
         yield np.asarray(numbers).T, {column: batch[column] for column in others}
 
@@ -203,7 +208,7 @@ def _read_numbers(data: bytes, delimiter: str, header: Header, most_rows: int, r
     texts = []
     end = 0
     try:
-        for numbers, text in _blocks(data, delimiter, header, missing):
+        for numbers, text in _blocks(data, delimiter, header, _rows_above(header, reading), missing):
             if np.isnan(numbers[:, np.isnan(numbers[0])]).all(axis=0).any():
                 return None
             values[:, end : end + numbers.shape[1]] = numbers
@@ -225,9 +230,9 @@ def _read_numbers(data: bytes, delimiter: str, header: Header, most_rows: int, r
     return replace(table, block=pd.DataFrame(values[:, :end].T, table.lines, names, copy=False))
 
 
-def _text_columns(data: bytes, delimiter: str, header: Header) -> tuple[list[Cells], Ints]:
+def _text_columns(data: bytes, delimiter: str, header: Header, skip: int) -> tuple[list[Cells], Ints]:
     """Return the columns as text, with ragged rows padded or cut to fit, and the number of cells in each row."""
-    table, numbers, ragged = _split(data, delimiter, header.width, header.start - 1)
+    table, numbers, ragged = _split(data, delimiter, header.width, skip)
     order = np.argsort(np.append(numbers, [number for number, _ in ragged]), kind="stable")
     columns = []
     for position, column in enumerate(table.columns):
@@ -236,11 +241,12 @@ def _text_columns(data: bytes, delimiter: str, header: Header) -> tuple[list[Cel
     widths = np.full(len(order), header.width)
     for number, row in ragged:
         if len(row) < header.width or any(row[header.width :]):
-            widths[number - header.start] = len(row)
+            widths[number - skip - 1] = len(row)
     return columns, widths
 
 
-def read_delimited(data: bytes, reading: Reading) -> Table:
+def as_plain_text(data: bytes, is_last: bool = True) -> bytes:
+    """Return the text as UTF-8, with a line feed after each line and no blank lines at the file's end."""
     if not data.isascii():  # ASCII is UTF-8 already, and need not be copied
         data = decode(data).encode()
     if b"\0" in data:
@@ -249,17 +255,31 @@ def read_delimited(data: bytes, reading: Reading) -> Table:
         )
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if not data.endswith(b"\n") or data.endswith(b"\n\n"):
+    if is_last and (not data.endswith(b"\n") or data.endswith(b"\n\n")):
         data = data.rstrip(b"\n") + b"\n"
+    return data
+
+
+def find_layout(data: bytes, reading: Reading) -> tuple[str, Header]:
+    """Return the delimiter and the header that the first lines show."""
     lines = _first_lines(data, reading)
     heads = {delimiter: _head(lines, delimiter, reading) for delimiter in DELIMITERS}
     delimiter = _choose_delimiter(heads, reading)
+    return delimiter, find_header(heads[delimiter], delimiter, reading)
+
+
+def read_body(data: bytes, delimiter: str, header: Header, reading: Reading) -> Table:
     data = _standardized(data, delimiter)
-    header = find_header(heads[delimiter], delimiter, reading)
-    _check_quotes(data, delimiter, header.width)
+    _check_quotes(data, delimiter, header.width, reading.stretch.rows_before)
     parts = np.array_split(np.frombuffer(data, np.uint8), 1 + len(data) // BLOCK_BYTES)
     line_count = sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)  # faster than bytes.count
-    if line_count * header.width > limits.MAX_CELLS:  # some of the lines may be short, or parts of one cell
-        limits.check_cells(line_count + data.count(delimiter.encode()))
-    table = _read_numbers(data, delimiter, header, line_count, reading)
-    return table or lay_out(header, *_text_columns(data, delimiter, header), delimiter, reading)
+    if reading.stretch.is_whole and line_count * header.width > limits.MAX_CELLS:
+        limits.check_cells(line_count + data.count(delimiter.encode()))  # some lines may be short, or parts of a cell
+    if table := _read_numbers(data, delimiter, header, line_count, reading):
+        return table
+    return lay_out(header, *_text_columns(data, delimiter, header, _rows_above(header, reading)), delimiter, reading)
+
+
+def read_delimited(data: bytes, reading: Reading) -> Table:
+    text = as_plain_text(data)
+    return read_body(text, *find_layout(text, reading), reading)

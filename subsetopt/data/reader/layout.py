@@ -54,7 +54,8 @@ def _check_widths(header: Header, columns: list[Cells], widths: Ints, is_data: B
 
 def lay_out(header: Header, columns: list[Cells], widths: Ints, delimiter: str, reading: Reading) -> Table:
     """Make a table of all rows below the header, which had `widths` cells each in the file."""
-    limits.check_cells(len(widths) * len(header.names))
+    if reading.stretch.is_whole:
+        limits.check_cells(len(widths) * len(header.names))
     numbers = header.start + np.arange(len(widths))
     filled = (widths > header.width).astype(np.int64)
     filled += sum(cells.filled() for cells in columns if cells.text is not None)
@@ -70,7 +71,7 @@ def lay_out(header: Header, columns: list[Cells], widths: Ints, delimiter: str, 
     is_data[repeats] = False
     notes: list[int] = []
     for row in filter(is_data.item, reversed(range(len(is_data)))):
-        may_be_note = is_short[row] or filled[row] == 1
+        may_be_note = reading.stretch.is_last and (is_short[row] or filled[row] == 1)
         if not may_be_note or not _is_note(spelled_row(columns, row), is_short[row], header, reading):
             break
         notes.insert(0, row)

@@ -24,6 +24,10 @@ _START = re.compile(
 )
 
 
+def looks_like_libsvm(data: bytes) -> bool:
+    return _START.match(data) is not None
+
+
 @dataclass(frozen=True)
 class SparseTable:
     """A libsvm table with the interface of `Table`, which also gives columns as one sparse matrix."""
@@ -74,7 +78,7 @@ class SparseTable:
 
 def read_libsvm(data: bytes, reading: Reading) -> SparseTable | None:
     """Read a libsvm file, or return None for another format. A wanted feature that never occurs is zero."""
-    if not _START.match(data):
+    if not looks_like_libsvm(data):
         return None
     from sklearn.datasets import load_svmlight_file
 

@@ -10,14 +10,22 @@ MAX_CELLS = 50_000_000
 WAY_OUT = "Load it in Python by other means: the estimators take arrays of any size."
 
 
+class TooLarge(InputError):
+    """A table is past a limit."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, WAY_OUT)
+        self.cause = cause
+
+
 def check_bytes(count: int, what: str) -> None:
     if count > MAX_BYTES:
-        raise InputError(f"{what} is past the limit of {MAX_BYTES // 10**6} MB. {WAY_OUT}")
+        raise TooLarge(f"{what} is past the limit of {MAX_BYTES // 10**6} MB.")
 
 
 def check_cells(count: int) -> None:
     if count > MAX_CELLS:
-        raise InputError(f"The table is past the limit of {MAX_CELLS:,} cells. {WAY_OUT}")
+        raise TooLarge(f"The table is past the limit of {MAX_CELLS:,} cells.")
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What the caller says about a file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,20 @@ MISSING = ("NA", "N/A", "#N/A", "NaN", "nan", "NULL", "<NA>")  # "None" is a lev
 MISSING_AMONG_NUMBERS = ("na", "n/a", "#n/a", "nan", "null", "<na>", ".", "-", "\u2013", "\u2014", "?")  # in any case
 
 
+@dataclass(frozen=True)
+class Stretch:
+    """The place of some rows in their file, and what the rows before them have shown. By default it is all rows."""
+
+    rows_before: int = 0
+    is_last: bool = True
+    marks: dict[str, str] = field(default_factory=dict)  # each decimal mark in use, with a column that has it
+    sums: dict[int, tuple[float, int]] = field(default_factory=dict)  # by column, the total and count of its numbers
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_last and not self.rows_before
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     wanted: tuple[str, ...] = ()  # names by which the delimiter, the sheet and the header are found
@@ -23,6 +37,7 @@ class Reading:
     skip_rows: frozenset[int] = frozenset()  # by their numbers, from 1
     verbatim: bool = False  # some column of numbers may be asked for as it is spelled
     lenient: bool = False  # for predictions: a row that could be data is data, since no fit rests on it
+    stretch: Stretch = field(default_factory=Stretch)
 
     @cached_property
     def keys(self) -> frozenset[str]:

@@ -93,6 +93,7 @@ class Table:
         spelled = [name for name, cells in others.items() if cells.text is not None and not cells.literal]
         parsed = {name: self._cells(name).parse(self.reading) for name in spelled}
         marks = {column.mark: name for name, column in parsed.items() if column.mark and not len(column.words)}
+        marks = self.reading.stretch.marks | marks
         if self.delimiter and any(column.cell for column in parsed.values()):
             for name, cells in others.items():
                 if cells.text is None and (cells.typed % 1 > 0).any():  # the parser has converted it
@@ -165,17 +166,31 @@ class Table:
                     f"Column {name!r} could have a decimal mark or a thousands mark: "
                     f"{self._place(name, parsed.cell)}. Give --decimal , or --decimal ."
                 )
-            parsed = cells.parse(self.reading, mark)
+            parsed = cells.parse(self.reading, mark)._replace(mark=mark)
+        self._remember_mark(name, parsed)
         if self.reading.na is not None and np.isnan(parsed.values).all() and any(self._levels(cells)):
             return self._levels(cells)  # with no number beside it, NA is missing only if it is declared so
         return self._without_missing(parsed.values, cells.labels)
+
+    def _remember_mark(self, name: str, parsed: Parsed) -> None:
+        """Hold the later stretches of a file to the decimal mark that this one was read with."""
+        stretch = self.reading.stretch
+        if stretch.is_whole or not parsed.cell:
+            return
+        stretch.marks.setdefault(parsed.mark, name)
+        if len(stretch.marks) > 1:
+            raise InputError(
+                f"Column {name!r} has the decimal mark {parsed.mark!r} ({self._place(name, parsed.cell)}), but earlier "
+                "rows were read with the other. Write all numbers alike, or give --decimal."
+            )
 
     def _check_words(self, name: str, parsed: Parsed) -> None:
         """Refuse a column whose only words are part of the header, or numbers with the other decimal mark."""
         words = self.columns[name][parsed.words].spelled()
         top = self.lines[: parsed.words[-1] + 1]
         cells = (cell for column in self.columns.values() for cell in column[: len(top)].spelled())
-        if len(top) <= HEADER_ROWS and not np.isnan(parsed.values).all() and not any(map(is_number, cells)):
+        at_the_top = len(top) <= HEADER_ROWS and not self.reading.stretch.rows_before
+        if at_the_top and not np.isnan(parsed.values).all() and not any(map(is_number, cells)):
             raise InputError(
                 f"Column {name!r} holds numbers, but row {self.lines[parsed.words[0]]} has {words[0]!r}. If that is "
                 f"part of the header, give --skip-rows {','.join(map(str, top))}. "
@@ -216,7 +231,7 @@ def assemble(
     names: list[str], columns: list[Cells], lines: Ints, places: Ints, blanks: Ints, delimiter: str, reading: Reading
 ) -> Table:
     """Take the steps that all formats share: naming the row labels, and finding the totals."""
-    if not len(lines) and not (reading.lenient and len(blanks)):
+    if not len(lines) and reading.stretch.is_whole and not (reading.lenient and len(blanks)):
         raise InputError("The table has a header but no rows.")
     if not names:
         raise InputError("The table has no columns.")

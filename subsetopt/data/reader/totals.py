@@ -45,13 +45,15 @@ class Evidence:
     means: int = 0  # their mean, and seldom by chance
     unmistakable: int = 0  # a sum so large that this column alone shows the row to be no ordinary one
 
-    def add(self, value: float, others: Floats) -> None:
+    def add(self, value: float, others: Floats, earlier: tuple[float, int]) -> None:
+        """Compare a number with a run. `earlier` is the total and the count of its part in earlier stretches."""
         self.compared += 1
-        total = others.sum()
+        total = others.sum() + earlier[0]
+        count = len(others) + earlier[1]
         from_sum = abs(value - total)
-        from_mean = abs(value - total / len(others))
+        from_mean = abs(value - total / count)
         tolerance = _rounding(value)
-        slack = 2 * _rounding(*others[-RECENT:]) * np.sqrt(len(others))  # the rows may be rounded, and the total not
+        slack = 2 * _rounding(*others[-RECENT:]) * np.sqrt(count)  # the rows may be rounded, and the total not
         if from_sum > tolerance + slack and from_mean > tolerance:
             return
         largest = max(others.max(), -others.min())
@@ -74,14 +76,14 @@ def _rounding(*values: float) -> float:
     return 0.5 * 10.0**-decimals + 1e-9 * abs(values[0])
 
 
-def _numbers(columns: Sequence[Cells], reading: Reading, usual_mark: str) -> Iterator[Floats]:
-    """Yield the values of each column that has numbers in its closing rows."""
-    for cells in columns:
+def _numbers(columns: Sequence[Cells], reading: Reading, usual_mark: str) -> Iterator[tuple[int, Floats]]:
+    """Yield the position and the values of each column that has numbers in its closing rows."""
+    for position, cells in enumerate(columns):
         if not cells.literal and any(map(is_number, cells[-CLOSING:].spelled())):
             if cells.text is not None:
-                yield cells.parse(reading, usual_mark).values
+                yield position, cells.parse(reading, usual_mark).values
             elif cells.typed.dtype.kind == "f":
-                yield np.asarray(cells.typed, dtype=np.float64)
+                yield position, np.asarray(cells.typed, dtype=np.float64)
 
 
 class _Rows:
@@ -90,21 +92,32 @@ class _Rows:
     def __init__(self, columns: Sequence[Cells], reading: Reading, usual_mark: str) -> None:
         self.columns = columns[:COLUMNS]
         self.reading = reading
-        self.numbers = list(islice(_numbers(columns, reading, usual_mark), COLUMNS))
-        self.gaps = [not np.isfinite(values).all() for values in self.numbers]
+        self.numbers = dict(islice(_numbers(columns, reading, usual_mark), COLUMNS))
+        self.has_gaps = {column: not np.isfinite(values).all() for column, values in self.numbers.items()}
 
-    def _pairs(self, row: int, run: slice) -> Iterator[tuple[float, Floats]]:
-        """Yield each number of the row, with those of the run in its column."""
-        for values, has_gaps in zip(self.numbers, self.gaps, strict=True):
-            others = values[run][np.isfinite(values[run])] if has_gaps else values[run]
-            if np.isfinite(values[row]) and len(others) >= 2:
-                yield values[row], others
+    def _known(self, column: int, run: slice) -> Floats:
+        values = self.numbers[column][run]
+        return values[np.isfinite(values)] if self.has_gaps[column] else values
+
+    def _pairs(self, row: int, run: slice) -> Iterator[tuple[float, Floats, tuple[float, int]]]:
+        """Yield each number of the row, with those of the run in its column, and the sums of the earlier stretches."""
+        for column, values in self.numbers.items():
+            if np.isfinite(values[row]) and len(others := self._known(column, run)) >= 2:
+                yield values[row], others, self.reading.stretch.sums.get(column, (0.0, 0))
 
     def _evidence(self, row: int, run: slice) -> Evidence:
         evidence = Evidence()
-        for value, others in self._pairs(row, run):
-            evidence.add(value, others)
+        for pair in self._pairs(row, run):
+            evidence.add(*pair)
         return evidence
+
+    def carry_over(self) -> None:
+        """Add these rows to the sums that a total in a later stretch is set against."""
+        sums = self.reading.stretch.sums
+        for column in self.numbers:
+            known = self._known(column, slice(None))
+            total, count = sums.get(column, (0.0, 0))
+            sums[column] = total + known.sum(), count + len(known)
 
     def verdict(self, row: int, data_rows: int) -> Verdict:
         """Classify a closing row as data, a total or doubtful, by comparing it with the first `data_rows` rows."""
@@ -118,7 +131,9 @@ class _Rows:
         could_be_data = all(bool(cell) >= bool(top) and is_number(cell) >= is_number(top) for cell, top in pairs)
         run = slice(data_rows)
         if statistic := _STATISTICS.get(label.rstrip(".:")):
-            fits = [abs(value - statistic(above)) <= _rounding(value) for value, above in self._pairs(row, run)]
+            if self.reading.stretch.rows_before:  # the rows that it may sum up are gone
+                return "doubtful" if could_be_data else "total"
+            fits = [abs(value - statistic(above)) <= _rounding(value) for value, above, _ in self._pairs(row, run)]
             if not fits or not all(fits):
                 return "data"
             return "total" if len(fits) >= 3 or not could_be_data else "doubtful"  # Max may be a pupil
@@ -145,7 +160,7 @@ class _Rows:
     def near_running_sum(self, start: int, end: int) -> list[int]:
         """Find the rows of which half the nonzero numbers are within 1% of the sum from `start` up to that row."""
         run = slice(start, min(end, start + LONGEST_RUN))
-        values = np.atleast_2d([column[run] for column in self.numbers[:8]])
+        values = np.atleast_2d([column[run] for column in islice(self.numbers.values(), 8)])
         values[~np.isfinite(values)] = 0.0
         later = values[:, 1:]
         near = np.sum(np.abs(later - values[:, :-1].cumsum(axis=1)) < 0.01 * np.abs(later), axis=0)
@@ -185,10 +200,13 @@ def _subtotals(rows: _Rows, end: int) -> list[int]:
 def count_data_rows(columns: Sequence[Cells], lines: Ints, reading: Reading, usual_mark: str) -> int:
     """Count the rows before the closing summaries. A total among those rows is an error."""
     rows = _Rows(columns, reading, usual_mark)
+    stretch = reading.stretch
     with np.errstate(over="ignore", invalid="ignore"):
-        end, ambiguous = _ending(rows, len(lines))
-        if not reading.lenient:
+        end, ambiguous = _ending(rows, len(lines)) if stretch.is_last else (len(lines), [])
+        if not reading.lenient and len(lines) and not stretch.rows_before:
             ambiguous += _subtotals(rows, end)
+        if not stretch.is_last:
+            rows.carry_over()
     if ambiguous:
         named = list(map(str, lines[np.unique(ambiguous)]))
         claim = f"Rows {', '.join(named)} look like totals" if len(named) > 1 else f"Row {named[0]} looks like a total"

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from typing import Any
 
@@ -140,30 +140,37 @@ def _cells(values: pd.Series, labels: dict[Any, str]) -> Cells:
     if dtype.kind in "biuf":
         floats = values.to_numpy(np.float32 if dtype == np.float32 else np.float64, na_value=np.nan)
         return Cells(typed=floats, labels={code: label for code, label in labels.items() if not isinstance(code, str)})
-    items: Any = values.to_numpy(object, na_value=None)
-    if not all(item is None or isinstance(item, str) or not pd.api.types.is_list_like(item) for item in items):
-        return Cells(typed=items)
-    decoded = {item: decode(item) for item in set(items) if isinstance(item, bytes) and item}
-    spelled = [decoded.get(item, "") if isinstance(item, bytes) else spell(item) for item in items]
-    return Cells(as_text(spelled), literal=True)
+    try:
+        codes, items = pd.factorize(values)
+    except TypeError:  # lists and records cannot be hashed
+        return Cells(typed=values.to_numpy(object, na_value=None))
+    spelled = [(decode(item) if item else "") if isinstance(item, bytes) else spell(item) for item in items]
+    return Cells(as_text([*spelled, ""]).take(codes % (len(items) + 1)), literal=True)
+
+
+def table_of_frame(frame: pd.DataFrame, kind: str, reading: Reading, worded: Collection[str] = ()) -> Table:
+    """Make a table of what a library has read from a file of this kind. Plain booleans in `worded` are levels."""
+    if reading.header is False:
+        raise InputError(f"The {kind} file names its columns, so --no-header does not apply.")
+    with limits.reporting_damage(f"{kind} file"):
+        labels = frame.attrs.pop(VALUE_LABELS, {})
+        frame = as_frame(_with_index_as_columns(frame))
+        assert frame is not None
+        frame = frame.astype({name: object for name in worded if frame[name].dtype == bool}) if worded else frame
+        places = reading.stretch.rows_before + np.arange(1, len(frame) + 1)
+        kept = ~np.isin(places, list(reading.skip_rows))
+        frame = frame if kept.all() else frame[kept]
+        columns = [_cells(values, labels.get(name, {})) for name, values in frame.items()]
+    names = [tidy(str(name)) for name in frame.columns]
+    return assemble(names, columns, places[kept], places, places[:0], "", reading)
 
 
 def read_typed(data: bytes, reading: Reading) -> Table | None:
     """Read a file of one of the `FORMATS`, or return None if it is of none."""
     for kind, signature, read in FORMATS:
-        if not re.match(signature, data):
-            continue
-        if reading.header is False:
-            raise InputError(f"The {kind} file names its columns, so --no-header does not apply.")
-        with limits.reporting_damage(f"{kind} file"):
-            frame = read(data)
+        if re.match(signature, data):
+            with limits.reporting_damage(f"{kind} file"):
+                frame = read(data)
             limits.check_cells(frame.size)
-            labels = frame.attrs.pop(VALUE_LABELS, {})
-            frame = as_frame(_with_index_as_columns(frame))
-            assert frame is not None
-            places = np.arange(1, len(frame) + 1)
-            kept = ~np.isin(places, list(reading.skip_rows))
-            columns = [_cells(values, labels.get(name, {})) for name, values in frame[kept].items()]
-        names = [tidy(str(name)) for name in frame.columns]
-        return assemble(names, columns, places[kept], places, places[:0], "", reading)
+            return table_of_frame(frame, kind, reading)
     return None
