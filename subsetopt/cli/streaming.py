@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -84,12 +85,9 @@ class _Batches:
         return rows.assign(**columns)
 
     def of(self, tables: Stretches, progress: Progress) -> Iterator[pd.DataFrame]:
-        try:
-            for table, share in tables:
-                yield self._usable(table)
-                progress.show(f"read {self.missing.rows:,} rows, {share:.0%} of the file")
-        finally:
-            progress.clear()
+        for table, share in tables:
+            yield self._usable(table)
+            progress.show(f"read {self.missing.rows:,} rows, {share:.0%} of the file")
 
     def finished(self, sums: CrossProducts) -> CrossProducts:
         """Check each factor's levels, now that all are known, and put them in the order that a whole table has."""
@@ -109,6 +107,15 @@ class _Batches:
         return replace(sums, fills=fills)
 
 
+def _read_ahead(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Yield each batch while a second thread reads the next."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
+
+
 def _streamed(path: str, options: TableOptions, job: Job, refusal: str) -> Data:
     tables = stretches(path, reading_of(options, wanted_names(options), verbatim=bool(options.factor)))
     first, share = next(tables)
@@ -123,7 +130,11 @@ def _streamed(path: str, options: TableOptions, job: Job, refusal: str) -> Data:
     batches = _Batches(first, roles, options)
     imputed = set(batches.filled).intersection(batches.numbers)
     summing = Summing(tuple(roles.targets), roles.weights, roles.offset, (), job.folds, job.seed, imputed)
-    sums = summed(batches.of(chain([(first, share)], tables), Progress(Clock(), verbose=job.verbose or None)), summing)
+    progress = Progress(Clock(), job.verbose or None)
+    try:
+        sums = summed(_read_ahead(batches.of(chain([(first, share)], tables), progress)), summing)
+    finally:
+        progress.clear()
     batches.missing.settle()
     assert sums is not None
     return Data(

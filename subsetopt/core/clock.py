@@ -32,8 +32,18 @@ class Clock:
         self.limit = math.inf if limit in (None, math.inf) else check_number("time_limit", limit)
         self.began = working_time()
         self.grace = grace
+        self._given = self.limit
+        self._parent = parent
+        self._is_preparing = False
         self._root: Clock = parent._root if parent else self
         self._interrupted = False
+
+    @staticmethod
+    def of_fit(limit: float | None) -> Clock:
+        """Return the clock of a call that has nothing to show until its data are prepared; see `preparing`."""
+        clock = Clock(limit)
+        clock._is_preparing = True
+        return clock
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the clock as the time that is left, for another process."""
@@ -78,6 +88,23 @@ class Clock:
 
     def interrupt(self) -> None:
         self._root._interrupted = True
+
+    def note_solve(self) -> None:
+        """Record that the call has a result, which Ctrl-C must not lose."""
+        self._root._is_preparing = False
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Prepare data. Before the call's first solve Ctrl-C raises, and half of the time limit is always left over."""
+        if not self._root._is_preparing:
+            yield
+            return
+        with self.releasing():
+            yield
+        clock: Clock | None = self
+        while clock is not None:
+            clock.limit = max(clock.limit, clock.elapsed + clock._given / 2)
+            clock = clock._parent
 
     @contextmanager
     def interruptible(self) -> Iterator[None]:

@@ -14,12 +14,12 @@ from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support
 from subsetopt.numerics.columns import BLOCK, Columns
-from subsetopt.numerics.qr import BlockFit, solve_block, triangle
-from subsetopt.numerics.threads import single_blas_thread
+from subsetopt.numerics.jit.waiting import working_time
+from subsetopt.numerics.qr import CACHED, BlockFit, solve_block, triangle
+from subsetopt.numerics.threads import FEW_COLUMNS, single_blas_thread
 from subsetopt.numerics.tolerances import FEW_OPERATIONS, ROUGH_REFIT
 
 COMPRESS_LIMIT = 3000  # columns, past which the triangular factor costs more than it saves
-FEW_COLUMNS = 50  # on fewer, more BLAS threads only add CPU time to a factorisation
 REFINE_LIMIT = 2e9  # rows times columns squared, past which a second look at the stored numbers takes too long
 
 
@@ -113,14 +113,18 @@ class Squares(Problem):
     def compressed(self, clock: Clock | None = None) -> Problem:
         """Return this problem on the triangular factor of [X y], so that nothing later depends on n.
 
-        The problem comes back as it is if it is not tall, or if the time runs out first.
+        The problem comes back as it is if it is not tall, or if that would take more than the time left. With few
+        columns it never does, since a search on all the rows would take longer still.
         """
         plain = self.X.plain
         count = plain.count
         if plain.rows <= count + 1 or count > COMPRESS_LIMIT:
             return self
         if not self._compressed:
-            with single_blas_thread() if count < FEW_COLUMNS else nullcontext():
+            if count < FEW_COLUMNS:
+                with single_blas_thread(), clock.preparing() if clock else nullcontext():
+                    compressed = self._on_triangular_factor(None)
+            else:
                 compressed = self._on_triangular_factor(clock)
             if compressed is None:
                 return self
@@ -137,10 +141,13 @@ class Squares(Problem):
         count = plain.count
         targets = self.X.split(self.y)
         width = count + len(targets)
-        step = max(4 * (width - 1) if count < 1000 else width, 4 * BLOCK // width)
+        step = CACHED // width - width if width <= 64 else max(4 * width if count < 1000 else width, 4 * BLOCK // width)
         factor = np.empty((width, 0))
+        began = working_time()
         for start in range(0, plain.rows, step):
-            if start and clock and clock.expired:
+            # One that cannot end in time is given up at once, and one that has passed half way never is.
+            needed = (working_time() - began) * (plain.rows / start - 1) if 0 < 2 * start < plain.rows else 0.0
+            if start and clock and (clock.interrupted or needed > clock.remaining):
                 return None
             part = slice(start, start + step)
             kept = factor.shape[1]

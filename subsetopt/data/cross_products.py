@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, NoReturn
@@ -17,9 +18,7 @@ from subsetopt.data.origin import Origin
 from subsetopt.data.rows import check_target
 from subsetopt.data.tally import VALUE, Tally, WeightRange
 from subsetopt.errors import InputError, check_count, listing, suggestion
-from subsetopt.numerics.threads import single_blas_thread
-
-FEW_COLUMNS = 200  # on fewer, more BLAS threads only add CPU time to a factorisation
+from subsetopt.numerics.threads import FEW_COLUMNS, single_blas_thread
 
 
 def needs_rows(what: str) -> InputError:
@@ -92,7 +91,6 @@ class Summing:
 
 
 def _sum(parts: Iterable[CrossProducts | None]) -> CrossProducts | None:
-    """Add these in turn, so that only two are held at a time."""
     total = None
     for part in filter(None, parts):
         total = part if total is None else total + part
@@ -251,14 +249,11 @@ class CrossProducts:
 
 def summed(batches: Iterable[Any], summing: Summing) -> CrossProducts | None:
     """Sum up these batches in turn. Returns None if they hold no row."""
-
-    def of_batch(position: int, batch: Any) -> CrossProducts | None:
-        if len(getattr(batch, "columns", ())) >= FEW_COLUMNS:
-            return summing(batch, position)
-        with single_blas_thread():
-            return summing(batch, position)
-
-    return _sum(of_batch(position, batch) for position, batch in enumerate(batches))
+    total = None
+    for position, batch in enumerate(batches):
+        with single_blas_thread() if len(getattr(batch, "columns", ())) < FEW_COLUMNS else nullcontext():
+            total = _sum([total, summing(batch, position)])
+    return total
 
 
 def as_sums(X: Any) -> CrossProducts | None:

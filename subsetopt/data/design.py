@@ -25,7 +25,7 @@ from subsetopt.errors import InputError, check_number, listing
 from subsetopt.losses.base import Likelihood, Loss
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints, Support, Table, as_support
-from subsetopt.numerics.columns import Columns, Scaling, standardize_about
+from subsetopt.numerics.columns import Columns, Scaling, is_very_tall, standardize_about, standardize_in_place
 from subsetopt.numerics.columns import standardize as standardize_rows
 from subsetopt.numerics.stacked import StackedColumns
 
@@ -124,12 +124,12 @@ _NO_TARGET = _Target(np.empty(0), 0.0, 1.0, 64 * EPS)
 
 
 def _standardized(
-    table: Any, weights: Floats, centred: bool, reduction: Reduction | None, part: slice
+    table: Any, weights: Floats, centred: bool, reduction: Reduction | None, part: slice, as_view: bool = False
 ) -> tuple[Columns, Scaling]:
     """Standardise a table. If its rows are made up, it is this `part` of the reduction's columns."""
     with np.errstate(over="ignore", invalid="ignore"):
         if reduction is None:
-            return standardize_rows(table, weights, centred)
+            return (standardize_in_place if as_view else standardize_rows)(table, weights, centred)
         return standardize_about(reduction.deviations[:, part], reduction.origin[part], reduction.errors[part], centred)
 
 
@@ -186,7 +186,8 @@ def prepare(
     weighting = "none" if ((reduction.weights if reduction else weights) == 1).all() else weighting
     observations = float(rows) if weighting == "relative" else total
     weights = weights / weights.sum()
-    columns, scaling = _standardized(matrix, weights, centred, reduction, slice(matrix.shape[1]))
+    as_view = loss.quadratic and is_very_tall(matrix.shape) and not sparse.issparse(matrix)
+    columns, scaling = _standardized(matrix, weights, centred, reduction, slice(matrix.shape[1]), as_view)
     _check_range(matrix, scaling, lambda column: f"Column {encoding.column_name(column)!r}")
     standard = _standard_target(target, weights, centred, reduction) if not loss.smooth else _NO_TARGET
     length, centre = (standard.length, standard.centre) if loss.in_units_of_y else (1.0, 0.0)

@@ -6,14 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
-from subsetopt.core.source import Reduction
 from subsetopt.data.clusters import check_clusters
 from subsetopt.data.encoding import Encoded, as_frame
 from subsetopt.data.formula.values import labels_of
@@ -22,6 +21,9 @@ from subsetopt.data.weights import check_weights
 from subsetopt.errors import InputError
 from subsetopt.losses.base import Loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
+
+if TYPE_CHECKING:  # checking a proof loads no Numba
+    from subsetopt.core.source import Reduction
 
 
 class CheckedTarget(NamedTuple):

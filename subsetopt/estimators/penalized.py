@@ -19,6 +19,7 @@ from subsetopt.estimators.parameters import parameters
 from subsetopt.exact.by_penalty import Objective, box_of
 from subsetopt.losses.base import SQUARE_ROOT, Loss
 from subsetopt.numerics.arrays import Floats
+from subsetopt.numerics.columns import is_very_tall
 from subsetopt.penalized import adaptive, penalties
 from subsetopt.penalized.engine import Engine, Recipe
 from subsetopt.penalized.piecewise import PiecewiseProgram
@@ -161,6 +162,8 @@ class PenalizedModel(AlphaModel):
 
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         recipe = self._full_recipe(sample, 100 if values is None else np.size(values))
+        if is_very_tall((sample.problem.X.plain.rows, sample.problem.X.plain.count)):
+            sample = replace(sample, problem=sample.problem.compressed())
         fit = self._piecewise_path if sample.problem.loss.piecewise_linear else self._engine_path
         if (rotation := self._rotation(sample, recipe)) is None:
             return fit(sample, recipe, values)

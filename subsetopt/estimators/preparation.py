@@ -229,11 +229,12 @@ class TableEstimator(BaseEstimator):
 
     def prepare(self, rows: Rows, clock: Clock | None = None) -> Sample:
         """Standardise the rows into this method's problem. The clock is by default that of its own time limit."""
-        clock = clock or Clock(self.seconds_allowed)
+        clock = clock or Clock.of_fit(self.seconds_allowed)
         loss = self.loss_function()
-        if not loss.needs_estimates:
-            return self._prepare(rows, loss, clock)
-        sample = self._prepare(rows, replace(loss, **rows.estimates or self._estimates(rows)), clock)
+        with clock.preparing():
+            if not loss.needs_estimates:
+                return self._prepare(rows, loss, clock)
+            sample = self._prepare(rows, replace(loss, **rows.estimates or self._estimates(rows)), clock)
         return sample.with_own_dispersions() if self.profiles_dispersion() else sample
 
     def _prepare(self, rows: Rows, loss: Loss, clock: Clock) -> Sample:
@@ -297,5 +298,5 @@ class TableEstimator(BaseEstimator):
         return as_support(np.flatnonzero(problem.allowed))
 
     def _sample(self, X: Table, y: Any, *per_row: Any) -> Sample:
-        clock = Clock(self.seconds_allowed)
+        clock = Clock.of_fit(self.seconds_allowed)
         return self.prepare(self.rows_of(X, y, *per_row), clock)

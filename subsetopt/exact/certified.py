@@ -112,6 +112,7 @@ def certified(
     sample: Sample, problem: Problem, outcome: Outcome, gap_tol: float, setting: dict[str, Any], price: float = 0.0
 ) -> Solution:
     """Refit a solver's subset and its runners-up. `price` is charged for each feature that is not included."""
+    sample.clock.note_solve()
     subsets = f"subsets of size {setting['k']} or less" if "k" in setting else "subsets of any size"
     covers = coverage(sample, subsets, outcome.constrained)
     largest = setting.get("k", problem.features)

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
 from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.threads import FEW_COLUMNS
 from subsetopt.numerics.vectors import add_multiple, dot
 
 BLOCK = 1 << 18  # numbers in a block that stays in the processor's cache
@@ -181,9 +182,13 @@ class ViewedColumns(Columns):
 
     def correlate(self, vectors: Floats) -> Floats:
         weighted = vectors * self.root_weights
-        result = np.empty((*vectors.shape[:-1], self.count))
-        for part in _blocks(self.count, self.rows):
-            result[..., part] = weighted @ (self.raw[:, part] - self.scaling.centre[part])
+        result = np.zeros((*vectors.shape[:-1], self.count))
+        if self.rows > self.count:
+            for rows in _blocks(self.rows, self.count):
+                result += weighted[..., rows] @ (self.raw[rows] - self.scaling.centre)
+        else:
+            for part in _blocks(self.count, self.rows):
+                result[..., part] = weighted @ (self.raw[:, part] - self.scaling.centre[part])
         return (result - weighted.sum(axis=-1, keepdims=True) * self.scaling.drift) * self.inverse
 
 
@@ -278,6 +283,24 @@ def standardize(raw: Any, weights: Floats, centred: bool) -> tuple[Columns, Scal
     if len(parts) != 1:
         scaling = _scaling(mean, drift, variance, centred)
     return (ViewedColumns(raw, scaling, root_weights) if viewed else Columns(data)), scaling
+
+
+def is_very_tall(shape: tuple[int, int]) -> bool:
+    """Is least squares on a table of this shape best served by one pass, to its triangular factor?"""
+    return shape[0] * shape[1] > 4 * COPY_LIMIT and shape[1] < FEW_COLUMNS
+
+
+def standardize_in_place(raw: Any, weights: Floats, centred: bool) -> tuple[Columns, Scaling]:
+    """Standardise a tall dense matrix as a view, in passes over blocks of its rows."""
+    parts = list(_blocks(*raw.shape))
+    mean = np.sum([weights[rows] @ raw[rows] for rows in parts], axis=0)
+    drift, squares = np.zeros((2, raw.shape[1]))
+    for rows in parts:
+        spread = raw[rows] - mean
+        drift += weights[rows] @ spread
+        squares += weights[rows] @ np.square(spread, out=spread)
+    scaling = _scaling(mean, drift, np.maximum(squares - drift**2, 0.0), centred)
+    return ViewedColumns(raw, scaling, np.sqrt(weights)), scaling
 
 
 def standardize_about(deviations: Floats, origin: Floats, errors: Floats, centred: bool) -> tuple[Columns, Scaling]:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.columns import BLOCK
-from subsetopt.numerics.qr import triangle, updated
+from subsetopt.numerics.qr import CACHED, triangle, updated
 from subsetopt.numerics.tolerances import ARITHMETIC
 
 UPDATE_ROUNDING = 2 * EPS  # of a column's length: what one more factorisation may move it by
@@ -38,7 +37,7 @@ class Moments:
         else:
             shares = weights / (weights.sum() or 1.0)
             origin = np.array([shares @ column for column in columns])
-        step = max(4 * width, BLOCK // (4 * width))
+        step = max(4 * width, CACHED // (2 * width))
         factors = []
         for start in range(0, rows, step):
             part = slice(start, start + step)

@@ -10,11 +10,16 @@ from subsetopt.numerics.compiled import kernel
 from subsetopt.numerics.tolerances import ARITHMETIC, EXACT_LENGTH, NEVER_ROUNDING
 from subsetopt.numerics.vectors import add_multiple, assign, dot
 
+CACHED = 1 << 17  # numbers in a block that can be gone through again and again at full speed
+
 
 def triangle(block: Floats) -> Floats:
     """R' of the QR factorisation of the columns held in the rows of `block`, which is overwritten."""
     size = min(block.shape)
-    factored = lapack.dgeqrt(min(size, 16 if size < 200 else 48), block.T, overwrite_a=True)[0]
+    if size <= 64 and block.size <= CACHED:  # column by column is then the quicker
+        factored = lapack.dgeqrf(block.T, overwrite_a=True)[0]
+    else:
+        factored = lapack.dgeqrt(min(size, 16 if size < 200 else 48), block.T, overwrite_a=True)[0]
     return np.tril(factored.T[:, :size])
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+FEW_COLUMNS = 100  # on fewer, more BLAS threads only add CPU time to a factorisation
+
 
 @cache
 def _controller() -> ThreadpoolController:

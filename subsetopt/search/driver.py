@@ -55,6 +55,7 @@ def search(
     `known` subsets are warm starts. Under side constraints, the first of them must be allowed at every size. With
     `wanted`, the one goal is a list. `describe` makes the line that shows the progress.
     """
+    clock.note_solve()
     with single_blas_thread():
         driver = _Driver(problem, goals[0], settings, clock, wanted)
         frontiers = driver.open(goals)

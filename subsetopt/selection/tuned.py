@@ -230,7 +230,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         """Tune and fit. `groups` labels rows that folds keep together; the other arguments go to the estimator."""
         self._check()
         limit: Any = self.estimator.seconds_allowed if self.time_limit == "auto" else self.time_limit
-        clock = Clock(limit)
+        clock = Clock.of_fit(limit)
         self.fit_rows(self.estimator.rows_of(X, y, sample_weight, offset, strata, clusters), clock, groups)
         if self._stopped_at_the_largest_size():
             message = f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k."
