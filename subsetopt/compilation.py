@@ -77,6 +77,7 @@ def _wide(loss: str, X: Floats, y: Floats) -> None:
     model, target = _of_loss(loss, y)
     wide = np.column_stack([X, np.random.default_rng(1).standard_normal((ROWS, 7000))])
     model.set_params(k=2, ridge=1.0).fit(wide, target)
+    BestSubset(k=3).fit(wide[:, : 2 * ROWS], np.column_stack([y, y**2]))  # scanned in blocks
     large = Columns(np.zeros((COPY_LIMIT // ROWS + 1, ROWS)))  # whose products have kernels of their own
     every = np.arange(large.count)
     large.correlate(np.zeros((2, ROWS)))

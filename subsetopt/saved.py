@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from subsetopt.core.certificate import VERDICTS, Certificate, Event, Sources, Start
+from subsetopt.core.certificate import VERDICTS, Certificate, Event, Headway, Sources, Start
 from subsetopt.data.baseline import Baseline
 from subsetopt.data.clusters import ClusterEffects
 from subsetopt.data.encoding import Encoding
@@ -133,6 +133,7 @@ def _certificate(stored: dict[str, Any]) -> Certificate:
     lists = {name: None if stored[name] is None else tuple(stored[name]) for name in ("features", "better")}
     stored.update(lists, history=history, start=stored["start"] and Start(*stored["start"]))
     stored["sources"] = stored.get("sources") and Sources(**stored["sources"])
+    stored["headway"] = stored.get("headway") and Headway(*stored["headway"])
     certificate = Certificate(**stored)
     numbers: list[Any] = [stored[name] for name in ("objective", "lower_bound", "gap", "seconds", "nodes")]
     if certificate.better is not None:

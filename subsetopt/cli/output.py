@@ -45,6 +45,8 @@ class Result:
 def certificate_record(proof: Certificate | None) -> dict[str, Any]:
     names = ("objective", "lower_bound", "gap", "status", "seconds", "nodes", "solver", "covers")
     record = {name: getattr(proof, name, "uncertified" if name == "status" else None) for name in names}
+    if proof and proof.headway:
+        record |= proof.headway._asdict()
     if proof and proof.sources:
         record |= {"sources": asdict(proof.sources), "start": proof.start and proof.start._asdict()}
     return record
@@ -74,6 +76,8 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
     record |= _cluster_record(model) if hasattr(model, "cluster_effects_") else {}
     record |= certificate_record(getattr(model, "certificate_", None))
     record["objective"] = getattr(model, "objective_", record["objective"])
+    if hasattr(model, "rivals_certificate_"):
+        record["rivals_certificate"] = asdict(model.rivals_certificate_)
     others = [model_record(other, expansion) for other in getattr(model, "runners_up_", [])]
     return record | ({"runners_up": others} if others else {})
 

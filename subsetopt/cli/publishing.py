@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ def stability_record(result: Stability) -> dict[str, Any]:
 def _rivals_record(model: Any) -> dict[str, Any]:
     return {
         "rivals": model.rivals_.to_dict("records"),
-        "rivals_certificate": asdict(model.rivals_certificate_),
         "importance": model.importance_.reset_index().to_dict("records"),
     }
 

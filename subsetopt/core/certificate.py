@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # reading a saved certificate loads no solver
     from subsetopt.core.clock import Clock
     from subsetopt.core.problem import Refit
 
+SHARE_OF_OBJECTIVE = "share of the objective"  # a measure of the distance between rivals
 VERDICTS = {
     "optimal": "proved optimal",
     "time_limit": "stopped at the time limit",
@@ -40,6 +41,26 @@ class Start(NamedTuple):
     objective: float
     seconds: float
     accepted: bool | None = True  # did the solver take it as its incumbent? None if that is not known
+
+
+class Headway(NamedTuple):
+    """How far a search has come whose bound is still 0."""
+
+    ruled_out: float  # the share of the subsets
+    seconds_left: float | None  # at the pace so far; None if there is none
+
+    def __str__(self) -> str:
+        share = f"{100 * self.ruled_out:.3g}%" if self.ruled_out < 0.999 else "over 99.9%"
+        if self.seconds_left is None:
+            return f"{share} of the subsets are ruled out"
+        return f"{share} of the subsets are ruled out, and at this pace the rest take {duration(self.seconds_left)}"
+
+
+def duration(seconds: float) -> str:
+    units = {"years": 365 * 86400, "days": 86400, "hours": 3600, "minutes": 60}
+    unit = next((unit for unit, length in units.items() if seconds >= 2 * length), "s")
+    count = float(f"{seconds / units.get(unit, 1):.2g}")
+    return f"about {count:,.0f} {unit}" if 10 <= count < 1e7 else f"about {count:g} {unit}"
 
 
 @dataclass(frozen=True)
@@ -124,6 +145,10 @@ class Outcome:
     sources: Sources | None = None
     score: float = math.inf  # of the best subset that the native search found
     pool: Sequence[Any] = ()  # for a list: its members, the best first. `bound` is then for all other subsets
+    unlisted: Outcome | None = (
+        None  # with runners-up: the `bound` on the others of their size, and as `k` the count wanted
+    )
+    headway: Headway | None = None
     finished: bool = True  # did that search close all its nodes?
 
 
@@ -156,6 +181,9 @@ class Certificate:
         The subsets that `lower_bound` holds for, in words.
     better, better_objective
         From `certify`: the features and objective of a better subset, if one was found.
+    headway : Headway or None
+        If the native search stopped with a bound of 0: the share of the subsets that is `ruled_out`, and an estimate of
+        the `seconds_left`.
     refitted : bool
         True from `certify`, whose certificate is about a model's features once they are refitted as best subset
         fits them. It says nothing of that model's own coefficients or objective.
@@ -185,6 +213,7 @@ class Certificate:
     covers: str = ""
     sources: Sources | None = field(default=None, repr=False)
     refitted: bool = False
+    headway: Headway | None = field(default=None, repr=False)
 
     @property
     def proved(self) -> bool:
@@ -198,6 +227,8 @@ class Certificate:
             f"{verdict}: objective {self.objective:.8g}, lower bound {self.lower_bound:.8g}, "
             f"gap {percent(self.gap)} ({self.seconds:.2f} s, {self.nodes:,} nodes)"
         )
+        if self.headway:
+            text += f"\n{self.headway}"
         if self.covers:
             text += f"\nthe bound covers {self.covers}"
         if self.sources:
@@ -362,6 +393,7 @@ def award(
         features=features,
         covers=covers,
         sources=sources and sources.scaled(unit, bound),
+        headway=outcome.headway if gap == 1 else None,
     )
 
 
@@ -369,13 +401,15 @@ def warn_if_stopped(certificates: dict[str, Certificate]) -> None:
     """Warn once about the sizes that a limit or Ctrl-C left unproved."""
     stopped = {k: c for k, c in certificates.items() if c.status in ("time_limit", "node_limit", "interrupted")}
     if stopped:
-        worst = max(stopped.values(), key=lambda certificate: certificate.gap)
+        where = max(stopped, key=lambda name: stopped[name].gap)
+        worst = stopped[where]
         cause = VERDICTS[worst.status].capitalize()
         more = "higher node" if worst.status == "node_limit" else "longer time"
         gap = percent(worst.gap) if len(stopped) == 1 else f"up to {percent(worst.gap)}"
+        progress = f"At {where}, {worst.headway}. " if worst.headway else ""
         warnings.warn(
             f"{cause} with a gap of {gap} at {', '.join(stopped)}: the model is the best found, not proved optimal. "
-            f"A {more} limit, a smaller model or a ridge narrows the gap.",
+            f"{progress}A {more} limit, a smaller model or a ridge narrows the gap.",
             GapWarning,
             stacklevel=4,
         )

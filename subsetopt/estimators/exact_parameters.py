@@ -83,7 +83,7 @@ class Exact(Certifying):
     ----------
     n_best : int
         Also find the next best subsets; they are fitted estimators in `runners_up_`. They have the winner's size, or
-        any size if a criterion or a price chooses it.
+        any size if a criterion or a price chooses it. `rivals_certificate_` says whether any is missing.
     within : float or None
         List in `rivals_` every such subset whose objective is at most this share above the best. The list is cut to
         the best 100,000, or to `n_best`.

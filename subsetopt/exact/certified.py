@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,8 +11,9 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.core.absorbed_factor import absorb_factor
-from subsetopt.core.certificate import Outcome, award
+from subsetopt.core.certificate import SHARE_OF_OBJECTIVE, Outcome, RivalsCertificate, award, status_of
 from subsetopt.core.problem import Model, Problem, Refit
+from subsetopt.core.size_penalty import BARRED
 from subsetopt.core.solution import Solution
 from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError, listing
@@ -119,6 +121,8 @@ def certified(
     if price:  # a subset that is charged more than the bound is covered whatever its loss
         largest = int(min(largest, len(problem.include) + outcome.bound / price))
     outcome = replace(outcome, bound=checked_bound(sample, largest, outcome.bound))
+    if outcome.headway and why_unproved(sample, largest):
+        outcome = replace(outcome, headway=None)
 
     def solution(support: Support, fit: Refit | None, proof: Outcome, others: tuple[Solution, ...] = ()) -> Solution:
         fit = _unless_faked(sample, problem, fit or problem.refined(problem.refit(support)))
@@ -129,7 +133,34 @@ def certified(
     others = tuple(
         solution(f.support, f, Outcome(f.support, outcome.bound, solver=outcome.solver)) for f in outcome.runners_up
     )
-    return solution(outcome.support, outcome.fit, outcome, others)
+    best = solution(outcome.support, outcome.fit, outcome, others)
+    if outcome.unlisted is None:
+        return best
+    proof = _completeness(sample, [best, *others], outcome.unlisted, gap_tol, outcome.constrained)
+    return replace(best, attributes=best.attributes | {"rivals_certificate_": proof})
+
+
+def _completeness(
+    sample: Sample, listed: list[Solution], unlisted: Outcome, gap_tol: float, constrained: bool
+) -> RivalsCertificate:
+    """Certify that no other subset of their size beats one of these. `unlisted.k` is how many were asked for."""
+    objectives = [solution.certificate.objective for solution in listed if solution.certificate]
+    size = len(listed[0].support)
+    bound = 0.0 if size and why_unproved(sample, size) else max(unlisted.bound, 0.0)
+    bound = bound * sample.problem.unit if bound < BARRED / 2 else math.inf
+    wanted = max(objectives) if len(listed) >= unlisted.k else math.inf
+    status = status_of(1 - bound / wanted if bound < wanted else 0.0, gap_tol, unlisted.reason)
+    reached = wanted if status == "optimal" else bound
+    return RivalsCertificate(
+        count=len(listed),
+        measure=SHARE_OF_OBJECTIVE,
+        within=None,
+        complete_to=max(reached / objectives[0] - 1, 0.0) if objectives[0] else math.inf if reached else 0.0,
+        cut=False,
+        status=status,
+        covers=coverage(sample, f"subsets of size {size}", constrained),
+        nodes=unlisted.nodes,
+    )
 
 
 def _culprits(sample: Sample, fit: Refit) -> str:

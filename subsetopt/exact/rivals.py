@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.constraints.refit import constrained_refit
-from subsetopt.core.certificate import Outcome, RivalsCertificate, status_of
+from subsetopt.core.certificate import SHARE_OF_OBJECTIVE, Outcome, RivalsCertificate, status_of
 from subsetopt.core.clock import Clock
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.core.size_penalty import BARRED
@@ -28,6 +28,7 @@ from subsetopt.search.settings import Settings
 from subsetopt.search.task import Goal
 
 MOST_RIVALS = 100_000
+MOST_FORCED = 1000  # features; of more, none is forced in by a search of its own
 NEAR = 5  # listed subsets from which the search for the best with or without a feature starts
 SECONDS_FOR_EACH = 1e-4  # kept back from the search, to turn a listed subset into a row or an estimator
 
@@ -58,7 +59,12 @@ def with_runners_up(problem: Problem, outcomes: list[Outcome], settings: Setting
         fits = (constrained_refit(problem, settings.constraints, support) for support in others[: settings.n_best - 1])
         return tuple(filter(None, fits))
 
-    return [replace(outcome, runners_up=runners_up(outcome.support)) for outcome in outcomes]
+    def unlisted(winner: Support) -> Outcome:
+        found = pool_outcomes[len(winner)]
+        reason = "open" if found.finished else "interrupted" if clock.interrupted else "time_limit"
+        return replace(found, reason=reason, k=settings.n_best)
+
+    return [replace(best, runners_up=runners_up(best.support), unlisted=unlisted(best.support)) for best in outcomes]
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,7 @@ def _share_above(scores: Any, best: float) -> Any:
     return scores / best - 1 if best > 0 else np.where(scores > 0, np.inf, scores)
 
 
-SHARE = Scale("share of the objective", _share_above, lambda score, share: score * (1 + share) + 1e-300)
+SHARE = Scale(SHARE_OF_OBJECTIVE, _share_above, lambda score, share: score * (1 + share) + 1e-300)
 
 
 @dataclass(frozen=True)
@@ -190,6 +196,10 @@ class RivalSearch:
         scores[:, ~problem.candidates] = np.nan
         proved[list(self.sample.too_slow)] = False
         unsettled = np.isinf(scores) | (scores * (1 - self.settings.gap_tol) > lower_bound)
+        if problem.features > MOST_FORCED:
+            proved &= ~unsettled[1]
+            scores[1, np.isinf(scores[1])] = np.nan
+            unsettled[1] = False
         waiting = np.argwhere(unsettled).tolist()
         for done, (held, feature) in enumerate(waiting):
             score = np.inf

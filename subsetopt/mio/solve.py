@@ -25,7 +25,7 @@ from subsetopt.mio.parameters import check_parameters
 from subsetopt.mio.presolve import LEAST_TYPICAL
 from subsetopt.mio.session import Session
 from subsetopt.mio.trust import check_trust
-from subsetopt.numerics.arrays import Ints, Support
+from subsetopt.numerics.arrays import Ints
 from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search.settings import Settings
@@ -136,8 +136,10 @@ def _outcome(session: Session) -> Outcome:
     return outcome if support == outcome.support else replace(outcome, support=support, fit=None)
 
 
-def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clock, trusted: bool) -> tuple[Refit, ...]:
+def _with_runners_up(problem: Problem, best: Outcome, settings: Settings, clock: Clock, trusted: bool) -> Outcome:
     """Solve again and again for subsets of the winner's size, ruling out those already found."""
+    first = best.support
+    unlisted = Outcome(first, best.bound, k=settings.n_best)
     found = [first]
     size = len(first)
     ones = np.ones(problem.features)
@@ -158,6 +160,7 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
         try:
             first_model(session, free, clock)
         except InfeasibleError:
+            unlisted = replace(unlisted, bound=np.inf)
             break
         except (UndecidedError, KeyboardInterrupt):
             proved = False
@@ -165,6 +168,8 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
         prove(session, free, trusted)
         assert session.best is not None
         proved &= session.closed
+        last = _outcome(session)
+        unlisted = replace(unlisted, bound=max(unlisted.bound, last.bound), nodes=unlisted.nodes + last.nodes)
         found.append(session.best.support)
         fits.append(session.best)
     if not proved:
@@ -172,7 +177,8 @@ def _runners_up(problem: Problem, first: Support, settings: Settings, clock: Clo
             "The search left a gap or stopped early, so the runners-up are the best found, not proved the next best."
         )
         warnings.warn(message, GapWarning, stacklevel=2)
-    return tuple(sorted(fits, key=lambda fit: fit.value))
+    runners_up = tuple(sorted(fits, key=lambda fit: fit.value))
+    return replace(best, runners_up=runners_up, unlisted=replace(unlisted, reason=clock.reason))
 
 
 def _too_late(clock: Clock) -> bool:
@@ -222,8 +228,7 @@ def solve(problem: Problem, sizes: Sequence[int], settings: Settings, clock: Clo
             prove(session, free, trusted)
             outcome = _outcome(session)
             if settings.n_best > 1:
-                others = _runners_up(problem, outcome.support, settings, session.clock, trusted)
-                outcome = replace(outcome, runners_up=others)
+                outcome = _with_runners_up(problem, outcome, settings, session.clock, trusted)
             outcomes.append(outcome)
             smaller = [session.best] if session.best else []
     return outcomes

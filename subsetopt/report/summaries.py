@@ -129,6 +129,7 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         return join(summary, rivals_summary(model))
     if not (others := getattr(model, "runners_up_", [])):
         return summary
+    completeness = str(getattr(model, "rivals_certificate_", "")).splitlines()
     best = model.certificate_.objective
     ranked = [
         (
@@ -139,4 +140,4 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         )
         for place, other in enumerate(others, start=2)
     ]
-    return join(summary, table("Runners-up", ["place", "objective", "excess", "features"], ranked))
+    return join(summary, table("Runners-up", ["place", "objective", "excess", "features"], ranked, completeness))

@@ -19,6 +19,7 @@ from subsetopt.numerics.arrays import Support
 from subsetopt.numerics.jit.waiting import working_time
 from subsetopt.numerics.threads import single_blas_thread
 from subsetopt.search import choice
+from subsetopt.search.census import headway, share_ruled_out
 from subsetopt.search.checkpoint import Checkpoint
 from subsetopt.search.cluster import on_cluster
 from subsetopt.search.frontier import Frontier
@@ -144,6 +145,9 @@ class _Driver:
         for frontier in frontiers:
             if self.checkpoint and frontier.tasks == 0:
                 self.checkpoint.restore(frontier)
+                if frontier.tasks:
+                    shares = [share_ruled_out(self.space, frontier, place) for place in range(len(frontier.cutoffs))]
+                    frontier.resumed = working_time(), shares
 
     def _run_round(self, frontiers: list[Frontier], describe: Describe) -> None:
         clock = self.clock
@@ -167,7 +171,9 @@ class _Driver:
                 _, scores, bounds = frontier.history[-1]
                 widest = int(np.argmax(scores - np.minimum(bounds, BARRED)))
                 if progress.is_due:
-                    progress.show(describe(frontier.goal.sizes[widest], scores[widest], bounds[widest]))
+                    line = describe(frontier.goal.sizes[widest], scores[widest], bounds[widest])
+                    done = headway(self.space, frontier, widest)
+                    progress.show(f"{line}  {done}" if done else line)
                 if self.checkpoint:
                     self.checkpoint.save_if_due(frontiers)
                 if may_relax and clock.remaining < min(RELAXATION_SHARE * clock.limit, RELAXATION_SECONDS):

@@ -70,6 +70,8 @@ class Frontier:
         self.stack: list[Node] = []
         self.running: list[Node] = []
         self.history: list[tuple[float, Floats, Floats]] = []  # seconds, best scores and bounds
+        self.last_seen = 0.0  # the seconds of the latest `record`
+        self.resumed: tuple[float, list[float]] | None = None  # from a checkpoint: when, and each size's share done
         self.restart(nodes, 0, 0)
 
     @staticmethod
@@ -269,6 +271,7 @@ class Frontier:
 
     def record(self, seconds: float) -> None:
         """Note the scores and bounds, if they have changed. With several sizes a bound takes a look at every node."""
+        self.last_seen = seconds
         last = self.history[-1] if self.history else None
         scores = self.scores
         stale = last is not None and len(scores) > 1 and self.tasks % (1 + len(self.queue) // 100)

@@ -16,6 +16,7 @@ from subsetopt.core.problem import Model, Refit
 from subsetopt.errors import GapWarning
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.tolerances import ROUGH_REFIT
+from subsetopt.search.census import headway
 from subsetopt.search.frontier import Frontier
 from subsetopt.search.space import Space
 
@@ -128,6 +129,7 @@ def outcomes_of(space: Space, frontiers: list[Frontier], starts: list[Start | No
             fit=fit,
             score=frontier.scores.item(position),
             pool=frontier.members,
+            headway=headway(space, frontier, position),
             finished=frontier.is_complete,
         )
         for (frontier, position), fit, bound, start in zip(places, fits, bounds.tolist(), starts, strict=True)

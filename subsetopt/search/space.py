@@ -122,7 +122,9 @@ class Space:
 
     def least_rank(self, size: int) -> int:
         """Return a lower bound on the rank of any subset of this size that the search must consider."""
-        return self._included_rank + max(size - len(self.problem.include) - int(self.may_be_redundant.sum()), 0)
+        problem = self.problem
+        adding = max(size - len(problem.include) - int(self.may_be_redundant.sum()), 0)
+        return self._included_rank + adding * (problem.X.outputs if problem.loss.quadratic else 1)
 
     @cached_property
     def keys(self) -> Ints:

@@ -25,6 +25,22 @@ def _pad(matrix: Floats) -> Floats:
     return result
 
 
+def projected(block: Floats, ridges: Floats, resolution: Floats, fixed: Ints) -> tuple[Floats, Floats]:
+    """Return the residuals of a block's other rows on the independent `fixed` ones, and the rounding they take on."""
+    rank = len(fixed)
+    if rank == 0:
+        return block, np.zeros(len(block))
+    basis = block[fixed]
+    others = np.delete(block, fixed, axis=0)
+    if ridges.any():
+        basis = np.hstack([basis, np.diag(np.sqrt(ridges[fixed]))])
+        others = np.hstack([others, np.zeros((len(others), rank))])
+    mirrors, steps, _ = lapack.dgeqrt(min(rank, 32), basis.T)
+    rotated = lapack.dgemqrt(mirrors, steps, others.T, trans="T", overwrite_c=True)[0]
+    weights = lapack.dtrtrs(mirrors[:rank], rotated[:rank])[0]
+    return np.ascontiguousarray(rotated[rank:].T), resolution[fixed] @ np.abs(weights)
+
+
 class Subproblem:
     """The free features, with the included ones projected out and every column rescaled to unit length.
 
@@ -47,7 +63,7 @@ class Subproblem:
         columns = problem.columns_of(free)
         block, ridges, resolution = problem.with_target(np.concatenate([columns, self.fixed_columns]))
         free_and_y = np.append(np.arange(len(columns)), len(block) - 1)
-        residuals, carried = self._project(block, ridges, resolution, free_and_y)
+        residuals, carried = projected(block, ridges, resolution, np.arange(len(columns), len(block) - 1))
         lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals) + ridges[free_and_y])
         rounding = resolution[free_and_y] + carried
         alive = lengths[:-1] > rounding[:-1]
@@ -70,20 +86,6 @@ class Subproblem:
         self.noise = np.minimum(ARITHMETIC * rounding / self.lengths, 1.0)
         self._index(problem.owner[columns])
         self._form_gram(problem)
-
-    def _project(self, block: Floats, ridges: Floats, resolution: Floats, free_and_y: Ints) -> tuple[Floats, Floats]:
-        """The residuals of the free columns and y, and the rounding that each takes on with them."""
-        if self.rank == 0:
-            return block, np.zeros(len(block))
-        basis = block[-1 - self.rank : -1]
-        others = block[free_and_y]
-        if ridges.any():
-            basis = np.hstack([basis, np.diag(np.sqrt(ridges[-1 - self.rank : -1]))])
-            others = np.hstack([others, np.zeros((len(others), self.rank))])
-        mirrors, steps, _ = lapack.dgeqrt(min(self.rank, 32), basis.T)
-        rotated = lapack.dgemqrt(mirrors, steps, others.T, trans="T", overwrite_c=True)[0]
-        weights = lapack.dtrtrs(mirrors[: self.rank], rotated[: self.rank])[0]
-        return np.ascontiguousarray(rotated[self.rank :].T), resolution[-1 - self.rank : -1] @ np.abs(weights)
 
     def _index(self, owners: Ints) -> None:
         is_first = np.ones(self.count, dtype=bool)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from subsetopt.core.clock import Clock
 from subsetopt.search.node_solvers.absorbed import AbsorbedFactorSolver
+from subsetopt.search.node_solvers.blocks import BlockSolver
 from subsetopt.search.node_solvers.compiled import CompiledSmooth, CompiledSquares
 from subsetopt.search.node_solvers.intervals import IntervalSolver
 from subsetopt.search.node_solvers.matrix_free import ByRefits, MatrixFreeSmooth, MatrixFreeSquares
@@ -20,6 +21,7 @@ NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves i
     IntervalSolver,
     AbsorbedFactorSolver,
     SemidefiniteSolver,
+    BlockSolver,
     CompiledSquares,
     CompiledSmooth,
     SizeSplit,

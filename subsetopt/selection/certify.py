@@ -83,6 +83,7 @@ def certify_with(rival: ExactSubset, sample: Sample, model: Any, survey: bool = 
     assert best is not None
     reason = "open" if best.proved else best.status
     outcome = Outcome(support, best.lower_bound / problem.unit, reason, best.nodes, solver=best.solver)
+    outcome = replace(outcome, headway=best.headway)
     certificate = award(fit, outcome, problem.unit, settings.gap_tol, sample.clock, design.names(support), best.covers)
     if best.features != certificate.features and best.objective < certificate.objective * (1 - 1e-10):
         certificate = replace(certificate, better=best.features, better_objective=best.objective)
