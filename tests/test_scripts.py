@@ -17,6 +17,9 @@ from subsetopt.cli.main import main
     [
         ("examples/analysis.py", "error on 42 new rows: 4"),
         ("examples/certify_lasso.py", "better subset"),
+        ("examples/descriptor_search.py", "the best 5 models by share of the objective: proved that none is missing"),
+        ("examples/equation_discovery.py", "dz/dt = -2.67 z +1.00 xy (optimal)"),
+        ("examples/summary_statistics.py", "chosen: rs14 rs41\n"),
         ("examples/side_constraints.py", "proved optimal"),
         ("models/sos1.py", r"s5 +500\n.*proved optimal"),
     ],

@@ -24,10 +24,12 @@ COUNTER_STEPS = 0.75  # the share of a counter's steps that are 1; the rest are 
 
 
 def check_finite(frame: pd.DataFrame) -> None:
-    for name, column in frame.select_dtypes("floating").items():
-        if (endless := np.isinf(column.array)).any():
-            row = frame.index[endless.argmax()]
-            raise InputError(f"Column {name!r} has infinity in row {row}. Correct or empty that cell.")
+    endless = np.isinf(frame.select_dtypes("floating")).any()
+    if endless.any():
+        name = endless.idxmax()
+        raise InputError(
+            f"Column {name!r} has infinity in row {np.isinf(frame[name]).idxmax()}. Correct or empty that cell."
+        )
 
 
 def _looks_like_identifier(name: str, values: Floats) -> bool:

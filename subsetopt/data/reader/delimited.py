@@ -87,6 +87,8 @@ def _options(
     names = list(map(str, range(len(types))))
     quoted = b'"' in data  # the parser is faster if it need not look for quotes
     block_size = min(max(BLOCK_BYTES, BLOCK_BYTES_PER_COLUMN * len(types)), limits.MAX_BYTES)
+    if len(types) == 1:  # as when a head is split, whose lines may be of any length
+        block_size = max(block_size, len(data))
     return {
         "read_options": csv.ReadOptions(
             column_names=names, skip_rows_after_names=skip, block_size=block_size, use_threads=False

@@ -593,3 +593,10 @@ def test_signs_for_missing_among_numbers(token, read):
         "kind": ["a", "b"],
         "y": [1, 2],
     }
+
+
+def test_a_line_longer_than_the_parsers_block(tmp_path):
+    values = np.random.default_rng(0).normal(size=(3, 3000))
+    names = [f"{'a long name ' * 40}{column}" for column in range(3000)]
+    pd.DataFrame(values, columns=names).to_csv(tmp_path / "wide.csv", index=False)
+    np.testing.assert_allclose(read_table(tmp_path / "wide.csv"), values)
