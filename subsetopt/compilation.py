@@ -47,6 +47,12 @@ def _of_loss(loss: str, y: Floats) -> tuple[Any, Any]:
     """Return an estimator with this loss, and a target that it takes."""
     if loss in ("logistic", "multinomial"):
         return BestSubsetClassifier(k=3), np.digitize(y, [0.0] if loss == "logistic" else [-1.0, 1.0])
+    if loss == "ordinal":
+        return BestSubsetClassifier(k=3, loss=loss), np.digitize(y, [-1.0, 1.0])
+    if loss == "binomial":
+        return BestSubset(k=3, loss=loss), np.column_stack([y > -1, y < 1]) + np.arange(ROWS)[:, None] % 2
+    if loss == "late-entry cox":
+        return BestSubset(k=3, loss="cox"), np.column_stack([np.exp(-y) / 9, np.exp(-y), np.arange(ROWS) % 4 > 0])
     if loss == "cox":
         return BestSubset(k=3, loss=loss), np.column_stack([np.exp(-y), np.arange(ROWS) % 4 > 0])
     return BestSubset(k=3, loss=loss), y if loss == "squared" else np.ceil(np.exp(y / 3))
@@ -97,7 +103,7 @@ def _penalised_classifier(X: Floats, y: Floats) -> None:
     LassoClassifier().path(X, y > 0)
 
 
-Steps = dict[str, Callable[[Floats, Floats], None]]
+Steps = dict[str, Callable[[Floats, Floats], object]]
 
 
 def _steps_of_losses(*losses: str) -> Steps:
@@ -114,7 +120,9 @@ _FIRST_HALF: Steps = _steps_of_losses("squared") | {
     "wide tables": partial(_wide, "squared"),
     "the penalised methods": _penalised,
     "their global minima": _global_minimum,
+    "the search by PRESS": lambda X, y: Tuned(BestSubset(), by="press").fit(X, y),
 }
+_FIRST_HALF |= _steps_of_losses("binomial", "ordinal", "late-entry cox")
 _SECOND_HALF: Steps = _steps_of_losses("logistic", "multinomial", "poisson", "negative_binomial", "gamma", "cox") | {
     "wide tables under these losses": partial(_wide, "logistic"),
     "the penalised methods under these losses": _penalised_classifier,

@@ -29,6 +29,8 @@ from subsetopt.numerics.arrays import Bools, Ints, indices
 
 FORMAT, VERSION = "subsetopt model", 5
 FIGURES = (
+    "overdispersion",
+    "overdispersed",
     "loss",
     "objective",
     "rss",
@@ -112,13 +114,14 @@ def save(
         "formula": encoding.formula and terms_as_data(encoding),
         "drop_first": bool(encoding.drop_first),
         "fills": dict(encoding.fills),
-        **asdict(origin),
+        **{name: value for name, value in asdict(origin).items() if name != "grades"},
         "support": np.flatnonzero(predictor.support),
         "coefficients": {column: coefficients[..., column] for column in used},
         "intercept": predictor.intercept,
         "classes": predictor.classes,
         "targets": predictor.targets,
         "baseline": predictor.baseline and predictor.baseline._asdict(),
+        "thresholds": predictor.thresholds,
         "cluster_effects": predictor.effects and asdict(predictor.effects),
         "figures": {name: getattr(model, f"{name}_") for name in FIGURES if hasattr(model, f"{name}_")},
         "certificate": proof and asdict(proof),
@@ -162,7 +165,7 @@ def _value_labels(stored: dict[str, str]) -> dict[float, str]:
 
 
 def _origin(content: dict[str, Any]) -> Origin:
-    names = {role: content.get(role) for role in ("offset", "strata", "clusters")}
+    names: dict[str, Any] = {role: content.get(role) for role in ("offset", "strata", "clusters")}
     if not all(name is None or isinstance(name, str) for name in names.values()):
         raise ValueError("a column's name is no text")
     return Origin(
@@ -250,8 +253,14 @@ def _check(predictor: Predictor) -> None:
         raise ValueError("the features do not each have a name")
     if loss.classifies != (classes is not None) or loss.survival != (predictor.baseline is not None):
         raise ValueError("the loss is not that of this model")
-    if classes is None:
-        if shape != ((len(predictor.targets),) if predictor.targets and not loss.survival else ()):
+    if loss.orders_classes != (predictor.thresholds is not None):
+        raise ValueError("the loss is not that of this model")
+    if predictor.thresholds is not None:
+        rising = (np.diff(predictor.thresholds) > 0).all() and np.isfinite(predictor.thresholds).all()
+        if shape or not rising or (len(np.unique(classes)) - 1, classes.ndim) != (*predictor.thresholds.shape, 1):
+            raise ValueError("the grades and their thresholds do not fit together")
+    elif classes is None:
+        if shape != ((len(predictor.targets),) if predictor.targets and loss.quadratic else ()):
             raise ValueError("the targets and the coefficients do not fit together")
     elif classes.ndim != 1 or len(np.unique(classes)) != len(classes) or len(classes) != (shape[0] if shape else 2):
         raise ValueError("the classes and the coefficients do not fit together")
@@ -294,6 +303,7 @@ def _predictor(content: dict[str, Any]) -> Predictor:
         classes=classes,
         targets=tuple(content.get("targets", ())),
         baseline=_baseline(**content["baseline"]) if content.get("baseline") else None,
+        thresholds=np.array(content["thresholds"], float) if content.get("thresholds") else None,
         effects=_effects(effects, support[encoding.feature_of]) if effects else None,
     )
     _check(predictor)

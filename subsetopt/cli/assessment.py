@@ -95,7 +95,9 @@ def certify(
     if saved:
         table = as_it_was_read(table, saved)
         features = saved.predictor.selected
-        objective = replace(objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None)
+        objective = replace(
+            objective, loss=saved.parameters.get("loss", "squared"), quantile=None, dispersion=None, ties=None
+        )
     job = Job(objective.loss, folds=1 if features else FOLDS, verbose=method.verbose)
     data = load_any_size(file, table, job, saved)
     if saved and saved.predictor.effects and "clusters" not in data.per_row:

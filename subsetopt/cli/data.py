@@ -11,19 +11,20 @@ from subsetopt.cli.checks import check_features, check_finite, check_stray_words
 from subsetopt.cli.files import open_file
 from subsetopt.cli.missing import fillable, plan_fills, usable_rows
 from subsetopt.cli.notices import notice
-from subsetopt.cli.outcome import as_numbers, as_target, as_weights
+from subsetopt.cli.outcome import as_grades, as_numbers, as_target, as_weights, check_outcome
 from subsetopt.cli.roles import Roles, roles_of, wanted_names
 from subsetopt.cli.table_options import Policy, TableOptions
 from subsetopt.cli.terms import as_categories, check_target_options, expansion_of, factor_columns, named_features
 from subsetopt.data.encoding import Encoded, Encoding, Fill, encode
 from subsetopt.data.formula.learning import encode_terms
 from subsetopt.data.formula.parsing import Formula
+from subsetopt.data.formula.values import labels_of
 from subsetopt.data.reader.libsvm import SparseTable
 from subsetopt.data.reader.limits import check_cells
 from subsetopt.data.reader.names import key, match, split_lists
 from subsetopt.data.reader.table import Table
 from subsetopt.data.terms import QuadraticTerms
-from subsetopt.errors import check_count
+from subsetopt.errors import InputError, check_count
 from subsetopt.losses.base import Loss
 from subsetopt.losses.registry import make_loss
 from subsetopt.saved import Origin, Saved
@@ -47,7 +48,7 @@ class Data:
     fills: dict[str, Fill]
     origin: Origin
     formula: Formula | None = None
-    survival: bool = False  # a Cox model's factors have a reference level, with an intercept or without
+    has_baseline: bool = False  # the factors of a Cox or an ordinal model have a reference level in any case
 
     @property
     def names(self) -> Any:
@@ -56,7 +57,7 @@ class Data:
     def features(self, intercept: bool, exclude: Any = None) -> Any:
         """X as an estimator takes it: encoded already, if there are missing values to be filled."""
         of_levels = _of_levels(self.options)
-        intercept = intercept or self.survival
+        intercept = intercept or self.has_baseline
         if self.formula is None:
             return encode(self.X, intercept, exclude, self.fills, **of_levels) if self.fills else self.X
         assert isinstance(self.X, Encoded) and self.X.raw is not None
@@ -139,6 +140,8 @@ def as_it_was_read(table: TableOptions, saved: Saved) -> TableOptions:
     degree = 2 if saved.expansion else table.degree
     remembered = ("na", "offset", "strata", "clusters")
     given = {name: getattr(saved.table, name) for name in remembered if getattr(table, name) is None}
+    if saved.predictor.thresholds is not None and not table.grades:
+        given["grades"] = labels_of(pd.Series(saved.predictor.classes)).tolist()
     if table.min_level_rows is None:
         given["min_level_rows"] = saved.predictor.encoding.min_level_rows
     if (formula := saved.predictor.encoding.formula) and table.formula is None:
@@ -190,7 +193,7 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
     X: Any = sparse_features or plain
     if formula:
         whole = pd.concat([plain, rows[roles.fixed]], axis=1)
-        intercept = formula.intercept or chosen_loss.survival
+        intercept = formula.intercept or not chosen_loss.has_intercept
         X = encode_terms(whole, formula, intercept, roles.unwanted_terms, fills, **_of_levels(parameters))
     elif options.degree == 2:
         expansion = expansion_of(plain, weight, fills, roles.unwanted_terms, options)
@@ -205,6 +208,12 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
     }
     value_labels = table.value_labels(frame.columns)
     y, per_row = _outcome(rows, roles, X.encoding if formula else None, chosen_loss)
+    outcome = rows[formula.target.columns if formula and formula.target else roles.targets]
+    check_outcome(y, outcome, chosen_loss)
+    if chosen_loss.orders_classes and outcome.shape[1] == 1:
+        y = as_grades(y, outcome.iloc[:, 0], options.grades)
+    elif options.grades:
+        raise InputError("--grades goes with --loss ordinal.")
     return Data(
         X=X,
         y=y,
@@ -219,7 +228,7 @@ def load_data(path: str, options: TableOptions, loss: str, saved: Saved | None =
         fills=fills,
         origin=Origin(options.tokens, roles.offset, roles.strata, roles.clusters, value_labels=value_labels),
         formula=formula,
-        survival=chosen_loss.survival,
+        has_baseline=not chosen_loss.has_intercept,
     )
 
 

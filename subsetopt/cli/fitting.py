@@ -121,6 +121,7 @@ def _tuned(
         validation=held,
         scoring=tuning.scoring,
         penalty=tuning.penalty,
+        overdispersion=tuning.overdispersion,
         within=method.within,
         n_jobs=objective.jobs,
         random_state=tuning.seed,

@@ -24,13 +24,15 @@ def shared_parameters(objective: Objective, data: Data) -> dict[str, Any]:
         raise InputError("--quantile goes with --loss quantile.")
     if objective.dispersion is not None and objective.loss != "negative_binomial":
         raise InputError("--dispersion goes with --loss negative_binomial.")
+    if objective.ties is not None and objective.loss != "cox":
+        raise InputError("--ties goes with --loss cox.")
     common: dict[str, Any] = {
         "loss": objective.loss,
         "fit_intercept": not objective.no_intercept and (data.formula is None or data.formula.intercept),
         "standardize": not objective.no_standardize,
         "weight_kind": objective.weight_kind,
     }
-    of_the_loss = {"quantile": objective.quantile, "dispersion": objective.dispersion}
+    of_the_loss = {"quantile": objective.quantile, "dispersion": objective.dispersion, "ties": objective.ties}
     return data.options | common | {name: value for name, value in of_the_loss.items() if value is not None}
 
 

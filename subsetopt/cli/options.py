@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from subsetopt.cli.table_options import Names
+from subsetopt.losses.unstated import UNSTATED
 
 Save = Annotated[Path | None, Parameter(group="Output", help="Write the model as JSON, for subsetopt predict.")]
 SaveAveraged = Annotated[
@@ -19,8 +20,11 @@ SaveAveraged = Annotated[
 @Parameter(name="*", group="Objective")
 @dataclass(kw_only=True)
 class Objective:
-    loss: str = "squared"
-    """squared, poisson, negative_binomial, gamma, cox, absolute, quantile or sqrt; for classes, logistic or hinge."""
+    loss: str = UNSTATED
+    """squared, binomial, poisson, negative_binomial, gamma, cox, absolute, quantile or sqrt; for classes, logistic,
+    ordinal or hinge."""
+    ties: Literal["efron", "breslow"] | None = None
+    """For --loss cox; efron by default."""
     quantile: float | None = None
     """For --loss quantile; 0.5 by default."""
     dispersion: float | None = None
@@ -38,7 +42,7 @@ class Objective:
     """Threads for the search, or processes for folds and resamples; -1 is every core."""
 
     def __post_init__(self) -> None:
-        self.loss = self.loss.replace("-", "_")
+        self.loss = self.loss.replace("-", "_") if "-" in self.loss else self.loss
 
 
 @Parameter(name="*", group="Method")
@@ -130,13 +134,15 @@ class ChoiceOptions(FoldOptions):
     """Choose by the error on this second table."""
     penalty: float | None = None
     """For --by gic, the price of one parameter."""
+    overdispersion: float | None = None
+    """For --by qaic and qaicc; by default it is estimated from the model of all features."""
 
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class TuneOptions(ChoiceOptions):
     by: str = "cv"
-    """cv, aic, aicc, bic, ebic, gic, cp, fpe, adjusted_r2 or press."""
+    """cv, aic, aicc, bic, ebic, gic, cp, fpe, adjusted_r2, press, qaic or qaicc."""
 
 
 @Parameter(name="*")

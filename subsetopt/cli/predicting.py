@@ -54,7 +54,7 @@ def _predictions(
         columns = {f"prediction_{name}": column for name, column in zip(model.outputs, predicted.T, strict=True)}
     if model.loss.gives_probabilities:
         chances = list(zip(model.classes, model.probabilities(table, offset).T, strict=True))
-        columns |= {f"probability_{name}": column for name, column in (chances if model.outputs else chances[1:])}
+        columns |= {f"probability_{name}": column for name, column in (chances if len(chances) > 2 else chances[1:])}
     if times:
         columns |= _survival(model, predicted, _strata(model, rows, origin), times)
     return pd.DataFrame(columns, rows.index, dtype=object)

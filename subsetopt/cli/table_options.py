@@ -51,7 +51,10 @@ class NewRowOptions(FileOptions):
 @dataclass(kw_only=True)
 class TableOptions(NewRowOptions):
     target: Names = field(default_factory=list)
-    """The column to predict. For --loss cox, TIME,EVENT. Several columns are fitted by one subset."""
+    """The column to predict. For --loss cox, TIME,EVENT or START,STOP,EVENT; for binomial, SUCCESSES,FAILURES.
+    Otherwise several columns are fitted by one subset."""
+    grades: Names = field(default_factory=list)
+    """For --loss ordinal, the target's values from the lowest to the highest, with commas. Numbers need no list."""
     formula: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
     """The terms to choose among, as in R: "log(y) ~ a + bs(age, df=4) + a:b". Its left side replaces --target."""
     offset: str | None = None

@@ -36,6 +36,7 @@ class Model(Enum):
     SMOOTH = auto()
     PIECEWISE = auto()
     PROFILED = auto()  # over a nuisance parameter
+    LEAVE_ONE_OUT = auto()  # least squares, judged by PRESS
     PENALIZED = auto()  # least squares with a piecewise quadratic penalty
 
 
@@ -352,8 +353,12 @@ class Problem(ABC):
         return solution
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
-        """Return a survival model's event times and baseline cumulative hazards by stratum, or else None."""
+        """Return what takes the intercept's place: the baseline hazards, or the thresholds of grades. Else None."""
         return None
+
+    def overdispersion(self, columns: Ints, coefficients: Floats, intercept: Any, rank: int) -> tuple[float, float]:
+        """Return Pearson's statistic over its degrees of freedom, and those. It is NaN unless the variance is fixed."""
+        return math.nan, 0.0
 
     def diverges(self, fit: Refit) -> bool:
         """Can this fit be improved without end, so that it has no finite optimum?"""

@@ -188,14 +188,22 @@ class Smooth(Problem):
         )
 
     def baseline(self, columns: Ints, coefficients: Floats) -> Any:
-        if not self.loss.survival:
+        if self.loss.has_intercept:
             return None
         key = (columns.tobytes(), coefficients.tobytes())
         return self._baselines.get(key, partial(self._baseline, columns, coefficients))
 
     def _baseline(self, columns: Ints, coefficients: Floats) -> Any:
         now = self.evaluate(self.fitted(columns, coefficients))
-        return now.loss.baseline(self.response, now.work, now.fitted, self.source.target[:, 0])
+        return now.loss.baseline(self.response, now.work, now.fitted, self.source.target)
+
+    def overdispersion(self, columns: Ints, coefficients: Floats, intercept: Any, rank: int) -> tuple[float, float]:
+        spare = (self.sample_size or 0.0) - rank - self.intercepts
+        if not self.loss.fixes_variance or spare < 1:
+            return super().overdispersion(columns, coefficients, intercept, rank)
+        now = self.evaluate(self.fitted(columns, coefficients, intercept))
+        counted = now.mass > 0
+        return float((now.dual[counted] ** 2 / now.mass[counted]).sum() * self.unit * self.observations / spare), spare
 
     def residual(self, fit: Refit) -> Floats:
         assert fit.dual is not None
@@ -227,10 +235,10 @@ class Smooth(Problem):
     def _diverges(self, fit: Refit) -> bool:
         """Detect separation: without the negligible rates, the Hessian has lower rank than at the null model."""
         assert fit.dual is not None
-        if self.ridge > 0 or not (self.loss.survival or (np.abs(fit.dual) < VANISHED_RATE).any()):
+        if self.ridge > 0 or (self.loss.has_intercept and not (np.abs(fit.dual) < VANISHED_RATE).any()):
             return False
         if fit.value == 0:
-            return self.loss.classifies or self.loss.survival or not self.response.y.all()
+            return self.loss.has_extreme_rows(self.response)
         fitted = self.dual_source(fit)
         rows = self.unweighted(fit.columns[fit.independent])
         whole = self.evaluate(fitted)

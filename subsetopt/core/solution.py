@@ -11,6 +11,8 @@ from subsetopt.core.certificate import Certificate
 from subsetopt.core.problem import Problem, Refit
 from subsetopt.numerics.arrays import Floats, Ints, Support
 
+PLAIN_OVERDISPERSION = 1.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Variation:
@@ -55,6 +57,16 @@ class Solution:
         """Return it with its objective, which is the mean loss plus this, in the user's units."""
         return replace(self, objective=float(self.loss * problem.unit + penalty))
 
+    def with_overdispersion(self, problem: Problem) -> Solution:
+        """Return it with Pearson's ratio, and a note if that is too high for chance, where the loss has one."""
+        ratio, freedom = problem.overdispersion(self.columns, self.coefficients, self.intercept, self.parameters)
+        if np.isnan(ratio):
+            return self
+        attributes: dict[str, Any] = {"overdispersion_": ratio}
+        if ratio > max(PLAIN_OVERDISPERSION, 1 + 4 * np.sqrt(2 / freedom)):
+            attributes["overdispersed_"] = True
+        return replace(self, attributes=self.attributes | attributes)
+
     def sizes(self, problem: Problem) -> Floats:
         """Return s * b for each design column, as a norm over any outputs. It is 0 for the included features."""
         sizes = np.zeros(problem.X.count)
@@ -73,7 +85,7 @@ class Solution:
         solution = Solution(
             setting, fit.support, fit.columns, fit.coefficients, fit.intercept, loss, fit.rank, problem.ridge, **rest
         )
-        return problem.completed(solution, fit)  # type: ignore[no-any-return]
+        return problem.completed(solution.with_overdispersion(problem), fit)  # type: ignore[no-any-return]
 
     @staticmethod
     def of_coefficients(
@@ -85,4 +97,6 @@ class Solution:
         support = tuple(sorted({*problem.owner[columns].tolist(), *problem.include}))
         loss = problem.loss_at(columns, values, intercept)
         rest["baseline"] = problem.baseline(columns, values)
-        return Solution(setting, support, columns, values, intercept, loss, len(columns), **rest)
+        return Solution(setting, support, columns, values, intercept, loss, len(columns), **rest).with_overdispersion(
+            problem
+        )

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import eigh
 
 from subsetopt.data.encoding import named_frame
 from subsetopt.data.tally import MOST_COLUMNS
 from subsetopt.errors import InputError, listing
-from subsetopt.numerics.arrays import EPS, Floats
+from subsetopt.numerics.arrays import EPS, Bools, Floats
 from subsetopt.numerics.moments import Moments
+from subsetopt.numerics.tolerances import EXACT_LENGTH
 
 ASYMMETRY = 1e-12  # between two copies of one correlation: more is not the rounding of double precision
 EIGENVALUE_ROUNDING = 8 * EPS  # times the largest eigenvalue and the root of the matrix's size
 
 
-def _square(covariance: Any) -> pd.DataFrame:
+def square(covariance: Any) -> pd.DataFrame:
     """Return the matrix with its rows in the order of its columns."""
     frame = named_frame(covariance)
     if frame.shape[0] != frame.shape[1]:
@@ -73,20 +75,49 @@ def _means(means: Any, names: list[str]) -> Floats:
     return values
 
 
-def moments_of_covariance(covariance: Any, rows: int, means: Any) -> tuple[list[str], Moments]:
-    """Return the columns' names and moments. An eigenvalue within rounding of 0 is taken for a dependency."""
-    frame = _square(covariance)
-    names = list(frame.columns)
-    correlations, deviations = _correlations(frame.to_numpy(np.float64, na_value=np.nan), names)
-    values, vectors = np.linalg.eigh(correlations)
-    rounding = EIGENVALUE_ROUNDING * values[-1] * np.sqrt(len(values))
+def _check_semidefinite(correlations: Floats, names: list[str]) -> tuple[Floats, float]:
+    """Return the eigenvalues, and how far rounding may move one."""
+    values = np.linalg.eigvalsh(correlations)
+    rounding = float(EIGENVALUE_ROUNDING * values[-1] * np.sqrt(len(values)))
     if values[0] < -rounding:
-        leading = np.argsort(-np.abs(vectors[:, 0]))[:3]
+        leading = np.argsort(-np.abs(eigh(correlations, subset_by_index=[0, 0])[1][:, 0]))[:3]
         raise InputError(
             f"The matrix is not positive semidefinite: as correlations, its least eigenvalue is {values[0]:.3g}, "
             f"mostly along {listing(names[place] for place in leading)}. Rounded entries do that, and so do entries "
             f"from different samples. Give more digits, or raise each variance by over {-values[0]:.3g} of itself."
         )
-    kept = values > rounding
+    return values, rounding
+
+
+def _factor(correlations: Floats, is_target: Bools, rounding: float) -> tuple[Floats, Floats]:
+    """Return a row for each column with these products, and the features' eigenvalues that are not taken for 0.
+
+    The features are factorised alone. A dependency that took in a target, however slightly, would be an exact fit.
+    """
+    values, vectors = np.linalg.eigh(correlations[np.ix_(~is_target, ~is_target)])
+    roots, vectors = np.sqrt(values[values > rounding]), vectors[:, values > rounding]
+    explained = correlations[np.ix_(is_target, ~is_target)] @ vectors / roots
+    left, directions = np.linalg.eigh(correlations[np.ix_(is_target, is_target)] - explained @ explained.T)
+    # What is left of a target is 0 only if that is certain. Large coefficients magnify the rounding in it.
+    doubt = rounding * (1 + ((explained / roots) ** 2).sum())
+    left = np.where(left > doubt, left, 0.0) if doubt < EXACT_LENGTH**2 else np.maximum(left, rounding)
+    factor = np.zeros((len(correlations), len(roots) + len(left)))
+    factor[~is_target, : len(roots)] = vectors * roots
+    factor[is_target] = np.hstack([explained, directions * np.sqrt(left)])
+    return factor, roots**2
+
+
+def moments_of_covariance(frame: pd.DataFrame, rows: int, targets: Collection[str], means: Any) -> Moments:
+    """Return the moments of a `square` matrix. An eigenvalue within rounding of 0 is taken for a dependency.
+
+    A matrix holds half the digits of its factor. To first order, the factor that reproduces it exactly differs from
+    the computed one by the rounding over the singular values, and that counts as the columns' error.
+    """
+    names = list(frame.columns)
+    correlations, deviations = _correlations(frame.to_numpy(np.float64, na_value=np.nan), names)
+    values, rounding = _check_semidefinite(correlations, names)
+    factor, of_features = _factor(correlations, frame.columns.isin(targets), rounding)
+    kept = np.append(values[values > rounding], of_features)
+    error = EPS * max(values[-1], 2.0) * np.sqrt((1 / kept).sum())
     lengths = deviations * np.sqrt(rows - 1)
-    return names, Moments.of_spectrum(correlations, values[kept], vectors[:, kept], lengths, _means(means, names), rows)
+    return Moments.of_spread(factor * lengths[:, None], error * lengths, _means(means, names), rows)

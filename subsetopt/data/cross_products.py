@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from subsetopt.data.covariance import moments_of_covariance
+from subsetopt.data.covariance import moments_of_covariance, square
 from subsetopt.data.encoding import as_frame, named_frame
 from subsetopt.data.origin import Origin
 from subsetopt.data.rows import check_target
@@ -194,12 +194,14 @@ class CrossProducts:
         means : a Series or dict by name, a number for each column, or None
             Without them the intercept is 0, as it is for centred data.
         """
-        names, moments = moments_of_covariance(covariance, check_count("n", n, 2), means)
+        matrix = square(covariance)
+        names = list(matrix.columns)
         targets = _names(target)
         _check_present("target", targets, names)
         features = tuple(name for name in names if name not in targets)
         if not features:
             raise InputError(f"The matrix has no feature besides {listing(targets)}.")
+        moments = moments_of_covariance(matrix, check_count("n", n, 2), targets, means)
         tally = Tally(tuple((name, VALUE) for name in names), moments, None, WeightRange.of(None, n))
         return CrossProducts(features, targets, {0: tally}, as_given=True, has_means=means is not None)
 

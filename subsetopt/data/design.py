@@ -170,16 +170,19 @@ def prepare(
     target = check_target(y, matrix.shape[0])
     weights = check_weights(sample_weight, len(target))
     offset = np.zeros(len(target)) if offset is None else offset
+    if loss.smooth and not loss.classifies:
+        weights = weights * loss.counted_rows(loss.target(target))
+        loss = loss.for_target(target)
     sorts = loss.survival and len(target) >= SORTED_ROWS and target.ndim == 2
     if sorts or not weights.all():
         kept = np.flatnonzero(weights)
         if sorts:
-            kept = kept[np.argsort(-target[kept, 0], kind="stable")]
+            kept = kept[np.argsort(-target[kept, -2], kind="stable")]
         matrix, target, weights, offset = matrix[kept], target[kept], weights[kept], offset[kept]
         strata = None if strata is None else strata[kept]
     target = target if loss.classifies else loss.target(target)
     target = (target.T - offset).T if loss.in_units_of_y and offset.any() else target
-    centred = bool(fit_intercept or loss.survival)
+    centred = bool(fit_intercept or not loss.has_intercept)
     contrasts = loss.contrasts(target)
     counts = repeat_counts(weights, weighting) if loss.survival else None
     rows, total = (reduction.rows, reduction.total) if reduction else (len(weights), float(weights.sum()))

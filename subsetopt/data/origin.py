@@ -25,6 +25,7 @@ class Origin:
     clusters: str | None = None
     has_offset: bool = False  # one was given, with a name or without; a formula's own does not count
     event_codes: tuple[float, ...] = ()  # of a survival outcome, rising; the last is the event
+    grades: tuple[Any, ...] = ()  # of an ordered categorical outcome, rising; a fitted model has them as its classes
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)  # by column, then by code
 
     def offset_in(self, frame: pd.DataFrame | None) -> pd.Series:

@@ -13,6 +13,7 @@ from subsetopt.data.encoding import Encoding
 from subsetopt.data.rows import new_offset
 from subsetopt.errors import InputError
 from subsetopt.losses.base import Loss
+from subsetopt.losses.ordinal import log_probabilities
 from subsetopt.numerics.arrays import Bools, Floats, Table
 
 NO_CLUSTERS = "The model was fitted without clusters, so it has no effects for them."
@@ -30,6 +31,7 @@ class Predictor:
     targets: tuple[str, ...] = ()  # their names, if there are several
     baseline: Baseline | None = None
     effects: ClusterEffects | None = None  # the features of any slopes are in the support
+    thresholds: Floats | None = None  # between the grades of an ordinal outcome
 
     @property
     def outputs(self) -> list[Any]:
@@ -55,16 +57,23 @@ class Predictor:
             linear = linear + self.effects.at(matrix, self.effects.places(clusters, len(linear)))
         return linear if offset is None else (linear.T + new_offset(offset, len(linear))).T
 
+    def scores(self, X: Table, offset: Any = None, clusters: Any = None) -> Floats:
+        """Return the linear predictor or, for an ordinal outcome, the logarithm of each grade's probability."""
+        linear = self.linear(X, offset, clusters)
+        return linear if self.thresholds is None else log_probabilities(self.thresholds, linear)
+
     def predict(self, X: Table, offset: Any = None, clusters: Any = None) -> Any:
         """Predict the likeliest class, the target's mean, or the relative risk."""
-        linear = self.linear(X, offset, clusters)
+        linear = self.scores(X, offset, clusters)
         if self.classes is None:
             return self.loss.mean(linear)
         return self.classes[linear.argmax(axis=1) if linear.ndim > 1 else (linear > 0).astype(int)]
 
     def probabilities(self, X: Table, offset: Any = None) -> Floats:
         """Return the predicted probabilities, with a column for each class."""
-        linear = self.linear(X, offset)
+        linear = self.scores(X, offset)
+        if self.thresholds is not None:
+            return np.exp(linear)
         return np.asarray(self.loss.mean(linear if linear.ndim > 1 else np.column_stack([-linear, linear])))
 
     def reduced(self) -> Predictor:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import column_or_1d
 from subsetopt.data.clusters import check_clusters
 from subsetopt.data.encoding import Encoded, as_frame
 from subsetopt.data.formula.values import labels_of
+from subsetopt.data.grades import declared_grades
 from subsetopt.data.origin import column_name, offset_name
 from subsetopt.data.weights import check_weights
 from subsetopt.errors import InputError
@@ -85,14 +86,14 @@ class Rows:
         per_row = encoding.offset(X, offset), encoding.strata(X, strata), encoding.clusters(X, clusters)
         return Rows.of(table, encoding.target(X, y), weight, *per_row)
 
-    def remembering(self, X: Table, offset: Any, strata: Any, loss: Loss) -> Rows:
-        """Return a copy whose encoding records how to read the offset, the strata and the events of new rows.
+    def remembering(self, X: Table, y: Any, offset: Any, strata: Any, loss: Loss) -> Rows:
+        """Return a copy whose encoding records how to read the offset, strata, events and grades of other rows.
 
         What an earlier fit has recorded is kept.
         """
         encoding = self.table.encoding
         origin = encoding.origin
-        if offset is None and strata is None and not loss.survival:
+        if offset is None and strata is None and loss.has_intercept:
             return self
         frame = as_frame(X)
         holds_formula_offset = isinstance(X, Encoded) and encoding.formula and encoding.formula.offsets
@@ -101,6 +102,8 @@ class Rows:
         origin = replace(origin, strata=origin.strata or column_name(frame, strata))
         if loss.survival and not origin.event_codes:
             origin = replace(origin, event_codes=loss.event_codes(check_target(self.y, len(self))))
+        if loss.orders_classes and not origin.grades:
+            origin = replace(origin, grades=declared_grades(encoding, X, y))
         return replace(self, table=replace(self.table, encoding=replace(encoding, origin=origin)))
 
     def like(

@@ -97,7 +97,7 @@ class _Stepwise(Heuristic):
         return _by_size(steps_by_value(self._local_search(sample, problem), self.direction, sizes[-1]), sizes)
 
     def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
-        if (sizes := self._criterion_sizes(sample, grid, criterion)) is None:
+        if (sizes := self._criterion_sizes(sample, grid, criterion.is_size_penalty)) is None:
             return self.tuning_path(sample, grid)
         largest = sample.problem.features if self.k is None and "k" not in grid else sizes[-1]
         problem = self._problem(sample)

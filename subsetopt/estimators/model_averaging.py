@@ -27,7 +27,9 @@ def _criteria(sample: Sample, rivals: Rivals, chosen: Criterion | None) -> dict[
     sizes = np.array([len(member.support) for member in rivals.members])
     columns = {}
     if chosen is not None:
-        columns[chosen.name] = chosen.of_many(losses, sizes, ranks)
+        is_press = chosen.name == "press"
+        scores = [chosen.of_price(member.score) for member in rivals.members] if is_press else None
+        columns[chosen.name] = np.array(scores) if is_press else chosen.of_many(losses, sizes, ranks)
     for name in BESIDE if sample.problem.ridge == 0 else ():
         if name in columns or (name == "cp" and not affords_full_model(sample)):
             continue

@@ -19,6 +19,7 @@ from subsetopt.data.design import Design
 from subsetopt.data.predictor import NO_CLUSTERS, Predictor
 from subsetopt.data.rows import new_offset
 from subsetopt.errors import InputError
+from subsetopt.losses.ordinal import log_probabilities
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.report.text import Summary, frame_table, join, table
 
@@ -26,16 +27,18 @@ from subsetopt.report.text import Summary, frame_table, join, table
 def predictor_of(method: str, design: Design, classes: Any, solution: Solution) -> Predictor:
     """Convert a solution to a `Predictor` in the user's names and units."""
     coefficients, intercept = design.unscale(solution.columns, solution.coefficients, solution.intercept)
+    is_ordinal = design.loss.orders_classes
     return Predictor(
         method=method,
         loss=design.loss if solution.dispersion is None else replace(design.loss, dispersion=solution.dispersion),  # type: ignore[call-arg]
         encoding=design.encoding,
         support=design.mask(solution.support),
         coefficients=coefficients,
-        intercept=intercept,
+        intercept=0.0 if is_ordinal else intercept,
+        thresholds=solution.baseline - intercept if is_ordinal else None,
         classes=classes,
         targets=design.targets,
-        baseline=solution.baseline and Baseline(*solution.baseline)._replace(strata=design.strata),
+        baseline=Baseline(*solution.baseline)._replace(strata=design.strata) if design.loss.survival else None,
         effects=design.cluster_effects(solution.variation) if solution.variation else None,
     )
 
@@ -112,7 +115,10 @@ class Path(Sequence[Any]):
         return [self.design.cluster_effects(solution.variation) for solution in self.solutions if solution.variation]
 
     def predict(self, X: Table, offset: Any = None, *, clusters: Any = None) -> Floats:
-        """The linear predictor of every model at once, one column per model. Classes or targets make a third axis."""
+        """The linear predictor of every model at once, one column per model. Classes or targets make a third axis.
+
+        For an ordinal outcome that axis has the logarithms of the grades' probabilities.
+        """
         coefficients, intercepts = self.coefficients()
         used = np.unique(coefficients.indices)
         encoding = self.design.encoding
@@ -127,6 +133,9 @@ class Path(Sequence[Any]):
         if effects:
             places = effects[0].places(clusters, len(linear))
             linear += np.column_stack([effect.at(matrix, places) for effect in effects])
+        if self.design.loss.orders_classes:
+            pairs = zip(self.solutions, linear.T, strict=True)
+            return np.stack([log_probabilities(solution.baseline, column) for solution, column in pairs], axis=1)
         return linear if len(intercepts) == len(self) else linear.reshape(len(linear), len(self), -1)
 
     def to_frame(self) -> pd.DataFrame:

@@ -28,11 +28,21 @@ from subsetopt.exact.capabilities import check_combination, check_loss, traits_o
 from subsetopt.exact.time_budget import affords_full_model
 from subsetopt.losses.base import QUADRATIC, SMOOTH, SQUARE_ROOT, Loss
 from subsetopt.losses.registry import loss_names, losses, make_loss
+from subsetopt.losses.unstated import UNSTATED
 from subsetopt.numerics.arrays import Floats, Support, Table, as_support
 
 WIDEST_OFFSET = 100.0  # no two real exposures differ by a factor of exp(100)
 
 WITH_CLUSTERS = "Best subset, stepwise selection, the lasso, the elastic net, the group lasso, SCAD and MCP do."
+
+
+def _refuse_counts(target: Floats, left_side: str) -> None:
+    if target.shape[1:] == (2,) and are_whole(target) and target.min() >= 0:
+        raise InputError(
+            f"{left_side} holds counts. Are they successes and failures, or two targets of least squares?",
+            "Set loss='binomial' or loss='squared'.",
+            "Add --loss binomial or --loss squared.",
+        )
 
 
 @parameters
@@ -109,6 +119,8 @@ class TableEstimator(BaseEstimator):
 
     def _check_parameters(self, loss: Loss) -> None:
         """Reject parameters of other losses. Solver-specific ones are checked once the solver is chosen."""
+        if loss.orders_classes:
+            self._refuse(["fit_intercept"], "is not for the ordinal loss, whose thresholds are always fitted")
         for name, other in losses().items():
             if name != loss.name:
                 self._refuse((field.name for field in fields(other)), f"is for the {name} loss, not the {loss.name}")
@@ -131,11 +143,11 @@ class TableEstimator(BaseEstimator):
     def _encoded(self, X: Table, loss: Loss) -> Encoded:
         of_levels = self._of_levels()
         if self.formula is None or isinstance(X, Encoded):
-            return encode(X, self.fit_intercept or loss.survival, self.exclude, **of_levels)
+            return encode(X, self.fit_intercept or not loss.has_intercept, self.exclude, **of_levels)
         frame = named_frame(X)
         formula = parse_formula(self.formula, list(frame.columns))
         formula.check_loss(loss)
-        intercept = (self.fit_intercept and formula.intercept) or loss.survival
+        intercept = (self.fit_intercept and formula.intercept) or not loss.has_intercept
         return encode_terms(frame, formula, intercept, self.exclude, **of_levels)
 
     def _to_fit(self, table: Encoded) -> Encoded:
@@ -170,7 +182,7 @@ class TableEstimator(BaseEstimator):
             refuse_per_row(y=y, sample_weight=sample_weight, offset=offset, strata=strata, clusters=clusters)
             return self._reduced(sums, loss)
         rows = Rows.read(self._encoded(X, loss), X, y, sample_weight, offset, strata, clusters)
-        rows = rows.remembering(X, offset, strata, loss)
+        rows = rows.remembering(X, y, offset, strata, loss)
         self.check_clusters(rows)
         check_loss(loss, offset=rows.offset is not None, strata=rows.strata is not None)
         if rows.offset is not None and loss.smooth and not loss.classifies and np.ptp(rows.offset) > WIDEST_OFFSET:
@@ -179,7 +191,7 @@ class TableEstimator(BaseEstimator):
                 "of the prediction. For an exposure, give its logarithm."
             )
         target, _, classes, _ = self._checked_target(rows)
-        if rows.offset is not None and classes is not None and len(classes) > 2:
+        if rows.offset is not None and classes is not None and len(classes) > 2 and not loss.orders_classes:
             raise InputError("An offset needs two classes: with more, one number for each row would change nothing.")
         checked = rows if self.classifies else replace(rows, y=target)
         checked = replace(checked, estimates=self._estimates(checked)) if loss.needs_estimates else checked
@@ -205,6 +217,8 @@ class TableEstimator(BaseEstimator):
         if formula and formula.target and states_order(formula.target):
             raise InputError(f"{formula.target.text} has classes.", "Use a classifier.", "Use --loss logistic.")
         target = self.loss_function().target(check_target(rows.y, len(rows)))
+        if formula and formula.target and formula.target.head == "cbind" and getattr(self, "loss", None) is UNSTATED:
+            _refuse_counts(target, formula.target.text)
         if target.ndim > 1 and SMOOTH not in self.families:
             raise InputError(f"{type(self).__name__} takes one target, but y has {target.shape[1]} columns.")
         return target, rows.weight, None

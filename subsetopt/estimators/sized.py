@@ -11,7 +11,6 @@ from subsetopt.errors import InputError, check_count, listing
 from subsetopt.estimators.base import Grid, LinearModel
 from subsetopt.estimators.parameters import parameters
 from subsetopt.estimators.path import Path
-from subsetopt.exact.criteria import Criterion
 from subsetopt.numerics.arrays import Table
 
 DEFAULT_K = 5
@@ -61,11 +60,11 @@ class SizedModel(LinearModel):
     def _solve_path(self, sample: Sample, values: Any) -> list[Solution]:
         return self._solve_sizes(sample, self._path_sizes(sample, values))
 
-    def _criterion_sizes(self, sample: Sample, grid: Grid, criterion: Criterion) -> list[int] | None:
-        """Return the path's sizes if the criterion can be minimised directly over them, and otherwise None."""
+    def _criterion_sizes(self, sample: Sample, grid: Grid, is_direct: bool) -> list[int] | None:
+        """Return the path's sizes if a criterion that `is_direct` can be minimised over them, and otherwise None."""
         sizes = self._path_sizes(sample, grid.get("k"))
         has_no_holes = sizes == list(range(len(sample.problem.include), sizes[-1] + 1))
-        return sizes if criterion.is_size_penalty and has_no_holes else None
+        return sizes if is_direct and has_no_holes else None
 
     def path(  # type: ignore[override]
         self,

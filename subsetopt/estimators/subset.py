@@ -19,6 +19,7 @@ from subsetopt.estimators.path import Path
 from subsetopt.estimators.sized import DEFAULT_K, SizedModel
 from subsetopt.exact.by_criterion import ByCriterion
 from subsetopt.exact.by_margin import ByMargin
+from subsetopt.exact.by_press import ByPress
 from subsetopt.exact.criteria import Criterion
 from subsetopt.exact.proof_writer import ProofWriter
 from subsetopt.exact.routes import explicit_solver
@@ -57,7 +58,8 @@ class ExactSubset(SizedModel, Exact):
     def _refuse_what_needs_one_search(self) -> None:
         if self.within is not None or self.proof is not None:
             name = "proof" if self.within is None else "within"
-            cause = f"{name} needs one search: of one size, or by a criterion other than PRESS and with no ridge."
+            but = " other than PRESS" if name == "proof" else ""
+            cause = f"{name} needs one search: of one size, or by a criterion{but} and with no ridge."
             raise InputError(
                 cause, "Use fit with a k, or Tuned with a criterion such as by='bic'.", "Use fit or --by bic."
             )
@@ -74,10 +76,18 @@ class ExactSubset(SizedModel, Exact):
         sizes = self._path_sizes(sample, grid.get("k"))
         return self._path(sample, solve(sample, BySize(sizes), self._tuning_settings(sample, sizes)).solutions)
 
+    def _can_minimise_press(self, sample: Sample, criterion: Criterion) -> bool:
+        """Is a subset's fit plain least squares, so that its leverages grow with it, and is there a full model?"""
+        problem = sample.problem
+        constraints = compile_constraints(self.constraints, sample.design, problem)
+        is_plain = problem.ridge == 0 and problem.outputs == 1 and not (constraints and len(constraints.coefficients))
+        return is_plain and not criterion.wide and self.proof is None
+
     def criterion_path(self, sample: Sample, grid: Grid, criterion: Criterion) -> Path:
-        if (sizes := self._criterion_sizes(sample, grid, criterion)) is None:
+        by_press = criterion.name == "press" and self._can_minimise_press(sample, criterion)
+        if (sizes := self._criterion_sizes(sample, grid, criterion.is_size_penalty or by_press)) is None:
             return self.tuning_path(sample, grid)
-        question = ByCriterion(criterion, sizes, unlimited=self.k is None and "k" not in grid)
+        question = (ByPress if by_press else ByCriterion)(criterion, sizes, self.k is None and "k" not in grid)
         recorded = self._recorded(question, None if question.unlimited else sizes[-1], criterion)
         answer = solve(sample, recorded, self._tuning_settings(sample, sizes))
         solutions = answer.solutions

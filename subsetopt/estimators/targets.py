@@ -11,12 +11,14 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
+from subsetopt.data.grades import in_order
 from subsetopt.data.rows import Rows, as_target, check_strata, check_target, class_codes
 from subsetopt.data.weights import are_whole, check_weights
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.estimators.base import LinearModel
 from subsetopt.estimators.parameters import parameters
 from subsetopt.losses.base import PIECEWISE_LINEAR, QUADRATIC, SMOOTH
+from subsetopt.losses.unstated import UNSTATED
 from subsetopt.numerics.arrays import Floats, Table
 from subsetopt.numerics.concordance import concordance
 
@@ -39,7 +41,8 @@ class Regressor(RegressorMixin, LinearModel):
     ) -> float:
         """Return R2. A formula's left side stands in for y."""
         predicted = self.predict(X, offset, clusters=clusters)
-        return float(r2_score(_target(self, X, y), predicted, sample_weight=sample_weight))
+        observed, trials = self.predictor().loss.observed(check_target(_target(self, X, y), len(predicted)))
+        return float(r2_score(observed, predicted, sample_weight=trials * check_weights(sample_weight, len(trials))))
 
 
 @parameters
@@ -48,15 +51,18 @@ class SmoothRegressor(Regressor):
 
     Parameters
     ----------
-    loss : {"squared", "poisson", "negative_binomial", "gamma", "cox"}
+    loss : {"squared", "binomial", "poisson", "negative_binomial", "gamma", "cox"}
         With a likelihood, deviance / (2n) replaces RSS / (2n). "squared" also takes several targets.
     dispersion : float or None
         For "negative_binomial": the variance is mean + dispersion * mean^2. By default the native search and
         stepwise selection estimate it for each subset, and other methods once. It ends as `dispersion_`.
+    ties : {"efron", "breslow"}
+        For "cox": how events at the same time are counted.
     """
 
-    loss: str = "squared"
+    loss: str = UNSTATED
     dispersion: float | None = None
+    ties: str = "efron"
 
     families: ClassVar[tuple[str, ...]] = (QUADRATIC, SMOOTH)
 
@@ -110,7 +116,7 @@ class RobustRegressor(SmoothRegressor):
 
     Parameters
     ----------
-    loss : {"squared", "poisson", "negative_binomial", "gamma", "cox", "absolute", "quantile"}
+    loss : {"squared", "binomial", "poisson", "negative_binomial", "gamma", "cox", "absolute", "quantile"}
         Its mean replaces RSS / (2n); for a likelihood that is deviance / (2n). "squared" also takes several targets.
     quantile : float
         For loss="quantile".
@@ -127,8 +133,9 @@ class Classifier(ClassifierMixin, LinearModel):
 
     Parameters
     ----------
-    loss : {"logistic", "hinge"}
-        With three classes or more "logistic" is multinomial, and a feature enters for all. "hinge" takes two.
+    loss : {"logistic", "ordinal", "hinge"}
+        With three classes or more "logistic" is multinomial, and a feature enters for all. "ordinal" is the
+        proportional odds model, whose cut points end as `thresholds_`. "hinge" takes two classes.
     class_weight : None, "balanced", or a dict with a weight for each label
         Weighs each row by its class. "balanced" gives all classes the same total weight.
     """
@@ -142,7 +149,9 @@ class Classifier(ClassifierMixin, LinearModel):
     def _labels(self, rows: Rows) -> tuple[Any, Any, Any]:
         labels = class_labels(rows.y, len(rows))
         weight = rows.weights
-        classes = rows.table.encoding.class_order(np.unique(labels))
+        encoding = rows.table.encoding
+        is_ordinal = self.loss_function().orders_classes
+        classes = in_order(encoding, labels) if is_ordinal else encoding.class_order(np.unique(labels))
         codes = class_codes(classes, labels)
         loss = self.loss_function().for_classes(classes)
         if loss.family not in self.families:
@@ -171,9 +180,17 @@ class Classifier(ClassifierMixin, LinearModel):
         """Return the accuracy. A formula's left side stands in for y."""
         return float(accuracy_score(_target(self, X, y), self.predict(X, offset), sample_weight=sample_weight))
 
+    @property
+    def thresholds_(self) -> Floats:
+        """Under the ordinal loss, the log odds of each grade or a lower one are its threshold less X @ coef_."""
+        if not self.loss_function().orders_classes or not hasattr(self, "coef_"):
+            raise AttributeError("Only a model that is fitted under the ordinal loss has thresholds_.")
+        thresholds = self.predictor().thresholds
+        return (np.zeros(1) if thresholds is None else thresholds) - self.intercept_
+
     def decision_function(self, X: Table, offset: Any = None) -> Floats:
         """Return a score per class, or with two classes one score for the second: if logistic, its log odds."""
-        return self.predictor().linear(X, offset)
+        return self.predictor().scores(X, offset)
 
     @available_if(lambda self: self.loss_function().gives_probabilities)
     def predict_proba(self, X: Table, offset: Any = None) -> Floats:
@@ -191,7 +208,7 @@ def class_labels(y: Any, rows: int) -> Any:
         raise InputError(f"A classifier takes one column of labels, but y has {labels.shape[1]}.")
     if labels.dtype.kind == "f":
         check_target(labels, rows)
-    elif labels.dtype.kind == "O" and (missing := [i for i, v in enumerate(labels) if v is None or v != v]):
+    elif labels.dtype.kind == "O" and (missing := np.flatnonzero(pd.isna(labels)).tolist()):
         raise InputError(f"y has NaN (a missing value) in row {missing[0]}. Drop such rows first.")
     if labels.dtype.kind == "f" and (count := len(np.unique(labels))) > 2 and (labels % 1).any():
         raise InputError(f"Unknown label type: y is continuous, with {count} values, but this loss needs classes.")

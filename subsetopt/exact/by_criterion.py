@@ -25,7 +25,7 @@ from subsetopt.exact.certified import (
     until_separation,
     with_separation,
 )
-from subsetopt.exact.criteria import Criterion
+from subsetopt.exact.criteria import QUASI, Criterion
 from subsetopt.exact.feasible import feasible_sizes
 from subsetopt.exact.rivals import Rivals, RivalSearch, Scale
 from subsetopt.exact.solve import Answer, BySize
@@ -66,6 +66,7 @@ class _CriterionProof:
         self.sizes = question.sizes
         self.unlimited = question.unlimited
         fingerprint = f"{settings.fingerprint} {criterion.name} {criterion.price:.12g} {criterion.rows:.12g}"
+        fingerprint += f" {criterion.overdispersion:.12g}" if criterion.name in QUASI else ""
         self.settings = replace(settings, fingerprint=fingerprint)
         self.size_penalty = criterion.size_penalty
         self.constraints = settings.constraints
@@ -173,7 +174,7 @@ class _CriterionProof:
         rank = outcome.fit.rank
         row = self._row(replace(outcome, bound=float(self.size_penalty.limit(outcome.bound, size, rank))))
         assert row.certificate is not None
-        subsets = f"subsets of size {size} with at most {rank} independent columns"
+        subsets = f"subsets of size {size} with at most {rank // self.problem.outputs} independent columns"
         covers = coverage(self.sample, subsets, self.constraints is not None)
         return replace(row, certificate=replace(row.certificate, covers=covers))
 

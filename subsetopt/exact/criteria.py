@@ -16,9 +16,12 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.cross_products import needs_rows
 from subsetopt.data.design import Design
 from subsetopt.errors import InputError, check_number
+from subsetopt.losses.base import Likelihood
 from subsetopt.numerics.arrays import Floats, as_support
+from subsetopt.numerics.tolerances import WHOLE_LEVERAGE
 
-LIKELIHOOD = ("aic", "aicc", "bic", "ebic", "gic")
+QUASI = ("qaic", "qaicc")
+LIKELIHOOD = ("aic", "aicc", "bic", "ebic", "gic", *QUASI)
 EXACT = 1e-300  # stands for a loss of zero inside a logarithm
 TINY_CHARGE = 1e-280  # far below any loss that is not zero
 LARGEST_LOG = 200.0  # of a factor on the loss; a subset with such a price cannot win unless it fits exactly
@@ -49,7 +52,14 @@ def _smoother(problem: Problem, solution: Solution) -> Floats:
 class Criterion:
     """One criterion on one problem. All but PRESS are offset + slope * loss, or that in log(loss)."""
 
-    def __init__(self, name: str, design: Design, problem: Problem, penalty: float | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        design: Design,
+        problem: Problem,
+        penalty: float | None = None,
+        overdispersion: float | None = None,
+    ) -> None:
         self.name = name
         self.design = design
         self.problem = problem
@@ -78,6 +88,24 @@ class Criterion:
         if name == "gic" and penalty is None:
             raise InputError("by='gic' needs penalty, the price of one parameter: 2 is AIC and log(n) is BIC.")
         self.price = check_number("penalty", penalty) if name == "gic" else np.log(self.rows) if "bic" in name else 2.0
+        self.overdispersion = self._overdispersion(overdispersion) if name in QUASI else 1.0
+        if name in QUASI:  # which counts as a parameter, as in Burnham and Anderson (2002)
+            constant, slope = likelihood.constant / self.overdispersion, likelihood.slope / self.overdispersion
+            self.likelihood = Likelihood(constant, slope, extra_parameters=1)
+
+    def _overdispersion(self, given: float | None) -> float:
+        """Return the variance's factor for a quasi-likelihood: the given one, or the full model's but at least 1."""
+        problem = self.problem
+        if not (problem.loss.fixes_variance or (given is not None and problem.loss.name == "logistic")):
+            raise InputError(
+                f"{self.name} is for the poisson and binomial losses, or for the logistic with a given overdispersion. "
+                f"With the {problem.loss.name} loss, choose by {self.name[1:]}."
+            )
+        if given is not None:
+            return check_number("overdispersion", given, 0, strict=True)
+        plain = replace(problem, ridge=0.0)
+        full = plain.refit(as_support(np.flatnonzero(problem.allowed)))
+        return max(plain.overdispersion(full.columns, full.coefficients, full.intercept, full.rank)[0], 1.0)
 
     @cached_property
     def _variance(self) -> float:
@@ -111,7 +139,7 @@ class Criterion:
 
     def _line(self, parameters: Floats) -> tuple[Floats, Floats]:
         """The offset and slope at these parameter counts, without the intercept. The offset is inf where undefined."""
-        problem, rows, name, likelihood = self.problem, self.cells, self.name, self.likelihood
+        problem, rows, name, likelihood = self.problem, self.cells, self.name.removeprefix("q"), self.likelihood
         count = parameters + problem.intercepts
         spare = rows * likelihood.informative - count if name == "aicc" else rows - count
         defined = (spare > (1 + max(likelihood.extra_parameters, 1) if name == "aicc" else 0)) & (
@@ -155,8 +183,7 @@ class Criterion:
         if self.name == "press":
             left = 1 - _smoother(problem, solution) - problem.centred * problem.root_weights**2
             residual = problem.y - problem.X.combine(solution.columns, solution.coefficients)
-            unit = 2 * problem.unit * self.design.total_weight
-            return unit * float(((residual / left) ** 2).sum()) if left.min() > 1e-9 else np.nan
+            return self.of_price(((residual / left) ** 2).sum()) if left.min() > WHOLE_LEVERAGE else np.nan
         parameters = np.array(self.parameters(solution), dtype=float)
         return float(self.of_many(solution.loss, len(solution.support), parameters))
 
@@ -197,6 +224,8 @@ class Criterion:
         return SizePenalty(size_factors, size_charges, factors, charges, self.likelihood.warp)
 
     def _above_offset(self, scores: Any) -> Any:
+        if self.name == "press":
+            return scores * 2 * self.problem.unit * self.design.total_weight
         if not self.logarithmic:
             return scores
         slope = self._line(np.array(0.0))[1]
@@ -206,7 +235,8 @@ class Criterion:
 
     def of_price(self, score: float) -> float:
         """Convert a score of `size_penalty` to the criterion."""
-        return float(self.sign * (self._line(np.array(0.0))[0] + self._above_offset(score)))
+        offset = 0.0 if self.name == "press" else self._line(np.array(0.0))[0]
+        return float(self.sign * (offset + self._above_offset(score)))
 
     def progress_line(self, _: int, best: float, bound: float) -> str:
         """Format the progress line, given the best score and the bound as scores of `size_penalty`."""
@@ -215,7 +245,8 @@ class Criterion:
     def subsets(self, largest: int | None) -> str:
         """Describe in words the subsets that the criterion chooses among. `largest` is None if any size counts."""
         subsets = "subsets of any size" if largest is None else f"subsets of size {largest} or less"
-        return f"{subsets} with at most {int(self.most_parameters)} independent columns" if self.wide else subsets
+        columns = int(self.most_parameters // self.problem.outputs) if self.wide else None
+        return f"{subsets} with at most {columns} independent columns" if self.wide else subsets
 
     def distance(self, scores: Any, best: float) -> Any:
         """Return how much worse the criterion is at these scores of `size_penalty` than at the best one."""
@@ -224,7 +255,7 @@ class Criterion:
     def widened(self, score: float, distance: float) -> float:
         """The score of `size_penalty` at which the criterion is worse by this distance."""
         if not self.logarithmic:
-            return score + distance + EXACT
+            return float(score + distance / self._above_offset(1.0) + EXACT)
         slope = float(self._line(np.array(0.0))[1])
         if is_exact(score):
             inexact = np.exp(min(float(self._above_offset(score) + distance) / slope, LARGEST_LOG))

@@ -69,7 +69,8 @@ def run_solver(sample: Sample, sizes: Sequence[int], settings: Settings) -> tupl
     if settings.solver == "native":
         problem = for_search(sample, settings)
         sizes, feasible = feasible_sizes(problem, sizes, settings, sample.clock)
-        outcomes = search(problem, [Goal(tuple(sizes), settings.keep)], settings, sample.clock, [feasible])
+        clock = sample.clock if settings.n_best == 1 else sample.clock.cut_to(0.9)  # so that a list is never empty
+        outcomes = search(problem, [Goal(tuple(sizes), settings.keep)], settings, clock, [feasible])
         return problem, with_runners_up(problem, outcomes, settings, sample.clock) if settings.n_best > 1 else outcomes
     from subsetopt.mio.solve import solve  # Pyomo takes a second to load
 

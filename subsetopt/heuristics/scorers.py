@@ -23,7 +23,7 @@ def needs_surrogate(problem: Problem) -> bool:
     """Must this model's moves be ranked on its surrogate?"""
     if problem.model is Model.SMOOTH:
         return problem.has_slow_refits or not has_cheap_hessian(problem)
-    return problem.model in (Model.PIECEWISE, Model.PROFILED)
+    return problem.model in (Model.PIECEWISE, Model.PROFILED, Model.LEAVE_ONE_OUT)
 
 
 def scorer_for(problem: Problem, clock: Clock, stable: bool = False) -> MoveScorer:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from subsetopt.errors import InputError, listing
-from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.arrays import Bools, Floats, Ints
 
 # The families. A solver or an estimator lists those that it takes.
 QUADRATIC, SMOOTH, PIECEWISE_LINEAR, SQUARE_ROOT = "quadratic", "smooth", "piecewise linear", "square root"
@@ -50,8 +50,11 @@ class Loss:
     scores: ClassVar[tuple[str, ...]]  # that suit its held-out rows, the default first
     classifies: ClassVar[bool] = False
     in_units_of_y: ClassVar[bool] = False  # it depends on y - f alone, so y may be centred and scaled
-    has_intercept: ClassVar[bool] = True
-    survival: ClassVar[bool] = False  # the target is a time and an event, and rows are compared within strata
+    has_intercept: ClassVar[bool] = True  # if not, a constant changes nothing, and a `baseline` takes its place
+    survival: ClassVar[bool] = False  # the target ends in a time and an event, and rows are compared within strata
+    orders_classes: ClassVar[bool] = False
+    fixes_variance: ClassVar[bool] = False  # as a function of the mean, so that the data may be overdispersed
+    canonical: ClassVar[bool] = False  # its curvature is known not to depend on y
     ratio: ClassVar[str] = ""  # what the exponential of a coefficient is called
     extreme_rows: ClassVar[str] = "rows of one class"  # those that a coefficient can run off to infinity for
 
@@ -82,6 +85,22 @@ class Loss:
         if y.ndim > 1:
             raise InputError(f"The {self.name} loss takes one target, but y has {y.shape[1]} columns.")
         return y
+
+    def for_target(self, y: Floats) -> Loss:
+        """Return the form of this loss that takes a target of this shape."""
+        return self
+
+    def counted_rows(self, y: Floats) -> Bools:
+        """Return which rows say anything. The others count as having no weight."""
+        return np.ones(len(y), dtype=bool)
+
+    def observed(self, y: Floats) -> tuple[Floats, Floats]:
+        """Return what the `mean` estimates in each row, and the number of trials behind it."""
+        return y, np.ones(len(y))
+
+    def has_extreme_rows(self, response: Response) -> bool:
+        """Does a perfect fit need an infinite coefficient?"""
+        return self.classifies or self.survival or not response.y.all()
 
     def event_codes(self, y: Floats) -> tuple[float, ...]:
         """Return the distinct codes of a survival target's event column, rising. Other losses have none."""

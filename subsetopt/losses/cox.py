@@ -1,17 +1,18 @@
-"""Cox's proportional hazards, with strata and Efron's handling of ties.
+"""Cox's proportional hazards, with strata and Efron's or Breslow's handling of ties.
 
 Rows are gone through from the latest time to the earliest, so each risk set is the one before and a *block* of rows
-with one time. For the r-th of d tied events, each of them counts 1 - r / d in the risk set. Sums over a risk set are
-carried as means under its risks, so that nothing overflows.
+with one time. For the r-th of d tied events, each of them counts 1 - r / d in the risk set, or 1 under Breslow's rule.
+Sums over a risk set are carried as means under its risks, so that nothing overflows.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from subsetopt.errors import InputError, listing
-from subsetopt.losses.base import Likelihood, Response, Values
+from subsetopt.errors import InputError, check_choice, listing
+from subsetopt.losses.base import Likelihood, Loss, Response, Values
 from subsetopt.losses.smooth import DUAL, MASS, OWN, SmoothLoss
 from subsetopt.numerics.arrays import Floats, Ints
 
@@ -43,14 +44,30 @@ def tied_times(times: Floats) -> Floats:
 
 
 def check_survival_columns(y: Floats) -> None:
-    if y.ndim != 2 or y.shape[1] != 2:
+    if y.ndim != 2 or y.shape[1] not in (2, 3):
         raise InputError(
-            "The cox loss needs two columns as its target.", "Give the time and the event.", "Use --target TIME,EVENT."
+            "The cox loss needs two columns as its target, or three.",
+            "Give the time and the event, or the start, the stop and the event.",
+            "Use --target TIME,EVENT or --target START,STOP,EVENT.",
         )
 
 
+def _times(y: Floats) -> Floats:
+    """Return the columns before the event's, with near ties made exact."""
+    given = y[:, :-1]
+    least = min(given.min(), 0.0)
+    times = tied_times(given.ravel() - least).reshape(given.shape) + least
+    if len(times.T) == 2 and (is_empty := times[:, 1] <= times[:, 0]).any():
+        start, stop = given[is_empty.argmax()]
+        raise InputError(f"Row {is_empty.argmax()} stops at {stop:g}, which is not after its start at {start:g}.")
+    return times
+
+
+@dataclass(frozen=True)
 class Cox(SmoothLoss):
     """Minus the log partial likelihood, less its value for a perfect ordering. y holds a time and an event's code."""
+
+    ties: str = "efron"
 
     name = "cox"
     scores = ("deviance", "concordance")
@@ -58,20 +75,33 @@ class Cox(SmoothLoss):
     sums_over_rows = False
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
+    def __post_init__(self) -> None:
+        check_choice("ties", self.ties, ("efron", "breslow"))
+
+    @property
+    def breslow(self) -> float:
+        """The response's parameter: 1 under Breslow's rule, and 0 under Efron's."""
+        return float(self.ties == "breslow")
+
+    def for_target(self, y: Floats) -> Loss:
+        from subsetopt.losses.late_entry import LateEntry
+
+        return (LateEntry if y.shape[1] == 3 else Cox)(self.ties)
+
     def target(self, y: Floats) -> Floats:
         """Return the times, with near ties made exact, and an indicator that is 1 for an event."""
         event = self.event_codes(y)[-1]
-        if y[:, 0].min() < 0:
+        if y.shape[1] == 2 and y[:, 0].min() < 0:
             raise InputError(f"The time in row {y[:, 0].argmin()} is negative: {y[:, 0].min():g}.")
-        return np.column_stack([tied_times(y[:, 0]), y[:, 1] == event])
+        return np.column_stack([_times(y), y[:, -1] == event])
 
     def event_codes(self, y: Floats) -> tuple[float, ...]:
         """Return the event codes, rising. Of two the larger is the event, as in R; a single one must not be 0."""
         check_survival_columns(y)
-        if len(codes := np.unique(y[:, 1])) > 2:
+        if len(codes := np.unique(y[:, -1])) > 2:
             swapped = len(np.unique(y[:, 0])) <= 2
             raise InputError(
-                f"The event, the target's second column, must have two values, but has {listing(codes.tolist())}. "
+                f"The event, the target's last column, must have two values, but has {listing(codes.tolist())}. "
                 + ("Are the time and the event swapped?" if swapped else "Recode it as 1 for an event and 0 otherwise.")
             )
         if not codes.any():
@@ -82,13 +112,13 @@ class Cox(SmoothLoss):
         """Code the target of new rows by the fit's event codes. If it had only events, a lower code is censored."""
         check_survival_columns(y)
         codes = codes or self.event_codes(y)  # a model that was saved before format 5 has none
-        known = np.isin(y[:, 1], codes) if len(codes) > 1 else y[:, 1] <= codes[0]
+        known = np.isin(y[:, -1], codes) if len(codes) > 1 else y[:, -1] <= codes[0]
         if not known.all():
             raise InputError(
-                f"The event has the code {y[known.argmin(), 1]:g} in row {known.argmin()}, but the model was fitted "
+                f"The event has the code {y[known.argmin(), -1]:g} in row {known.argmin()}, but the model was fitted "
                 f"with {' and '.join(f'{code:g}' for code in codes)}."
             )
-        return np.column_stack([tied_times(y[:, 0]), y[:, 1] == codes[-1]])
+        return np.column_stack([_times(y), y[:, -1] == codes[-1]])
 
     def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
         """Sort the rows into blocks of tied times within strata. A repeated event ties with its copies."""
@@ -105,7 +135,7 @@ class Cox(SmoothLoss):
         layout[EVENTS, :count] = np.add.reduceat(deaths[order], starts)
         layout[FRESH, :count] = fresh[starts]
         layout[BLOCKS] = count
-        return Response(np.array(events), np.array(weights), layout)
+        return Response(np.array(events), np.array(weights), layout, self.breslow)
 
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
         layout = response.layout
@@ -144,19 +174,21 @@ class Cox(SmoothLoss):
             for i in rows:
                 work[SHARE, i] /= risk
             work[KEPT, block], work[TIED, block] = earlier / risk, tied / risk
-            total += self.ties(work, block, deaths, weight, others / risk)
+            total += self.tie_sums(response, work, block, deaths, weight, others / risk)
             total += weight * np.log1p(others / tied) if deaths else 0.0
             total += weight * np.log(tied / weight) - gain if deaths > 1 else max(-600.0 * weight - gain, 0.0)
         self.expect(response, work)
         return max(total, 0.0)
 
-    def ties(self, work: Floats, block: int, deaths: int, weight: float, others: float) -> float:
+    def tie_sums(
+        self, response: Response, work: Floats, block: int, deaths: int, weight: float, others: float
+    ) -> float:
         """Fill in a block's sums, and return what its ties add to the loss. `others` is 1 - TIED."""
         total = 0.0
         for row in range(Q, FFQQ + 1):
             work[row, block] = 0.0
         for rank in range(deaths):
-            each, f = weight / deaths, rank / deaths
+            each, f = weight / deaths, (1 - response.parameter) * rank / deaths
             q = 1 / (1 - f * work[TIED, block])
             total += each * np.log1p(f * others / (1 - f)) if rank else 0.0
             work[Q, block] += each * q
@@ -204,6 +236,19 @@ class Cox(SmoothLoss):
                 result[i] = work[MASS, i] * change[i] - work[SHARE, i] * (carried - response.y[i] * of_ties)
             carried *= work[KEPT, block]
 
+    def highest_mean(
+        self, response: Response, work: Floats, block: int, deaths: int, mean: float, tied: float
+    ) -> float:
+        """The highest mean change that one of a block's events sees, which the first or the last does."""
+        last = (1 - response.parameter) * (deaths - 1) / deaths
+        return max(mean, (mean - last * tied) / (1 - last * work[TIED, block]))
+
+    def variance(self, work: Floats, block: int, mean: float, square: float, tied: float, tied_square: float) -> float:
+        """Bound the variance of the change over a block's risk set, summed over its events."""
+        second = square * work[Q, block] - tied_square * work[FQ, block]
+        first = mean * (mean * work[QQ, block] - 2 * tied * work[FQQ, block]) + tied * tied * work[FFQQ, block]
+        return float(second * (1 + 1e-13) - first)
+
     def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
         """Return an upper bound on D and the lowest u, as `losses/smooth.py` defines them.
 
@@ -236,11 +281,8 @@ class Cox(SmoothLoss):
                     tied = tied + event * part
                     tied_square = tied_square + event * part * shifted
             if deaths:
-                last = (deaths - 1) / deaths
-                u = min(least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])), 0.0)
-                second = square * work[Q, block] - tied_square * work[FQ, block]
-                first = mean * (mean * work[QQ, block] - 2 * tied * work[FQQ, block]) + tied * tied * work[FFQQ, block]
-                total += (second * (1 + 1e-13) - first) * self.stretch(u)
+                u = min(least - self.highest_mean(response, work, block, deaths, mean, tied), 0.0)
+                total += self.variance(work, block, mean, square, tied, tied_square) * self.stretch(u)
                 lowest = min(lowest, u)
         return total / 2, lowest
 
@@ -265,8 +307,7 @@ class Cox(SmoothLoss):
                     mean += work[SHARE, i] * high[i]
                     tied += work[SHARE, i] * high[i] * response.y[i]
             if layout[EVENTS, block]:
-                last = (layout[EVENTS, block] - 1) / layout[EVENTS, block]
-                u = min(u, least - max(mean, (mean - last * tied) / (1 - last * work[TIED, block])))
+                u = min(u, least - self.highest_mean(response, work, block, layout[EVENTS, block], mean, tied))
             if block + 1 == layout[BLOCKS, 0] or layout[FRESH, block + 1]:
                 for i in layout[ORDER, first:end]:
                     lowest[i] = u
@@ -274,13 +315,14 @@ class Cox(SmoothLoss):
                 first = end
                 u = 0.0
 
-    def baseline(self, response: Response, work: Floats, fitted: Floats, times: Floats) -> tuple[Any, Any, Any]:
-        """For each stratum: its times of events, Efron's cumulative hazard there, and its last time.
+    def baseline(self, response: Response, work: Floats, fitted: Floats, y: Floats) -> tuple[Any, Any, Any]:
+        """For each stratum: its times of events, the cumulative hazard there, and its last time.
 
         It is not compiled.
         """
         layout = response.layout
         count = response.layout[BLOCKS, 0]
+        times = y[:, 0]
         first = layout[ORDER, layout[START, :count]]
         steps = (
             work[Q, :count] * work[SHARE, first] / response.weights[first] * np.exp(-np.maximum(fitted[first], -600))
@@ -294,11 +336,15 @@ class Cox(SmoothLoss):
         """The risk, relative to a row whose features are all at their means."""
         return np.exp(fitted)
 
-    def likelihood(self, response: Response, observations: float) -> Likelihood:
+    def tied_events(self, response: Response) -> tuple[Ints, Floats]:
+        """Return the number and the weight of the events at each time in each stratum."""
         layout = response.layout
-        count = response.layout[BLOCKS, 0]
-        order = layout[ORDER, :-1]
-        deaths = np.maximum(layout[EVENTS, :count], 1)
-        weights = np.add.reduceat((response.weights * response.y)[order], layout[START, :count])
+        count = layout[BLOCKS, 0]
+        weights = np.add.reduceat((response.weights * response.y)[layout[ORDER, :-1]], layout[START, :count])
+        return layout[EVENTS, :count], weights
+
+    def likelihood(self, response: Response, observations: float) -> Likelihood:
+        deaths, weights = self.tied_events(response)
+        deaths = np.ones(len(deaths)) if self.breslow else np.maximum(deaths, 1)
         perfect = xlogy(weights, observations * weights / deaths) + weights / deaths * gammaln(deaths + 1)
         return Likelihood(2 * float(perfect.sum()), informative=float(weights.sum()))

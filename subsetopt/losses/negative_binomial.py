@@ -30,6 +30,7 @@ class NegativeBinomial(Poisson):
     estimated: bool = False
 
     name = "negative_binomial"
+    fixes_variance = False
 
     def __post_init__(self) -> None:
         if self.dispersion is not None:

@@ -16,6 +16,7 @@ class Poisson(RowLoss):
     scores = ("deviance", "mse", "mae")
     ratio = "rate ratio"
     extreme_rows = "rows whose counts are all 0"
+    fixes_variance = True
 
     def row(self, y: float, fitted: float, parameter: float) -> tuple[float, float, float, float]:
         mean = self.exp(min(max(fitted, -600.0), 300.0))

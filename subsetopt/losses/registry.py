@@ -21,10 +21,16 @@ def _descendants(kind: type[Loss]) -> Iterator[type[Loss]]:
 
 
 @cache
-def losses() -> dict[str, type[Loss]]:
+def loss_classes() -> list[type[Loss]]:
+    """Return every class, also those that are another form of a named one."""
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
-    named = [kind for kind in _descendants(Loss) if "name" in vars(kind)]
+    return list(_descendants(Loss))
+
+
+@cache
+def losses() -> dict[str, type[Loss]]:
+    named = [kind for kind in loss_classes() if "name" in vars(kind)]
     return {kind.name: kind for kind in sorted(named, key=lambda kind: (kind.family != QUADRATIC, kind.name))}
 
 

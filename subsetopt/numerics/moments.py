@@ -51,22 +51,12 @@ class Moments:
         return Moments(origin, factor, np.zeros(len(origin)))
 
     @staticmethod
-    def of_spectrum(
-        correlations: Floats, values: Floats, vectors: Floats, lengths: Floats, means: Floats, total: float
-    ) -> Moments:
-        """Factorise a correlation matrix from its positive eigenvalues and their vectors, for columns of these lengths.
-
-        A matrix holds half the digits of its factor. To first order, the factor that reproduces it exactly differs
-        from this one by the residual over the singular values, and that difference counts as the columns' error.
-        """
-        roots = np.sqrt(values)
-        unit = vectors * roots
-        residual = correlations - unit @ unit.T
-        errors = np.linalg.norm(residual @ vectors / roots, axis=1) + EPS * np.linalg.norm(1 / roots)
-        factor = np.zeros((len(unit) + 1, len(values) + 1))
+    def of_spread(spread: Floats, errors: Floats, means: Floats, total: float) -> Moments:
+        """Take a row for each column, whose products are those of the centred columns."""
+        factor = np.zeros((len(spread) + 1, spread.shape[1] + 1))
         factor[0, 0] = np.sqrt(total)
-        factor[1:, 1:] = unit * lengths[:, None]
-        return Moments(means, factor, errors * lengths)
+        factor[1:, 1:] = spread
+        return Moments(means, factor, errors)
 
     @property
     def total(self) -> float:

@@ -59,6 +59,13 @@ def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
     return header, rows
 
 
+def overdispersion_note(ratio: float) -> str:
+    return (
+        f"The counts are overdispersed: they vary {ratio:.3g} times as much as this model allows. AIC and BIC then "
+        "take too many features, and are too sure of them. Choose by qaic or qaicc, or use a loss with a dispersion."
+    )
+
+
 def gap_text(status: str, gap: float) -> str:
     """Return a comparison's entry for the gap: "optimal", the certified gap, or why there is none."""
     if status in ("optimal", "separated"):
@@ -116,6 +123,12 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
         origin = "estimated for this model" if model.profiles_dispersion() else "estimated once for all models"
         origin = origin if model.dispersion is None else "as given"
         lines.append(f"dispersion {model.dispersion_:.6g} (R's theta {1 / model.dispersion_:.6g}), {origin}")
+    if hasattr(model, "overdispersed_"):
+        lines.append(overdispersion_note(model.overdispersion_))
+    if (thresholds := model.predictor().thresholds) is not None:
+        cuts = zip(model.classes_.tolist(), model.classes_[1:].tolist(), thresholds, strict=False)
+        lines.append("thresholds: " + ", ".join(f"{lower}|{upper} {value:.6g}" for lower, upper, value in cuts))
+        lines.append("odds ratios are for a higher grade")
     if hasattr(model, "separation_"):
         lines.append(model.separation_)
     if not getattr(model, "converged_", True):

@@ -7,6 +7,7 @@ from subsetopt.search.node_solvers.absorbed import AbsorbedFactorSolver
 from subsetopt.search.node_solvers.blocks import BlockSolver
 from subsetopt.search.node_solvers.compiled import CompiledSmooth, CompiledSquares
 from subsetopt.search.node_solvers.intervals import IntervalSolver
+from subsetopt.search.node_solvers.leave_one_out import LeaveOneOutSolver
 from subsetopt.search.node_solvers.matrix_free import ByRefits, MatrixFreeSmooth, MatrixFreeSquares
 from subsetopt.search.node_solvers.pieces import PieceSolver
 from subsetopt.search.node_solvers.semidefinite import SemidefiniteSolver
@@ -18,6 +19,7 @@ from subsetopt.search.task import Result, Task
 
 NODE_SOLVERS: list[type[NodeSolver]] = [  # the first that takes a node solves it
     PieceSolver,
+    LeaveOneOutSolver,
     IntervalSolver,
     AbsorbedFactorSolver,
     SemidefiniteSolver,

@@ -26,7 +26,7 @@ from subsetopt.selection.methods import fit_to_table
 
 INHERITED = (
     *("include", "exclude", "groups", "fit_intercept", "standardize", "weight_kind"),
-    *("loss", "quantile", "dispersion", "class_weight"),
+    *("loss", "quantile", "dispersion", "ties", "class_weight"),
     *("formula", "min_level_rows"),
 )
 OBJECTIVES = ("subset", "own")

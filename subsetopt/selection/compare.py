@@ -52,7 +52,7 @@ def _fit(method: Any, rows: Rows, groups: Ints | None, clock: Clock) -> Trial:
 def _on_fold(method: Any, rows: Rows, groups: Ints | None, split: Split, scorer: Scorer, clock: Clock) -> Trial:
     trial = _fit(method, rows.take(split[0]), None if groups is None else groups[split[0]], clock)
     predictor = trial.model.predictor()
-    score = scorer.on_fold(lambda *table: predictor.linear(*table)[:, None], predictor.classes, rows, split)[0]
+    score = scorer.on_fold(lambda *table: predictor.scores(*table)[:, None], predictor.classes, rows, split)[0]
     return trial._replace(model=None, score=float(score))
 
 

@@ -41,7 +41,7 @@ def _drawn(share: float, rows: Rows, loss: Loss, units: Units, grouped: bool, ra
     """Draw the held-out units at random. Ungrouped rows are stratified by class or by event, as in folds."""
     kinds = None
     if not grouped and (loss.classifies or loss.survival):
-        kinds = np.unique(rows.y[:, 1] if loss.survival else rows.y, return_inverse=True)[1]
+        kinds = np.unique(rows.y[:, -1] if loss.survival else rows.y, return_inverse=True)[1]
     return units.without_replacement(share, random, kinds)
 
 

@@ -15,7 +15,7 @@ from subsetopt.data.rows import Rows
 from subsetopt.errors import InputError, listing
 from subsetopt.estimators.base import Grid, LinearModel
 from subsetopt.estimators.path import Path
-from subsetopt.exact.criteria import Criterion
+from subsetopt.exact.criteria import QUASI, Criterion
 from subsetopt.numerics.arrays import Floats
 from subsetopt.selection.jobs import run_jobs
 from subsetopt.selection.scoring import Scorer, Split, average
@@ -46,6 +46,7 @@ class Candidates(NamedTuple):
     scores: Floats  # of their models, path by path
     errors: Floats  # standard errors of those
     proved: bool  # every exact fit behind the scores was made, and proved
+    overdispersion: float | None = None  # that a quasi-likelihood was divided by
 
 
 def sweeps_of(estimator: LinearModel, grid: Grid) -> list[Sweep]:
@@ -66,14 +67,16 @@ def _without_errors(paths: list[Path], scores: Sequence[float] | Floats) -> Cand
     return Candidates(paths, np.array(scores), np.full(len(scores), np.nan), all(map(_is_proved, paths)))
 
 
-def by_criterion(sweeps: list[Sweep], rows: Rows, name: str, penalty: float | None, clock: Clock) -> Candidates:
+def by_criterion(
+    sweeps: list[Sweep], rows: Rows, name: str, penalty: float | None, overdispersion: float | None, clock: Clock
+) -> Candidates:
     paths, scores = [], []
     for position, sweep in enumerate(sweeps):
         sample = sweep.estimator.prepare(rows, clock.share(1 / (len(sweeps) - position)))
-        criterion = Criterion(name, sample.design, sample.problem, penalty)
+        criterion = Criterion(name, sample.design, sample.problem, penalty, overdispersion)
         paths.append(sweep.estimator.criterion_path(sample, sweep.grid, criterion).with_setting(sweep.setting))
         scores += [criterion(solution) for solution in paths[-1].solutions]
-    return _without_errors(paths, scores)
+    return _without_errors(paths, scores)._replace(overdispersion=criterion.overdispersion if name in QUASI else None)
 
 
 def by_validation(sweeps: list[Sweep], rows: Rows, held_out: Rows, scorer: Scorer, clock: Clock) -> Candidates:

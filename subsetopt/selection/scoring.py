@@ -55,6 +55,7 @@ class Scorer:
         kept = np.flatnonzero(rows.weights)
         weights = rows.weights / rows.weights.sum()
         strata = None if rows.strata is None else _codes(rows.strata[kept])
+        loss = loss.for_target(y)
         response = loss.response(y[kept], weights[kept], strata, repeat_counts(rows.weights[kept], self.weighting))
         return np.array(
             [2 * Evaluation(loss, response, linear.T.ravel()).value for linear in fitted[kept].swapaxes(0, 1)]
@@ -88,8 +89,8 @@ class Scorer:
             y = check_target(rows.y, len(rows))
         elif not np.isin(rows.y, classes).all():
             raise InputError(f"The held-out rows have a class other than {classes.tolist()}, which the fit had.")
-        else:  # a support vector machine's scores are read as log odds
-            loss = (Logistic() if loss.piecewise_linear else loss).for_classes(classes)
+        else:  # any classifier's scores are read as log odds
+            loss = Logistic().for_classes(classes)
             y = loss.encode(class_codes(classes, rows.y), len(classes))
         if self.name == "deviance":
             return self._deviances(rows, y, fitted, loss)
@@ -125,7 +126,7 @@ def _codes(strata: Any) -> Ints | None:
 def _kinds(rows: Rows, loss: Loss, counted: Ints) -> tuple[Any, int]:
     """Return the labels to stratify folds by, or None, and the largest possible number of folds."""
     if loss.survival:
-        events = rows.y[counted, 1]
+        events = rows.y[counted, -1]
         if events.sum() < 2:
             raise InputError("Cross-validation needs two events, but there is only one. Choose by a criterion.")
         return events, int(events.sum())

@@ -23,9 +23,9 @@ from subsetopt.data.reduced import held_out_sums
 from subsetopt.data.rows import Rows, check_target
 from subsetopt.errors import GapWarning, InputError, check_choice
 from subsetopt.estimators.base import is_method
-from subsetopt.exact.criteria import CRITERIA, sign_of
+from subsetopt.exact.criteria import CRITERIA, QUASI, sign_of
 from subsetopt.numerics.arrays import Floats, Table
-from subsetopt.report.summaries import unproved_rows
+from subsetopt.report.summaries import overdispersion_note, unproved_rows
 from subsetopt.report.text import Summary, frame_table, join
 from subsetopt.selection import runs
 from subsetopt.selection.scoring import FOLDS, Scorer, folds
@@ -51,7 +51,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         If it has a `k`, that is the largest size tried.
     by : str
         "cv", "validation", or a criterion: "aic", "aicc", "bic", "ebic", "gic", "cp", "fpe",
-        "adjusted_r2" or "press". For best subset with no ridge, a criterion other than PRESS is
+        "adjusted_r2", "press", "qaic" or "qaicc". For best subset with no ridge, a criterion is
         minimised over all subsets, with a proof.
     cv : int, scikit-learn splitter, or a fold label for each row
         A number means shuffled folds, stratified by class or by event. Folds must keep any clusters whole.
@@ -67,6 +67,9 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         also "deviance"; for Cox "deviance" or "concordance". By default it follows the loss.
     penalty : float
         For by="gic": the price of one parameter.
+    overdispersion : float or None
+        For "qaic" and "qaicc": the variance over that of the loss. By default it is Pearson's estimate from the model
+        of all features, but at least 1. It ends as `criterion_overdispersion_`.
     within : float or None
         For best subset by a criterion: list every subset, of any size, that is at most this much worse than the best.
         The list is cut to the best 100,000, or to the estimator's `n_best`, which alone lists that many.
@@ -119,6 +122,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         validation: tuple[Any, ...] | None = None,
         scoring: str | None = None,
         penalty: float | None = None,
+        overdispersion: float | None = None,
         within: float | None = None,
         time_limit: float | str | None = "auto",
         n_jobs: int | None = None,
@@ -132,6 +136,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         self.validation = validation
         self.scoring = scoring
         self.penalty = penalty
+        self.overdispersion = overdispersion
         self.within = within
         self.time_limit = time_limit
         self.n_jobs = n_jobs
@@ -155,6 +160,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             raise InputError(f"The one-standard-error rule needs cross-validation, not {self.by}.")
         if self.penalty is not None and self.by != "gic":
             raise InputError(f"penalty is the price of a parameter under by='gic', and has no effect under {self.by}.")
+        if self.overdispersion is not None and self.by not in QUASI:
+            raise InputError(f"overdispersion is for by='qaic' and by='qaicc', and has no effect under {self.by}.")
         if self.scoring is not None and self.by in CRITERIA:
             raise InputError(f"scoring is for held-out rows, and has no effect on a choice by {self.by}.")
         if self.by != "cv" and not (isinstance(self.cv, Integral) and self.cv == FOLDS):
@@ -184,7 +191,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         estimator = self.estimator if self.within is None else self.estimator.with_params(within=self.within)
         sweeps = runs.sweeps_of(estimator, self.grid or {})
         if self.by in CRITERIA:
-            return runs.by_criterion(sweeps, rows, self.by, self.penalty, clock)
+            return runs.by_criterion(sweeps, rows, self.by, self.penalty, self.overdispersion, clock)
         if self.validation is None:
             splits = folds(self.cv, rows, scorer.loss, groups, self.random_state)
             return runs.by_folds(sweeps, rows, splits, scorer, self.n_jobs, clock)
@@ -235,6 +242,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         if self._stopped_at_the_largest_size():
             message = f"The best size, {self.best_.k}, is the largest that was tried. Set a larger k."
             warnings.warn(message, stacklevel=2)
+        if hasattr(self.best_, "overdispersed_") and self.by in CRITERIA and self.by not in QUASI:
+            warnings.warn(overdispersion_note(self.best_.overdispersion_), stacklevel=2)
         if not self.proved_:
             warnings.warn(self._caveat, GapWarning, stacklevel=2)
         return self
@@ -245,7 +254,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         scorer = Scorer.of(self.estimator, self.scoring, rows)
         held_out = self.by not in CRITERIA
         with clock.trapping() if self.estimator.certifies else nullcontext():
-            self.paths_, self._scores, self._errors, proved = self._candidates(rows, groups, scorer, clock)
+            candidates = self._candidates(rows, groups, scorer, clock)
+            self.paths_, self._scores, self._errors, proved, self.criterion_overdispersion_ = candidates
             places = [(path, position) for path in self.paths_ for position in range(len(path))]
             losses = self._scores * (scorer.sign if held_out else sign_of(self.by))
             self.best_index_ = self._choose([path.solutions[at] for path, at in places], losses, self._errors)
@@ -347,6 +357,8 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         title = self._title + (", one-standard-error rule" if self.one_se else "")
         notes = [] if self.proved_ else [self._caveat]
         notes += [f"{len(shown)} of the {len(table)} candidates are shown."] if len(shown) < len(table) else []
+        if self.criterion_overdispersion_ is not None:
+            notes.append(f"{self.by} takes the overdispersion to be {self.criterion_overdispersion_:.4g}.")
         if self.criterion_certificate_ is not None:
             notes += str(self.criterion_certificate_).splitlines()
             notes += [UNPROVED_ROWS] if (unproved & ~table["chosen"]).any() else []

@@ -230,6 +230,17 @@ def test_a_matrix_too_near_singular_to_settle_leaves_a_gap():
     assert not model.certificate_.proved and model.certificate_.lower_bound <= exact
 
 
+@pytest.mark.parametrize("distance", [1e-6, 1e-7, 3e-8, 1e-8, 1e-10, 1e-12])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_near_copy_in_a_matrix_makes_no_exact_fit(seed, distance):
+    a, difference, y = np.random.default_rng(seed).normal(size=(3, 200))
+    frame = pd.DataFrame({"a": a, "b": a + distance * difference, "y": y})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", so.GapWarning)
+        model = so.BestSubset(2).fit(CrossProducts.from_covariance(frame.cov(), 200, "y"))
+    assert model.r2_ < 1.5 * so.BestSubset(2).fit(np.column_stack([a, difference]), y).r2_ < 0.1
+
+
 def matrix(rows):
     return pd.DataFrame(rows, list("aby"), list("aby"), dtype=float)
 

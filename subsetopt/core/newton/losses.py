@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import NativeValue, models, overload_method, register_model, typeof_impl, unbox
 
 from subsetopt.losses.base import Response
-from subsetopt.losses.registry import losses
+from subsetopt.losses.registry import loss_classes
 from subsetopt.losses.smooth import DUAL, MASS, WORK_ROWS, SmoothLoss
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import METHOD_OPTIONS, always_compiled, kernel, source_digest
@@ -55,7 +55,7 @@ def _expose(name: str, example: Any) -> None:
     overload_method(LossType, name, jit_options=options, strict=False)(implementation)
 
 
-for _method in dict(item for kind in losses().values() for item in getmembers(kind, isfunction)).items():
+for _method in dict(item for kind in loss_classes() for item in getmembers(kind, isfunction)).items():
     if not _method[0].startswith("_"):
         _expose(*_method)
 

@@ -46,7 +46,7 @@ class SearchBlock(Block):
         rows = directions.rows
         outputs = self.problem.outputs
         root = self.problem.root_weights[: self.problem.ones.shape[1]]
-        if self.problem.loss.survival:  # a constant changes nothing, though no intercept stands for it
+        if not self.problem.loss.has_intercept:  # a constant changes nothing, though no intercept stands for it
             rows = rows.copy()
             rows[:, : len(root)] -= rows[:, : len(root)].mean(axis=1, keepdims=True)
         weighted = rows[:, : len(root)] * root

@@ -10,6 +10,7 @@ from subsetopt.core.newton.losses import Evaluation
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.tolerances import VANISHED_RATE
 from subsetopt.selection.inference.cox import score_residuals
+from subsetopt.selection.inference.ordinal import efficient_scores
 from subsetopt.selection.inference.plain import Fit, Plain
 
 PERTURBATIONS = 200  # refits, which leave a standard error uncertain by a twentieth
@@ -44,7 +45,7 @@ def _derivatives(plain: Plain, fit: Fit, expected: bool) -> _Derivatives:
     width = cells.shape[1]
     now = Evaluation(loss, loss.response(plain.target, ones), cells.T.ravel(), VANISHED_RATE * fit.diverges)
     residuals = now.dual.reshape(width, rows).T
-    if expected and not loss.classifies:
+    if expected and not (loss.classifies or loss.canonical):
         mean = loss.mean(linear[:, 0])
         now = Evaluation(loss, loss.response(mean, ones), linear[:, 0])
     curvatures = now.curve(np.kron(np.eye(width), ones)).reshape(width, width, rows).transpose(2, 0, 1)
@@ -121,7 +122,8 @@ def _of_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     return Covariance(inverse, unbounded, freedom, "classical")
 
 
-def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
+def _of_linked_rows(plain: Plain, fit: Fit, robust: bool) -> Covariance:
+    """Return the covariance for a loss whose rows share risk sets or thresholds."""
     columns = plain.basis.columns
     linear = plain.linear(fit)[:, 0]
     response = plain.loss.response(plain.target, plain.weights, plain.strata, plain.counts)
@@ -129,10 +131,17 @@ def _of_risk_sets(plain: Plain, fit: Fit, robust: bool) -> Covariance:
     inverse, unbounded = _inverse(plain, fit, now.curve(columns.T) @ columns)
     if not robust:
         return Covariance(inverse, unbounded, np.inf, "classical")
-    scores = score_residuals(columns, plain.target, plain.weights, linear, plain.strata, plain.counts)
+    if plain.loss.survival:
+        scores = score_residuals(
+            columns, plain.target, plain.weights, linear, plain.strata, plain.counts, response.parameter > 0
+        )
+    else:
+        thresholds = now.loss.baseline(response, now.work, linear, plain.target)
+        scores = efficient_scores(columns, plain.target, plain.weights, linear, thresholds)
     steps = _independent(plain, scores) @ inverse
     if plain.groups is None:
-        return Covariance(steps.T @ steps, unbounded, np.inf, "robust (Lin and Wei)")
+        method = "robust (Lin and Wei)" if plain.loss.survival else "robust (HC0)"
+        return Covariance(steps.T @ steps, unbounded, np.inf, method)
     return Covariance(len(steps) / (len(steps) - 1) * steps.T @ steps, unbounded, np.inf, "cluster-robust")
 
 
@@ -160,8 +169,8 @@ def covariance(plain: Plain, fit: Fit, robust: bool, random: np.random.Generator
         return Covariance(np.empty((0, 0)), np.empty((0, 0)), np.inf, "not needed")
     if plain.loss.piecewise_linear:
         found = _by_perturbation(plain, random)
-    elif plain.loss.survival:
-        found = _of_risk_sets(plain, fit, robust)
+    elif not plain.loss.has_intercept:
+        found = _of_linked_rows(plain, fit, robust)
     else:
         found = _of_rows(plain, fit, robust)
     if robust and plain.groups is not None:

@@ -30,8 +30,8 @@ class Estimates(NamedTuple):
 
 
 def _plain(model: Any, rows: Rows, groups: Ints | None, counted: bool, columns: Ints) -> Plain:
-    kept = np.flatnonzero(rows.weights)
     loss = model.loss_function()
+    kept = np.flatnonzero(rows.weights if loss.classifies else rows.weights * loss.counted_rows(rows.y))
     # Missing numbers are filled as the model fills them. Every level keeps its column, also one that the model lacks.
     encoding = replace(rows.table.encoding, fills=model.encoding_.fills).with_every_level()
     matrix = encoding.matrix(rows.table)[:, columns]
@@ -44,7 +44,7 @@ def _plain(model: Any, rows: Rows, groups: Ints | None, counted: bool, columns: 
         target = loss.encode(class_codes(classes, target), len(classes))
     strata = np.zeros(len(kept)) if rows.strata is None else rows.strata[kept]
     return Plain(
-        loss=loss,
+        loss=loss.for_target(target),
         matrix=np.asarray(matrix[kept], dtype=np.float64),
         target=target,
         weights=weights if counted else weights / weights.mean(),

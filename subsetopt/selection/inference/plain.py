@@ -91,7 +91,7 @@ class Plain:
 
     @cached_property
     def basis(self) -> OrthonormalDesign:
-        strata = self.strata if self.loss.survival else None
+        strata = None if self.loss.has_intercept else self.strata
         return basis_of(self.matrix, self.weights / self.observations, self.intercept, strata)
 
     @property

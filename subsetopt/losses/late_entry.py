@@ -1,0 +1,202 @@
+"""Cox's loss for rows that are at risk from a start to a stop, so that the risk sets are not nested.
+
+Each time of events in a stratum has a risk *set*, and a row is in a run of them. Sums over a set and over a run go
+through a segment tree on the sets. So nothing is subtracted, and no digits are lost when a row of high risk leaves.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from subsetopt.losses.base import Response
+from subsetopt.losses.cox import FFQQ, FQ, FQQ, QQ, TIED, Cox, Q
+from subsetopt.losses.smooth import DUAL, MASS, OWN
+from subsetopt.numerics.arrays import Floats, Ints
+
+# Rows of the layout. By row: its run, which stops short of the set of its own event. By set: its number of events, and
+# where their rows begin in ORDER. SETS is the number of those, and STRATUM is by row.
+FIRST, END, EVENTS, START, ORDER, SETS, STRATUM = range(7)
+RISK, INVERSE = OWN, OWN + 1  # of each row, relative to the highest; one over the sum of that in each set
+INNER, MEAN, SQUARE, LEAST, MOST = range(FFQQ + 1, FFQQ + 6)  # scratch: the tree's inner nodes, and rows by set
+OF_RISKS, OF_CHANGES, OF_SQUARES, OF_LOWEST, OF_HIGHEST = range(5)  # what `over_sets` gathers
+FARTHEST = 600.0  # below the highest fitted value; an event further down has no risk left to compare
+
+
+class LateEntry(Cox):
+    """y holds a start, a stop and an event's code."""
+
+    def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
+        strata = np.zeros(len(y), dtype=np.int64) if strata is None else strata
+        ranks = np.unique(y[:, :2], return_inverse=True)[1].reshape(-1, 2)
+        starts, stops = (ranks + strata[:, None] * (ranks.max() + 1)).T  # on one axis, stratum after stratum
+        died = np.flatnonzero(y[:, 2])
+        died = died[np.argsort(stops[died], kind="stable")]
+        sets, firsts = np.unique(stops[died], return_index=True)
+        layout = np.zeros((7, len(y) + 1), dtype=np.int64)
+        layout[FIRST, :-1] = np.searchsorted(sets, starts, "right")
+        layout[END, :-1] = np.searchsorted(sets, stops, "right") - y[:, 2]
+        layout[EVENTS, : len(sets)] = np.bincount(layout[END, died], None if counts is None else counts[died])
+        layout[START, : len(sets) + 1] = np.append(firsts, len(died))
+        layout[ORDER, : len(died)] = died
+        layout[SETS] = len(sets)
+        layout[STRATUM, :-1] = strata
+        return Response(np.array(y[:, 2]), np.array(weights), layout, self.breslow)
+
+    def blend(self, work: Floats, row: int, sets: int, node: int, value: float, is_sum: bool) -> None:
+        """Add a value to a node of the tree whose leaves are this row of `work`, or else keep the higher of the two."""
+        row, place = (INNER, node) if node < sets else (row, node - sets)
+        work[row, place] = work[row, place] + value if is_sum else max(work[row, place], value)
+
+    def node(self, work: Floats, row: int, sets: int, node: int) -> float:
+        return float(work[INNER, node] if node < sets else work[row, node - sets])
+
+    def over_sets(self, response: Response, work: Floats, change: Floats, what: int, row: int) -> None:
+        """Gather over each set's rows, its events aside. The lowest change comes with its sign turned."""
+        layout = response.layout
+        sets = layout[SETS, 0]
+        is_sum = what <= OF_SQUARES
+        for place in range(sets):
+            work[INNER, place] = work[row, place] = 0.0 if is_sum else -1e300
+        for i in range(len(response.y)):
+            if work[RISK, i] > 0:
+                value = work[RISK, i] if is_sum else -1.0 if what == OF_LOWEST else 1.0
+                value *= 1.0 if what == OF_RISKS else change[i] * change[i] if what == OF_SQUARES else change[i]
+                left, right = layout[FIRST, i] + sets, layout[END, i] + sets
+                while left < right:
+                    if left & 1:
+                        self.blend(work, row, sets, left, value, is_sum)
+                    if right & 1:
+                        self.blend(work, row, sets, right - 1, value, is_sum)
+                    left, right = (left + 1) >> 1, right >> 1
+        for node in range(2, 2 * sets):
+            self.blend(work, row, sets, node, work[INNER, node >> 1], is_sum)
+
+    def over_runs(self, response: Response, work: Floats, row: int, result: Floats) -> None:
+        """Sum a row of `work` over each run."""
+        layout = response.layout
+        sets = layout[SETS, 0]
+        for node in range(sets - 1, 0, -1):
+            work[INNER, node] = self.node(work, row, sets, 2 * node) + self.node(work, row, sets, 2 * node + 1)
+        for i in range(len(response.y)):
+            total = 0.0
+            left, right = layout[FIRST, i] + sets, layout[END, i] + sets
+            while left < right:
+                total += self.node(work, row, sets, left) if left & 1 else 0.0
+                total += self.node(work, row, sets, right - 1) if right & 1 else 0.0
+                left, right = (left + 1) >> 1, right >> 1
+            result[i] = total
+
+    def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
+        """A censored row is left out if its cumulative hazard is below `least`, which takes a second round."""
+        layout = response.layout
+        weights = response.weights
+        top = -np.inf
+        for i in range(len(response.y)):
+            top = max(top, fitted[i]) if response.y[i] or layout[FIRST, i] < layout[END, i] else top
+        total = 0.0
+        for i in range(len(response.y)):
+            work[RISK, i] = weights[i] * np.exp(min(max(fitted[i] - top, -700.0), 0.0))
+            total = np.inf if response.y[i] and fitted[i] < top - FARTHEST else total
+        value = 0.0
+        for is_last in (False, True):
+            self.over_sets(response, work, fitted, OF_RISKS, MEAN)
+            value = 0.0
+            for place in range(layout[SETS, 0]):
+                others, tied, weight, gain = work[MEAN, place], 0.0, 0.0, 0.0
+                for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
+                    tied, weight, gain = (
+                        tied + work[RISK, i],
+                        weight + weights[i],
+                        gain + weights[i] * (fitted[i] - top),
+                    )
+                deaths = layout[EVENTS, place]
+                work[INVERSE, place], work[TIED, place] = 1 / (others + tied), tied / (others + tied)
+                value += self.tie_sums(response, work, place, deaths, weight, others / (others + tied))
+                value += weight * np.log1p(others / tied)
+                value += weight * np.log(tied / weight) - gain if deaths > 1 else 0.0
+                work[MEAN, place] = work[Q, place] * work[INVERSE, place]
+            self.over_runs(response, work, MEAN, work[MASS])
+            has_left_out = False
+            for i in range(len(response.y)):
+                own = layout[END, i]
+                hazard = (work[Q, own] - work[FQ, own]) * work[INVERSE, own] if response.y[i] else 0.0
+                work[MASS, i] = work[RISK, i] * (work[MASS, i] + hazard)
+                work[DUAL, i] = weights[i] * response.y[i] - work[MASS, i]
+                if not is_last and not response.y[i] and 0 < work[MASS, i] < least * weights[i]:
+                    work[RISK, i], has_left_out = 0.0, True
+            if not has_left_out:
+                break
+        return total + max(value, 0.0)
+
+    def of_events(self, response: Response, work: Floats, change: Floats, place: int) -> tuple[float, float]:
+        """Return the sums of the change and of its square over a set's events, each times its share of the risk."""
+        layout = response.layout
+        first, second = 0.0, 0.0
+        for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
+            part = work[RISK, i] * work[INVERSE, place] * change[i]
+            first, second = first + part, second + part * change[i]
+        return first, second
+
+    def curve(self, response: Response, work: Floats, change: Floats, result: Floats) -> None:
+        layout = response.layout
+        self.over_sets(response, work, change, OF_CHANGES, MEAN)
+        for place in range(layout[SETS, 0]):
+            tied = self.of_events(response, work, change, place)[0]
+            mean = work[MEAN, place] * work[INVERSE, place] + tied
+            work[MEAN, place] = (mean * work[QQ, place] - tied * work[FQQ, place]) * work[INVERSE, place]
+            work[SQUARE, place] = (mean * work[FQQ, place] - tied * work[FFQQ, place]) * work[INVERSE, place]
+        self.over_runs(response, work, MEAN, result)
+        for i in range(len(response.y)):
+            own = work[MEAN, layout[END, i]] - work[SQUARE, layout[END, i]] if response.y[i] else 0.0
+            result[i] = work[MASS, i] * change[i] - work[RISK, i] * (result[i] + own)
+
+    def lowest_u(self, response: Response, work: Floats, low: Floats, high: Floats, place: int) -> float:
+        """Bound a set's u from below, once MEAN and MOST are gathered of `high`, and LEAST of `low`."""
+        layout = response.layout
+        least, most = -work[LEAST, place], work[MOST, place]
+        for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
+            least, most = min(least, low[i]), max(most, high[i])
+        tied = self.of_events(response, work, high, place)[0]
+        mean = work[MEAN, place] * work[INVERSE, place] + tied
+        highest_mean = self.highest_mean(response, work, place, layout[EVENTS, place], mean, tied)
+        return min(least - min(highest_mean, most), 0.0)  # exactly 0 for a change that is constant in the set
+
+    def divergence(self, response: Response, work: Floats, change: Floats) -> tuple[float, float]:
+        for what in range(OF_CHANGES, OF_HIGHEST + 1):
+            self.over_sets(response, work, change, what, MEAN + what - OF_CHANGES)
+        total, lowest = 0.0, 0.0
+        for place in range(response.layout[SETS, 0]):
+            tied, tied_square = self.of_events(response, work, change, place)
+            mean = work[MEAN, place] * work[INVERSE, place] + tied
+            square = work[SQUARE, place] * work[INVERSE, place] + tied_square
+            u = self.lowest_u(response, work, change, change, place)
+            total += self.variance(work, place, mean, square, tied, tied_square) * self.stretch(u)
+            lowest = min(lowest, u)
+        return total / 2, lowest
+
+    def extremes(
+        self, response: Response, work: Floats, low: Floats, high: Floats, lowest: Floats, stretches: Floats
+    ) -> None:
+        """All rows count as one block."""
+        for what, row in ((OF_CHANGES, MEAN), (OF_LOWEST, LEAST), (OF_HIGHEST, MOST)):
+            self.over_sets(response, work, low if what == OF_LOWEST else high, what, row)
+        u = 0.0
+        for place in range(response.layout[SETS, 0]):
+            u = min(u, self.lowest_u(response, work, low, high, place))
+        for i in range(len(response.y)):
+            lowest[i], stretches[i] = u, self.stretch(u)
+
+    def baseline(self, response: Response, work: Floats, fitted: Floats, y: Floats) -> tuple[Any, Any, Any]:
+        layout = response.layout
+        count = layout[SETS, 0]
+        first = layout[ORDER, layout[START, :count]]
+        shares = work[RISK, first] * work[INVERSE, :count]
+        steps = work[Q, :count] * shares / response.weights[first] * np.exp(-np.maximum(fitted[first], -FARTHEST))
+        strata = [layout[STRATUM, :-1] == stratum for stratum in range(layout[STRATUM].max() + 1)]
+        times, hazards = [y[first[rows[first]], 1] for rows in strata], [steps[rows[first]].cumsum() for rows in strata]
+        return times, hazards, [float(y[rows, 1].max()) for rows in strata]
+
+    def tied_events(self, response: Response) -> tuple[Ints, Floats]:
+        died = response.y > 0
+        weights = np.bincount(response.layout[END, :-1][died], response.weights[died])
+        return response.layout[EVENTS, : len(weights)], weights
