@@ -45,6 +45,7 @@ def _check_extras(method: MethodOptions, publish: PublishOptions, saves: Saves) 
 
 def _job(objective: Objective, method: MethodOptions, publish: PublishOptions, by: str | None = None) -> Job:
     given: dict[str, Any] = {"--proof": method.proof, "--holdout": publish.holdout, "--resamples": publish.resamples}
+    given["--validate"] = publish.validate
     given["--by press"] = by == "press" or None
     needs_rows = next((option for option, value in given.items() if value is not None), None)
     return Job(objective.loss, needs_rows, verbose=method.verbose)

@@ -163,6 +163,8 @@ class PublishOptions:
     """Rerun on this many bootstrap samples, and say how often each feature and model is chosen."""
     subsample: float | None = None
     """Draw this share of the rows without replacement, in place of the bootstrap."""
+    validate: int | None = None
+    """Repeat the whole selection on this many bootstrap samples, and correct its scores for optimism."""
 
 
 @Parameter(name="*")
