@@ -33,12 +33,14 @@ _PUBLIC = {
     "estimators.sup_norm": "SupNormClassifier",
     "report.intervals": "Intervals",
     "report.stability": "Stability",
+    "report.validation": "Validation",
     "selection.certify": "certify",
     "selection.compare": "compare",
     "selection.intervals": "intervals",
     "selection.relaxations": "relaxations",
     "selection.stability": "stability",
     "selection.tuned": "Tuned",
+    "selection.validation": "validate",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "constraints"])

@@ -59,12 +59,14 @@ from subsetopt.estimators.structured import Lars as Lars
 from subsetopt.estimators.sup_norm import SupNormClassifier as SupNormClassifier
 from subsetopt.report.intervals import Intervals as Intervals
 from subsetopt.report.stability import Stability as Stability
+from subsetopt.report.validation import Validation as Validation
 from subsetopt.selection.certify import certify as certify
 from subsetopt.selection.compare import compare as compare
 from subsetopt.selection.intervals import intervals as intervals
 from subsetopt.selection.relaxations import relaxations as relaxations
 from subsetopt.selection.stability import stability as stability
 from subsetopt.selection.tuned import Tuned as Tuned
+from subsetopt.selection.validation import validate as validate
 
 __version__: str
 from subsetopt.checker.verification import Verification as Verification

@@ -1,7 +1,8 @@
-"""What `fit` and `tune` can add to a model: intervals from held-out rows, stability, and pictures of its fit."""
+"""What `fit` and `tune` can add to a model: intervals from held-out rows, stability, validation and pictures."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,20 +13,31 @@ from subsetopt.cli.equation import spelled_out
 from subsetopt.cli.options import Objective, PublishOptions
 from subsetopt.cli.output import Drawing, Result
 from subsetopt.core.clock import Clock
-from subsetopt.errors import InputError
+from subsetopt.errors import InputError, check_count
 from subsetopt.report.intervals import Intervals
+from subsetopt.report.resampled import Resampled
 from subsetopt.report.stability import Stability
 from subsetopt.report.text import join, table
+from subsetopt.report.validation import Validation
 from subsetopt.selection.grouping import group_codes
 from subsetopt.selection.intervals import intervals
 from subsetopt.selection.methods import chosen_model, fit_to_table, inner_of
-from subsetopt.selection.stability import TIME_LIMIT, Plan, stability_of
+from subsetopt.selection.resampling import TIME_LIMIT, Plan
+from subsetopt.selection.stability import stability_of
+from subsetopt.selection.validation import validation_of
+
+
+def _resampled_record(result: Resampled, *tables: str) -> dict[str, Any]:
+    counts = {name: getattr(result, name) for name in ("requested", "made", "fitted", "proved", "status", "scheme")}
+    return counts | {name: getattr(result, name).to_dict("records") for name in tables}
 
 
 def stability_record(result: Stability) -> dict[str, Any]:
-    counts = {name: getattr(result, name) for name in ("requested", "made", "fitted", "proved", "status", "scheme")}
-    tables = {name: getattr(result, name).to_dict("records") for name in ("features", "models", "coefficients", "runs")}
-    return counts | tables
+    return _resampled_record(result, "features", "models", "coefficients", "runs")
+
+
+def _validation_record(result: Validation) -> dict[str, Any]:
+    return _resampled_record(result, "runs") | {"events": result.events, "scores": result.scores.to_dict("index")}
 
 
 def _rivals_record(model: Any) -> dict[str, Any]:
@@ -48,12 +60,13 @@ def _intervals_record(result: Intervals) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Findings:
-    """A fitted method, with any intervals and stability that were asked for."""
+    """A fitted method, with any intervals, stability and validation that were asked for."""
 
     data: Data
     fitted: Any
     intervals: Intervals | None
     stability: Stability | None
+    validation: Validation | None
 
     def _diagnostic(self) -> Drawing:
         """Choose the diagnostic plot for the loss. It uses the held-out rows, if there are any."""
@@ -87,6 +100,12 @@ class Findings:
                 drawings=[("plot_intervals", held), *result.drawings],
                 facts={"held out": f"{held.split}, for the intervals and for the picture of how well the model fits"},
             )
+        if validation := self.validation:
+            result = replace(
+                result,
+                summary=join(result.summary, validation.summary()),
+                record=result.record | {"validation": _validation_record(validation)},
+            )
         if steady := self.stability:
             result = replace(
                 result,
@@ -107,25 +126,25 @@ def _spelled_out(result: Intervals, data: Data) -> Intervals:
     return replace(result, table=result.table.assign(term=terms))
 
 
-def _plan(asked: PublishOptions, objective: Objective, seed: int, verbose: bool) -> Plan | None:
-    if asked.resamples is None:
-        if asked.subsample is not None:
+def _plan(
+    resamples: int | None, subsample: float | None, objective: Objective, seed: int, verbose: bool
+) -> Plan | None:
+    if resamples is None:
+        if subsample is not None:
             raise InputError("--subsample goes with --resamples.")
         return None
     return Plan(
-        resamples=asked.resamples,
-        subsample=asked.subsample,
-        n_jobs=objective.jobs,
-        random_state=seed,
-        verbose=verbose or None,
+        resamples=resamples, subsample=subsample, n_jobs=objective.jobs, random_state=seed, verbose=verbose or None
     )
 
 
 def examine(method: Any, data: Data, asked: PublishOptions, objective: Objective, seed: int, verbose: bool) -> Findings:
     """Fit the method. With --holdout, neither the fit nor its resamples see the held-out rows."""
-    plan = _plan(asked, objective, seed, verbose)
+    for_stability = _plan(asked.resamples, asked.subsample, objective, seed, verbose)
+    if asked.validate is not None:
+        check_count("--validate", asked.validate, 1)
+    for_validation = _plan(asked.validate, None, objective, seed, verbose)
     held = None
-    steady = None
     X, y, weight = data.arguments(inner_of(method))
     given: dict[str, Any] = {"level": asked.level, "errors": asked.errors}
     given = {name: value for name, value in given.items() if value is not None}
@@ -137,9 +156,16 @@ def examine(method: Any, data: Data, asked: PublishOptions, objective: Objective
         per_row = data.per_row | {"sample_weight": weight, "row_groups": data.row_groups}
         held = intervals(method, X, y, asked.holdout, random_state=seed, **given, **per_row)
         fitted, weight = held.model, held.choosing
-    if plan:
+
+    def resampled(analyse: Callable[..., Resampled], plan: Plan | None) -> Any:
+        if plan is None:
+            return None
         rows = inner_of(fitted).rows_of(X, y, weight, **data.per_row)
         clock = Clock(TIME_LIMIT if objective.time_limit is None else objective.time_limit)
-        steady = stability_of(fitted, rows, group_codes(data.row_groups, len(rows)), plan, clock)
-        steady.warn()
-    return Findings(data, fitted, held, steady)
+        result = analyse(fitted, rows, group_codes(data.row_groups, len(rows)), plan, clock)
+        result.warn()
+        return result
+
+    return Findings(
+        data, fitted, held, resampled(stability_of, for_stability), resampled(validation_of, for_validation)
+    )

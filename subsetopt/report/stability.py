@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from subsetopt.errors import GapWarning
+from subsetopt.report.resampled import Resampled
 from subsetopt.report.text import Summary, frame_table, join, table
 
 MOST_FEATURES, MOST_MODELS, MOST_TERMS = 30, 10, 60  # in a summary
-ENDINGS = {"time_limit": "the time limit", "interrupted": "an interrupt"}
 
 
 def _percent(share: float) -> str:
@@ -20,7 +18,7 @@ def _percent(share: float) -> str:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Stability:
+class Stability(Resampled):
     """What a method chose on resamples. Shares are of the runs that gave a model.
 
     Parameters
@@ -55,63 +53,19 @@ class Stability:
     ('bmi', 's5')
     """
 
-    model: Any
     features: pd.DataFrame
     models: pd.DataFrame
     coefficients: pd.DataFrame
     draws: pd.DataFrame
-    runs: pd.DataFrame
-    requested: int
-    status: str
-    scheme: str
-    seconds: float
-
-    @property
-    def made(self) -> int:
-        return len(self.runs)
-
-    @property
-    def fitted(self) -> int:
-        """The number of runs that gave a model."""
-        return int(self.runs["fitted"].sum())
-
-    @property
-    def proved(self) -> int | None:
-        """The number of runs in which every exact fit was proved optimal. None for a method that proves nothing."""
-        return int(self.runs["proved"].sum()) if hasattr(self.model, "certificate_") else None
-
-    def _shortfalls(self) -> list[tuple[type[Warning], str]]:
-        found: list[tuple[type[Warning], str]] = []
-        if self.status != "complete":
-            ending = ENDINGS[self.status]
-            found.append((GapWarning, f"Only {self.made} of {self.requested} resamples were made before {ending}."))
-        if self.proved is not None and self.proved < self.fitted:
-            unproved = f"{self.fitted - self.proved} of {self.made} runs were not proved optimal"
-            found.append((GapWarning, f"{unproved}: the best subsets found stand in for them."))
-        if self.fitted < self.made:
-            reason = self.runs["note"][~self.runs["fitted"]].mode()[0]
-            failed = f"{self.made - self.fitted} of {self.made} runs gave no model, and are in no share"
-            found.append((UserWarning, f"{failed}. The commonest cause: {reason}"))
-        return found
-
-    def warn(self) -> None:
-        """Warn of runs that were not made, were not proved, or gave no model."""
-        for category, message in self._shortfalls():
-            warnings.warn(message, category, stacklevel=3)
 
     def _notes(self) -> list[str]:
-        proofs = "" if self.proved is None else f", {self.proved} proved optimal"
-        notes = [f"{self.made} runs made, {self.fitted} gave a model{proofs}."]
-        notes += [message for _, message in self._shortfalls()]
+        notes = []
         runs = self.runs[self.runs["fitted"]]
         if count := runs["separated"].sum():
             notes.append(f"Runs with a separated model, whose features count but whose coefficients do not: {count}.")
         if count := runs["lost_level"].sum():
             notes.append(f"Runs that lacked a level of a chosen factor, and have no coefficient for it: {count}.")
-        warned = runs["note"][(runs["note"] != "") & ~runs["separated"]]
-        if len(warned):
-            notes.append(f"Runs that gave a warning: {len(warned)}. The first: {warned.iloc[0]}")
-        return notes
+        return self._run_notes(notes)
 
     def _feature_summary(self) -> Summary:
         features = self.features
@@ -153,9 +107,3 @@ class Stability:
         from subsetopt.report.plots import plot_stability
 
         return plot_stability(self, ax)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().html

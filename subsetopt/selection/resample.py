@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +18,8 @@ from subsetopt.selection.sampling import Units, repeated, reweighted, shortfall
 
 FAR_APART = 12.0  # linear predictors within this range are not running off to infinity
 
+Measure = Callable[[Any, Rows], Mapping[str, tuple[float, float]]]  # from a run's model and its resample
+
 
 @dataclass(frozen=True)
 class Run:
@@ -29,6 +32,7 @@ class Run:
     separated: bool = False
     lost_level: bool = False
     note: str = ""
+    scores: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # on the resample, and on all rows
 
 
 def _is_separated(model: Any, rows: Rows) -> bool:
@@ -79,6 +83,7 @@ class Resampling:
     groups: Ints | None
     units: Units
     subsample: float | None
+    measure: Measure | None = None
 
     def _fit(self, seed: int, clock: Clock) -> Run:
         random = np.random.default_rng(seed)
@@ -103,7 +108,9 @@ class Resampling:
             again = inner.rows_of(rows.table, rows.y, rows.weight, rows.offset, rows.strata)
             rows = replace(rows, estimates=again.estimates)
         proved = fit_to_rows(method, rows, groups, clock.share(1.0, own_limit(method)))
-        return _describe(chosen_model(method), rows, proved)
+        model = chosen_model(method)
+        run = _describe(model, rows, proved)
+        return run if self.measure is None else replace(run, scores=self.measure(model, rows))
 
     def run(self, seed: int, clock: Clock) -> Run:
         """Fit one resample. The seed alone determines it, so the result does not depend on the worker."""

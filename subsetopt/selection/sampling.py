@@ -103,7 +103,7 @@ def repeated(rows: Rows, copies: Ints) -> tuple[Rows, Ints]:
 def shortfall(rows: Rows, weights: Floats, loss: Loss) -> str:
     """Describe what the weighted rows lack for a fit (an event or a class), or return "" if nothing."""
     present = rows.y[weights > 0]
-    if loss.survival and not present[:, 1].any():
+    if loss.survival and not present[:, -1].any():
         return "no event"
     if loss.classifies and len(lost := np.setdiff1d(rows.y, present)):
         return f"no row of the class {listing(lost.tolist())}"

@@ -2,75 +2,20 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
-from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from subsetopt.core.clock import Clock
-from subsetopt.core.progress import Progress
-from subsetopt.data.cross_products import refuse_sums
 from subsetopt.data.rows import Rows
-from subsetopt.errors import GapWarning, InputError, check_count, check_number
 from subsetopt.numerics.arrays import Floats, Ints, Table
 from subsetopt.report.stability import Stability
-from subsetopt.selection.grouping import group_codes, groups_in, random_source
-from subsetopt.selection.jobs import stream_jobs
-from subsetopt.selection.methods import chosen_model, complete, fit_to_rows, inner_of, own_limit, unfitted
-from subsetopt.selection.resample import Resampling, Run
-from subsetopt.selection.sampling import Units
-
-TIME_LIMIT = 300.0
-LEAST_SECONDS = 1.0  # for a run: fewer runs are better than many that are cut short as they start
-FIRST_SHARE = 0.2  # of the time, for the fit to all rows
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """The parameters of `stability` that say how to resample."""
-
-    resamples: int
-    subsample: float | None
-    n_jobs: int | None
-    random_state: Any
-    verbose: bool | None
-
-    def __post_init__(self) -> None:
-        check_count("resamples", self.resamples, 1)
-        if self.subsample is not None and check_number("subsample", self.subsample, 0, 1, strict=True) == 1:
-            raise InputError("subsample is the share of the rows in each resample, so it must be below 1.")
-        if self.n_jobs == 0:
-            raise InputError("The number of jobs cannot be 0. Give 1 or more, or -1 for every core.")
-        random_source(self.random_state)
-
-
-def _run_all(resampling: Resampling, plan: Plan, clock: Clock) -> list[Run]:
-    seeds = random_source(plan.random_state).randint(2**62, size=plan.resamples, dtype=np.int64).tolist()
-    jobs = [partial(resampling.run, seed) for seed in seeds]
-    progress = Progress(clock, plan.verbose)
-    runs: list[Run] = []
-    try:
-        with clock.interruptible():
-            for run in stream_jobs(jobs, plan.n_jobs, clock, needed=1, least=LEAST_SECONDS):
-                runs.append(run)
-                progress.show(f"resample {len(runs)} of {plan.resamples}")
-    except BrokenExecutor:
-        if not clock.interrupted:  # Ctrl-C also reaches the workers, and ends those that are between two runs
-            raise
-    finally:
-        progress.clear()
-    if not runs:
-        raise KeyboardInterrupt
-    return runs
-
-
-def _names(model: Any, features: Any) -> tuple[str, ...]:
-    return tuple(map(model.encoding_.name, features))
+from subsetopt.selection.methods import chosen_model
+from subsetopt.selection.resample import Run
+from subsetopt.selection.resampling import TIME_LIMIT as TIME_LIMIT
+from subsetopt.selection.resampling import Plan, feature_names, fit_and_resample, run_resamples
 
 
 def _feature_table(model: Any, fitted: list[Run]) -> pd.DataFrame:
@@ -88,7 +33,7 @@ def _model_table(model: Any, fitted: list[Run]) -> pd.DataFrame:
     counts = Counter({chosen: 0})
     counts.update(run.features or () for run in fitted)
     rows = [
-        (count, count / len(fitted), len(features), features == chosen, _names(model, features))
+        (count, count / len(fitted), len(features), features == chosen, feature_names(model, features))
         for features, count in counts.most_common()
     ]
     return pd.DataFrame(rows, columns=["count", "share", "size", "chosen", "features"])
@@ -127,51 +72,16 @@ def _coefficient_tables(model: Any, runs: list[Run], features: pd.DataFrame) -> 
     return table.sort_values("share", ascending=False, kind="stable", ignore_index=True), draws
 
 
-def _run_table(model: Any, runs: list[Run]) -> pd.DataFrame:
-    rows = [
-        {
-            "fitted": run.features is not None,
-            "proved": run.proved and model.certifies,
-            "separated": run.separated,
-            "lost_level": run.lost_level,
-            "features": None if run.features is None else _names(model, run.features),
-            "note": run.note,
-        }
-        for run in runs
-    ]
-    return pd.DataFrame(rows)
-
-
 def stability_of(fitted: Any, rows: Rows, groups: Ints | None, plan: Plan, clock: Clock) -> Stability:
     """Run `stability` for a method already fitted to these rows. The caller must report any optimality gaps."""
-    groups = groups_in(rows, groups)
-    if rows.clusters is not None and plan.subsample is None and hasattr(getattr(fitted, "cv", None), "__len__"):
-        raise InputError("A bootstrap sample of clusters has rows of its own, so folds cannot be given row by row.")
+    resamples = run_resamples(fitted, rows, groups, plan, clock)
     model = chosen_model(fitted)
-    units = Units.of(rows, groups, inner_of(fitted).weighting(rows))
-    if units.count < 2:
-        raise InputError(f"Resampling needs two {units.name} or more, but there is only one.")
-    method = unfitted(fitted) if plan.n_jobs in (None, 1) else unfitted(fitted, n_jobs=None)  # the cores are taken
-    with clock.trapping():
-        runs = _run_all(Resampling(method, rows, groups, units, plan.subsample), plan, clock)
+    runs = resamples.runs
     with_model = [run for run in runs if run.features is not None]
-    if not with_model:
-        raise InputError(f"None of the {len(runs)} resamples gave a model. In the first: {runs[0].note}")
     features = _feature_table(model, with_model)
     coefficients, draws = _coefficient_tables(model, runs, features)
-    kind = "bootstrap samples of" if plan.subsample is None else f"subsamples of {100 * plan.subsample:.3g}% of"
-    return Stability(
-        model=fitted,
-        features=features,
-        models=_model_table(model, with_model),
-        coefficients=coefficients,
-        draws=draws,
-        runs=_run_table(model, runs),
-        requested=plan.resamples,
-        status="complete" if len(runs) == plan.resamples else "interrupted" if clock.interrupted else "time_limit",
-        scheme=f"{kind} the {units.count:,} {units.name}",
-        seconds=clock.elapsed,
-    )
+    models = _model_table(model, with_model)
+    return Stability(features=features, models=models, coefficients=coefficients, draws=draws, **resamples.record)
 
 
 def stability(
@@ -228,15 +138,5 @@ def stability(
     ([['bmi', 1.0], ['bp', 1.0]], 20, 20)
     """
     plan = Plan(resamples=resamples, subsample=subsample, n_jobs=n_jobs, random_state=random_state, verbose=verbose)
-    method = unfitted(complete(method, "stability"))
-    clock = Clock(time_limit)
-    refuse_sums(X, "stability")
-    rows = inner_of(method).rows_of(X, y, sample_weight, offset, strata, clusters)
-    groups = group_codes(row_groups, len(rows))
-    with clock.trapping():
-        proved = fit_to_rows(method, rows, groups, clock.share(FIRST_SHARE, own_limit(method)))
-        result = stability_of(method, rows, groups, plan, clock)
-    if not proved:
-        warnings.warn("The fit to all rows was not proved optimal.", GapWarning, stacklevel=2)
-    result.warn()
-    return result
+    per_row = (sample_weight, offset, strata, clusters)
+    return fit_and_resample("stability", stability_of, method, X, y, per_row, row_groups, plan, time_limit)

@@ -108,8 +108,22 @@ def test_each_outcome_has_its_picture_after_the_model(options, caption, run, mon
         (("--subsample", 0.5), "--subsample goes with --resamples"),
         (("--holdout", 1), "between 0 and 1"),
         (("--resamples", 0), "at least 1"),
+        (("--validate", 0), "--validate"),
         (("--holdout", 0.5, "--export", "model.lp"), "no --holdout"),
     ],
 )
 def test_bad_options_are_explained(options, message, run):
     assert message in run("fit", *TABLE, "--k", 1, *options, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [(("fit", "--k", 2), so.BestSubset(2)), (("tune", "--by", "bic"), so.Tuned(so.BestSubset(), by="bic"))],
+)
+def test_validation_is_that_of_python(options, method, run):
+    options = (options[0], *TABLE, *options[1:], "--validate", 4, "--seed", 2)
+    expected = so.validate(method, X, y, 4, row_groups=PATIENT, random_state=2)
+    found = run(*options, "--json")["validation"]
+    assert found["scores"]["r2"] == pytest.approx(expected.scores.loc["r2"].to_dict()) and found["made"] == 4
+    assert expected.summary() in run(*options, "--report", "page.html")
+    assert expected.summary().html in Path("page.html").read_text(encoding="utf-8")

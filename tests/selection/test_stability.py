@@ -12,8 +12,7 @@ from joblib import parallel_config
 from oracle import objective, simulate
 
 from subsetopt import BestSubset, BestSubsetClassifier, GapWarning, InputError, Lasso, Tuned, compare, stability
-from subsetopt.selection import resample, runs
-from subsetopt.selection import stability as stability_module
+from subsetopt.selection import resample, resampling, runs
 from subsetopt.selection.certify import certify
 
 N = 40
@@ -136,13 +135,13 @@ def test_a_run_equals_the_fit_to_repeated_rows(loss, drawn):
 
 
 def test_the_time_limit_ends_the_runs(monkeypatch):
-    run_all = stability_module._run_all
+    run_all = resampling._run_all
 
     def late(resampling, plan, clock):
         clock.began -= 1000
         return run_all(resampling, plan, clock)
 
-    monkeypatch.setattr(stability_module, "_run_all", late)
+    monkeypatch.setattr(resampling, "_run_all", late)
     with pytest.warns(GapWarning, match="Only 1 of 50 resamples were made before the time limit"):
         assert stability(Lasso(0.2), X, y, 50).status == "time_limit"
 
