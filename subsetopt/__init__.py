@@ -31,6 +31,7 @@ _PUBLIC = {
     "estimators.storage": "load",
     "estimators.structured": "DantzigSelector FusedLasso Lars",
     "estimators.sup_norm": "SupNormClassifier",
+    "report.analysis": "write_report",
     "report.intervals": "Intervals",
     "report.stability": "Stability",
     "report.validation": "Validation",

@@ -57,6 +57,7 @@ from subsetopt.estimators.structured import DantzigSelector as DantzigSelector
 from subsetopt.estimators.structured import FusedLasso as FusedLasso
 from subsetopt.estimators.structured import Lars as Lars
 from subsetopt.estimators.sup_norm import SupNormClassifier as SupNormClassifier
+from subsetopt.report.analysis import write_report as write_report
 from subsetopt.report.intervals import Intervals as Intervals
 from subsetopt.report.stability import Stability as Stability
 from subsetopt.report.validation import Validation as Validation

@@ -20,13 +20,14 @@ from subsetopt.cli.options import (
     StabilityOptions,
     TuneOptions,
 )
-from subsetopt.cli.output import Drawing, Result, check_outputs, coefficient_frame, emit, model_record, saving
+from subsetopt.cli.output import Result, check_outputs, coefficient_frame, emit, model_record, saving
 from subsetopt.cli.publishing import examine, stability_record
 from subsetopt.cli.streaming import Job, load_any_size
 from subsetopt.cli.table_options import TableOptions
 from subsetopt.cli.values import assignments, parse_value
 from subsetopt.cli.verifying import check_proof_name, note_reading
 from subsetopt.errors import InputError
+from subsetopt.report.drawings import choice_drawings, path_drawings
 from subsetopt.report.text import join
 from subsetopt.selection import stability as resampler
 from subsetopt.selection.methods import chosen_model
@@ -49,11 +50,6 @@ def _job(objective: Objective, method: MethodOptions, publish: PublishOptions, b
     given["--by press"] = by == "press" or None
     needs_rows = next((option for option, value in given.items() if value is not None), None)
     return Job(objective.loss, needs_rows, verbose=method.verbose)
-
-
-def _path_drawings(path: Any) -> list[Drawing]:
-    names = ["plot_inclusion", "plot_coefficients"] if path.parameter == "k" else ["plot_coefficients"]
-    return [(name, path) for name in names]
 
 
 def fit(
@@ -84,12 +80,9 @@ def fit(
     model = findings.fitted
     note_reading(method.proof, table, data.target)
     shown = spelled_out(model, data.expansion)
-    drawings: list[Drawing] = [("plot_model", model)]
-    if model.certifies and not model.certificate_.proved:
-        drawings.append(("plot_history", model))
     summary = with_fills(shown.summary(), model, data.expansion)
     record = model_record(model, data.expansion)
-    result = Result(summary, record, coefficient_frame(shown), drawings)
+    result = Result(summary, record, coefficient_frame(shown), choice_drawings(model, data.target))
     emit(out, data, table, findings.added_to(result), saving(model, data, *saves))
 
 
@@ -102,7 +95,7 @@ def path(file: str, table: TableOptions, method: MethodOptions, objective: Objec
     X, y, weight = data.arguments(estimator)
     fitted = estimator.path(X, y, sample_weight=weight, **data.per_row)
     record = {"parameter": fitted.parameter, "models": [model_record(model, data.expansion) for model in fitted]}
-    emit(out, data, table, Result(fitted.summary(), record, fitted.to_frame(), _path_drawings(fitted)))
+    emit(out, data, table, Result(fitted.summary(), record, fitted.to_frame(), path_drawings(fitted, data.target)))
 
 
 def _tuned(
@@ -157,7 +150,7 @@ def tune(
     record |= {"score": tuned.best_score_, "scoring": tuned.score_name_, "table": tuned.table_.to_dict("records")}
     shown = copy.copy(tuned)
     shown.best_ = spelled_out(tuned.best_, data.expansion)
-    drawings = [("plot_tuning", tuned), *_path_drawings(tuned.path_), ("plot_model", tuned)]
+    drawings = choice_drawings(tuned, data.target)
     result = Result(with_fills(shown.summary(), tuned.best_, data.expansion), record, tuned.table_, drawings)
     emit(out, data, table, findings.added_to(result), saving(tuned.best_, data, *saves))
 
@@ -196,4 +189,5 @@ def stability(
     shown = spelled_out(model, data.expansion)
     summary = join(with_fills(shown.summary(), model, data.expansion), found.summary())
     record = model_record(model, data.expansion) | {"stability": stability_record(found)}
-    emit(out, data, table, Result(summary, record, found.features, [("plot_stability", found), ("plot_model", model)]))
+    drawings = [("plot_stability", found), ("plot_model", model)]
+    emit(out, data, table, Result(summary, record, found.features, drawings, model=model))

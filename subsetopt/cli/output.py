@@ -11,7 +11,6 @@ from typing import Any
 
 import pandas as pd
 
-import subsetopt
 from subsetopt.cli.call import CALL
 from subsetopt.cli.data import Data
 from subsetopt.cli.equation import fills_used, spelled_out, term_records
@@ -22,13 +21,14 @@ from subsetopt.core.certificate import Certificate
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError
 from subsetopt.estimators.catalogue import method_name
-from subsetopt.report.page import check_image_name, write_figure, write_page
+from subsetopt.report.analysis import write_analysis
+from subsetopt.report.drawings import Drawing, figure_of
+from subsetopt.report.outcome import count_events, read_rows
+from subsetopt.report.page import check_image_name, write_figure
 from subsetopt.report.sheets import check_sheet_name, write_sheet
 from subsetopt.report.summaries import coefficient_table, named_coefficients, reference_levels
 from subsetopt.report.text import Summary, table
 from subsetopt.saved import plain, save
-
-Drawing = tuple[Any, ...]  # the name of a function in `report.plots`, and then its arguments
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Result:
     frame: pd.DataFrame  # for --output
     drawings: list[Drawing]  # the first is for --plot, and all are for --report
     facts: dict[str, str] = field(default_factory=dict)  # more lines for the head of the report
+    model: Any = None  # the one that was chosen, if the command chose one
 
 
 def certificate_record(proof: Certificate | None) -> dict[str, Any]:
@@ -87,13 +88,15 @@ def coefficient_frame(model: Any) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=header)
 
 
-def _figure(drawing: Drawing) -> Any:
+def _draw_off_screen() -> None:
     import matplotlib
 
     matplotlib.use("Agg")
-    from subsetopt.report import plots
 
-    return getattr(plots, drawing[0])(*drawing[1:]).figure
+
+def _write_plot(path: Path, drawing: Drawing) -> None:
+    _draw_off_screen()
+    write_figure(figure_of(drawing), path)
 
 
 def check_outputs(out: OutputOptions, sources: Sequence[str | Path | None], *others: Path | None) -> None:
@@ -104,27 +107,32 @@ def check_outputs(out: OutputOptions, sources: Sequence[str | Path | None], *oth
         check_image_name(out.plot)
 
 
-def _particulars(data: Data, options: TableOptions, more: dict[str, str]) -> Summary:
-    """Tabulate what a reader of the report needs in order to repeat the analysis."""
-    left_out = f", after {data.dropped:,} were left out for missing values" if data.dropped else ""
-    roles = {"weights": options.weights, "offset": options.offset, "strata": options.strata}
-    roles |= {"clusters": options.clusters, "row groups": options.row_groups}
-    facts = {
-        "call": CALL.get(),
-        "version": f"subsetopt {subsetopt.__version__}",
-        "target": data.target,
-        "rows used": f"{data.used:,}{left_out}",
-        "features offered": f"{len(data.names):,}",
-        "forced in": data.options.get("include") or "none",
-        "excluded": options.exclude or "none",
-    }
-    facts |= {role: column for role, column in roles.items() if column} | more
-    return table("The analysis", ["", ""], facts.items())
+def _events(model: Any, data: Data) -> str:
+    """Describe the events among all rows used, or return "" if there is no one model or its outcome has none."""
+    if model is None or data.y is None:
+        return ""
+    events = count_events(model, read_rows(model.predictor(), *data.arguments(model), data.per_row.get("offset")))
+    return events.text if events else ""
 
 
 def _write_report(path: Path, data: Data, options: TableOptions, result: Result) -> None:
-    tables = [_particulars(data, options, result.facts), result.summary]
-    write_page(path, f"subsetopt: {data.target}", tables, list(map(_figure, result.drawings)))
+    left_out = f", after {data.dropped:,} were left out for missing values" if data.dropped else ""
+    roles = {"weights": options.weights, "offset": options.offset, "strata": options.strata}
+    roles |= {"clusters": options.clusters, "row groups": options.row_groups}
+    _draw_off_screen()
+    write_analysis(
+        path,
+        call=CALL.get(),
+        target=data.target,
+        rows_used=f"{data.used:,}{left_out}",
+        events=_events(result.model, data),
+        features=len(data.names),
+        included=data.options.get("include"),
+        excluded=options.exclude,
+        facts={role: column for role, column in roles.items() if column} | result.facts,
+        summary=result.summary,
+        drawings=result.drawings,
+    )
 
 
 def emit(
@@ -137,8 +145,8 @@ def emit(
     steps: list[Callable[[], None]] = [partial(print, shown, flush=True), *saves]
     if out.output:
         steps.append(partial(write_sheet, result.frame, out.output))
-    if plot := out.plot:
-        steps.append(lambda: write_figure(_figure(result.drawings[0]), plot))
+    if out.plot:
+        steps.append(partial(_write_plot, out.plot, result.drawings[0]))
     if out.report:
         steps.append(partial(_write_report, out.report, data, options, result))
     _attempt_all(steps)

@@ -11,9 +11,10 @@ import numpy as np
 from subsetopt.cli.data import Data
 from subsetopt.cli.equation import spelled_out
 from subsetopt.cli.options import Objective, PublishOptions
-from subsetopt.cli.output import Drawing, Result
+from subsetopt.cli.output import Result
 from subsetopt.core.clock import Clock
 from subsetopt.errors import InputError, check_count
+from subsetopt.report.drawings import APPARENT, HELD_OUT, Drawing, diagnostic_drawing, effect_drawings
 from subsetopt.report.intervals import Intervals
 from subsetopt.report.resampled import Resampled
 from subsetopt.report.stability import Stability
@@ -68,24 +69,22 @@ class Findings:
     stability: Stability | None
     validation: Validation | None
 
-    def _diagnostic(self) -> Drawing:
-        """Choose the diagnostic plot for the loss. It uses the held-out rows, if there are any."""
+    def _drawings(self) -> list[Drawing]:
+        """Return the pictures of the effects and of the fit. The second is of the held-out rows, if there are any."""
+        data = self.data
+        if data.y is None:  # cross products have no rows
+            return []
         model = chosen_model(self.fitted)
-        per_row = self.data.per_row
-        X, y, weight = self.data.arguments(model)
-        rows = (model, X, y, self.intervals.held_out if self.intervals else weight, per_row.get("offset"))
-        loss = model.loss_function()
-        if loss.survival:
-            return ("plot_survival", *rows, per_row.get("strata"))
-        if "clusters" in per_row:
-            return ("plot_residuals", *rows, None, per_row["clusters"])
-        return ("plot_calibration" if loss.classifies else "plot_residuals", *rows)
+        X, y, weight = data.arguments(model)
+        shown, note = (self.intervals.held_out, HELD_OUT) if self.intervals else (weight, APPARENT)
+        effects = effect_drawings(model, data.X, weight, data.target, data.expansion)
+        return [*effects, diagnostic_drawing(model, X, y, shown, data.per_row, note)]
 
     def added_to(self, result: Result) -> Result:
         """Add the findings to a result. --output and --plot get any intervals, or else any rival models."""
-        if self.data.y is not None:  # cross products have no residuals
-            result = replace(result, drawings=[*result.drawings, self._diagnostic()])
-        if hasattr(model := chosen_model(self.fitted), "rivals_"):
+        model = chosen_model(self.fitted)
+        result = replace(result, drawings=[*result.drawings, *self._drawings()])
+        if hasattr(model, "rivals_"):
             drawings = [("plot_rivals", model), *result.drawings]
             result = Result(result.summary, result.record | _rivals_record(model), model.rivals_, drawings)
         if held := self.intervals:
@@ -113,7 +112,7 @@ class Findings:
                 record=result.record | {"stability": stability_record(steady)},
                 drawings=[*result.drawings, ("plot_stability", steady)],
             )
-        return result
+        return replace(result, model=model)
 
 
 def _spelled_out(result: Intervals, data: Data) -> Intervals:

@@ -14,10 +14,9 @@ from subsetopt.cli.table_options import TableOptions
 from subsetopt.data.encoding import Fill
 from subsetopt.data.factors import levels_of
 from subsetopt.data.formula.expressions import Expression
-from subsetopt.data.formula.learning import own_order
 from subsetopt.data.formula.parsing import Formula, names_in
 from subsetopt.data.formula.tokens import quoted
-from subsetopt.data.formula.values import labels_of
+from subsetopt.data.formula.values import labels_of, own_order
 from subsetopt.data.reader.names import key, match, split_lists
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.errors import InputError, listing

@@ -19,6 +19,7 @@ from subsetopt.core.solution import Solution
 from subsetopt.data.design import Design
 from subsetopt.data.encoding import as_frame
 from subsetopt.data.factors import NEW_LEVELS
+from subsetopt.data.formula.writing import formula_text
 from subsetopt.data.predictor import Predictor
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError, check_choice
@@ -28,7 +29,8 @@ from subsetopt.estimators.preparation import TableEstimator
 from subsetopt.exact.certified import separation_note
 from subsetopt.exact.criteria import Criterion
 from subsetopt.numerics.arrays import Ints, Table
-from subsetopt.report.summaries import model_summary
+from subsetopt.report.outcome import outcome_name
+from subsetopt.report.summaries import model_summary, tidy_coefficients
 from subsetopt.report.text import Summary
 from subsetopt.saved import save
 
@@ -136,7 +138,9 @@ class LinearModel(TransformerMixin, TableEstimator):
         return self.tuning_path(sample, grid)
 
     def _path(self, sample: Sample, solutions: list[Solution], **rest: Any) -> Path:
-        return Path(self.with_params(), sample.design, sample.classes, solutions, **rest)
+        return Path(
+            self.with_params(), sample.design, sample.classes, solutions, outcome=outcome_name(sample.rows), **rest
+        )
 
     def _warn_if_stopped(self, solutions: list[Solution]) -> None:
         certified = (solution for solution in solutions if solution.certificate)
@@ -267,6 +271,18 @@ class LinearModel(TransformerMixin, TableEstimator):
         check_is_fitted(self)
         formula = self.encoding_.formula
         return model_summary(self, self._notes() + (formula.notes if formula else []))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The intercept and the selected columns: each `term`, its `feature`, its `coefficient` and its `ratio`.
+
+        The ratio is the odds, rate or hazard ratio. It is NaN under other losses, and for a column of a spline or a
+        polynomial. With several classes or targets, each term has a row for each `output`.
+        """
+        return tidy_coefficients(self)
+
+    def to_formula(self) -> str:
+        """The selected terms as a formula, for a refit. It starts with ~ unless the model's own has a left side."""
+        return formula_text(self.predictor().encoding, self.support_)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as plain JSON, which `subsetopt.load` and `subsetopt predict` read."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,22 @@ def _criteria(sample: Sample, rivals: Rivals, chosen: Criterion | None) -> dict[
         with suppress(InputError):
             columns[name] = Criterion(name, sample.design, sample.problem).of_many(losses, sizes, ranks)
     return columns
+
+
+def _likelihoods(sample: Sample, rivals: Rivals) -> dict[str, Any]:
+    """Return each model's degrees of freedom and log likelihood, as R's `logLik` has them, if it maximises one."""
+    if sample.problem.ridge:
+        return {}
+    try:
+        unpriced = Criterion("gic", sample.design, sample.problem, penalty=0.0)
+    except InputError:  # the loss has no likelihood
+        return {}
+    ranks = np.array([member.rank for member in rivals.members], dtype=np.int64)
+    losses = np.array([member.value for member in rivals.members])
+    return {
+        "df": ranks + sample.problem.intercepts + unpriced.likelihood.extra_parameters,
+        "log_likelihood": -unpriced.of_many(losses, 0 * ranks, 1.0 * ranks) / 2,
+    }
 
 
 def _weights(criteria: dict[str, Floats], chosen: Criterion | None, count: int) -> Floats:
@@ -95,7 +112,7 @@ def with_rivals(best: Solution, sample: Sample, rivals: Rivals, chosen: Criterio
     }
     importance = _importance(sample, rivals, weights)
     attributes = {
-        "rivals_": pd.DataFrame(table | criteria),
+        "rivals_": pd.DataFrame(table | _likelihoods(sample, rivals) | criteria),
         "rivals_certificate_": rivals.certificate,
         "importance_": importance,
         "inclusion_": importance["inclusion"],

@@ -67,6 +67,7 @@ class Path(Sequence[Any]):
     classes: Any
     solutions: list[Solution]
     criterion_certificate: CriterionCertificate | None = None
+    outcome: str = "y"  # its name, for the titles of plots
 
     @property
     def parameter(self) -> str:

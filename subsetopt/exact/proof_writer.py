@@ -20,7 +20,8 @@ from subsetopt.constraints.rows import Constraints
 from subsetopt.data.cross_products import needs_rows
 from subsetopt.data.encoding import Encoded
 from subsetopt.data.files import check_writable, replacing
-from subsetopt.data.formula.learning import level_source, own_order
+from subsetopt.data.formula.learning import level_source
+from subsetopt.data.formula.values import own_order
 from subsetopt.data.sample import Sample
 from subsetopt.errors import InputError
 from subsetopt.exact.certified import out_of_time

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.report.summaries import MOST_ROWS, reference_notes
+from subsetopt.report.summaries import MOST_ROWS, basis_columns, basis_notes, reference_notes
 from subsetopt.report.text import Summary, frame_table
 
 
@@ -69,7 +69,7 @@ class Intervals:
         if not self.ratio:
             return self.table.copy()
         ratios = np.exp(self.table[["estimate", "lower", "upper"]].clip(upper=700))
-        ratios[self.table["term"] == "(intercept)"] = np.nan
+        ratios[self.table["term"].isin({"(intercept)", *basis_columns(self.model)})] = np.nan
         return self.table.join(ratios.set_axis([self.ratio, "ratio_lower", "ratio_upper"], axis=1))
 
     def summary(self) -> Summary:
@@ -77,7 +77,7 @@ class Intervals:
         frame = self.to_frame()
         notes = [f"... and {len(frame) - MOST_ROWS} more"] if len(frame) > MOST_ROWS else []
         if len(frame):
-            notes += reference_notes(self.model)
+            notes += reference_notes(self.model) + basis_notes(self.model)
             if len(getattr(self.model, "classes_", ())) > 2:
                 notes.append(f"Each class is set against {self.model.classes_.tolist()[0]!r}.")
             shape = f"t with {self.freedom:.6g} degrees of freedom" if np.isfinite(self.freedom) else "the normal"

@@ -34,8 +34,9 @@ def _features(model: Any) -> Summary:
     ranked = model.importance_.sort_values(["inclusion", "without", "forced_in"], ascending=[False, False, True])
     count = min(int((ranked["inclusion"] > 0).sum()) + MOST_UNUSED, MOST_FEATURES)
     shown = ranked.head(count).round({"inclusion": 3, "without": 9, "forced_in": 9}).reset_index()
+    shown = shown.rename(columns={"inclusion": "share of list"})
     notes = [
-        "inclusion: its share of the list's weight",
+        "share of list: the weight of the listed models that hold it, which is not the probability that it belongs",
         f"without, forced_in: how much worse the best model is then ({model.rivals_certificate_.measure})",
     ]
     notes += (

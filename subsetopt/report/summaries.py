@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from subsetopt.core.certificate import percent
 from subsetopt.report.rivals import rivals_summary
@@ -12,6 +13,7 @@ from subsetopt.report.text import Summary, join, table
 
 MOST_ROWS = 200
 NOT_CONVERGED = "The fit has not converged. Under separation, a bounded penalty has no finite coefficients."
+BASIS_NOTE = "A column of a spline or a polynomial means nothing alone: see its curve, in plot_effects or the report."
 WEIGHTINGS = {
     "counts": "the total weight: weights count as repeated rows",
     "relative": "the number of rows: weights are relative",
@@ -40,23 +42,60 @@ def reference_notes(model: Any) -> list[str]:
     return [f"reference levels: {', '.join(levels)}"] if levels else []
 
 
+def basis_columns(model: Any) -> set[str]:
+    """Name the selected columns of splines and polynomials. None can change alone, so none has a ratio."""
+    encoding = model.encoding_
+    if not encoding.formula:
+        return set()
+    terms = [term for term in np.flatnonzero(model.support_).tolist() if encoding.has_basis(term)]
+    return set(map(encoding.column_name, np.flatnonzero(np.isin(encoding.feature_of, terms)).tolist()))
+
+
+def basis_notes(model: Any) -> list[str]:
+    return [BASIS_NOTE] if basis_columns(model) else []
+
+
+def tidy_coefficients(model: Any) -> pd.DataFrame:
+    """Tabulate the intercept and the selected columns, with a row for each of their outputs.
+
+    The ratio is NaN unless the loss has one, and for a basis column. A class's is against the first class.
+    """
+    predictor = model.predictor()
+    encoding = model.encoding_
+    columns = np.flatnonzero(model.support_[encoding.feature_of])
+    terms = list(map(encoding.column_name, columns.tolist()))
+    features: list[str | None] = list(map(encoding.name, encoding.feature_of[columns].tolist()))
+    coefficients = np.atleast_2d(model.coef_)[:, columns].T
+    ratios = np.full(coefficients.shape, np.nan)
+    if predictor.loss.ratio:
+        ratios = np.exp(np.minimum(coefficients - coefficients[:, :1] if predictor.outputs else coefficients, 700))
+        ratios[np.isin(terms, list(basis_columns(model)))] = np.nan
+    width = coefficients.shape[1]
+    if model.fit_intercept and predictor.loss.has_intercept:
+        terms.insert(0, "(intercept)")
+        features.insert(0, None)
+        coefficients = np.vstack([np.broadcast_to(model.intercept_, width), coefficients])
+        ratios = np.vstack([np.full(width, np.nan), ratios])
+    frame = pd.DataFrame({"term": terms, "feature": features})
+    frame = frame.loc[frame.index.repeat(width)].reset_index(drop=True)
+    if predictor.outputs:
+        frame["output"] = predictor.outputs * len(terms)
+    return frame.assign(coefficient=coefficients.ravel(), ratio=ratios.ravel())
+
+
 def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
     """The headings and the rows: each term, its coefficients, and their exponentials where those have a name."""
     predictor = model.predictor()
-    terms = list(named_coefficients(model).items())
     outputs = predictor.outputs
-    ratio = predictor.loss.ratio
+    width = len(outputs) or 1
+    tidy = tidy_coefficients(model)
     header = ["term", *(map(str, outputs) if outputs else ["coefficient"])]
-    rows = [[name, *np.atleast_1d(values).tolist()] for name, values in terms]
-    if ratio:
+    numbers = tidy["coefficient"].to_numpy().reshape(-1, width)
+    if ratio := predictor.loss.ratio:
         header += [f"{ratio}, {other} to {outputs[0]}" for other in outputs[1:]] if outputs else [ratio]
-        for row in rows:
-            logarithms = np.subtract(row[2:], row[1]) if outputs else np.array(row[1:])
-            row += np.exp(np.minimum(logarithms, 700)).tolist()
-    if model.fit_intercept and predictor.loss.has_intercept:
-        first = ["(intercept)", *np.atleast_1d(model.intercept_).tolist()]
-        rows.insert(0, first + [np.nan] * (len(header) - len(first)))
-    return header, rows
+        ratios = tidy["ratio"].to_numpy().reshape(-1, width)
+        numbers = np.hstack([numbers, ratios[:, 1:] if outputs else ratios])
+    return header, [[term, *row] for term, row in zip(tidy["term"][::width], numbers.tolist(), strict=True)]
 
 
 def gap_text(status: str, gap: float) -> str:
@@ -100,7 +139,7 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
     title = f"{type(model).__name__}: {int(model.support_.sum())} of {model.n_features_in_} features"
     title += f" at alpha {model.alpha_:.6g}" if hasattr(model, "alpha_") else ""
     lines = [f"... and {len(rows) - MOST_ROWS} more in coef_"] if len(rows) > MOST_ROWS else []
-    lines += reference_notes(model)
+    lines += reference_notes(model) + basis_notes(model)
     if hasattr(model, "n_averaged_"):
         lines.append(f"the weighted average of {model.n_averaged_:,} rival models, and no best subset itself")
     if len(getattr(model, "classes_", ())) == 2:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from html import escape
 from numbers import Integral, Real
@@ -15,6 +16,8 @@ from rich.table import Column, Table
 
 WRAP = 70  # a last column of text is wrapped to about this width
 RULED = Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)  # dashes under each heading
+# The headings of scores whose differences matter, however large they are.
+SCORES = re.compile(r"q?aicc?|e?bic|gic|cp|fpe|press|log_likelihood|delta|without|forced_in")
 
 
 def printable(text: str) -> str:
@@ -28,6 +31,12 @@ def cell(value: Any) -> str:
     if isinstance(value, tuple | list):
         return ", ".join(map(cell, value))
     return "" if value is None else printable(str(value))
+
+
+def _cell_under(heading: str, value: Any) -> str:
+    """Format a cell. A score keeps two decimals where six digits would lose them."""
+    is_large_score = isinstance(value, float) and abs(value) >= 1000 and SCORES.fullmatch(heading)
+    return f"{value:.2f}" if is_large_score else cell(value)
 
 
 class Summary(str):
@@ -77,7 +86,7 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], note
     """Format a table as text and as HTML, with numbers aligned right and text left."""
     values = [list(row) for row in rows]
     right = [any(isinstance(row[j], Real) for row in values) for j in range(len(header))]
-    lines = [[cell(value) for value in row] for row in [list(header), *values]]
+    lines = [list(map(_cell_under, header, row)) for row in [list(header), *values]]
     body, grid = (_as_text(lines, right), _as_html(lines, right)) if values else ("", "")
     title = printable(title)
     notes = [printable(note) for note in notes]

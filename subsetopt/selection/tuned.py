@@ -42,6 +42,10 @@ UNPROVED_ROWS = "A row that is not proved has the best subset found of its size,
 MOST_SHOWN, THINNED = 60, 23  # candidates in a summary; of more, about this many
 
 
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
 class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     """Fit a method's whole path and choose one model from it.
 
@@ -91,9 +95,10 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         Where a criterion was minimised over all subsets: the best score, a bound on it, and what the bound covers.
     rivals_ : DataFrame
         With `within` or `n_best`, as are the next four: each listed model's `features`, `size`, `score`, its `delta`
-        from the best, its `weight` within the list, and the other criteria.
+        from the best, its `weight` within the list, its `df` and `log_likelihood`, and the other criteria.
     rivals_certificate_ : RivalsCertificate
-    inclusion_ : Series with each feature's share of the weight
+    inclusion_ : Series
+        Each feature's share of the weight within the list. It is not the probability that the feature belongs.
     importance_ : DataFrame
         For each feature: that share, how much the best score worsens `without` it and with it `forced_in`, and whether
         those two are `proved`.
@@ -287,9 +292,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     def __getattr__(self, name: str) -> Any:
         """The chosen model's fitted attributes, such as `coef_`, `support_` and `certificate_`."""
-        if name.endswith("_") and not name.startswith("_") and "best_" in vars(self):
+        if _is_fitted_name(name) and "best_" in vars(self):
             return getattr(self.best_, name)
         raise AttributeError(f"'Tuned' object has no attribute {name!r}")
+
+    def __dir__(self) -> list[str]:
+        """List the chosen model's fitted attributes too, so that a notebook completes them."""
+        fitted = [name for name in dir(self.best_) if _is_fitted_name(name)] if "best_" in vars(self) else []
+        return sorted({*super().__dir__(), *fitted})
 
     def _best(self) -> Any:
         check_is_fitted(self)
@@ -329,6 +339,14 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         per_row = {"offset": offset, "strata": strata, "clusters": clusters}
         given = {name: values for name, values in per_row.items() if values is not None}
         return float(self._best().score(X, y, sample_weight, **given))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The chosen model's coefficients: each `term`, its `feature`, its `coefficient` and any `ratio`."""
+        return self._best().to_frame()
+
+    def to_formula(self) -> str:
+        """The chosen terms as a formula, for a refit."""
+        return str(self._best().to_formula())
 
     def save(self, path: Any) -> None:
         """Write the chosen model as plain JSON."""

@@ -10,7 +10,7 @@ import pandas as pd
 from subsetopt.core.clock import Clock
 from subsetopt.data.rows import Rows
 from subsetopt.numerics.arrays import Ints, Table
-from subsetopt.report.events import count_events
+from subsetopt.report.outcome import count_events
 from subsetopt.report.validation import Validation
 from subsetopt.selection.methods import chosen_model
 from subsetopt.selection.performance import Performance

@@ -9,7 +9,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 import subsetopt as so
-from subsetopt.cli import output
+from subsetopt.report import analysis
 from subsetopt.selection import runs
 
 N, RANDOM = 80, np.random.default_rng(3)
@@ -78,7 +78,7 @@ def test_the_report_says_what_was_done_and_names_stay_text(run):
     assert facts["call"] == f"subsetopt fit odd.csv --target y {' '.join(map(str, options))} --report page.html"
     assert (facts["forced in"], facts["excluded"], facts["version"]) == ("site", "c", f"subsetopt {so.__version__}")
     assert facts["rows used"].startswith("79, after 1") and f"reference levels: site={odd}" in page.text
-    captions = ["95% intervals", "Contribution", "Residuals", "How often"]
+    captions = ["95% intervals", "Contribution", "Effects on y", "Residuals (on the held-out rows)", "How often"]
     assert all(image["alt"].startswith(own) for image, own in zip(page("img"), captions, strict=True))
 
 
@@ -93,12 +93,15 @@ def test_the_report_says_what_was_done_and_names_stay_text(run):
 def test_each_outcome_has_its_picture_after_the_model(options, caption, run, monkeypatch):
     titles = []
     monkeypatch.setattr(
-        output, "write_page", lambda *page: titles.extend(f.axes[0].get_title("left") for f in page[-1])
+        analysis,
+        "write_page",
+        lambda *page: titles.extend(f.get_suptitle() or f.axes[0].get_title("left") for f in page[-1]),
     )
     X.assign(time=np.exp(y), event=np.arange(N) % 3 > 0).to_csv("table.csv", index=False)
     run("fit", "table.csv", "--k", 1, *options, "--report", "page.html")
     plt.close("all")
-    assert titles == ["Contribution of each feature", caption]
+    effects = f"Effects on {options[1].replace(',', ', ')}, with the rest held typical"
+    assert titles == ["Contribution of each feature", effects, f"{caption} (apparent: on the training rows)"]
 
 
 @pytest.mark.parametrize(

@@ -329,7 +329,7 @@ def test_an_identifier_under_the_dot_can_be_excluded():
         ("y ~ poly(a, 2, 3)", "raw must be TRUE or FALSE"),
         ("y ~ cut(age, c(0, 50, 90), right='FALSE')", "right must be TRUE or FALSE"),
         ("y ~ cut(age, c(0, 50, 90), 'low')", "2 intervals but 1 labels"),
-        ("y ~ factor(f, c('p', 'q', 'r'), 'q')", "Give 'ref' by name"),
+        ("y ~ factor(f, c('p', 'q', 'r'), 'L', 'q')", "Give 'ref' by name"),
         pytest.param(f"y ~ I({' + a - b' * 400})", "nested more than", id="long"),
         ("y ~ bs(a, 200):bs(b, 200):bs(age, 200):bs(y, 200)", "1,600,000,000 columns"),
         ("y ~ `a", "Close its quote"),

@@ -21,7 +21,7 @@ from subsetopt.data.encoding import Encoded, Encoding, Entries, Fill, Raw, assem
 from subsetopt.data.factors import UNKNOWN
 from subsetopt.data.formula import outcome
 from subsetopt.data.formula.parsing import Formula, columns_of
-from subsetopt.data.formula.values import Learnt, Scope, labels_of
+from subsetopt.data.formula.values import BASES, FACTORS, Learnt, Scope, labels_of
 from subsetopt.data.reader.names import term_key
 from subsetopt.data.rows import check_offset
 from subsetopt.errors import InputError, listing
@@ -81,6 +81,10 @@ class TermEncoding(Encoding):
                 parts.append(f"{name}[{position + 1}]" if self.widths[variable] > 1 else name)
         return ":".join(parts)
 
+    def has_basis(self, feature: int) -> bool:
+        """Decide whether a term holds a spline or a polynomial."""
+        return any(self.formula.variables[variable].head in BASES for variable in self.formula.terms[feature])
+
     def _redundant(self, used: Bools) -> Bools:
         """The design columns of a factor's reference level, in an interaction whose margin without it is in use."""
         terms = {frozenset(self.formula.terms[feature]) for feature in np.flatnonzero(used)}
@@ -116,6 +120,12 @@ class TermEncoding(Encoding):
     def columns_for(self, used: Bools) -> list[str]:
         """The table's columns that these terms are made of."""
         return columns_of(self.formula.variables[variable] for variable in self._variables(used))
+
+    def factor_columns(self, used: Bools) -> set[str]:
+        """The table's columns whose values are a factor's levels in these terms, as x is in factor(x)."""
+        nodes = [node for variable in self._variables(used) for node in self.formula.variables[variable].walk()]
+        parts = [part for node in nodes if node.head in FACTORS and node.head != "cut" for part in node.parts]
+        return {part.value for part in parts if part.head == "column"}
 
     def _scope(self, X: Table) -> Scope:
         return Scope(filled(named_frame(X), self.named_fills), self.learnt)
@@ -192,6 +202,11 @@ class TermEncoding(Encoding):
         scope = self._scope(frame)
         for node in self.formula.offsets:
             yield node.name, ~np.isfinite(scope.numbers(node))
+        yield from self.undefined_terms(frame, used)
+
+    def undefined_terms(self, frame: pd.DataFrame, used: Bools) -> Iterator[tuple[str, Bools]]:
+        """Do as `undefined_rows` does, but without the offsets."""
+        scope = self._scope(frame)
         for variable in self._variables(used):
             node = self.formula.variables[variable]
             if variable in self.factors:

@@ -5,6 +5,7 @@ Nothing is compiled or run, so a formula can be read from a file that a stranger
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -28,7 +29,13 @@ from subsetopt.errors import InputError, listing, suggestion
 
 MAX_DEPTH = 60  # keeps every walk of an expression within Python's limit of recursion
 CONTRASTS = ("Treatment", "Sum", "Poly", "Helmert", "Diff")  # patsy's; those of R start with contr.
-WORDS = {**CONSTANTS, "T": True, "F": False, "NULL": None}  # the last three give way to a column of that name
+WORDS = {
+    **CONSTANTS,
+    "T": True,
+    "F": False,
+    "NULL": None,
+    "pi": math.pi,
+}  # the last four give way to a column of that name
 
 
 class Signature(NamedTuple):
@@ -43,24 +50,36 @@ ONE = Signature(("x",))
 ANY = Signature(None)
 FUNCTIONS = {
     **dict.fromkeys(("I", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"), ONE),
-    **dict.fromkeys(("mean", "median", "sd", "min", "max", "center", "offset"), ONE),
+    **dict.fromkeys(("mean", "median", "sd", "min", "max", "center", "offset", "as.numeric"), ONE),
     **dict.fromkeys(("pmin", "pmax", "cbind", "strata"), ANY),
     "log": Signature(("x",), ("base",)),
+    "round": Signature(("x",), ("digits",)),
+    "interaction": Signature(None, keywords=("sep", "drop")),
     "scale": Signature(("x",), ("center", "scale")),
     "ifelse": Signature(("test", "yes", "no")),
     "poly": Signature(("x",), ("degree", "raw")),
     "bs": Signature(("x",), ("df", "knots", "degree", "intercept", "Boundary.knots")),
     "ns": Signature(("x",), ("df", "knots", "intercept", "Boundary.knots")),
     "C": Signature(("x",), ("ref", "levels")),
-    "factor": Signature(("x",), ("levels",), keywords=("ref",)),
+    "factor": Signature(("x",), ("levels", "labels"), keywords=("ref",)),
     "relevel": Signature(("x",), ("ref",)),
     "cut": Signature(("x",), ("breaks", "labels", "include.lowest", "right")),
     "Surv": Signature(("time", "event")),
 }
-SYNONYMS = {"as.factor": "factor", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}
+COUNTING_PROCESS = Signature(("time", "time2", "event"))  # Surv(start, stop, event)
+SYNONYMS = {"as.factor": "factor", "as.double": "as.numeric", "minimum": "pmin", "maximum": "pmax", "where": "ifelse"}
 PREFIXES = {"-": "negative", "+": "positive", "!": "!"}
-SWITCHES = ("raw", "intercept", "include.lowest", "right")  # the options that are TRUE or FALSE
+SWITCHES = ("raw", "intercept", "include.lowest", "right", "drop")  # the options that are TRUE or FALSE
 REPEATABLE = ("+", "-", "*", "/", "&", "|")  # a run of one of these is one expression with many parts
+# For functions of other R packages: the way out in Python, and at the command line if it differs there.
+ALTERNATIVES = {
+    "rcs": ("A restricted cubic spline with k knots is ns(x, df=k - 1), such as ns(x, df=3) for rcs(x, 4).",),
+    **dict.fromkeys(("s", "pspline"), ("No smoothness is estimated here. Use a natural spline, such as ns(x, df=4).",)),
+    "cluster": (
+        "Give its column as row_groups to intervals, validate or stability, and as groups to Tuned.fit.",
+        "Name its column with --row-groups.",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -159,8 +178,9 @@ def _matched_arguments(call: Call, parts: tuple[str, ...], signature: Signature)
 def _call(call: Call) -> Expression:
     name = function_of(call)
     if name not in FUNCTIONS:
-        raise InputError(f"A formula has no function {name!r}. {suggestion(name, FUNCTIONS, len(FUNCTIONS))}")
-    signature = FUNCTIONS[name]
+        advice = ALTERNATIVES.get(name) or (suggestion(name, FUNCTIONS, len(FUNCTIONS)),)
+        raise InputError(f"A formula has no function {name!r}.", *advice)
+    signature = COUNTING_PROCESS if name == "Surv" and len(call.arguments) > 2 else FUNCTIONS[name]
     parts = signature.parts
     if parts is None:
         count = sum(argument.name is None for argument in call.arguments) or 1

@@ -11,26 +11,16 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.data.encoding import Encoded, Fill, Raw
-from subsetopt.data.factors import Factor, learn_factor, levels_of, respelled
+from subsetopt.data.factors import Factor, learn_factor, levels_of
 from subsetopt.data.formula import outcome
 from subsetopt.data.formula.encoding import Cells, TermEncoding, filled
 from subsetopt.data.formula.expressions import Expression
 from subsetopt.data.formula.parsing import Formula
-from subsetopt.data.formula.values import BASES, KEEP_VALUES, Scope, is_numeric, label, labels_of, listed, makes_factor
+from subsetopt.data.formula.values import BASES, KEEP_VALUES, Scope, is_numeric, labels_of, level_order, makes_factor
 from subsetopt.errors import InputError
 from subsetopt.numerics.arrays import Ints
 
-LOGICAL_LEVELS = ("0", "1")  # FALSE and TRUE
 MAX_COLUMNS = 50_000_000  # of a formula's design
-
-
-def own_order(values: pd.Series) -> list[str]:
-    """Return a column's levels in order: as declared if it is categorical, and otherwise sorted."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        return list(dict.fromkeys(map(label, values.cat.categories)))
-    if is_numeric(values):
-        return labels_of(values.dropna().drop_duplicates().sort_values()).tolist()
-    return sorted(labels_of(values).dropna().unique())
 
 
 def level_source(node: Expression) -> Expression:
@@ -38,27 +28,6 @@ def level_source(node: Expression) -> Expression:
     while node.head in KEEP_VALUES:
         node = node.parts[0]
     return node
-
-
-def level_order(scope: Scope, node: Expression) -> tuple[list[str], str | None]:
-    """Return a factor's levels in order, and its reference level if the formula names one.
-
-    Nested calls apply from the inside out, as in relevel(factor(x, levels=...), ref=...).
-    """
-    if node.head not in KEEP_VALUES:
-        return list(LOGICAL_LEVELS) if scope.is_logical(node) else own_order(scope.values(node)), None
-    order, reference = level_order(scope, node.parts[0])
-    if "levels" in node.options:
-        given = [label(level) for level in listed(node.options["levels"])]
-        unlisted = [level for level in order if level not in given]
-        alike = respelled(pd.Series(given, dtype=object), unlisted)  # TRUE for 1, or 1 for "1.0"
-        order = [level if level in order else other for level, other in zip(given, alike, strict=True)]
-        order = list(dict.fromkeys(order))
-        reference = None
-    if "ref" in node.options:
-        reference = respelled(pd.Series([label(node.options["ref"])]), order)[0]
-        order = sorted(order, key=lambda level: level != reference)
-    return order, reference
 
 
 def _is_factor(scope: Scope, node: Expression, needs_both_levels: bool) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from subsetopt.data.factors import respelled
 from subsetopt.data.formula.expressions import Expression
-from subsetopt.data.formula.values import Scope, is_numeric, label, labels_of, listed
+from subsetopt.data.formula.values import Scope, is_labelled, is_numeric, label, labels_of, listed
 from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Floats
 
@@ -20,10 +20,10 @@ def _numbers(scope: Scope, node: Expression) -> Floats:
 
 
 def _survival(scope: Scope, node: Expression) -> Floats:
-    """Return the time and event columns of a `Surv` call. As in R, events coded 1 and 2 become 0 and 1."""
-    time, event = (_numbers(scope, part) for part in node.parts)
+    """Return the one or two times of a `Surv` call, and then the event. As in R, codes of 1 and 2 become 0 and 1."""
+    *times, event = (_numbers(scope, part) for part in node.parts)
     shift = scope.remembered(node, lambda: [event.max() == 2 and np.isin(event, (1, 2)).all()])
-    return np.column_stack([time, event - shift[0]])
+    return np.column_stack([*times, event - shift[0]])
 
 
 def target_of(scope: Scope, node: Expression) -> Any:
@@ -44,18 +44,21 @@ def target_of(scope: Scope, node: Expression) -> Any:
 
 
 def states_order(node: Expression) -> bool:
-    """Decide whether this left side orders its classes, by `relevel` or `levels=`."""
-    return any("ref" in part.options or "levels" in part.options for part in node.walk())
+    """Decide whether this left side orders its classes, by `relevel`, `levels=` or `labels=`."""
+    return any("ref" in part.options or "levels" in part.options or is_labelled(part) for part in node.walk())
 
 
 def class_order(node: Expression, classes: Any) -> Any:
     """Put the sorted classes in the order that the left side states. As in R, the first is the reference."""
     if node.head not in ("I", "C", "factor", "relevel"):
         return classes
-    classes = class_order(node.parts[0], classes)
+    if not is_labelled(node):
+        classes = class_order(node.parts[0], classes)
     names = labels_of(pd.Series(classes)).tolist()
-    if (levels := node.options.get("levels")) is not None:
+    if (levels := node.options.get("labels", node.options.get("levels"))) is not None:
         stated = respelled(pd.Series(list(map(label, listed(levels)))), names).tolist()
+        if is_labelled(node) and len(stated) == 1:  # one label is numbered for each level
+            stated = sorted(names, key=lambda name: (len(name), name))
         if unlisted := [name for name in names if name not in stated]:
             raise InputError(f"The levels of {node.text} lack the class {listing(unlisted)}, which the table has.")
         classes = classes[np.argsort([stated.index(name) for name in names])]

@@ -12,7 +12,7 @@ from subsetopt.data.formula.expressions import read_expression
 from subsetopt.data.formula.learning import check_width
 from subsetopt.data.formula.migration import FIRST_WITH_R_GRAMMAR, migrated_terms
 from subsetopt.data.formula.parsing import Formula
-from subsetopt.data.formula.values import LEARNERS
+from subsetopt.data.formula.values import LEARNERS, is_labelled
 
 
 def terms_as_data(encoding: Any) -> dict[str, Any]:
@@ -45,7 +45,8 @@ def _check(encoding: TermEncoding, columns: list[str]) -> None:
         raise ValueError("a fill has no column")
     for root in (*formula.variables, *formula.offsets, *formula.strata, *filter(None, [formula.target])):
         for node in root.walk():
-            if node.head in (*LEARNERS, "Surv") and node.text not in encoding.learnt:
+            learns = node.head in (*LEARNERS, "Surv", "as.numeric") or is_labelled(node)
+            if learns and node.text not in encoding.learnt:
                 raise ValueError(f"what {node.text} learnt is missing")
     for term, cells in zip(formula.terms, encoding.cells, strict=True):
         sizes = [len(encoding.factors[variable].levels) for variable in term if variable not in encoding.widths]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from numbers import Real
@@ -20,9 +20,11 @@ from subsetopt.numerics.arrays import Floats
 
 Learnt = dict[str, tuple[float, ...]]  # knots, centres and such, by the text of the call that they belong to
 
-FACTORS = ("C", "factor", "relevel", "cut")
+MOST_DIGITS = 15  # of rounding; a double has no more
+LOGICAL_LEVELS = ("0", "1")  # FALSE and TRUE
+FACTORS = ("C", "factor", "relevel", "cut", "interaction")
 BASES = ("bs", "ns", "poly")
-KEEP_VALUES = ("I", "C", "factor", "relevel")  # they change at most how their argument is coded
+KEEP_VALUES = ("I", "C", "factor", "relevel")  # they change at most how their argument is coded, or labelled
 _OF_ONE: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos")},
     **{"floor": np.floor, "negative": np.negative, "positive": np.positive},
@@ -85,6 +87,15 @@ def labels_of(values: pd.Series) -> pd.Series:
     return pd.Series(np.array([*map(label, distinct), np.nan], dtype=object)[codes], values.index, dtype=object)
 
 
+def own_order(values: pd.Series) -> list[str]:
+    """Return a column's levels in order: as declared if it is categorical, and otherwise sorted."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return list(dict.fromkeys(map(label, values.cat.categories)))
+    if is_numeric(values):
+        return labels_of(values.dropna().drop_duplicates().sort_values()).tolist()
+    return sorted(labels_of(values).dropna().unique())
+
+
 def listed(constant: Any) -> tuple[Any, ...]:
     return constant if isinstance(constant, tuple) else (constant,)
 
@@ -94,6 +105,10 @@ def makes_factor(node: Expression) -> bool:
     if node.head == "I":
         return makes_factor(node.parts[0])
     return node.head in FACTORS and node.options.get("labels") is not False
+
+
+def is_labelled(node: Expression) -> bool:
+    return node.head == "factor" and "labels" in node.options
 
 
 @dataclass(frozen=True)
@@ -108,7 +123,7 @@ class Scope:
         """Evaluate an expression as numbers or text. Values are NaN or infinite where it is undefined."""
         if node.head == "column":
             return self._column(node.value)
-        if node.head in KEEP_VALUES:
+        if node.head in KEEP_VALUES and not is_labelled(node):
             return self.values(node.parts[0])
         if node.head in BASES:
             raise InputError(f"{node.text} has several columns, so it cannot be part of another expression.")
@@ -205,8 +220,73 @@ class Scope:
             return np.where(np.isnan(test), np.nan, np.where(test != 0, yes.to_numpy(), no.to_numpy()))
         if head == "cut":
             return _intervals(self.numbers(parts[0]), node.options)
+        if head == "round":
+            return _rounded(self.numbers(parts[0]), node.options.get("digits", 0))
+        if head == "as.numeric":
+            return self._as_numeric(node)
+        if head == "factor":
+            return self._labelled(node)
+        if head == "interaction":
+            return self._interaction(node)
         place = "a term of its own" if head in ("offset", "strata") else "the whole left side"
         raise InputError(f"{node.text} must be {place} in the formula.")
+
+    def _positions(self, node: Expression, levels: Callable[[], list[str]]) -> tuple[pd.Series, Floats]:
+        """Return the argument's values as level names, and their positions, from 0, among the training rows' `levels`.
+
+        `learnt` holds the number of levels under the call's text, and each level's position under "text=level".
+        """
+        prefix = f"{node.text}="
+        if self.training and node.text not in self.learnt:
+            order = levels()
+            self.learnt[node.text] = (float(len(order)),)
+            self.learnt.update({prefix + level: (float(place),) for place, level in enumerate(order)})
+        known = {key.removeprefix(prefix): place[0] for key, place in self.learnt.items() if key.startswith(prefix)}
+        names = labels_of(self.values(node.parts[0]))
+        return names, respelled(names, list(known)).map(known).to_numpy(np.float64)
+
+    def _as_numeric(self, node: Expression) -> Floats:
+        """Return numbers as they are, text as the numbers that it spells, and a factor as its codes from 1."""
+        (part,) = node.parts
+        if self.training and (makes_factor(part) or isinstance(self.values(part).dtype, pd.CategoricalDtype)):
+            return self._positions(node, lambda: _coded_levels(self, part))[1] + 1
+        if self.remembered(node, tuple).size:
+            return self._positions(node, list)[1] + 1
+        return self.numbers(part)
+
+    def _labelled(self, node: Expression) -> Any:
+        """Return factor(x, levels, labels). A new value gets a level that no label can be mistaken for."""
+        unlabelled = replace(node, options={name: value for name, value in node.options.items() if name == "levels"})
+        values, positions = self._positions(node, lambda: _coded_levels(self, unlabelled))
+        count = int(self.learnt[node.text][0])
+        names = list(map(label, listed(node.options["labels"])))
+        if len(names) == 1 and count > 1:
+            names = [f"{names[0]}{number + 1}" for number in range(count)]
+        if len(names) != count:
+            raise ValueError(f"it has {count} levels but {len(names)} labels")
+        unlisted = np.isnan(positions) & values.notna()
+        if self.training and unlisted.any():
+            raise InputError(
+                f"{node.text} does not list {values[unlisted].iloc[0]!r}, which row {unlisted.idxmax()} has."
+            )
+        labelled = pd.Series(positions, values.index).map(dict(enumerate(names))).astype(object)
+        labelled = labelled.mask(unlisted, values + " (unlabelled)")
+        return pd.Categorical(labelled, list(dict.fromkeys([*names, *labelled[unlisted]])))
+
+    def _interaction(self, node: Expression) -> Any:
+        """Return one factor of the combinations that occur. As in R, the first argument's levels vary fastest."""
+        separator = node.options.get("sep", ".")
+        if not isinstance(separator, str):
+            raise ValueError("sep must be a text in quotes")
+        names = [labels_of(self.values(part)) for part in node.parts]
+        joined = reduce(lambda left, right: left + separator + right, names)
+        if not self.training:
+            return joined
+        codes = [
+            pd.Index(level_order(self, part)[0]).get_indexer(values)
+            for part, values in zip(node.parts, names, strict=True)
+        ]
+        return pd.Categorical(joined, joined.iloc[np.lexsort(codes)].dropna().unique())
 
     def _among(self, test: Expression, node: Expression, constants: tuple[Any, ...]) -> Any:
         """Whether each row of `node` has one of these values, for the `test` that asks.
@@ -243,6 +323,49 @@ class Scope:
         else:
             result = _COMPARISONS[node.head](*map(self.numbers, node.parts))
         return np.where(np.any([operand.isna() for operand in operands], axis=0), np.nan, result.astype(float))
+
+
+def level_order(scope: Scope, node: Expression) -> tuple[list[str], str | None]:
+    """Return a factor's levels in order, and its reference level if the formula names one.
+
+    Nested calls apply from the inside out, as in relevel(factor(x, levels=...), ref=...).
+    """
+    if node.head not in KEEP_VALUES:
+        return list(LOGICAL_LEVELS) if scope.is_logical(node) else own_order(scope.values(node)), None
+    order, reference = level_order(scope, node.parts[0])
+    if is_labelled(node):
+        order = own_order(scope.values(node))
+        reference = None
+    elif "levels" in node.options:
+        given = [label(level) for level in listed(node.options["levels"])]
+        unlisted = [level for level in order if level not in given]
+        alike = respelled(pd.Series(given, dtype=object), unlisted)  # TRUE for 1, or 1 for "1.0"
+        order = [level if level in order else other for level, other in zip(given, alike, strict=True)]
+        order = list(dict.fromkeys(order))
+        reference = None
+    if "ref" in node.options:
+        reference = respelled(pd.Series([label(node.options["ref"])]), order)[0]
+        order = sorted(order, key=lambda level: level != reference)
+    return order, reference
+
+
+def _coded_levels(scope: Scope, node: Expression) -> list[str]:
+    """Return the levels that R numbers. Its `factor` drops those that no row has, unless they are listed."""
+    order = level_order(scope, node)[0]
+    if node.head != "factor" or "levels" in node.options:
+        return order
+    present = set(labels_of(scope.values(node)))
+    return [level for level in order if level in present]
+
+
+def _rounded(x: Floats, digits: Any) -> Floats:
+    """Round as R does: to the nearer of the two candidates, and to the even one only if they are equally near."""
+    if digits not in range(-MOST_DIGITS, MOST_DIGITS + 1):
+        raise ValueError(f"digits must be a whole number from -{MOST_DIGITS} to {MOST_DIGITS}")
+    scale = 10.0**digits
+    steps = np.floor(x * scale)
+    below, above = steps / scale, np.ceil(x * scale) / scale
+    return np.where((x - below < above - x) | ((x - below == above - x) & (steps % 2 == 0)), below, above)
 
 
 def _connected(operator: str, operands: Floats) -> Floats:

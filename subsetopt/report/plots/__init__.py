@@ -5,6 +5,7 @@ from subsetopt.report.plots.canvas import labels as labels
 from subsetopt.report.plots.diagnostics import plot_calibration as plot_calibration
 from subsetopt.report.plots.diagnostics import plot_residuals as plot_residuals
 from subsetopt.report.plots.diagnostics import plot_survival as plot_survival
+from subsetopt.report.plots.effects import plot_effects as plot_effects
 from subsetopt.report.plots.models import plot_intervals as plot_intervals
 from subsetopt.report.plots.models import plot_model as plot_model
 from subsetopt.report.plots.models import plot_stability as plot_stability

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import Any
 
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from subsetopt.report.text import printable
 
@@ -46,6 +46,19 @@ def axes(ax: Any, height: float = 4.2, width: float = 7.5) -> Any:
 def number_axis(axis: Any) -> None:
     """Limit an axis to so few ticks that long numbers, such as prices, do not run together."""
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+
+
+def ratio_axis(ax: Any, name: str) -> None:
+    """Make the "x" or the "y" axis logarithmic, with plain numbers as labels."""
+    ax.set(**{f"{name}scale": "log"})
+    axis = getattr(ax, f"{name}axis")
+    low, high = getattr(ax, f"get_{name}lim")()
+    if high / low < 3:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def name_rows(ax: Any, names: list[str]) -> None:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.lines import Line2D
 
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.data.encoding import Encoded
 from subsetopt.data.predictor import Predictor
-from subsetopt.data.rows import Rows, check_target
-from subsetopt.errors import InputError, listing
+from subsetopt.data.rows import Rows
+from subsetopt.errors import InputError
 from subsetopt.losses.registry import make_loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
-from subsetopt.report.plots.canvas import BLUE, GREY, ORANGE, axes, legend, number_axis
+from subsetopt.report.outcome import read_rows
+from subsetopt.report.plots.canvas import BLUE, GREY, ORANGE, axes, label, legend, number_axis
 
 MOST_POINTS = 5000  # in a scatter; of more rows, a sample is drawn
 MOST_BINS, BIN_ROWS = 10, 20  # the most bins, and the fewest rows that one should have
@@ -27,13 +26,13 @@ RISKS = {1: ["all rows"], 2: ["lower risk", "higher risk"], 3: ["lowest risk", "
 def _rows(model: Any, X: Table, y: Any, *per_row: Any) -> tuple[Predictor, Rows, Floats]:
     """The model, the rows that have weight, and their linear predictors."""
     predictor = getattr(model, "best_", model).predictor()
-    table = Encoded(predictor.encoding, predictor.encoding.matrix(X, predictor.method, predictor.support))
-    rows = Rows.read(table, X, y, *per_row)
-    if predictor.classes is None:
-        target = predictor.loss.new_target(check_target(rows.y, len(rows)), predictor.encoding.origin.event_codes)
-        rows = replace(rows, y=target)
-    rows = rows.take(np.flatnonzero(rows.weights))
+    rows = read_rows(predictor, X, y, *per_row)
     return predictor, rows, predictor.linear(rows.table, rows.offset, rows.clusters)
+
+
+def _set_title(ax: Any, title: str, *notes: str) -> None:
+    shown = "; ".join(label(note, 70) for note in notes if note)
+    ax.set_title(f"{title} ({shown})" if shown else title, loc="left")
 
 
 def _bins(values: Floats, weights: Floats, most: int) -> list[Ints]:
@@ -80,6 +79,8 @@ def plot_residuals(
     offset: Any = None,
     ax: Any = None,
     clusters: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """Residuals against predictions, with their trend. For counts and amounts they are Pearson's.
 
@@ -90,6 +91,8 @@ def plot_residuals(
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
     clusters : as for `predict`
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -128,7 +131,7 @@ def plot_residuals(
     if predictor.effects:
         has_effects = rows.clusters is not None and np.isin(rows.clusters, predictor.effects.labels).any()
         title += ", after the clusters' effects" if has_effects else " of the fixed effects"
-    ax.set_title(title + (f" ({len(shown):,} of {len(rows):,} rows)" if len(shown) < len(rows) else ""), loc="left")
+    _set_title(ax, title, note, f"{len(shown):,} of {len(rows):,} rows" if len(shown) < len(rows) else "")
     return ax
 
 
@@ -146,7 +149,14 @@ def _observed_shares(scores: Floats, hits: Any, rows: Rows, counted: bool) -> Fl
 
 
 def plot_calibration(
-    model: Any, X: Table, y: Any = None, sample_weight: Any = None, offset: Any = None, ax: Any = None
+    model: Any,
+    X: Table,
+    y: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    ax: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """The observed share of a class against its predicted probability, or the hinge loss's score, in bins of rows.
 
@@ -156,6 +166,8 @@ def plot_calibration(
     X, y, sample_weight, offset : as for `fit`
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -167,8 +179,6 @@ def plot_calibration(
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset)
     if predictor.classes is None:
         raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
-    if len(unseen := np.setdiff1d(rows.y, predictor.classes)):
-        raise InputError(f"y has the class {listing(unseen.tolist())}, which the model has not seen.")
     classes = predictor.outputs or predictor.classes.tolist()[1:]
     ax = axes(ax)
     counted = getattr(model, "weighting_", "none") in ("none", "counts")
@@ -186,7 +196,7 @@ def plot_calibration(
     legend(ax, lines, names)
     ax.set_xlabel("predicted probability" if predictor.loss.gives_probabilities else "score")
     ax.set_ylabel("observed share, with a 95% interval")
-    ax.set_title("Calibration", loc="left")
+    _set_title(ax, "Calibration", note)
     return ax
 
 
@@ -204,6 +214,8 @@ def plot_survival(
     offset: Any = None,
     strata: Any = None,
     ax: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """Kaplan-Meier curves for the thirds of the rows by predicted risk, and the model's mean curve for each.
 
@@ -214,6 +226,8 @@ def plot_survival(
         Rows of a stratum that the model has not seen are left out of its curves.
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -240,5 +254,5 @@ def plot_survival(
     names = [f"{name} ({len(members):,})" for name, members in zip(RISKS[len(thirds)], thirds, strict=True)]
     legend(ax, lines + keys, [*names, "Kaplan-Meier", "the model"])
     ax.set(xlabel="time", ylabel="share with no event", xlim=(0, None), ylim=(0, 1.02))
-    ax.set_title("Survival by predicted risk", loc="left")
+    _set_title(ax, "Survival by predicted risk", note)
     return ax

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from subsetopt.numerics.arrays import Table
 from subsetopt.report.contributions import contribution, mean_squares
@@ -21,7 +21,9 @@ from subsetopt.report.plots.canvas import (
     legend,
     name_rows,
     number_axis,
+    ratio_axis,
 )
+from subsetopt.report.summaries import basis_columns
 
 MOST_FEATURES = 40  # in the picture of stability
 ROW_INCHES = 0.24
@@ -58,6 +60,8 @@ def _effect(model: Any, feature: int) -> tuple[str, str]:
     """A feature's colour, and its coefficient in words if it has just one."""
     encoding = model.encoding_
     coefficients = np.atleast_2d(model.coef_)[:, encoding.feature_of == feature]
+    if encoding.formula and encoding.has_basis(feature):
+        return BLUE if len(coefficients) > 1 else GREY, "a curve"
     if coefficients.size == 1:
         value = coefficients.item()
         per = f"for {encoding.indicators(feature)[0]}" if feature in encoding.levels else "per unit"
@@ -135,18 +139,6 @@ def _steps(model: Any) -> dict[str, float]:
     return steps
 
 
-def _ratio_axis(ax: Any) -> None:
-    """Make the x axis logarithmic, with plain numbers as labels."""
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    if high / low < 3:
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    else:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 300 else (1,)))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
-
-
 def plot_intervals(intervals: Any, ax: Any = None) -> Any:
     """Each held-out estimate with its interval, as a ratio if the loss has one.
 
@@ -166,7 +158,8 @@ def plot_intervals(intervals: Any, ax: Any = None) -> Any:
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> ax = plot_intervals(intervals(BestSubset(k=4), X, y))
     """
-    terms = intervals.table[intervals.table["term"] != "(intercept)"]
+    bases = basis_columns(intervals.model) if intervals.ratio else set()
+    terms = intervals.table[~intervals.table["term"].isin({"(intercept)", *bases})]
     shown = terms[:MOST_ROWS]
     steps = _steps(intervals.model)
     names = [term if steps[term] == 1 else f"{term}, per {steps[term]:g}" for term in shown["term"]]
@@ -180,14 +173,14 @@ def plot_intervals(intervals: Any, ax: Any = None) -> Any:
     ax.hlines(range(len(shown)), drawn[:, 1], drawn[:, 2], color=BLUE)
     ax.plot(drawn[:, 0], range(len(shown)), "o", color=BLUE, markersize=4)
     if intervals.ratio and np.isfinite(drawn).any():
-        _ratio_axis(ax)
+        ratio_axis(ax, "x")
     else:
         number_axis(ax.xaxis)
     name_rows(ax, names)
     _beside(ax, [_interval_text(*row) for row in drawn])
     if not len(shown):
-        _say_empty(ax, "The model has no feature.")
-    ax.set_xlabel(intervals.ratio or "effect")
+        _say_empty(ax, "No term has a ratio." if bases else "The model has no feature.")
+    ax.set_xlabel((intervals.ratio or "effect") + (" (splines and polynomials have none)" if bases else ""))
     cut = f" (the first {MOST_ROWS} of {len(terms)})" if len(terms) > MOST_ROWS else ""
     ax.set_title(f"{100 * intervals.level:.6g}% intervals from the held-out rows{cut}", loc="left")
     return ax

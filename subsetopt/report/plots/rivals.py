@@ -49,7 +49,7 @@ def plot_rivals(model: Any, ax: Any = None) -> Any:
     ax.set_xlabel(f"{proof.measure} behind the best model" if by_criterion else "objective above the best model's")
     right = ax.secondary_yaxis("right")
     right.set_yticks(range(len(shares)), [f"{share:.0%}" for share in shares], fontsize=8)
-    right.set_ylabel("share of the list's weight")
+    right.set_ylabel("share within the list")
     notes = [f"the first {len(top)} of {proof.count:,}"] if proof.count > len(top) else []
     notes += [f"{len(used) - len(shares)} commonest features left out"] if len(used) > len(shares) else []
     notes += [] if proof.proved else ["not proved complete"]

@@ -113,7 +113,7 @@ def _standardised(path: Any) -> tuple[Ints, Floats, bool]:
     return features, lines, outputs > 1
 
 
-def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
+def plot_coefficients(path: Any, ax: Any = None, named: int = 10, *, outcome: str | None = None) -> Any:
     """Coefficients times their column's standard deviation along a path. The first to enter are named.
 
     A factor of several columns is one dashed line: the standard deviation of its part of the linear predictor.
@@ -124,6 +124,8 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
         The result of an estimator's `path`.
     named : int
         How many.
+    outcome : str or None
+        The outcome's name, for the title. By default it is the formula's left side, or the name that y had.
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
 
@@ -153,16 +155,18 @@ def plot_coefficients(path: Any, ax: Any = None, named: int = 10) -> Any:
         legend(ax, drawn, names)
     _level_axis(ax, path.parameter, path.values)
     ax.set_ylabel("norm of the standardised coefficients" if several else "standardised coefficient")
-    ax.set_title(f"{type(path.estimator).__name__} path", loc="left")
+    ax.set_title(f"Path of the coefficients for {label(outcome or path.outcome)}", loc="left")
     return ax
 
 
-def plot_tuning(tuned: Any, ax: Any = None) -> Any:
+def plot_tuning(tuned: Any, ax: Any = None, *, outcome: str | None = None) -> Any:
     """A criterion or a cross-validation curve, with one standard error either side, and the choice.
 
     Parameters
     ----------
     tuned : a fitted `Tuned`
+    outcome : str or None
+        The outcome's name, for the title. By default it is the formula's left side, or the name that y had.
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
 
@@ -202,7 +206,8 @@ def plot_tuning(tuned: Any, ax: Any = None) -> Any:
     ax.legend(frameon=False, fontsize=8)
     _level_axis(ax, along, table[along].to_numpy(float))
     ax.set_ylabel(LABELS.get(tuned.score_name_, tuned.score_name_.upper()))
-    ax.set_title(type(tuned.estimator).__name__ + ("" if tuned.proved_ else " (not every fit proved)"), loc="left")
+    title = f"Choosing the model of {label(outcome or tuned.path_.outcome)}"
+    ax.set_title(title + ("" if tuned.proved_ else " (not every fit proved)"), loc="left")
     return ax
 
 
