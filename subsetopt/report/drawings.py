@@ -9,6 +9,7 @@ import numpy as np
 from subsetopt.data.terms import QuadraticTerms
 from subsetopt.numerics.arrays import Table
 from subsetopt.report.effects import obstacle
+from subsetopt.report.outcome import has_trials
 
 Drawing = tuple[Any, ...]  # the name of a function in `report.plots`, its arguments, and last any dict of keywords
 
@@ -51,6 +52,6 @@ def diagnostic_drawing(model: Any, X: Table, y: Any, weight: Any, per_row: dict[
     rows = (model, X, y, weight, per_row.get("offset"))
     if loss.survival:
         return ("plot_survival", *rows, {"strata": per_row.get("strata"), "note": note})
-    if loss.classifies:
+    if loss.classifies or has_trials(model.predictor()):
         return ("plot_calibration", *rows, {"note": note})
     return ("plot_residuals", *rows, {"clusters": per_row.get("clusters"), "note": note})

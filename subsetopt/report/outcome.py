@@ -35,8 +35,13 @@ def outcome_name(rows: Rows) -> str:
     return rows.names.get("y") or ", ".join(rows.targets) or "y"
 
 
+def has_trials(predictor: Predictor) -> bool:
+    """Decide whether the outcome is two columns, successes and failures: it has odds, but no classes."""
+    return predictor.classes is None and predictor.loss.ratio == "odds ratio"
+
+
 class Events(NamedTuple):
-    count: float  # with more than two classes, that of the rarest
+    total: float  # with more than two classes, that of the rarest
     text: str
 
 
@@ -57,7 +62,7 @@ def count_events(model: Any, rows: Rows) -> Events | None:
     if predictor.loss.survival:
         events = float(copies @ rows.y[:, -1])
         return Events(events, f"{events:,.0f} of {copies.sum():,.0f}")
-    if predictor.loss.smooth and rows.y.ndim > 1:  # successes and failures
+    if has_trials(predictor):
         events = float(copies @ rows.y[:, 0])
         return Events(events, f"{events:,.0f} of {copies @ rows.y.sum(axis=1):,.0f} trials")
     return None

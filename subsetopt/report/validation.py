@@ -22,7 +22,7 @@ NAMES = {
 MEANING = (
     "apparent: on the rows that chose and fitted the model",
     "optimism: the mean of a run's score on its own sample, less its score on all rows",
-    "corrected: apparent less optimism, which is what to expect on new rows",
+    "corrected: apparent less optimism, an estimate of the score on new rows",
 )
 
 

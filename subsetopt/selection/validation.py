@@ -52,7 +52,7 @@ def validation_of(fitted: Any, rows: Rows, groups: Ints | None, plan: Plan, cloc
         scores=pd.DataFrame(scores).rename_axis("score"),
         training=training,
         test=test,
-        events=events.count if events else None,
+        events=events.total if events else None,
         events_text=events.text if events else "",
         **resamples.record,
     )

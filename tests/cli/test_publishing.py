@@ -100,7 +100,7 @@ def test_each_outcome_has_its_picture_after_the_model(options, caption, run, mon
     X.assign(time=np.exp(y), event=np.arange(N) % 3 > 0).to_csv("table.csv", index=False)
     run("fit", "table.csv", "--k", 1, *options, "--report", "page.html")
     plt.close("all")
-    effects = f"Effects on {options[1].replace(',', ', ')}, with the rest held typical"
+    effects = f"Effects on {options[1].replace(',', ', ')}, others at typical values"
     assert titles == ["Contribution of each feature", effects, f"{caption} (apparent: on the training rows)"]
 
 

@@ -10,7 +10,9 @@ from scipy import sparse
 from scipy.special import expit
 
 import subsetopt as so
+from subsetopt.cli.main import main
 from subsetopt.report import plots
+from subsetopt.report.plots import diagnostics
 
 N = 300
 RANDOM = np.random.default_rng(2)
@@ -120,8 +122,6 @@ def test_large_scores_keep_two_decimals_and_plots_name_the_outcome():
 
 
 def test_write_report_is_the_page_of_the_command_line(tmp_path):
-    from subsetopt.cli.main import main
-
     table = TABLE.assign(ill=np.where(TABLE["ill"], "<b>yes", "<a>no"))
     table.to_csv(tmp_path / "table.csv", index=False)
     options = ["--formula", CURVED, "--loss", "logistic", "--by", "aic", "--validate", "2"]
@@ -142,3 +142,19 @@ def test_write_report_refuses_what_is_not_a_model_and_a_file(model, tmp_path):
         so.write_report(model, TABLE, tmp_path / "page.html")
     with pytest.raises(so.InputError, match="estimator"):
         so.write_report(TABLE, tmp_path / "page.html", TABLE)
+
+
+def test_kaplan_meier_with_late_entry_is_that_of_statsmodels():
+    random = np.random.default_rng(4)
+    start = random.integers(0, 4, 80) * 1.0
+    y = np.column_stack([start, start + random.integers(1, 6, 80), random.random(80) < 0.6])
+    expected = sm.SurvfuncRight(y[:, 1], y[:, 2], entry=start + 0.5)
+    times, curve = diagnostics._kaplan_meier(y, np.ones(80))
+    assert curve[np.isin(times, expected.surv_times)] == pytest.approx(expected.surv_prob)
+
+
+def test_a_separated_level_does_not_flatten_the_other_panels():
+    table = TABLE.assign(count=np.where(X["site"] == "a", 0, 1 + (SIGNAL > 0)))
+    fitted = so.BestSubset(3, loss="poisson", ridge=1e-8, formula="count ~ site + age + dose").fit(table)
+    site, *others = plots.plot_effects(fitted, table)
+    assert site.get_ylim()[1] > 1000 and all(panel.get_ylim()[1] < 10 for panel in others)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from subsetopt.data.rows import Rows
 from subsetopt.errors import InputError
 from subsetopt.losses.registry import make_loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
-from subsetopt.report.outcome import read_rows
+from subsetopt.report.outcome import has_trials, read_rows
 from subsetopt.report.plots.canvas import BLUE, GREY, ORANGE, axes, label, legend, number_axis
 
 MOST_POINTS = 5000  # in a scatter; of more rows, a sample is drawn
@@ -103,7 +104,7 @@ def plot_residuals(
     """
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset, None, clusters)
     loss, outputs = predictor.loss, predictor.outputs
-    if loss.classifies or loss.survival:
+    if loss.classifies or loss.survival or has_trials(predictor):
         other = "plot_survival" if loss.survival else "plot_calibration"
         raise InputError(f"The {loss.name} loss has no plot of residuals. Use {other}.")
     residuals = _pearson(model, predictor, rows.y, linear) if loss.smooth else rows.y - linear
@@ -177,33 +178,47 @@ def plot_calibration(
     >>> ax = plot_calibration(BestSubsetClassifier(k=1).fit(X, y), X, y)
     """
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset)
-    if predictor.classes is None:
-        raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
-    classes = predictor.outputs or predictor.classes.tolist()[1:]
-    ax = axes(ax)
     counted = getattr(model, "weighting_", "none") in ("none", "counts")
+    if has_trials(predictor):
+        trials = rows.y.sum(axis=1)
+        series = {"successes": (predictor.loss.mean(linear), rows.y[:, 0] / np.where(trials > 0, trials, 1))}
+        rows = replace(rows, weight=rows.weights * trials)
+    elif predictor.classes is None:
+        raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
+    elif len(predictor.classes) == 2:
+        series = {f"class {predictor.classes[1]}": (predictor.loss.mean(linear), rows.y == predictor.classes[1])}
+    else:
+        by_class = predictor.probabilities(rows.table, rows.offset) if predictor.loss.gives_probabilities else linear
+        pairs = zip(predictor.classes.tolist(), by_class.T, strict=True)
+        series = {f"class {name}": (scores, rows.y == name) for name, scores in pairs}
+    probabilities = predictor.loss.smooth
+    ax = axes(ax)
     lines = []
-    for place, (name, scores) in enumerate(zip(classes, np.atleast_2d(predictor.loss.mean(linear).T), strict=True)):
-        score, share, low, high = _observed_shares(scores, rows.y == name, rows, counted)
-        colour = f"C{place}" if len(classes) > 1 else BLUE
+    for place, (scores, hits) in enumerate(series.values()):
+        score, share, low, high = _observed_shares(scores, hits, rows, counted)
+        colour = f"C{place}" if len(series) > 1 else BLUE
         lines += ax.plot(score, share, marker="o", markersize=4, color=colour)
         ax.vlines(score, low, high, color=colour, alpha=0.4)
-    names = [f"class {name}" for name in classes]
-    if predictor.loss.gives_probabilities:
+    names = list(series)
+    if probabilities:
         top = min(max(ax.get_xlim()[1], ax.get_ylim()[1]), 1.0)
         lines += ax.plot([0, top], [0, top], color=GREY, linestyle="--", linewidth=1, zorder=0)
         names.append("perfect")
     legend(ax, lines, names)
-    ax.set_xlabel("predicted probability" if predictor.loss.gives_probabilities else "score")
+    ax.set_xlabel("predicted probability" if probabilities else "score")
     ax.set_ylabel("observed share, with a 95% interval")
     _set_title(ax, "Calibration", note)
     return ax
 
 
 def _kaplan_meier(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    times, place = np.unique(y[:, 0], return_inverse=True)
+    """Return the times and the survival curve. A row with a start time is at risk only after it."""
+    times, place = np.unique(y[:, -2], return_inverse=True)
     at_risk = np.cumsum(np.bincount(place, weights)[::-1])[::-1]
-    return np.append(0.0, times), np.append(1.0, np.cumprod(1 - np.bincount(place, weights * y[:, 1]) / at_risk))
+    if y.shape[1] == 3:
+        entering = np.bincount(np.searchsorted(times, y[:, 0], side="right"), weights, len(times) + 1)
+        at_risk = at_risk - np.cumsum(entering[::-1])[::-1][1:]
+    return np.append(0.0, times), np.append(1.0, np.cumprod(1 - np.bincount(place, weights * y[:, -1]) / at_risk))
 
 
 def plot_survival(
@@ -243,7 +258,7 @@ def plot_survival(
     lines = []
     for members, colour in zip(thirds, [BLUE, "#6b7480", ORANGE] if len(thirds) == 3 else [BLUE, ORANGE], strict=False):
         lines += ax.step(*_kaplan_meier(rows.y[members], rows.weights[members]), where="post", color=colour)
-        times = np.linspace(0.0, rows.y[members, 0].max(), CURVE_POINTS)
+        times = np.linspace(0.0, rows.y[members, -2].max(), CURVE_POINTS)
         if rows.strata is not None and baseline.strata:
             members = members[baseline.places(rows.strata[members]) >= 0]
         if len(members):

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import numpy as np
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from subsetopt.data.predictor import Predictor
@@ -16,6 +17,7 @@ from subsetopt.report.effects import Effect, effects_of
 from subsetopt.report.plots.canvas import BLUE, GREY, axes, label, labels, legend, number_axis, ratio_axis
 
 MOST_PANELS, PANELS_ACROSS = 12, 3
+MOST_SPAN_RATIO = 8  # of the largest effect to the median one, on a shared scale
 MOST_NAMED = 20  # levels on an axis
 MOST_MARKS = 400  # in a rug
 
@@ -34,7 +36,7 @@ def _name_levels(ax: Any, levels: list[str]) -> None:
     step = math.ceil(len(levels) / MOST_NAMED)
     names = labels(levels[::step])
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if max(map(len, names)) * len(names) > 24 else {}
-    ax.set_xticks(range(0, len(levels), step), names, fontsize=8, **slant)
+    ax.set_xticks(range(0, len(levels), step), names, **slant)
     ax.set_xlim(-0.5, len(levels) - 0.5)
 
 
@@ -50,6 +52,7 @@ def _panel(ax: Any, effect: Effect, lines: Floats, neutral: float) -> list[Any]:
     style |= {"linestyle": "none"} if effect.kind == "levels" else {}
     drawn = axes(ax).plot(places, lines, color=BLUE if lines.shape[1] == 1 else None, **style)
     ax.axhline(neutral, color=GREY, linewidth=1, zorder=0)
+    ax.tick_params(labelsize=9)
     if effect.kind == "levels":
         _name_levels(ax, effect.values.tolist())
     else:
@@ -61,13 +64,19 @@ def _panel(ax: Any, effect: Effect, lines: Floats, neutral: float) -> list[Any]:
     return list(drawn)
 
 
-def _new_panels(count: int, title: str) -> list[Any]:
+def _new_panels(effects: list[Effect], title: str) -> list[Any]:
+    """Make a panel for each effect. They share a scale, unless one effect would flatten the others."""
     import matplotlib.pyplot as plt
 
+    count = len(effects)
+    spans = [np.ptp(effect.changes) for effect in effects]
+    shared = bool(max(spans) <= MOST_SPAN_RATIO * np.quantile(spans, 0.5, method="lower"))
     across = 2 if count == 4 else min(count, PANELS_ACROSS)
     down = math.ceil(count / across)
     size = (7.5, 0.5 + (2.4 if down > 1 else 3.2) * down)
-    figure, grid = plt.subplots(down, across, figsize=size, sharey=True, squeeze=False, layout="constrained")
+    figure, grid = plt.subplots(
+        down, across, figsize=size, sharey=shared, squeeze=False, layout=ConstrainedLayoutEngine(hspace=0.08)
+    )
     for spare in grid.ravel()[count:]:
         spare.remove()
     figure.suptitle(title, x=0.02, ha="left")
@@ -122,7 +131,7 @@ def plot_effects(
         outcome = outcome or (formula and formula.target and formula.target.name)
         title = f"Effects on {label(outcome)}" if outcome else "Effects"
         title += f" (the largest {len(shown)} of {len(effects)})" if len(shown) < len(effects) else ""
-        panels = _new_panels(len(shown), f"{title}, with the rest held typical")
+        panels = _new_panels(shown, f"{title}, others at typical values")
     elif len(panels := list(np.ravel(ax))) != len(shown):
         raise InputError(f"ax has {len(panels)} axes for {len(shown)} variables. Give one for each, or name variables.")
     ratio = predictor.loss.ratio
