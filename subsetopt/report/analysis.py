@@ -47,7 +47,13 @@ def write_analysis(
         **facts,
     }
     tables = [table("The analysis", ["", ""], head.items()), summary]
-    write_page(path, f"subsetopt: {target}", tables, list(map(figure_of, drawings)))
+    figures = []
+    for drawing in drawings:
+        try:
+            figures.append(figure_of(drawing))
+        except InputError as error:  # the rest of the page still stands
+            tables.append(table("A picture is left out", [""], [], [str(error)]))
+    write_page(path, f"subsetopt: {target}", tables, figures)
 
 
 def _named(model: Any, role: str) -> list[str]:

@@ -60,11 +60,13 @@ class _Variables:
         return np.atleast_2d(self.predictor.coefficients)[:, self._in_use].T
 
     def defined(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Leave out the rows at which a formula's term is undefined, as 1 / x is at 0."""
+        """Leave out the rows at which a formula's term is undefined, as 1 / x is at 0, or has a new level."""
         encoding: Any = self.predictor.encoding
         if not encoding.formula:
             return rows
-        return rows[~np.any([mask for _, mask in encoding.undefined_terms(rows, self.predictor.support)], axis=0)]
+        used = self.predictor.support
+        masks = [mask for _, mask in (*encoding.undefined_terms(rows, used), *encoding.new_level_rows(rows, used))]
+        return rows[~np.any(masks, axis=0)]
 
 
 def obstacle(predictor: Predictor, X: Table, terms: QuadraticTerms | None = None) -> str:
@@ -134,7 +136,7 @@ def _effect(variables: _Variables, observed: pd.Series, kind: str, typical: dict
     name = str(observed.name)
     rows = variables.defined(pd.DataFrame(typical | {name: _grid(observed, kind, typical[name])}))
     if not (rows[name] == typical[name]).any():
-        raise InputError("A term of the formula is undefined where every variable has its typical value.")
+        raise InputError("Effects cannot be drawn: a term is undefined where every variable has its typical value.")
     matrix = variables.matrix(rows)
     if kind == "levels":  # a factor's reference level is the one with no indicator
         values = labels_of(rows[name]).to_numpy()

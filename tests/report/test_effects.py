@@ -158,3 +158,16 @@ def test_a_separated_level_does_not_flatten_the_other_panels():
     fitted = so.BestSubset(3, loss="poisson", ridge=1e-8, formula="count ~ site + age + dose").fit(table)
     site, *others = plots.plot_effects(fitted, table)
     assert site.get_ylim()[1] > 1000 and all(panel.get_ylim()[1] < 10 for panel in others)
+
+
+def test_a_combination_that_no_row_has_is_not_drawn():
+    table = TABLE.assign(arm=np.where((X["site"] == "a") | (X["age"] > 65), "new", "old"))
+    fitted = so.BestSubset(1, formula="amount ~ interaction(site, arm)").fit(table)
+    assert [name.get_text() for name in plots.plot_effects(fitted, table, "site")[0].get_xticklabels()] == ["b", "c"]
+
+
+def test_the_page_says_why_a_picture_is_left_out(tmp_path):
+    table = pd.DataFrame({"a": [1, 2, 3, 4, 5], "b": [2, 3, 1, 5, 4], "y": [1, 2, 4, 3, 7]})
+    so.write_report(so.BestSubset(1, formula="y ~ I(1 / (a - b))").fit(table), tmp_path / "page.html", table)
+    page = BeautifulSoup((tmp_path / "page.html").read_bytes(), "html.parser")
+    assert "typical value" in page.text and len(page("img")) == 2

@@ -15,7 +15,7 @@ import pandas as pd
 from subsetopt.data.factors import respelled
 from subsetopt.data.formula import bases
 from subsetopt.data.formula.expressions import Expression
-from subsetopt.errors import InputError
+from subsetopt.errors import InputError, listing
 from subsetopt.numerics.arrays import Floats
 
 Learnt = dict[str, tuple[float, ...]]  # knots, centres and such, by the text of the call that they belong to
@@ -263,7 +263,9 @@ class Scope:
         if len(names) == 1 and count > 1:
             names = [f"{names[0]}{number + 1}" for number in range(count)]
         if len(names) != count:
-            raise ValueError(f"it has {count} levels but {len(names)} labels")
+            raise ValueError(
+                f"it has {count} levels but {len(names)} labels, for {listing(values.dropna().unique().tolist())}"
+            )
         unlisted = np.isnan(positions) & values.notna()
         if self.training and unlisted.any():
             raise InputError(
