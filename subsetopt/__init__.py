@@ -31,14 +31,17 @@ _PUBLIC = {
     "estimators.storage": "load",
     "estimators.structured": "DantzigSelector FusedLasso Lars",
     "estimators.sup_norm": "SupNormClassifier",
+    "report.analysis": "write_report",
     "report.intervals": "Intervals",
     "report.stability": "Stability",
+    "report.validation": "Validation",
     "selection.certify": "certify",
     "selection.compare": "compare",
     "selection.intervals": "intervals",
     "selection.relaxations": "relaxations",
     "selection.stability": "stability",
     "selection.tuned": "Tuned",
+    "selection.validation": "validate",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "constraints"])

@@ -9,13 +9,13 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from subsetopt.core.newton.losses import Evaluation
-from subsetopt.data.encoding import Encoded
 from subsetopt.data.predictor import Predictor
-from subsetopt.data.rows import Rows, check_target
-from subsetopt.errors import InputError, listing
+from subsetopt.data.rows import Rows
+from subsetopt.errors import InputError
 from subsetopt.losses.registry import make_loss
 from subsetopt.numerics.arrays import Floats, Ints, Table
-from subsetopt.report.plots.canvas import BLUE, GREY, ORANGE, axes, legend, number_axis
+from subsetopt.report.outcome import has_trials, read_rows
+from subsetopt.report.plots.canvas import BLUE, GREY, ORANGE, axes, label, legend, number_axis
 
 MOST_POINTS = 5000  # in a scatter; of more rows, a sample is drawn
 MOST_BINS, BIN_ROWS = 10, 20  # the most bins, and the fewest rows that one should have
@@ -27,13 +27,13 @@ RISKS = {1: ["all rows"], 2: ["lower risk", "higher risk"], 3: ["lowest risk", "
 def _rows(model: Any, X: Table, y: Any, *per_row: Any) -> tuple[Predictor, Rows, Floats]:
     """The model, the rows that have weight, and their linear predictors."""
     predictor = getattr(model, "best_", model).predictor()
-    table = Encoded(predictor.encoding, predictor.encoding.matrix(X, predictor.method, predictor.support))
-    rows = Rows.read(table, X, y, *per_row)
-    if predictor.classes is None:
-        target = predictor.loss.new_target(check_target(rows.y, len(rows)), predictor.encoding.origin.event_codes)
-        rows = replace(rows, y=target)
-    rows = rows.take(np.flatnonzero(rows.weights))
+    rows = read_rows(predictor, X, y, *per_row)
     return predictor, rows, predictor.linear(rows.table, rows.offset, rows.clusters)
+
+
+def _set_title(ax: Any, title: str, *notes: str) -> None:
+    shown = "; ".join(label(note, 70) for note in notes if note)
+    ax.set_title(f"{title} ({shown})" if shown else title, loc="left")
 
 
 def _bins(values: Floats, weights: Floats, most: int) -> list[Ints]:
@@ -80,6 +80,8 @@ def plot_residuals(
     offset: Any = None,
     ax: Any = None,
     clusters: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """Residuals against predictions, with their trend. For counts and amounts they are Pearson's.
 
@@ -90,6 +92,8 @@ def plot_residuals(
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
     clusters : as for `predict`
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -100,7 +104,7 @@ def plot_residuals(
     """
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset, None, clusters)
     loss, outputs = predictor.loss, predictor.outputs
-    if loss.classifies or loss.survival:
+    if loss.classifies or loss.survival or has_trials(predictor):
         other = "plot_survival" if loss.survival else "plot_calibration"
         raise InputError(f"The {loss.name} loss has no plot of residuals. Use {other}.")
     residuals = _pearson(model, predictor, rows.y, linear) if loss.smooth else rows.y - linear
@@ -128,7 +132,7 @@ def plot_residuals(
     if predictor.effects:
         has_effects = rows.clusters is not None and np.isin(rows.clusters, predictor.effects.labels).any()
         title += ", after the clusters' effects" if has_effects else " of the fixed effects"
-    ax.set_title(title + (f" ({len(shown):,} of {len(rows):,} rows)" if len(shown) < len(rows) else ""), loc="left")
+    _set_title(ax, title, note, f"{len(shown):,} of {len(rows):,} rows" if len(shown) < len(rows) else "")
     return ax
 
 
@@ -146,7 +150,14 @@ def _observed_shares(scores: Floats, hits: Any, rows: Rows, counted: bool) -> Fl
 
 
 def plot_calibration(
-    model: Any, X: Table, y: Any = None, sample_weight: Any = None, offset: Any = None, ax: Any = None
+    model: Any,
+    X: Table,
+    y: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    ax: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """The observed share of a class against its predicted probability, or the hinge loss's score, in bins of rows.
 
@@ -156,6 +167,8 @@ def plot_calibration(
     X, y, sample_weight, offset : as for `fit`
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -165,35 +178,47 @@ def plot_calibration(
     >>> ax = plot_calibration(BestSubsetClassifier(k=1).fit(X, y), X, y)
     """
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset)
-    if predictor.classes is None:
-        raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
-    if len(unseen := np.setdiff1d(rows.y, predictor.classes)):
-        raise InputError(f"y has the class {listing(unseen.tolist())}, which the model has not seen.")
-    classes = predictor.outputs or predictor.classes.tolist()[1:]
-    ax = axes(ax)
     counted = getattr(model, "weighting_", "none") in ("none", "counts")
+    if has_trials(predictor):
+        trials = rows.y.sum(axis=1)
+        series = {"successes": (predictor.loss.mean(linear), rows.y[:, 0] / np.where(trials > 0, trials, 1))}
+        rows = replace(rows, weight=rows.weights * trials)
+    elif predictor.classes is None:
+        raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")
+    elif len(predictor.classes) == 2:
+        series = {f"class {predictor.classes[1]}": (predictor.loss.mean(linear), rows.y == predictor.classes[1])}
+    else:
+        by_class = predictor.probabilities(rows.table, rows.offset) if predictor.loss.gives_probabilities else linear
+        pairs = zip(predictor.classes.tolist(), by_class.T, strict=True)
+        series = {f"class {name}": (scores, rows.y == name) for name, scores in pairs}
+    probabilities = predictor.loss.smooth
+    ax = axes(ax)
     lines = []
-    for place, (name, scores) in enumerate(zip(classes, np.atleast_2d(predictor.loss.mean(linear).T), strict=True)):
-        score, share, low, high = _observed_shares(scores, rows.y == name, rows, counted)
-        colour = f"C{place}" if len(classes) > 1 else BLUE
+    for place, (scores, hits) in enumerate(series.values()):
+        score, share, low, high = _observed_shares(scores, hits, rows, counted)
+        colour = f"C{place}" if len(series) > 1 else BLUE
         lines += ax.plot(score, share, marker="o", markersize=4, color=colour)
         ax.vlines(score, low, high, color=colour, alpha=0.4)
-    names = [f"class {name}" for name in classes]
-    if predictor.loss.gives_probabilities:
+    names = list(series)
+    if probabilities:
         top = min(max(ax.get_xlim()[1], ax.get_ylim()[1]), 1.0)
         lines += ax.plot([0, top], [0, top], color=GREY, linestyle="--", linewidth=1, zorder=0)
         names.append("perfect")
     legend(ax, lines, names)
-    ax.set_xlabel("predicted probability" if predictor.loss.gives_probabilities else "score")
+    ax.set_xlabel("predicted probability" if probabilities else "score")
     ax.set_ylabel("observed share, with a 95% interval")
-    ax.set_title("Calibration", loc="left")
+    _set_title(ax, "Calibration", note)
     return ax
 
 
 def _kaplan_meier(y: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    times, place = np.unique(y[:, 0], return_inverse=True)
+    """Return the times and the survival curve. A row with a start time is at risk only after it."""
+    times, place = np.unique(y[:, -2], return_inverse=True)
     at_risk = np.cumsum(np.bincount(place, weights)[::-1])[::-1]
-    return np.append(0.0, times), np.append(1.0, np.cumprod(1 - np.bincount(place, weights * y[:, 1]) / at_risk))
+    if y.shape[1] == 3:
+        entering = np.bincount(np.searchsorted(times, y[:, 0], side="right"), weights, len(times) + 1)
+        at_risk = at_risk - np.cumsum(entering[::-1])[::-1][1:]
+    return np.append(0.0, times), np.append(1.0, np.cumprod(1 - np.bincount(place, weights * y[:, -1]) / at_risk))
 
 
 def plot_survival(
@@ -204,6 +229,8 @@ def plot_survival(
     offset: Any = None,
     strata: Any = None,
     ax: Any = None,
+    *,
+    note: str = "",
 ) -> Any:
     """Kaplan-Meier curves for the thirds of the rows by predicted risk, and the model's mean curve for each.
 
@@ -214,6 +241,8 @@ def plot_survival(
         Rows of a stratum that the model has not seen are left out of its curves.
     ax : matplotlib Axes or None
         The axes to draw on. With None, a new figure is made.
+    note : str
+        Words for the title on which rows these are, such as "apparent".
 
     Examples
     --------
@@ -229,7 +258,7 @@ def plot_survival(
     lines = []
     for members, colour in zip(thirds, [BLUE, "#6b7480", ORANGE] if len(thirds) == 3 else [BLUE, ORANGE], strict=False):
         lines += ax.step(*_kaplan_meier(rows.y[members], rows.weights[members]), where="post", color=colour)
-        times = np.linspace(0.0, rows.y[members, 0].max(), CURVE_POINTS)
+        times = np.linspace(0.0, rows.y[members, -2].max(), CURVE_POINTS)
         if rows.strata is not None and baseline.strata:
             members = members[baseline.places(rows.strata[members]) >= 0]
         if len(members):
@@ -240,5 +269,5 @@ def plot_survival(
     names = [f"{name} ({len(members):,})" for name, members in zip(RISKS[len(thirds)], thirds, strict=True)]
     legend(ax, lines + keys, [*names, "Kaplan-Meier", "the model"])
     ax.set(xlabel="time", ylabel="share with no event", xlim=(0, None), ylim=(0, 1.02))
-    ax.set_title("Survival by predicted risk", loc="left")
+    _set_title(ax, "Survival by predicted risk", note)
     return ax
