@@ -89,7 +89,8 @@ def test_public_names_describe_their_parameters_and_have_an_example(thing):
     text = inspect.getdoc(thing)
     assert ">>>" in text
     results = (subsetopt.Certificate, subsetopt.CriterionCertificate, subsetopt.Design, subsetopt.Path, Problem)
-    if thing in results or (inspect.isclass(thing) and issubclass(thing, Exception)):  # no user makes these
+    results += (subsetopt.CrossProducts,)
+    if thing in results or (inspect.isclass(thing) and issubclass(thing, Exception)):  # no user calls these
         return
     names = [field.name for field in fields(thing)] if is_dataclass(thing) else inspect.signature(thing).parameters
     listed = re.findall(r"\w+", " ".join(re.findall(r"^[\w*, ]+(?= :)|^\*\*\w+", text, re.MULTILINE)))

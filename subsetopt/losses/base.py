@@ -52,6 +52,7 @@ class Loss:
     in_units_of_y: ClassVar[bool] = False  # it depends on y - f alone, so y may be centred and scaled
     has_intercept: ClassVar[bool] = True  # if not, a constant changes nothing, and a `baseline` takes its place
     survival: ClassVar[bool] = False  # the target ends in a time and an event, and rows are compared within strata
+    target_columns: ClassVar[int] = 1  # that make one outcome
     orders_classes: ClassVar[bool] = False
     fixes_variance: ClassVar[bool] = False  # as a function of the mean, so that the data may be overdispersed
     canonical: ClassVar[bool] = False  # its curvature is known not to depend on y

@@ -16,6 +16,7 @@ class Binomial(RowLoss):
     """
 
     name = "binomial"
+    target_columns = 2
     scores = ("deviance",)
     ratio = "odds ratio"
     extreme_rows = "rows with no success or no failure"

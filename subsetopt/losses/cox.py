@@ -13,6 +13,7 @@ from scipy.special import gammaln, xlogy
 
 from subsetopt.errors import InputError, check_choice, listing
 from subsetopt.losses.base import Likelihood, Loss, Response, Values
+from subsetopt.losses.registry import loss_classes
 from subsetopt.losses.smooth import DUAL, MASS, OWN, SmoothLoss
 from subsetopt.numerics.arrays import Floats, Ints
 
@@ -73,6 +74,7 @@ class Cox(SmoothLoss):
     scores = ("deviance", "concordance")
     ratio = "hazard ratio"
     sums_over_rows = False
+    target_columns = 2
     survival, has_intercept, extreme_rows = True, False, "rows that have no event, or all the earliest"
 
     def __post_init__(self) -> None:
@@ -84,9 +86,8 @@ class Cox(SmoothLoss):
         return float(self.ties == "breslow")
 
     def for_target(self, y: Floats) -> Loss:
-        from subsetopt.losses.late_entry import LateEntry
-
-        return (LateEntry if y.shape[1] == 3 else Cox)(self.ties)
+        forms: dict[int, Any] = {kind.target_columns: kind for kind in loss_classes() if kind.survival}
+        return forms[y.shape[1]](self.ties)
 
     def target(self, y: Floats) -> Floats:
         """Return the times, with near ties made exact, and an indicator that is 1 for an event."""

@@ -25,6 +25,8 @@ FARTHEST = 600.0  # below the highest fitted value; an event further down has no
 class LateEntry(Cox):
     """y holds a start, a stop and an event's code."""
 
+    target_columns = 3
+
     def response(self, y: Floats, weights: Floats, strata: Ints | None = None, counts: Ints | None = None) -> Response:
         strata = np.zeros(len(y), dtype=np.int64) if strata is None else strata
         ranks = np.unique(y[:, :2], return_inverse=True)[1].reshape(-1, 2)
