@@ -71,7 +71,7 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
     record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_, "n": model.n_observations_}
     record |= {"classes": model.classes_} if hasattr(model, "classes_") else {}
     record |= {"targets": model.predictor().outputs} if model.coef_.ndim > 1 and "classes" not in record else {}
-    for name in ("log_likelihood", "dispersion", "separation", "converged"):
+    for name in ("thresholds", "log_likelihood", "dispersion", "overdispersion", "separation", "converged"):
         if hasattr(model, f"{name}_"):
             record[name] = getattr(model, f"{name}_")
     record |= _cluster_record(model) if hasattr(model, "cluster_effects_") else {}

@@ -95,7 +95,10 @@ class TableEstimator(BaseEstimator):
         return loss_names(cls.families, cls.classifies)
 
     def loss_function(self) -> Loss:
-        return make_loss(getattr(self, "loss", self.losses()[0]), vars(self), self.losses())
+        name = getattr(self, "loss", self.losses()[0])
+        if not self.classifies and name in loss_names(self.families, True):
+            raise InputError(f"The {name} loss is for classes. Use a classifier, such as BestSubsetClassifier.")
+        return make_loss(name, vars(self), self.losses())
 
     def with_params(self, **changes: Any) -> Self:
         """An unfitted copy with some parameters changed."""

@@ -221,5 +221,5 @@ def with_separation(sample: Sample, solution: Solution) -> Solution:
 def separation_note(loss: Loss, names: str, size: int) -> str:
     return (
         f"Partial separation: {names} can split off {loss.extreme_rows}, so some coefficients of the model of {size} "
-        f"features are unbounded. {ADVICE}"
+        f"feature{'s' * (size != 1)} are unbounded. {ADVICE}"
     )

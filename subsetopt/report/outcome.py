@@ -36,8 +36,8 @@ def outcome_name(rows: Rows) -> str:
 
 
 def has_trials(predictor: Predictor) -> bool:
-    """Decide whether the outcome is two columns, successes and failures: it has odds, but no classes."""
-    return predictor.classes is None and predictor.loss.ratio == "odds ratio"
+    """Decide whether the outcome is two columns, successes and failures."""
+    return predictor.loss.target_columns == 2 and not predictor.loss.survival
 
 
 class Events(NamedTuple):

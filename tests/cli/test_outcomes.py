@@ -86,3 +86,46 @@ def test_a_column_is_never_renamed_in_a_message(run):
     pd.DataFrame({"time_limit": list("abcde"), "y": range(5)}).to_csv("table.csv", index=False)
     message = run("fit", "table.csv", "--target", "y", "-k", "1", fails=True)
     assert "Column 'time_limit' looks like an identifier" in message and "--exclude" in message
+
+
+def test_successes_and_failures(run):
+    frame = written("datasets", "esoph")
+    formula = ["table.csv", "--formula", "cbind(ncases, ncontrols) ~ ."]
+    assert "--loss binomial or --loss squared" in run("tune", *formula, "--by", "bic", fails=True)
+    assert run("fit", *formula, "--loss", "squared", "-k", "1", "--json")["targets"] == ["ncases", "ncontrols"]
+    table = ["table.csv", "--target", "ncases,ncontrols", "--loss", "binomial"]
+    result = run("tune", *table, "--by", "qaic", "--overdispersion", "2", "--save", "model.json", "--json")
+    assert result["log_likelihood"] == pytest.approx(-98.6958964342)  # as glm has it
+    assert result["proved"] and result["score"] == pytest.approx(98.6958964342 + 2 * 13)
+    assert predicted(run).iloc[:, 0] @ (frame.ncases + frame.ncontrols) == pytest.approx(frame.ncases.sum())
+    frame.assign(ncontrols=frame.ncontrols.mask(frame.index == 5, -1)).to_csv("table.csv", index=False)
+    assert "Row 7 has a negative count" in run("fit", *table, "-k", "1", fails=True)
+
+
+def test_grades(run):
+    frame = written("MASS", "housing")
+    table = ["table.csv", "--target", "Sat", "--weights", "Freq", "--weight-kind", "counts"]
+    fit = ["tune", *table, "--loss", "ordinal", "--by", "aic"]
+    assert "--grades" in run(*fit, fails=True)
+    assert "Row 4 has a grade that --grades lacks" in run(*fit, "--grades", "Low,Medium", fails=True)
+    outputs = ["--save", "model.json", "--report", "page.html", "--validate", "2", "--json"]
+    result = run(*fit, "--grades", "Low,Medium,High", *outputs)
+    assert result["score"] == pytest.approx(3495.1493) and result["classes"] == ["Low", "Medium", "High"]  # polr's
+    assert np.diff(result["thresholds"]) == pytest.approx(0.6907083 + 0.4961353, abs=1e-5)
+    chances = predicted(run).filter(like="probability").to_numpy()
+    observed = chances[frame.index, frame.Sat.map(result["classes"].index)]
+    assert frame.Freq @ np.log(observed) == pytest.approx(result["log_likelihood"])
+    assert run("certify", *table, "--model", "model.json", "--json")["status"] == "optimal"
+
+
+def test_start_and_stop(run):
+    frame = written("survival", "heart")
+    table = ["table.csv", "--target", "start,stop,event", "--loss", "cox", "--exclude", "id", "--ties", "breslow"]
+    outputs = ["--save", "model.json", "--report", "page.html", "--validate", "2", "--json"]
+    result = run("tune", *table, "--by", "aic", "--row-groups", "id", *outputs)
+    method = so.BestSubset(loss="cox", ties="breslow", formula="Surv(start, stop, event) ~ . - id")
+    model = so.Tuned(method, by="aic").fit(frame)
+    assert result["proved"] and result["score"] == pytest.approx(model.best_score_)
+    assert predicted(run, "--times", "30").iloc[:, 1:].to_numpy() == pytest.approx(model.predict_survival(frame, [30]))
+    frame.assign(stop=frame.stop.mask(frame.index == 3, 0)).to_csv("table.csv", index=False)
+    assert "Row 5 does not stop after its start" in run("fit", *table, "-k", "1", fails=True)

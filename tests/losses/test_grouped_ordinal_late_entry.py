@@ -272,3 +272,8 @@ def test_quasi_likelihood_criteria(by, given):
     with pytest.warns(UserWarning, match="overdispersed"):
         assert "overdispersed" in so.Tuned(so.BestSubset(loss="poisson"), "aic").fit(X, y).summary()
     assert "overdispersed" not in so.BestSubset(1, loss="poisson").fit(X, random.poisson(9, 40)).summary()
+
+
+def test_a_loss_for_classes_leads_to_the_classifier():
+    with pytest.raises(so.InputError, match="BestSubsetClassifier"):
+        so.BestSubset(1, loss="logistic").fit(*table("ordinal", 0))
