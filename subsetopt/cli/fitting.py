@@ -149,6 +149,7 @@ def tune(
         "criterion_certificate": tuned.criterion_certificate_ and asdict(tuned.criterion_certificate_),
     }
     record |= {"score": tuned.best_score_, "scoring": tuned.score_name_, "table": tuned.table_.to_dict("records")}
+    record |= {"criterion_overdispersion": ratio} if (ratio := tuned.criterion_overdispersion_) else {}
     shown = copy.copy(tuned)
     shown.best_ = spelled_out(tuned.best_, data.expansion)
     drawings = choice_drawings(tuned, data.target)

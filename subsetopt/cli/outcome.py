@@ -46,7 +46,8 @@ def check_outcome(y: Any, rows: pd.DataFrame, loss: Loss) -> None:
     if loss.survival and values.shape[1:] == (3,):
         _refuse_first(values[:, 1] <= values[:, 0], rows, "does not stop after its start")
     elif loss.fixes_variance:
-        _refuse_first((values < 0).reshape(len(values), -1).any(axis=1), rows, "has a negative count")
+        least = values.reshape(len(values), -1).min(axis=1)
+        _refuse_first(least < 0, rows, f"has a negative count, {least[(least < 0).argmax()]:g}")
 
 
 def as_grades(y: Any, column: pd.Series, typed: list[str]) -> Any:
@@ -70,7 +71,7 @@ def as_target(columns: pd.DataFrame, loss: Loss) -> Any:
         return columns if loss.classifies else columns.apply(as_numbers, role="target")
     column = columns.iloc[:, 0]
     if not loss.classifies:
-        return as_numbers(column, "target", "To predict classes, use --loss logistic.")
+        return as_numbers(column, "target", "To predict classes, use --loss logistic; for ordered ones, ordinal.")
     return column.to_numpy(int) if column.dtype.kind == "f" and (column % 1 == 0).all() else column.to_numpy()
 
 

@@ -69,7 +69,7 @@ def model_record(model: Any, expansion: QuadraticTerms | None) -> dict[str, Any]
     record |= {"terms": term_records(model, expansion)} if expansion else {}
     record |= {"fills": fills_used(model.predictor(), expansion)} if model.encoding_.fills else {}
     record |= {"rss": getattr(model, "rss_", None), "loss": model.loss_, "n": model.n_observations_}
-    record |= {"classes": model.classes_} if hasattr(model, "classes_") else {}
+    record |= {"classes": model.predictor().classes} if hasattr(model, "classes_") else {}
     record |= {"targets": model.predictor().outputs} if model.coef_.ndim > 1 and "classes" not in record else {}
     for name in ("thresholds", "log_likelihood", "dispersion", "overdispersion", "separation", "converged"):
         if hasattr(model, f"{name}_"):

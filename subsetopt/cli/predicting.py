@@ -167,8 +167,8 @@ def predict(
         clusters = labelled.frame([cluster_column], [cluster_column])[cluster_column].reindex(usable.index)
         _count_new_clusters(clusters, whole.effects)
     predicted = _predictions(expansion, _without_cluster_term(small), usable, origin, times, clusters)
-    if whole.encoding.formula and whole.encoding.formula.scale_note:
-        notice(whole.encoding.formula.scale_note)
+    if whole.encoding.formula and (note := whole.encoding.formula.scale_note(whole.loss)):
+        notice(note)
     kept = kept.rename(columns={name: f"{name}_given" for name in predicted.columns})
     result = pd.concat([kept, predicted.reindex(table.places)], axis=1)
     if json:

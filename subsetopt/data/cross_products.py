@@ -174,6 +174,11 @@ class CrossProducts:
         )
         if hasattr(frames, "to_delayed"):
             sums = _of_partitions(frames, summing)
+        elif isinstance(frames, str) or not (isinstance(frames, Iterable) or hasattr(frames, "columns")):
+            raise InputError(
+                f"from_batches takes frames, not a {type(frames).__name__}. For a file, give "
+                "pd.read_csv(path, chunksize=200_000) or pyarrow.parquet.ParquetFile(path).iter_batches()."
+            )
         else:
             sums = summed([frames] if hasattr(frames, "columns") else frames, summing)
         if sums is None:

@@ -191,6 +191,8 @@ class LinearModel(TransformerMixin, TableEstimator):
             self.feature_names_in_ = predictor.encoding.name_array
         if predictor.classes is not None:
             self.classes_ = predictor.classes
+            if self.loss_function().orders_classes:  # scikit-learn's scorers take the classes to be sorted
+                self.classes_, self.grades_ = np.sort(predictor.classes), predictor.classes
         if effects := predictor.effects:
             names = list(map(predictor.encoding.column_name, effects.columns.tolist()))
             for name, value in effects.attributes(names).items():
@@ -270,7 +272,7 @@ class LinearModel(TransformerMixin, TableEstimator):
         """The coefficients, the fit and the certificate, as a table for people."""
         check_is_fitted(self)
         formula = self.encoding_.formula
-        return model_summary(self, self._notes() + (formula.notes if formula else []))
+        return model_summary(self, self._notes() + (formula.notes(self.predictor().loss) if formula else []))
 
     def to_frame(self) -> pd.DataFrame:
         """The intercept and the selected columns: each `term`, its `feature`, its `coefficient` and its `ratio`.

@@ -98,6 +98,8 @@ class TableEstimator(BaseEstimator):
         name = getattr(self, "loss", self.losses()[0])
         if not self.classifies and name in loss_names(self.families, True):
             raise InputError(f"The {name} loss is for classes. Use a classifier, such as BestSubsetClassifier.")
+        if self.classifies and name in loss_names(self.families, False):
+            raise InputError(f"The {name} loss is not for classes. Use a regressor, such as BestSubset.")
         return make_loss(name, vars(self), self.losses())
 
     def with_params(self, **changes: Any) -> Self:
@@ -207,7 +209,7 @@ class TableEstimator(BaseEstimator):
             return
         loss = self.loss_function()
         ways_out = (
-            "To keep such rows together in folds and no more, give them as groups of rows.",
+            "To keep such rows together in folds and no more, give them as groups of rows: groups= or row_groups=.",
             "To keep such rows together in folds and no more, use --row-groups.",
         )
         check_combination(traits_of(loss, rows.y.ndim, clusters=True), loss, *ways_out)

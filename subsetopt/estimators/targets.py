@@ -135,7 +135,7 @@ class Classifier(ClassifierMixin, LinearModel):
     ----------
     loss : {"logistic", "ordinal", "hinge"}
         With three classes or more "logistic" is multinomial, and a feature enters for all. "ordinal" is the
-        proportional odds model, whose cut points end as `thresholds_`. "hinge" takes two classes.
+        proportional odds model, which ends with `grades_` and `thresholds_`. "hinge" takes two classes.
     class_weight : None, "balanced", or a dict with a weight for each label
         Weighs each row by its class. "balanced" gives all classes the same total weight.
     """
@@ -188,13 +188,18 @@ class Classifier(ClassifierMixin, LinearModel):
         thresholds = self.predictor().thresholds
         return (np.zeros(1) if thresholds is None else thresholds) - self.intercept_
 
+    def _by_class(self, values: Floats) -> Floats:
+        """Put the predictor's values in the order of `classes_`, which that of the grades may not be."""
+        places = class_codes(self.predictor().classes, self.classes_)
+        return values[:, places] if values.ndim > 1 else values if places[1] else -values
+
     def decision_function(self, X: Table, offset: Any = None) -> Floats:
         """Return a score per class, or with two classes one score for the second: if logistic, its log odds."""
-        return self.predictor().scores(X, offset)
+        return self._by_class(self.predictor().scores(X, offset))
 
     @available_if(lambda self: self.loss_function().gives_probabilities)
     def predict_proba(self, X: Table, offset: Any = None) -> Floats:
-        return self.predictor().probabilities(X, offset)
+        return self._by_class(self.predictor().probabilities(X, offset))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -205,7 +210,11 @@ class Classifier(ClassifierMixin, LinearModel):
 def class_labels(y: Any, rows: int) -> Any:
     labels = as_target(y, rows)
     if labels.ndim > 1:
-        raise InputError(f"A classifier takes one column of labels, but y has {labels.shape[1]}.")
+        raise InputError(
+            f"A classifier takes one column of labels, but y has {labels.shape[1]}.",
+            "For successes and failures, use BestSubset(loss='binomial').",
+            "For successes and failures, use --loss binomial.",
+        )
     if labels.dtype.kind == "f":
         check_target(labels, rows)
     elif labels.dtype.kind == "O" and (missing := np.flatnonzero(pd.isna(labels)).tolist()):

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from subsetopt.core.absorbed_factor import absorb_factor
+from subsetopt.core.leave_one_out import LeaveOneOut
 from subsetopt.core.problem import Problem
 from subsetopt.core.size_penalty import BARRED, SizePenalty
 from subsetopt.core.solution import Solution
@@ -20,6 +21,7 @@ from subsetopt.losses.base import Likelihood
 from subsetopt.numerics.arrays import Floats, as_support
 from subsetopt.numerics.tolerances import WHOLE_LEVERAGE
 
+SAME_FIT = 1e-8  # the distance of two fits, where y has the norm 1
 QUASI = ("qaic", "qaicc")
 LIKELIHOOD = ("aic", "aicc", "bic", "ebic", "gic", *QUASI)
 EXACT = 1e-300  # stands for a loss of zero inside a logarithm
@@ -177,13 +179,21 @@ class Criterion:
             min(solution.parameters, float(_smoother(self.problem, solution).sum())) if shrunk else solution.parameters
         )
 
+    def _press(self, solution: Solution) -> float:
+        """Return the search's own value for plain least squares, and the usual approximation for a shrunken fit."""
+        problem = self.problem
+        residual = problem.y - problem.X.combine(solution.columns, solution.coefficients)
+        if problem.ridge == 0 and problem.outputs == 1:
+            plain = problem.as_kind(LeaveOneOut).refit(solution.support)
+            if np.linalg.norm(problem.y - problem.X.combine(plain.columns, plain.coefficients) - residual) < SAME_FIT:
+                return self.of_price(plain.value) if plain.value < BARRED else np.nan
+        left = 1 - _smoother(problem, solution) - problem.centred * problem.root_weights**2
+        return self.of_price(((residual / left) ** 2).sum()) if left.min() > WHOLE_LEVERAGE else np.nan
+
     def __call__(self, solution: Solution) -> float:
         """The criterion of a model; NaN where it is undefined, as for a saturated one."""
-        problem = self.problem
         if self.name == "press":
-            left = 1 - _smoother(problem, solution) - problem.centred * problem.root_weights**2
-            residual = problem.y - problem.X.combine(solution.columns, solution.coefficients)
-            return self.of_price(((residual / left) ** 2).sum()) if left.min() > WHOLE_LEVERAGE else np.nan
+            return self._press(solution)
         parameters = np.array(self.parameters(solution), dtype=float)
         return float(self.of_many(solution.loss, len(solution.support), parameters))
 

@@ -2,6 +2,10 @@
 
 Each time of events in a stratum has a risk *set*, and a row is in a run of them. Sums over a set and over a run go
 through a segment tree on the sets. So nothing is subtracted, and no digits are lost when a row of high risk leaves.
+
+A row's *height* is the logarithm of its weighted risk, and a node's is the highest of the rows in all its sets. Risks
+are kept in units of exp(SPAN) to a whole *power*, so that none overflows. Where a row or a node is far lower than the
+node that it adds to, those rates are left out.
 """
 
 from typing import Any
@@ -16,10 +20,12 @@ from subsetopt.numerics.arrays import Floats, Ints
 # Rows of the layout. By row: its run, which stops short of the set of its own event. By set: its number of events, and
 # where their rows begin in ORDER. SETS is the number of those, and STRATUM is by row.
 FIRST, END, EVENTS, START, ORDER, SETS, STRATUM = range(7)
-RISK, INVERSE = OWN, OWN + 1  # of each row, relative to the highest; one over the sum of that in each set
+RISK, INVERSE = OWN, OWN + 1  # of each row, and one over the sum of that in each set, in the units of its power
 INNER, MEAN, SQUARE, LEAST, MOST = range(FFQQ + 1, FFQQ + 6)  # scratch: the tree's inner nodes, and rows by set
-OF_RISKS, OF_CHANGES, OF_SQUARES, OF_LOWEST, OF_HIGHEST = range(5)  # what `over_sets` gathers
-FARTHEST = 600.0  # below the highest fitted value; an event further down has no risk left to compare
+HEIGHT, SET_HEIGHT, INNER_HEIGHT = range(MOST + 1, MOST + 4)  # the tree has no node 0: that place holds the cut
+OF_RISKS, OF_CHANGES, OF_SQUARES, OF_LOWEST, OF_HIGHEST, OF_HEIGHTS = range(6)  # what `over_sets` gathers
+SPAN = 200.0
+LOWER_LEVEL = float(np.exp(-SPAN))
 
 
 class LateEntry(Cox):
@@ -44,13 +50,31 @@ class LateEntry(Cox):
         layout[STRATUM, :-1] = strata
         return Response(np.array(y[:, 2]), np.array(weights), layout, self.breslow)
 
-    def blend(self, work: Floats, row: int, sets: int, node: int, value: float, is_sum: bool) -> None:
-        """Add a value to a node of the tree whose leaves are this row of `work`, or else keep the higher of the two."""
-        row, place = (INNER, node) if node < sets else (row, node - sets)
-        work[row, place] = work[row, place] + value if is_sum else max(work[row, place], value)
+    def power(self, height: float) -> float:
+        return float(np.floor(height / SPAN + 0.5))
 
-    def node(self, work: Floats, row: int, sets: int, node: int) -> float:
-        return float(work[INNER, node] if node < sets else work[row, node - sets])
+    def fade(self, work: Floats, low: float, high: float) -> float:
+        """Return what takes a risk from one height's units to a higher one's, or 0 if it is left out there."""
+        if high - low > work[INNER_HEIGHT, 0]:
+            return 0.0
+        return 1.0 if self.power(low) == self.power(high) else LOWER_LEVEL
+
+    def height(self, work: Floats, sets: int, node: int) -> float:
+        return float(work[INNER_HEIGHT, node] if node < sets else work[SET_HEIGHT, node - sets])
+
+    def blend(self, work: Floats, row: int, sets: int, node: int, value: float, height: float, what: int) -> None:
+        """Add a value from this height to a node of the tree whose leaves are this row, or keep the higher."""
+        factor = 1.0 if what == OF_HEIGHTS else self.fade(work, height, self.height(work, sets, node))
+        row, place = (INNER, node) if node < sets else (row, node - sets)
+        if what <= OF_SQUARES:
+            work[row, place] += factor * value
+        elif factor > 0:
+            work[row, place] = max(work[row, place], value)
+
+    def node(self, work: Floats, row: int, sets: int, node: int, height: float) -> float:
+        """Return a node's sum over its sets, as a row or a node of this height takes part in it."""
+        value = work[INNER, node] if node < sets else work[row, node - sets]
+        return float(value * self.fade(work, height, self.height(work, sets, node)))
 
     def over_sets(self, response: Response, work: Floats, change: Floats, what: int, row: int) -> None:
         """Gather over each set's rows, its events aside. The lowest change comes with its sign turned."""
@@ -60,82 +84,86 @@ class LateEntry(Cox):
         for place in range(sets):
             work[INNER, place] = work[row, place] = 0.0 if is_sum else -1e300
         for i in range(len(response.y)):
-            if work[RISK, i] > 0:
-                value = work[RISK, i] if is_sum else -1.0 if what == OF_LOWEST else 1.0
-                value *= 1.0 if what == OF_RISKS else change[i] * change[i] if what == OF_SQUARES else change[i]
-                left, right = layout[FIRST, i] + sets, layout[END, i] + sets
-                while left < right:
-                    if left & 1:
-                        self.blend(work, row, sets, left, value, is_sum)
-                    if right & 1:
-                        self.blend(work, row, sets, right - 1, value, is_sum)
-                    left, right = (left + 1) >> 1, right >> 1
+            value = work[RISK, i] if is_sum else -1.0 if what == OF_LOWEST else 1.0
+            value *= 1.0 if what == OF_RISKS else change[i] * change[i] if what == OF_SQUARES else change[i]
+            left, right = layout[FIRST, i] + sets, layout[END, i] + sets
+            while left < right:
+                if left & 1:
+                    self.blend(work, row, sets, left, value, work[HEIGHT, i], what)
+                if right & 1:
+                    self.blend(work, row, sets, right - 1, value, work[HEIGHT, i], what)
+                left, right = (left + 1) >> 1, right >> 1
         for node in range(2, 2 * sets):
-            self.blend(work, row, sets, node, work[INNER, node >> 1], is_sum)
+            self.blend(work, row, sets, node, work[INNER, node >> 1], work[INNER_HEIGHT, node >> 1], what)
 
     def over_runs(self, response: Response, work: Floats, row: int, result: Floats) -> None:
         """Sum a row of `work` over each run."""
         layout = response.layout
         sets = layout[SETS, 0]
         for node in range(sets - 1, 0, -1):
-            work[INNER, node] = self.node(work, row, sets, 2 * node) + self.node(work, row, sets, 2 * node + 1)
+            height = work[INNER_HEIGHT, node]
+            first = self.node(work, row, sets, 2 * node, height)
+            work[INNER, node] = first + self.node(work, row, sets, 2 * node + 1, height)
         for i in range(len(response.y)):
             total = 0.0
             left, right = layout[FIRST, i] + sets, layout[END, i] + sets
             while left < right:
-                total += self.node(work, row, sets, left) if left & 1 else 0.0
-                total += self.node(work, row, sets, right - 1) if right & 1 else 0.0
+                total += self.node(work, row, sets, left, work[HEIGHT, i]) if left & 1 else 0.0
+                total += self.node(work, row, sets, right - 1, work[HEIGHT, i]) if right & 1 else 0.0
                 left, right = (left + 1) >> 1, right >> 1
             result[i] = total
 
+    def own_risk(self, response: Response, work: Floats, i: int) -> float:
+        """Return an event's risk in the set of that event."""
+        return float(work[RISK, i] * self.fade(work, work[HEIGHT, i], work[SET_HEIGHT, response.layout[END, i]]))
+
+    def set_heights(self, response: Response, fitted: Floats, least: float, work: Floats) -> None:
+        layout = response.layout
+        for i in range(len(response.y)):
+            work[HEIGHT, i] = fitted[i] + np.log(response.weights[i])
+            work[RISK, i] = response.weights[i] * np.exp(min(fitted[i] - SPAN * self.power(work[HEIGHT, i]), 700.0))
+        self.over_sets(response, work, work[HEIGHT], OF_HEIGHTS, SET_HEIGHT)
+        for place in range(layout[SETS, 0]):
+            work[INNER_HEIGHT, place] = work[INNER, place]
+            for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
+                work[SET_HEIGHT, place] = max(work[SET_HEIGHT, place], work[HEIGHT, i])
+        work[INNER_HEIGHT, 0] = min(-np.log(max(least, LOWER_LEVEL)), 0.99 * SPAN)
+
     def evaluate(self, response: Response, fitted: Floats, least: float, work: Floats) -> float:
-        """A censored row is left out if its cumulative hazard is below `least`, which takes a second round."""
         layout = response.layout
         weights = response.weights
-        top = -np.inf
-        for i in range(len(response.y)):
-            top = max(top, fitted[i]) if response.y[i] or layout[FIRST, i] < layout[END, i] else top
-        total = 0.0
-        for i in range(len(response.y)):
-            work[RISK, i] = weights[i] * np.exp(min(max(fitted[i] - top, -700.0), 0.0))
-            total = np.inf if response.y[i] and fitted[i] < top - FARTHEST else total
+        self.set_heights(response, fitted, least, work)
+        self.over_sets(response, work, fitted, OF_RISKS, MEAN)
         value = 0.0
-        for is_last in (False, True):
-            self.over_sets(response, work, fitted, OF_RISKS, MEAN)
-            value = 0.0
-            for place in range(layout[SETS, 0]):
-                others, tied, weight, gain = work[MEAN, place], 0.0, 0.0, 0.0
-                for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
-                    tied, weight, gain = (
-                        tied + work[RISK, i],
-                        weight + weights[i],
-                        gain + weights[i] * (fitted[i] - top),
-                    )
-                deaths = layout[EVENTS, place]
-                work[INVERSE, place], work[TIED, place] = 1 / (others + tied), tied / (others + tied)
-                value += self.tie_sums(response, work, place, deaths, weight, others / (others + tied))
+        for place in range(layout[SETS, 0]):
+            others, tied, weight, gain = work[MEAN, place], 0.0, 0.0, 0.0
+            for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
+                tied += self.own_risk(response, work, i)
+                weight += weights[i]
+                gain += weights[i] * (fitted[i] - SPAN * self.power(work[SET_HEIGHT, place]))
+            deaths = layout[EVENTS, place]
+            work[INVERSE, place], work[TIED, place] = 1 / (others + tied), tied / (others + tied)
+            value += self.tie_sums(response, work, place, deaths, weight, others / (others + tied))
+            if deaths == 1 and others <= tied:
                 value += weight * np.log1p(others / tied)
-                value += weight * np.log(tied / weight) - gain if deaths > 1 else 0.0
-                work[MEAN, place] = work[Q, place] * work[INVERSE, place]
-            self.over_runs(response, work, MEAN, work[MASS])
-            has_left_out = False
-            for i in range(len(response.y)):
-                own = layout[END, i]
-                hazard = (work[Q, own] - work[FQ, own]) * work[INVERSE, own] if response.y[i] else 0.0
-                work[MASS, i] = work[RISK, i] * (work[MASS, i] + hazard)
-                work[DUAL, i] = weights[i] * response.y[i] - work[MASS, i]
-                if not is_last and not response.y[i] and 0 < work[MASS, i] < least * weights[i]:
-                    work[RISK, i], has_left_out = 0.0, True
-            if not has_left_out:
-                break
-        return total + max(value, 0.0)
+            else:
+                value += weight * np.log((others + tied) / weight) - gain
+            work[MEAN, place] = work[Q, place] * work[INVERSE, place]
+        self.over_runs(response, work, MEAN, work[MASS])
+        for i in range(len(response.y)):
+            own = layout[END, i]
+            work[MASS, i] *= work[RISK, i]
+            if response.y[i]:
+                work[MASS, i] += self.own_risk(response, work, i) * (work[Q, own] - work[FQ, own]) * work[INVERSE, own]
+            work[DUAL, i] = weights[i] * response.y[i] - work[MASS, i]
+        return max(value, 0.0)
 
     def of_events(self, response: Response, work: Floats, change: Floats, place: int) -> tuple[float, float]:
         """Return the sums of the change and of its square over a set's events, each times its share of the risk."""
         layout = response.layout
         first, second = 0.0, 0.0
         for i in layout[ORDER, layout[START, place] : layout[START, place + 1]]:
-            part = work[RISK, i] * work[INVERSE, place] * change[i]
+            part = self.own_risk(response, work, i) * work[INVERSE, place] * change[i]
             first, second = first + part, second + part * change[i]
         return first, second
 
@@ -149,8 +177,10 @@ class LateEntry(Cox):
             work[SQUARE, place] = (mean * work[FQQ, place] - tied * work[FFQQ, place]) * work[INVERSE, place]
         self.over_runs(response, work, MEAN, result)
         for i in range(len(response.y)):
-            own = work[MEAN, layout[END, i]] - work[SQUARE, layout[END, i]] if response.y[i] else 0.0
-            result[i] = work[MASS, i] * change[i] - work[RISK, i] * (result[i] + own)
+            own = layout[END, i]
+            result[i] = work[MASS, i] * change[i] - work[RISK, i] * result[i]
+            if response.y[i]:
+                result[i] -= self.own_risk(response, work, i) * (work[MEAN, own] - work[SQUARE, own])
 
     def lowest_u(self, response: Response, work: Floats, low: Floats, high: Floats, place: int) -> float:
         """Bound a set's u from below, once MEAN and MOST are gathered of `high`, and LEAST of `low`."""
@@ -192,8 +222,8 @@ class LateEntry(Cox):
         layout = response.layout
         count = layout[SETS, 0]
         first = layout[ORDER, layout[START, :count]]
-        shares = work[RISK, first] * work[INVERSE, :count]
-        steps = work[Q, :count] * shares / response.weights[first] * np.exp(-np.maximum(fitted[first], -FARTHEST))
+        units = SPAN * np.array([self.power(height) for height in work[SET_HEIGHT, :count]])
+        steps = work[Q, :count] * work[INVERSE, :count] * np.exp(-np.maximum(units, -2 * SPAN))
         strata = [layout[STRATUM, :-1] == stratum for stratum in range(layout[STRATUM].max() + 1)]
         times, hazards = [y[first[rows[first]], 1] for rows in strata], [steps[rows[first]].cumsum() for rows in strata]
         return times, hazards, [float(y[rows, 1].max()) for rows in strata]

@@ -24,7 +24,7 @@ from subsetopt.numerics.arrays import Floats
 # Rows of the work array, which `evaluate` fills for each cell. Those from OWN on are the loss's to use.
 DUAL = 0
 MASS = 1  # the Hessian's diagonal, or a bound on it; 0 where the cell is left out
-OWN, WORK_ROWS = 2, 15
+OWN, WORK_ROWS = 2, 18
 
 
 class SmoothLoss(Loss):

@@ -37,7 +37,8 @@ EXACT_LENGTH = 1e-6  # a longer residual of y is never rounding
 ROUNDED_SQUARES = 1e-26  # a sum of squares that is rounding alone
 NEGLIGIBLE_VALUE = 1e-13  # a Gram matrix cannot tell a smaller value from 0, and only such a fit can be exact
 EXACT_RESIDUAL = 1e-11  # relative; a row that is missed by less is fitted exactly
-WHOLE_LEVERAGE = 1e-9  # a row whose leverage is this close to 1 cannot be predicted from the others
+WHOLE_LEVERAGE = 1e-9  # a leverage this close to 1 cannot be told from it by subtracting
+IN_SPAN = 1e-11  # the most that rounding is taken to explain of the distance of a row's indicator from a model's span
 VANISHED_RATE = 1e-7  # a row whose gradient and curvature are both below this may be separated
 
 # Refits and bounds. These are relative.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,8 @@ from subsetopt.report.page import write_page
 from subsetopt.report.stability import Stability
 from subsetopt.report.text import Summary, join, table
 from subsetopt.report.validation import Validation
+
+WRAPPED_TEXT = re.compile(r"""(['"])\n\s*\1""")  # where a repr goes on with a long text on the next line
 
 
 def write_analysis(
@@ -118,7 +121,7 @@ def write_report(
     events = count_events(chosen, rows)
     write_analysis(
         path,
-        call=" ".join(model.__repr__(N_CHAR_MAX=10_000).split()),
+        call=" ".join(WRAPPED_TEXT.sub("", model.__repr__(N_CHAR_MAX=10_000)).split()),
         target=outcome,
         rows_used=f"{len(rows):,}",
         events=events.text if events else "",

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.report.summaries import MOST_ROWS, basis_columns, basis_notes, reference_notes
+from subsetopt.report.summaries import MOST_ROWS, basis_columns, basis_notes, overdispersion_note, reference_notes
 from subsetopt.report.text import Summary, frame_table
 
 
@@ -78,7 +78,11 @@ class Intervals:
         notes = [f"... and {len(frame) - MOST_ROWS} more"] if len(frame) > MOST_ROWS else []
         if len(frame):
             notes += reference_notes(self.model) + basis_notes(self.model)
-            if len(getattr(self.model, "classes_", ())) > 2:
+            if hasattr(self.model, "overdispersed_") and self.errors == "classical":
+                notes.append(overdispersion_note(self.model.overdispersion_))
+            if hasattr(self.model, "grades_"):
+                notes.append("Odds ratios are for a higher grade.")
+            elif len(getattr(self.model, "classes_", ())) > 2:
                 notes.append(f"Each class is set against {self.model.classes_.tolist()[0]!r}.")
             shape = f"t with {self.freedom:.6g} degrees of freedom" if np.isfinite(self.freedom) else "the normal"
             notes.append(

@@ -31,7 +31,8 @@ def outcome_name(rows: Rows) -> str:
     """Return the formula's left side, or else the names that y came with, or else "y"."""
     formula = rows.table.encoding.formula
     if formula and formula.target:
-        return str(formula.target.name)
+        is_relabelled = formula.target.head in ("factor", "C", "relevel")
+        return str((formula.target.parts[0] if is_relabelled else formula.target).name)
     return rows.names.get("y") or ", ".join(rows.targets) or "y"
 
 

@@ -101,7 +101,7 @@ def coefficient_table(model: Any) -> tuple[list[str], list[list[Any]]]:
 def overdispersion_note(ratio: float) -> str:
     return (
         f"The counts are overdispersed: they vary {ratio:.3g} times as much as this model allows. AIC and BIC then "
-        "take too many features, and are too sure of them. Choose by qaic or qaicc, or use a loss with a dispersion."
+        "take too many features, and classical intervals are too narrow; qaic, qaicc and robust errors allow for it."
     )
 
 
@@ -150,7 +150,7 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
     if hasattr(model, "n_averaged_"):
         lines.append(f"the weighted average of {model.n_averaged_:,} rival models, and no best subset itself")
     if len(getattr(model, "classes_", ())) == 2:
-        lines.append(f"positive scores stand for {model.classes_.tolist()[1]!r}")
+        lines.append(f"positive scores stand for {model.predictor().classes.tolist()[1]!r}")
     if hasattr(model, "cluster_effects_"):
         lines += _cluster_notes(model)
     elif hasattr(model, "rss_"):
@@ -165,7 +165,7 @@ def model_summary(model: Any, notes: list[str]) -> Summary:
     if hasattr(model, "overdispersed_"):
         lines.append(overdispersion_note(model.overdispersion_))
     if (thresholds := model.predictor().thresholds) is not None:
-        cuts = zip(model.classes_.tolist(), model.classes_[1:].tolist(), thresholds, strict=False)
+        cuts = zip(model.grades_.tolist(), model.grades_[1:].tolist(), thresholds, strict=False)
         lines.append("thresholds: " + ", ".join(f"{lower}|{upper} {value:.6g}" for lower, upper, value in cuts))
         lines.append("odds ratios are for a higher grade")
     if hasattr(model, "separation_"):

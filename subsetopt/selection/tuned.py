@@ -39,6 +39,7 @@ CRITERION_CAVEAT = (
     "would narrow the gap."
 )
 UNPROVED_ROWS = "A row that is not proved has the best subset found of its size, and a better one may exist."
+PRESS_ROWS = "The other rows are the subsets of least RSS, not of least PRESS. One that fits a row exactly has none."
 MOST_SHOWN, THINNED = 60, 23  # candidates in a summary; of more, about this many
 
 
@@ -380,6 +381,7 @@ class Tuned(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         if self.criterion_certificate_ is not None:
             notes += str(self.criterion_certificate_).splitlines()
             notes += [UNPROVED_ROWS] if (unproved & ~table["chosen"]).any() else []
+            notes += [PRESS_ROWS] if self.by == "press" else []
         elif self.by in CRITERIA and hasattr(self.best_, "certificate_"):
             notes.append(f"Only these models were compared: no claim is made that no other has a better {self.by}.")
         return join(frame_table(title, shown, notes), self.best_.summary())

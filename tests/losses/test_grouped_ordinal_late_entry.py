@@ -14,6 +14,7 @@ import statsmodels.api as sm
 from oracle import subsets
 from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.model_selection import KFold, cross_val_score
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import subsetopt as so
@@ -153,13 +154,13 @@ def test_housing_as_polr_has_it(tmp_path):
     frame = frame.astype({"Infl": pd.CategoricalDtype(["Low", "Medium", "High"])})
     model = so.BestSubsetClassifier(3, loss="ordinal", formula="Sat ~ Infl + Type + Cont", weight_kind="counts")
     tuned = so.Tuned(model, "bic").fit(frame, sample_weight=frame.Freq)
-    assert tuned.classes_.tolist() == ["Low", "Medium", "High"]
+    assert tuned.grades_.tolist() == ["Low", "Medium", "High"]
     assert tuned.coef_[:2] == pytest.approx([0.566393737970, 1.288819110995], rel=1e-6)
     assert (tuned.log_likelihood_, tuned.best_score_) == pytest.approx((-1739.57464953, 3538.56645213))
     reference = pd.DataFrame({"Infl": ["Low"], "Type": ["Tower"], "Cont": ["Low"]})
     tuned.save(tmp_path / "model.json")
     for fitted in (tuned, so.load(tmp_path / "model.json")):
-        below = fitted.predict_proba(reference)[0].cumsum()
+        below = pd.Series(fitted.predict_proba(reference)[0], fitted.classes_)[fitted.grades_].to_numpy().cumsum()
         assert below == pytest.approx(expit([-0.496135138449, 0.690708260091, np.inf]), rel=1e-6)
         assert fitted.predict(reference).tolist() == ["Low"]
         assert np.diff(fitted.thresholds_) == pytest.approx([0.690708260091 + 0.496135138449], rel=1e-6)
@@ -277,3 +278,36 @@ def test_quasi_likelihood_criteria(by, given):
 def test_a_loss_for_classes_leads_to_the_classifier():
     with pytest.raises(so.InputError, match="BestSubsetClassifier"):
         so.BestSubset(1, loss="logistic").fit(*table("ordinal", 0))
+
+
+@pytest.mark.parametrize("shift", [300.0, 1e4])
+@pytest.mark.parametrize("outcome", ["late efron", "late breslow"])
+def test_periods_that_share_no_risk_set_may_differ_by_any_constant(outcome, shift):
+    X, y = table(outcome, 0)
+    is_later = np.arange(ROWS)[:, None] % 2
+    y = y + is_later * [1e6, 1e6, 0]
+    plain, shifted = (estimator(outcome, k=2).fit(X + is_later * amount, y) for amount in (0, [shift, 0, 0, 0, 0]))
+    assert shifted.certificate_.proved and shifted.coef_ == pytest.approx(plain.coef_, abs=1e-5)
+    assert shifted.log_likelihood_ == pytest.approx(plain.log_likelihood_)
+
+
+def test_a_level_with_the_earliest_events_under_late_entry():
+    X, y = table("late efron", 1)
+    X = np.column_stack([X, y[:, 1] == y[y[:, 2] > 0, 1].min()])
+    y = np.column_stack([y[:, :2], np.maximum(y[:, 2], X[:, -1])])
+    with pytest.warns(match="separation"):
+        model = estimator("late efron", k=6).fit(X, y)
+    expected = minus_two_log_likelihood("late efron", X, y)
+    assert model.certificate_.proved and -2 * model.log_likelihood_ == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("names", [["low", "mid", "high"], ["low", "high"]])
+def test_scikit_learn_scores_grades_of_text_as_it_does_their_codes(names):
+    X, y = table("ordinal", 0)
+    codes = np.minimum(y // 2, len(names) - 1)
+    grades = pd.Series(pd.Categorical.from_codes(codes, names, ordered=True))
+    model = estimator("ordinal", k=2)
+    for scoring in ("neg_log_loss", "roc_auc_ovr" if len(names) > 2 else "roc_auc"):
+        scores = [cross_val_score(model, X, target, scoring=scoring, cv=KFold(2)) for target in (grades, codes)]
+        assert scores[0] == pytest.approx(scores[1])
+    assert model.fit(X, grades).grades_.tolist() == names and model.classes_.tolist() == sorted(names)

@@ -1,5 +1,7 @@
 """The least PRESS over all subsets, against leaving each row out in turn."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,22 @@ def test_it_beats_the_subsets_of_least_rss():
         of_path = min(values[tuple(model.selected_)] for model in so.BestSubset().path(frame, y))
         gains.append(of_path / so.Tuned(so.BestSubset(), "press").fit(frame, y).best_score_)
     assert min(gains) > 1 - 1e-9 and max(gains) > 1.01
+
+
+@pytest.mark.parametrize("outlier", [1e2, 1e4, 2e5, 1e6, 1e9])
+def test_a_leverage_near_one_is_not_one(outlier):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.standard_normal((30, 6)), columns=list("abcdef"))
+    frame.loc[0, "a"] = outlier
+    y = (2 * frame.a + frame.b + random.standard_normal(30)).to_numpy()
+    values = {}
+    for subset in subsets(6, 6):
+        A = np.column_stack([np.ones(30), frame.to_numpy()[:, subset]])
+        fits = [np.linalg.lstsq(np.delete(A, row, 0), np.delete(y, row))[0] for row in range(30)]
+        values[tuple(frame.columns[list(subset)])] = ((y - (A * fits).sum(axis=1)) ** 2).sum()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", so.GapWarning)
+        tuned = so.Tuned(so.BestSubset(), "press").fit(frame, y)
+    best = min(values, key=values.get)
+    assert tuple(tuned.selected_) == best and tuned.best_score_ == pytest.approx(values[best], rel=1e-3)
+    assert 0.9 * values[best] < tuned.criterion_certificate_.bound <= values[best] * (1 + 1e-9)

@@ -75,6 +75,7 @@ REPEATABLE = ("+", "-", "*", "/", "&", "|")  # a run of one of these is one expr
 ALTERNATIVES = {
     "rcs": ("A restricted cubic spline with k knots is ns(x, df=k - 1), such as ns(x, df=3) for rcs(x, 4).",),
     **dict.fromkeys(("s", "pspline"), ("No smoothness is estimated here. Use a natural spline, such as ns(x, df=4).",)),
+    "ordered": ("For grades, write factor(y, levels=c(...)), and use the ordinal loss.",),
     "cluster": (
         "Give its column as row_groups to intervals, validate or stability, and as groups to Tuned.fit.",
         "Name its column with --row-groups.",

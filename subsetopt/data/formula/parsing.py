@@ -43,20 +43,19 @@ class Formula:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*columns_of(self.variables), *self.row_columns]))
 
-    @property
-    def scale_note(self) -> str | None:
+    def scale_note(self, loss: Loss) -> str | None:
         """A note that predictions are on a transformed scale, or None if the target is not transformed."""
         if self.target is None or self.target.head in ("column", "factor", "C", "relevel", "Surv"):
             return None
-        if self.target.head == "cbind" and all(part.head == "column" for part in self.target.parts):
+        is_plain = not loss.quadratic or all(part.head == "column" for part in self.target.parts)
+        if self.target.head == "cbind" and is_plain:
             return None
         return f"Predictions are of {self.target.text}, and are not transformed back."
 
-    @property
-    def notes(self) -> list[str]:
+    def notes(self, loss: Loss) -> list[str]:
         """The notes on offsets and scale that are needed to compute a prediction from the coefficients."""
         offsets = [f"The offset {node.text} is added to the linear predictor." for node in self.offsets]
-        return [*offsets, *filter(None, [self.scale_note])]
+        return [*offsets, *filter(None, [self.scale_note(loss)])]
 
     def check_loss(self, loss: Loss) -> None:
         if self.target is None or (self.target.head == "Surv") == loss.survival:

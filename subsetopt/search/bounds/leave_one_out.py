@@ -1,13 +1,12 @@
 """Enumerating the leave-one-out errors of a few features' subsets, by Gram-Schmidt steps that they share."""
 
-import numpy as np
-
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.compiled import inlined, kernel
 from subsetopt.numerics.tolerances import WHOLE_LEVERAGE
 from subsetopt.numerics.vectors import add_multiple, assign, dot
 
 RESIDUAL, SPARE = -2, -1  # the last rows of a level, after the columns
+DOUBTFUL = -1.0  # in place of a bound, for a subset and those that extend it by later features
 
 
 @inlined
@@ -23,14 +22,14 @@ def _sweep(level: Floats, column: int) -> None:
 
 @inlined
 def _lower_bound(level: Floats, error: float) -> float:
-    """Bound PRESS from below, given this error in each entry. It is infinite if a row has a leverage of 1."""
+    """Bound PRESS from below, given this error in each entry. It is DOUBTFUL if a leverage is nearly 1."""
     total = 0.0
     whole = 0
     for i in range(level.shape[1]):
         total += (max(abs(level[RESIDUAL, i]) - error, 0.0) / (abs(level[SPARE, i]) + error)) ** 2
-        if level[SPARE, i] + error < WHOLE_LEVERAGE:
+        if level[SPARE, i] < WHOLE_LEVERAGE:
             whole += 1
-    return np.inf if whole else total
+    return DOUBTFUL if whole else total
 
 
 @kernel
@@ -56,6 +55,6 @@ def enumerate_subsets(levels: Floats, starts: Ints, error: float, following: Int
         for column in range(starts[feature], starts[feature + 1]):
             _sweep(level, column)
         bounds[bits + (1 << feature)] = bound = _lower_bound(level, error)
-        if bound < np.inf:  # leverages only grow
+        if bound != DOUBTFUL:
             depth, bits = depth + 1, bits + (1 << feature)
             following[depth] = feature + 1

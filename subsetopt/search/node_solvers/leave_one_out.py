@@ -13,8 +13,7 @@ from subsetopt.core.problem import Model, Problem, Refit
 from subsetopt.heuristics.projection import drop_costs
 from subsetopt.numerics.arrays import EPS, Floats, Ints, as_support
 from subsetopt.numerics.qr import solve_block
-from subsetopt.numerics.tolerances import WHOLE_LEVERAGE
-from subsetopt.search.bounds.leave_one_out import enumerate_subsets
+from subsetopt.search.bounds.leave_one_out import DOUBTFUL, enumerate_subsets
 from subsetopt.search.subtree import NodeSolver, Subtree
 from subsetopt.search.task import Node
 
@@ -33,7 +32,7 @@ class LeaveOneOutSolver(NodeSolver):
     def _bound(self, problem: Problem, node: Node, included: Smoother) -> float:
         features = as_support((*node.included, *node.free))
         columns = problem.columns_of(features)
-        roots = np.minimum(1 / (np.sqrt(np.abs(included.spare)) + included.error) ** 2, MOST_WEIGHT)
+        roots = np.minimum(1 / (np.sqrt(included.spare) + included.error) ** 2, MOST_WEIGHT)
         block, ridges, resolution = problem.with_target(columns)
         first = problem.intercepts
         block = np.vstack([problem.root_weights[None][:first], block]) * roots
@@ -43,24 +42,38 @@ class LeaveOneOutSolver(NodeSolver):
         full = Refit(features, columns, fit.coefficients[first:], fit.value, fit.independent[first:])
         return max(fit.value - fit.error, 0.0) if problem.covers_subsets(full) else 0.0
 
-    def _enumerate(self, tree: Subtree, node: Node, included: Smoother, columns: Floats, error: float) -> None:
-        free = node.free
+    def _enumerate(self, tree: Subtree, node: Node, included: Smoother, columns: Floats, error: float) -> Ints | None:
+        """Offer the subsets that may win and return None, or else the features of one that has no bound."""
+        problem, free = tree.problem, node.free
+
+        def picked(bits: int) -> Ints:
+            return free[bits >> np.arange(len(free)) & 1 == 1]
+
         picks = min(tree.size(node) - len(node.included), len(free))
         levels = np.empty((picks + 1, len(columns) + 2, columns.shape[1]))
         levels[0] = np.vstack([columns, included.residual, included.spare])
-        starts = np.append(0, tree.problem.widths[free].cumsum())
+        starts = np.append(0, problem.widths[free].cumsum())
         bounds = np.full(2 ** len(free), np.inf)
         enumerate_subsets(levels, starts, error, np.zeros(picks + 1, dtype=np.int64), bounds)
         self.work += 20.0 * len(bounds) * columns.shape[1]
+        doubtful = np.flatnonzero(bounds == DOUBTFUL)
+        bounds[doubtful] = np.inf
+        while len(doubtful):
+            bits = doubtful[0]
+            self.work += NODE_WORK / 3
+            if not smoother(problem, problem.squares.refit(as_support((*node.included, *picked(bits))))).spans_a_row:
+                return picked(bits)
+            doubtful = doubtful[doubtful & bits != bits]  # leverages only grow
         suspects = np.flatnonzero(bounds < tree.cutoff(node))
         for bits in suspects[np.argsort(bounds[suspects], kind="stable")].tolist():
             if bounds[bits] >= tree.cutoff(node):
                 break
             self.work += NODE_WORK / 3
-            tree.pool.offer(as_support((*node.included, *free[bits >> np.arange(len(free)) & 1 == 1])))
+            tree.pool.offer(as_support((*node.included, *picked(bits))))
+        return None
 
     def _leaf(self, tree: Subtree, node: Node, included: Smoother) -> Ints | None:
-        """Enumerate the node and return None or, if its columns are too near a dependency, their parts in that."""
+        """Enumerate the node and return None, or else the features that prevent it, the one most to blame first."""
         problem = tree.problem
         indices = problem.columns_of(node.free)
         columns = problem.X.take(indices)
@@ -70,14 +83,13 @@ class LeaveOneOutSolver(NodeSolver):
         noise = len(indices) * (included.error + problem.resolution[indices].max()) + problem.resolution[-1]
         if len(sizes) < len(columns) or not noise < MOST_LEAF_ERROR * sizes[-1]:
             return problem.owner[indices[np.argsort(-np.abs(directions[:, -1]))]]
-        self._enumerate(tree, node, included, columns, 4 * float(noise / sizes[-1]))
-        return None
+        return self._enumerate(tree, node, included, columns, 4 * float(noise / sizes[-1]))
 
     def solve(self, tree: Subtree, node: Node) -> list[Node]:
         problem = tree.problem
         self.work += NODE_WORK
         included = smoother(problem, problem.squares.refit(node.included))
-        if included.spare.min() + 4 * included.error < WHOLE_LEVERAGE:
+        if included.spans_a_row:
             return []
         free = node.free
         node = tree.bounded(node, self._bound(problem, node, included))
