@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,7 @@ CASES = {  # the table, the estimator, the criterion and the most seconds
 
 
 def main():
+    warnings.filterwarnings("ignore", "The counts are overdispersed")
     so.precompile()
     print("| outcome and table | rows | features | chosen | seconds |\n|---|---|---|---|---|")
     missed = False

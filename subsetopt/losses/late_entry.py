@@ -114,8 +114,9 @@ class LateEntry(Cox):
             result[i] = total
 
     def own_risk(self, response: Response, work: Floats, i: int) -> float:
-        """Return an event's risk in the set of that event."""
-        return float(work[RISK, i] * self.fade(work, work[HEIGHT, i], work[SET_HEIGHT, response.layout[END, i]]))
+        """Return an event's risk in the set of that event. It is never left out, since its slope would stay."""
+        apart = self.power(work[HEIGHT, i]) - self.power(work[SET_HEIGHT, response.layout[END, i]])
+        return float(work[RISK, i] if apart == 0 else work[RISK, i] * np.exp(SPAN * max(apart, -2.0)))
 
     def set_heights(self, response: Response, fitted: Floats, least: float, work: Floats) -> None:
         layout = response.layout

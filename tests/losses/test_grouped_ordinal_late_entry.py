@@ -311,3 +311,15 @@ def test_scikit_learn_scores_grades_of_text_as_it_does_their_codes(names):
         scores = [cross_val_score(model, X, target, scoring=scoring, cv=KFold(2)) for target in (grades, codes)]
         assert scores[0] == pytest.approx(scores[1])
     assert model.fit(X, grades).grades_.tolist() == names and model.classes_.tolist() == sorted(names)
+
+
+@pytest.mark.parametrize("outcome", ["efron", "late efron", "late breslow"])
+def test_an_event_of_negligible_risk_keeps_its_curvature(outcome):
+    """Or else a column that picks it out would pass for dependent, and its gain would be pruned."""
+    y = table(outcome, 0)[1] * 1.0
+    loss = make_loss("cox", {"ties": outcome.split()[-1]}).for_target(y)
+    row = np.flatnonzero(y[:, -1])[0]
+    picked = 1.0 * (np.arange(ROWS) == row)
+    for depth in (15, 250, 2000):
+        now = Evaluation(loss, loss.response(y, np.full(ROWS, 1 / ROWS)), -depth * picked, 1e-3)
+        assert now.dual[row] == pytest.approx(1 / ROWS, rel=1e-4) and now.curve(picked[None])[0, row] > 0
