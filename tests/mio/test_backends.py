@@ -125,7 +125,8 @@ def test_an_error_in_a_lazy_cut_is_no_proof(monkeypatch):
 )
 def test_ctrl_c_keeps_the_incumbent(solver, name, monkeypatch):
     updates, before = itertools.count(), signal.signal(signal.SIGINT, signal.default_int_handler)
-    monkeypatch.setattr(Progress, "update", lambda *_: next(updates) == 5 and signal.raise_signal(signal.SIGINT))
+    interrupting = property(lambda _: next(updates) == 5 and signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(Progress, "is_due", interrupting)
     k, p = (20, 140) if solver in ("native", "cutting_plane") else (12, 40)  # the other two are slow at any size
     model = BestSubset(k, 0.001, solver=solver, backend=name, presolve=False, time_limit=None)
     try:

@@ -56,10 +56,12 @@ class WorkClock:
         self.spent = 0.0
 
     def run_until(self, is_late, kernel, fittings):
+        if len(fittings[0].directions.rows) == 1:  # the fit of the intercepts has no clock, and is part of preparing
+            kernel()
+            return
         before = sum(fitting.progress["work"] for fitting in fittings)
-        if len(fittings[0].directions.rows) > 1:  # the fit of the intercepts has no clock
-            for fitting in fittings:
-                fitting.progress["limit"] = fitting.progress["work"] + self.allowed - self.spent
+        for fitting in fittings:
+            fitting.progress["limit"] = fitting.progress["work"] + self.allowed - self.spent
         kernel()
         self.spent += sum(fitting.progress["work"] for fitting in fittings) - before
 
