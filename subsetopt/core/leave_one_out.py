@@ -23,13 +23,13 @@ class Smoother(NamedTuple):
 
     basis: Floats  # orthonormal columns that span the model's and the intercept's
     residual: Floats
-    spare: Floats  # 1 less each row's leverage, which is the squared distance of its indicator from the span
+    complement: Floats  # 1 less each row's leverage, which is the squared distance of its indicator from the span
     error: float  # bounds how far rounding has turned the span, and so moved each such distance
 
     @property
     def spans_a_row(self) -> bool:
         """Whether some row has a leverage of 1, as far as double precision can tell."""
-        return bool(np.sqrt(self.spare.min()) <= min(4 * self.error, IN_SPAN))
+        return bool(np.sqrt(self.complement.min()) <= min(4 * self.error, IN_SPAN))
 
 
 def smoother(problem: Problem, fit: Refit) -> Smoother:
@@ -38,12 +38,12 @@ def smoother(problem: Problem, fit: Refit) -> Smoother:
     basis, upper = qr(block.T, mode="economic", check_finite=False)
     reach = np.linalg.norm(solve_triangular(upper, np.eye(len(upper))), axis=1) if len(upper) else np.empty(0)
     error = ARITHMETIC * problem.resolution[used] @ reach[problem.intercepts :] + 4 * EPS
-    residual, spare = problem.y - basis @ (problem.y @ basis), 1 - np.einsum("ij,ij->i", basis, basis)
-    high = np.flatnonzero(spare < 1 - HIGH_LEVERAGE)
+    residual, complement = problem.y - basis @ (problem.y @ basis), 1 - np.einsum("ij,ij->i", basis, basis)
+    high = np.flatnonzero(complement < 1 - HIGH_LEVERAGE)
     outside = -basis[high] @ basis.T
     outside[np.arange(len(high)), high] += 1
-    residual[high], spare[high] = outside @ residual, np.einsum("ij,ij->i", outside, outside)
-    return Smoother(basis, residual, spare, float(error))
+    residual[high], complement[high] = outside @ residual, np.einsum("ij,ij->i", outside, outside)
+    return Smoother(basis, residual, complement, float(error))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,16 +64,16 @@ class LeaveOneOut(Squares):
         rows = smoother(self, fit)
         if rows.spans_a_row:
             return replace(fit, value=BARRED, lower_bound=BARRED)
-        distances, high = np.sqrt(rows.spare), rows.spare < 1 - HIGH_LEVERAGE
+        distances, high = np.sqrt(rows.complement), rows.complement < 1 - HIGH_LEVERAGE
         is_known = distances.min() > 4 * rows.error
         if fit.value == 0:
             return fit if is_known else replace(fit, value=BARRED)
         moved = np.sqrt(fit.value) - np.sqrt(fit.lower_bound) + 4 * EPS  # the residual, in norm
         farthest = distances + rows.error
-        others = np.linalg.norm((rows.residual / farthest**2)[~high]) - moved / rows.spare[~high].min(initial=1.0)
+        others = np.linalg.norm((rows.residual / farthest**2)[~high]) - moved / rows.complement[~high].min(initial=1.0)
         of_high = np.abs(rows.residual[high]) - rows.error * np.sqrt(fit.value) - farthest[high] * moved
         least = max(others, 0.0) ** 2 + ((np.maximum(of_high, 0.0) / farthest[high] ** 2) ** 2).sum()
-        value = float(((rows.residual / rows.spare) ** 2).sum()) if is_known else BARRED
+        value = float(((rows.residual / rows.complement) ** 2).sum()) if is_known else BARRED
         return replace(fit, value=value, lower_bound=min(float(least), value))
 
     def refined(self, fit: Refit, cutoff: float = np.inf) -> Refit:

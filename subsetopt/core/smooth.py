@@ -198,12 +198,13 @@ class Smooth(Problem):
         return now.loss.baseline(self.response, now.work, now.fitted, self.source.target)
 
     def overdispersion(self, columns: Ints, coefficients: Floats, intercept: Any, rank: int) -> tuple[float, float]:
-        spare = (self.sample_size or 0.0) - rank - self.intercepts
-        if not self.loss.fixes_variance or spare < 1:
+        freedom = (self.sample_size or 0.0) - rank - self.intercepts
+        if not self.loss.fixes_variance or freedom < 1:
             return super().overdispersion(columns, coefficients, intercept, rank)
         now = self.evaluate(self.fitted(columns, coefficients, intercept))
         counted = now.mass > 0
-        return float((now.dual[counted] ** 2 / now.mass[counted]).sum() * self.unit * self.observations / spare), spare
+        pearson = (now.dual[counted] ** 2 / now.mass[counted]).sum() * self.unit * self.observations
+        return float(pearson / freedom), freedom
 
     def residual(self, fit: Refit) -> Floats:
         assert fit.dual is not None

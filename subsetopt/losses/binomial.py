@@ -29,10 +29,10 @@ class Binomial(RowLoss):
         share = 1 - y if fitted > 0 else y  # of the outcome that is fitted as the rarer
         excess = share - rarer
         value = share * max(abs(fitted) - 700.0, 0.0)
-        value += self.surprise(share, rarer, excess) + self.surprise(1 - share, likelier, -excess)
+        value += self.deviance_term(share, rarer, excess) + self.deviance_term(1 - share, likelier, -excess)
         return value, (-excess if fitted > 0 else excess), rarer * likelier, (rarer if fitted > 0 else likelier)
 
-    def surprise(self, share: float, chance: float, excess: float) -> float:
+    def deviance_term(self, share: float, chance: float, excess: float) -> float:
         """share * log(share / chance) - excess, which is never negative and keeps its digits where they are close."""
         if share == 0:
             return chance

@@ -53,7 +53,7 @@ class LateEntry(Cox):
     def power(self, height: float) -> float:
         return float(np.floor(height / SPAN + 0.5))
 
-    def fade(self, work: Floats, low: float, high: float) -> float:
+    def rescaling(self, work: Floats, low: float, high: float) -> float:
         """Return what takes a risk from one height's units to a higher one's, or 0 if it is left out there."""
         if high - low > work[INNER_HEIGHT, 0]:
             return 0.0
@@ -62,9 +62,9 @@ class LateEntry(Cox):
     def height(self, work: Floats, sets: int, node: int) -> float:
         return float(work[INNER_HEIGHT, node] if node < sets else work[SET_HEIGHT, node - sets])
 
-    def blend(self, work: Floats, row: int, sets: int, node: int, value: float, height: float, what: int) -> None:
+    def accumulate(self, work: Floats, row: int, sets: int, node: int, value: float, height: float, what: int) -> None:
         """Add a value from this height to a node of the tree whose leaves are this row, or keep the higher."""
-        factor = 1.0 if what == OF_HEIGHTS else self.fade(work, height, self.height(work, sets, node))
+        factor = 1.0 if what == OF_HEIGHTS else self.rescaling(work, height, self.height(work, sets, node))
         row, place = (INNER, node) if node < sets else (row, node - sets)
         if what <= OF_SQUARES:
             work[row, place] += factor * value
@@ -74,7 +74,7 @@ class LateEntry(Cox):
     def node(self, work: Floats, row: int, sets: int, node: int, height: float) -> float:
         """Return a node's sum over its sets, as a row or a node of this height takes part in it."""
         value = work[INNER, node] if node < sets else work[row, node - sets]
-        return float(value * self.fade(work, height, self.height(work, sets, node)))
+        return float(value * self.rescaling(work, height, self.height(work, sets, node)))
 
     def over_sets(self, response: Response, work: Floats, change: Floats, what: int, row: int) -> None:
         """Gather over each set's rows, its events aside. The lowest change comes with its sign turned."""
@@ -89,12 +89,12 @@ class LateEntry(Cox):
             left, right = layout[FIRST, i] + sets, layout[END, i] + sets
             while left < right:
                 if left & 1:
-                    self.blend(work, row, sets, left, value, work[HEIGHT, i], what)
+                    self.accumulate(work, row, sets, left, value, work[HEIGHT, i], what)
                 if right & 1:
-                    self.blend(work, row, sets, right - 1, value, work[HEIGHT, i], what)
+                    self.accumulate(work, row, sets, right - 1, value, work[HEIGHT, i], what)
                 left, right = (left + 1) >> 1, right >> 1
         for node in range(2, 2 * sets):
-            self.blend(work, row, sets, node, work[INNER, node >> 1], work[INNER_HEIGHT, node >> 1], what)
+            self.accumulate(work, row, sets, node, work[INNER, node >> 1], work[INNER_HEIGHT, node >> 1], what)
 
     def over_runs(self, response: Response, work: Floats, row: int, result: Floats) -> None:
         """Sum a row of `work` over each run."""

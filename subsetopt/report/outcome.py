@@ -30,10 +30,7 @@ def read_rows(predictor: Predictor, X: Table, y: Any, *per_row: Any) -> Rows:
 def outcome_name(rows: Rows) -> str:
     """Return the formula's left side, or else the names that y came with, or else "y"."""
     formula = rows.table.encoding.formula
-    if formula and formula.target:
-        is_relabelled = formula.target.head in ("factor", "C", "relevel")
-        return str((formula.target.parts[0] if is_relabelled else formula.target).name)
-    return rows.names.get("y") or ", ".join(rows.targets) or "y"
+    return (formula and formula.outcome_name) or rows.names.get("y") or ", ".join(rows.targets) or "y"
 
 
 def has_trials(predictor: Predictor) -> bool:

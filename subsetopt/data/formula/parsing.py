@@ -17,6 +17,8 @@ from subsetopt.data.reader.names import match
 from subsetopt.errors import InputError, listing
 from subsetopt.losses.base import Loss
 
+RECODINGS = ("factor", "C", "relevel")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Formula:
@@ -43,9 +45,16 @@ class Formula:
     def columns(self) -> list[str]:
         return list(dict.fromkeys([*columns_of(self.variables), *self.row_columns]))
 
+    @property
+    def outcome_name(self) -> str | None:
+        """The left side's name, less a call that only orders or labels its classes."""
+        if self.target is None:
+            return None
+        return str((self.target.parts[0] if self.target.head in RECODINGS else self.target).name)
+
     def scale_note(self, loss: Loss) -> str | None:
         """A note that predictions are on a transformed scale, or None if the target is not transformed."""
-        if self.target is None or self.target.head in ("column", "factor", "C", "relevel", "Surv"):
+        if self.target is None or self.target.head in ("column", "Surv", *RECODINGS):
             return None
         is_plain = not loss.quadratic or all(part.head == "column" for part in self.target.parts)
         if self.target.head == "cbind" and is_plain:

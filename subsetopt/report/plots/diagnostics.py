@@ -180,8 +180,8 @@ def plot_calibration(
     predictor, rows, linear = _rows(model, X, y, sample_weight, offset)
     counted = getattr(model, "weighting_", "none") in ("none", "counts")
     if has_trials(predictor):
-        trials = rows.y.sum(axis=1)
-        series = {"successes": (predictor.loss.mean(linear), rows.y[:, 0] / np.where(trials > 0, trials, 1))}
+        shares, trials = predictor.loss.observed(rows.y)
+        series = {"successes": (predictor.loss.mean(linear), shares)}
         rows = replace(rows, weight=rows.weights * trials)
     elif predictor.classes is None:
         raise InputError(f"Calibration is for classifiers, not for the {predictor.loss.name} loss.")

@@ -128,7 +128,7 @@ def plot_effects(
     shown = effects[:MOST_PANELS] if variables is None else effects
     if ax is None:
         formula = predictor.encoding.formula
-        outcome = outcome or (formula and formula.target and formula.target.name)
+        outcome = outcome or (formula and formula.outcome_name)
         title = f"Effects on {label(outcome)}" if outcome else "Effects"
         title += f" (the largest {len(shown)} of {len(effects)})" if len(shown) < len(effects) else ""
         panels = _new_panels(shown, f"{title}, others at typical values")

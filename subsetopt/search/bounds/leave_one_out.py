@@ -5,7 +5,7 @@ from subsetopt.numerics.compiled import inlined, kernel
 from subsetopt.numerics.tolerances import WHOLE_LEVERAGE
 from subsetopt.numerics.vectors import add_multiple, assign, dot
 
-RESIDUAL, SPARE = -2, -1  # the last rows of a level, after the columns
+RESIDUAL, COMPLEMENT = -2, -1  # the last rows of a level, after the columns
 DOUBTFUL = -1.0  # in place of a bound, for a subset and those that extend it by later features
 
 
@@ -17,7 +17,7 @@ def _sweep(level: Floats, column: int) -> None:
     for later in range(column + 1, len(level) - 1):
         add_multiple(level[later], -inverse * dot(vector, level[later]), vector)
     for i in range(len(vector)):
-        level[SPARE, i] -= inverse * vector[i] * vector[i]
+        level[COMPLEMENT, i] -= inverse * vector[i] * vector[i]
 
 
 @inlined
@@ -26,8 +26,8 @@ def _lower_bound(level: Floats, error: float) -> float:
     total = 0.0
     whole = 0
     for i in range(level.shape[1]):
-        total += (max(abs(level[RESIDUAL, i]) - error, 0.0) / (abs(level[SPARE, i]) + error)) ** 2
-        if level[SPARE, i] < WHOLE_LEVERAGE:
+        total += (max(abs(level[RESIDUAL, i]) - error, 0.0) / (abs(level[COMPLEMENT, i]) + error)) ** 2
+        if level[COMPLEMENT, i] < WHOLE_LEVERAGE:
             whole += 1
     return DOUBTFUL if whole else total
 

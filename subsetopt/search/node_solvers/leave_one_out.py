@@ -32,7 +32,7 @@ class LeaveOneOutSolver(NodeSolver):
     def _bound(self, problem: Problem, node: Node, included: Smoother) -> float:
         features = as_support((*node.included, *node.free))
         columns = problem.columns_of(features)
-        roots = np.minimum(1 / (np.sqrt(included.spare) + included.error) ** 2, MOST_WEIGHT)
+        roots = np.minimum(1 / (np.sqrt(included.complement) + included.error) ** 2, MOST_WEIGHT)
         block, ridges, resolution = problem.with_target(columns)
         first = problem.intercepts
         block = np.vstack([problem.root_weights[None][:first], block]) * roots
@@ -51,7 +51,7 @@ class LeaveOneOutSolver(NodeSolver):
 
         picks = min(tree.size(node) - len(node.included), len(free))
         levels = np.empty((picks + 1, len(columns) + 2, columns.shape[1]))
-        levels[0] = np.vstack([columns, included.residual, included.spare])
+        levels[0] = np.vstack([columns, included.residual, included.complement])
         starts = np.append(0, problem.widths[free].cumsum())
         bounds = np.full(2 ** len(free), np.inf)
         enumerate_subsets(levels, starts, error, np.zeros(picks + 1, dtype=np.int64), bounds)
