@@ -14,6 +14,7 @@ from subsetopt.constraints.propagation import Rules
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.compiled import inlined
 from subsetopt.numerics.jit.callbacks import INDICES, MATRIX, VECTOR, Callback, boxed, opener
+from subsetopt.numerics.jit.structs import by_reference
 
 _RULES = types.NamedTuple([types.int64[:, ::1], *[INDICES] * 3, *[VECTOR] * 3], Rules)
 _LIMITS = types.NamedTuple(
@@ -44,6 +45,7 @@ rules_in = opener(_RULES)
 _limits_in = opener(_LIMITS)
 
 
+@by_reference
 class SideConstraints(NamedTuple):
     """Boxes with the `Rules` and the `Limits`, and the addresses of their kernels, which are 0 if there are none."""
 

@@ -6,14 +6,14 @@ be very many of them and only those of a chosen feature matter.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from subsetopt.constraints.rows import Constraints
 from subsetopt.numerics.arrays import Floats, Ints, Support
-from subsetopt.numerics.compiled import index, inlined, kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel
 from subsetopt.numerics.tolerances import PROPAGATION_ROUNDING
 
 IN = -1.0
@@ -73,9 +73,9 @@ def rules_of(constraints: Constraints, included: Support, features: Ints, places
     )
 
 
-@merged
-def linked(rules: Rules, kind: int, feature: int) -> Any:
-    return rules.links[rules.first_link[kind, feature] : rules.first_link[kind, feature + 1]]
+@inlined
+def _links_of(rules: Rules, kind: int, feature: int) -> range:
+    return range(rules.first_link[kind, feature], rules.first_link[kind, feature + 1])
 
 
 @inlined
@@ -91,7 +91,8 @@ def _follow_links(rules: Rules, picks: int) -> int:
     for feature in range(len(states)):
         if _is_held(states[feature]):
             for kind in range(2):
-                for other in linked(rules, kind, feature):
+                for link in _links_of(rules, kind, feature):
+                    other = rules.links[link]
                     if states[other] == FREE:
                         states[other] = FORCED if kind == NEEDS else OUT
                         fixed += 1
@@ -99,7 +100,8 @@ def _follow_links(rules: Rules, picks: int) -> int:
                         return -1
         elif states[feature] == FREE:
             cost = 1
-            for other in linked(rules, index(NEEDS), feature):
+            for link in _links_of(rules, index(NEEDS), feature):
+                other = rules.links[link]
                 cost += picks + 1 if states[other] == OUT else states[other] == FREE
             if cost > picks:
                 states[feature] = OUT
@@ -188,7 +190,8 @@ def allows(rules: Rules, features: Ints) -> bool:
         states[feature] = IN
     for feature in features:
         for kind in range(2):
-            for other in linked(rules, kind, feature):
+            for link in _links_of(rules, kind, feature):
+                other = rules.links[link]
                 if (states[other] == IN) != (kind == NEEDS):
                     return False
     for row in range(len(rules.limits)):
@@ -203,7 +206,8 @@ def allows(rules: Rules, features: Ints) -> bool:
 @kernel
 def parent_first(rules: Rules, states: Floats, feature: int) -> int:
     """Return a free feature that this one requires, or else itself. Excluding a parent rules out all its terms."""
-    for other in linked(rules, index(NEEDS), feature):
+    for link in _links_of(rules, index(NEEDS), feature):
+        other = rules.links[link]
         if states[other] == FREE:
             return int(other)
     return feature

@@ -132,6 +132,10 @@ class Problem(ABC):
         """Return the problem that bounds this one in an interval of its nuisance parameter."""
         return Minorant(self)
 
+    def cover(self, support: Support, error: float) -> list[Interval]:
+        """Return intervals in which a subset's bound is within about this share of its value."""
+        return [Interval(0.0, 0.0)]
+
     @property
     def features(self) -> int:
         return len(self.allowed)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from subsetopt.core.absorbed_factor import absorb_factor
@@ -19,7 +20,7 @@ from subsetopt.data.sample import Sample
 from subsetopt.errors import GapWarning, SeparationError, listing
 from subsetopt.losses.base import Loss
 from subsetopt.nuisance.profiled import profiled
-from subsetopt.numerics.arrays import Support
+from subsetopt.numerics.arrays import Support, as_support
 from subsetopt.search.settings import Settings
 
 ADVICE = "Use a ridge, such as 0.01."
@@ -164,15 +165,27 @@ def _completeness(
 
 
 def _culprits(sample: Sample, fit: Refit) -> str:
-    """Name the features that cause a fit's separation, found by backward elimination."""
-    problem, needed = sample.problem, fit.support
-    for feature in reversed(fit.support):
-        smaller = problem.refit(tuple(other for other in needed if other != feature))
-        if problem.diverges(smaller) and (smaller.value == 0) == (fit.value == 0):
-            needed = smaller.support
-        if sample.clock.overdue:
-            break
-    return listing(sample.design.names(needed))
+    """Name features that cause a fit's separation, none of which can be spared.
+
+    Coefficients that diverge are large. So backward elimination starts from a few of the largest that suffice.
+    """
+    problem = sample.problem
+
+    def separate(features: Sequence[int]) -> bool:
+        smaller = problem.refit(as_support(features))
+        return problem.diverges(smaller) and (smaller.value == 0) == (fit.value == 0)
+
+    by_size = fit.columns[np.argsort(-np.abs(fit.coefficients), kind="stable")]
+    needed = list(dict.fromkeys([*problem.owner[by_size].tolist(), *fit.support]))
+    count = 4
+    while count < len(needed) and (sample.clock.overdue or not separate(needed[:count])):
+        count *= 2
+    needed = needed[:count]
+    for feature in sorted(needed, reverse=True):
+        others = [other for other in needed if other != feature]
+        if not sample.clock.overdue and separate(others):
+            needed = others
+    return listing(sample.design.names(as_support(needed)))
 
 
 def refuse_separation(sample: Sample, solution: Solution) -> None:

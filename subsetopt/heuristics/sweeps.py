@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.compiled import flag, index, kernel
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.tolerances import NEGLIGIBLE_VALUE, SWEPT_PIVOT
 from subsetopt.numerics.vectors import add_multiple
 
 OUTSIDE, CHOSEN, HELD, BARRED = range(4)  # what a feature is
 
 
+@by_reference
 class Tableau(NamedTuple):
     matrix: Floats  # the features' columns in order, then y
     starts: Ints  # where each feature's columns begin, and where the last one's end

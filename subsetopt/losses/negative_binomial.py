@@ -53,7 +53,7 @@ class NegativeBinomial(Poisson):
 
     def estimates(self, y: Floats, weights: Floats, fit: Callable[[Loss], Floats]) -> Mapping[str, Any]:
         """Estimate the dispersion by maximum likelihood, alternating with fits of the coefficients."""
-        loss: Loss = Poisson()
+        loss = NegativeBinomial(LEAST)  # all but the Poisson loss
         logarithm = np.inf
         for _ in range(50):
             mean = np.exp(fit(loss))

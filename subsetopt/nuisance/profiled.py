@@ -26,6 +26,7 @@ LONGEST_STEP = 2.0
 CONVERGED = 1e-4  # a Newton step that leaves an error of about its square
 MOST_STEPS = 100
 MOST_INTERVALS = 20_000  # for one subset; only a likelihood that is all but flat needs so many
+MOST_SPLITS = 8  # of the intervals that a search starts from
 LATE_SECONDS = 0.1  # for all subsets together, once the time is up
 REMEMBERED_CELLS = 2e7  # in all fits that are kept
 
@@ -164,6 +165,27 @@ class Profiled(Problem):
                 best = self._local_optimum(fits, middle)
         lower_bound = max(0.0 if waiting else min(lower_bound, best.value), self.refit(fit.support).lower_bound)
         return self._fits.keep(best.support, replace(best, lower_bound=lower_bound))
+
+    def cover(self, support: Support, error: float) -> list[Interval]:
+        """Return intervals that cover all positions, from the farthest from this subset's to the nearest.
+
+        The subset's bound in each is at most about the share `error` below its value. The family's own intervals assume
+        a likelihood that is equally curved everywhere, so a few of them may have to be split for that.
+        """
+        best = self.refit(support)
+        position = best.position if best.position and best.position < math.inf else 0.0
+        fits = self._fits_of(support)
+        waiting = self.family.cover(position, error)
+        most = len(waiting) + MOST_SPLITS
+        intervals: list[Interval] = []
+        while waiting and len(waiting) + len(intervals) < most and not self.clock.expired:
+            interval = waiting.pop()
+            halves = () if interval.is_tail or self.family.may_lose_rank(interval.high) else interval.halves()
+            if halves and fits.fit(interval).value < best.value * (1 - 2 * error):
+                waiting += halves if interval.low < position else reversed(halves)
+            else:
+                intervals.append(interval)
+        return waiting + intervals[::-1]
 
     def covers_subsets(self, fit: Refit) -> bool:
         """Does the refit's lower bound hold for its subsets? Dependencies must be exact at both ends of the range."""

@@ -91,13 +91,8 @@ def same_as(in_python: Callable[..., Any], inline: bool = False) -> Callable[[F]
 
 
 def inlined(function: F) -> F:
-    """Compile a small function into the kernels that call it."""
+    """Compile a function into the kernels that call it: a small one, or one with a single caller."""
     return _decorator({"forceinline": True})(function)
-
-
-def merged(function: F) -> F:
-    """Paste a function into its one caller before compiling, which is quicker than compiling both."""
-    return _decorator({"inline": "always"})(function)
 
 
 def always_compiled(function: F) -> F:

@@ -1,7 +1,7 @@
 """Depth-first branch-and-bound within one subproblem, for a budget of work."""
 
 from subsetopt.constraints.callbacks import parent_first
-from subsetopt.numerics.compiled import index, large_kernel, merged
+from subsetopt.numerics.compiled import index, inlined, large_kernel
 from subsetopt.search.bounds.drop import drop_bound
 from subsetopt.search.bounds.leaves import leaf_scan, single_picks, take_all
 from subsetopt.search.bounds.relaxed import pays, perspective_bound
@@ -34,7 +34,7 @@ from subsetopt.search.kernels.state import (
 )
 
 
-@merged
+@inlined
 def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, exports: Exports, log: Log) -> int:
     """Try the bounds on a node, cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
     node = tree.nodes[depth]
@@ -74,7 +74,7 @@ def _try_bounds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, 
     return parent_first(incumbents.side, tree.levels[depth, STATE], verdict) if verdict >= 0 else verdict
 
 
-@merged
+@inlined
 def _toss(effort: Record) -> bool:
     """Decide whether a random path includes the branching feature.
 

@@ -12,6 +12,7 @@ from scipy.stats import nbinom, poisson
 import subsetopt as so
 from subsetopt.core.interval import Interval
 from subsetopt.nuisance.dispersion import Dispersion
+from subsetopt.nuisance.profiled import profiled
 from subsetopt.search import primal
 
 KINDS = ("overdispersed", "underdispersed", "mostly_zero", "large")
@@ -103,6 +104,19 @@ def test_an_interval_bounds_every_dispersion_in_it(kind):
         bound = minorant.applied(minorant.problem.refit((0, 1))).value * family.problem.unit
         values = [value(own) for own in np.linspace(max(interval.low, 1e-3), min(interval.high, 9), 4)]
         assert 0 < bound <= values[0] and min(bound, values[-1]) <= min(values)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("error", [1e-2, 1e-4])
+def test_the_intervals_of_a_search_cover_every_dispersion_and_bound_the_incumbent_closely(kind, error):
+    model = best_subset()
+    problem = profiled(model.prepare(model.rows_of(*counts(kind))))
+    intervals = sorted(problem.cover((0, 1), error))
+    lows, highs = zip(*intervals, strict=True)
+    assert (*lows, np.inf) == (0.0, *highs)
+    minorants = map(problem.minorant, intervals[:-1])
+    bounds = [minorant.applied(minorant.problem.refit((0, 1))).value for minorant in minorants]
+    assert min(bounds) >= problem.refit((0, 1)).value * (1 - 2 * error)
 
 
 def test_polyps_as_in_r():

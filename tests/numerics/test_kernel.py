@@ -87,6 +87,17 @@ def test_a_hot_callee_is_compiled_alone(time):
     assert part.is_compiled and not whole.is_compiled
 
 
+def test_time_in_a_compiled_callee_is_no_reason_to_compile_its_caller(time, monkeypatch):
+    def slow(count):
+        time.now += 100.0
+        return count + 1.0
+
+    monkeypatch.setattr(whole, "seconds_in_python", 0.0)
+    monkeypatch.setattr(part, "is_compiled", True)
+    monkeypatch.setitem(vars(part), "dispatcher", slow)
+    assert [whole(0.0) for _ in range(5)] == [9.0] * 5 and not whole.is_compiled
+
+
 def test_time_limits_leave_out_the_time_in_python(time, monkeypatch):
     monkeypatch.setattr(waiting, "time", time)
     monkeypatch.setattr(waiting.WAITING, "total", 0.0)

@@ -25,12 +25,13 @@ from subsetopt.core.newton.state import (
     TRIAL,
     Fitting,
 )
-from subsetopt.core.newton.system import measure, solve
+from subsetopt.core.newton.system import measure
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel, large_kernel
 from subsetopt.numerics.lanes import if_above, load, magnitude, spread, strides, total
-from subsetopt.numerics.vectors import add_multiple, assign, dot, sum_of_sizes
+from subsetopt.numerics.triangular import column_norms, multiply_gram, symmetric_residual
+from subsetopt.numerics.vectors import add_multiple, assign, sum_of_sizes
 
 LOWEST = -0.97  # of a u that is relied on; under separation Newton's step has -1
 SHORT, LONGER = 0.57, 2.0  # a step that gains this share of its decrement, not a half, is tried at that length too
@@ -104,25 +105,6 @@ def bound_of(fitting: Fitting, step: Floats, unmet: Floats, spent: float, lowest
 
 
 @kernel
-def unmet_by(fitting: Fitting, step: Floats, result: Floats) -> None:
-    """The gradient of the quadratic model after a step, for the independent directions."""
-    count = fitting.progress.count
-    hessian = fitting.hessian
-    for j in range(count):
-        result[j] = fitting.vectors[PULL, j] - dot(hessian[j][: j + 1], step[: j + 1])
-        add_multiple(result[:j], -step[j], hessian[j][:j])
-
-
-@kernel
-def _deviations(root: Floats, result: Floats) -> None:
-    for j in range(len(result)):
-        square = 0.0
-        for t in range(j, len(result)):
-            square += root[t, j] ** 2
-        result[j] = np.sqrt(square)
-
-
-@kernel
 def aim(fitting: Fitting, first: int) -> float:
     """Find the Newton step, and raise the lower bound by it. Returns its lowest u. `first` is as for `measure`.
 
@@ -136,13 +118,13 @@ def aim(fitting: Fitting, first: int) -> float:
         progress.measured = progress.bounded = False
         progress.decrement = 0.0
         return 0.0
-    progress.decrement = solve(fitting, vectors[PULL][:count], vectors[STEP])
+    progress.decrement = multiply_gram(fitting.root, vectors[PULL][:count], vectors[STEP])
     progress.pressure = sum_of_sizes(fitting.work[DUAL])
-    _deviations(fitting.root, vectors[DEVIATION][:count])
+    column_norms(fitting.root, vectors[DEVIATION][:count])
     assign(fitting.cells[CHANGE], 0.0, fitting.cells[ANCHOR])
     combine(fitting, vectors[STEP][:count], fitting.cells[CHANGE])
     spent, lowest = divergence(fitting, fitting.cells[CHANGE])
-    unmet_by(fitting, vectors[STEP], vectors[LINKS])
+    symmetric_residual(vectors[PULL], fitting.hessian, vectors[STEP][:count], vectors[LINKS])
     lower_bound = bound_of(fitting, vectors[STEP], vectors[LINKS], spent, lowest)
     progress.measured = True
     progress.bounded = lower_bound > -np.inf
@@ -158,7 +140,7 @@ def _value_at(fitting: Fitting, length: float) -> float:
     return evaluate(fitting, cells[TRIAL])
 
 
-@merged
+@inlined
 def _strands_a_cell(fitting: Fitting, length: float) -> bool:
     work = fitting.work
     count = spread(0.0)
@@ -168,7 +150,7 @@ def _strands_a_cell(fitting: Fitting, length: float) -> bool:
     return total(count) > 0
 
 
-@merged
+@inlined
 def _advance(fitting: Fitting, is_careful: bool) -> bool:
     """Take the Newton step with a backtracking line search, and return whether a step was accepted.
 

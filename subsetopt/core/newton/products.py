@@ -10,7 +10,7 @@ from subsetopt.core.newton.losses import call_curve, call_divergence
 from subsetopt.core.newton.state import DAMPING, PEAK, PULL, SIZE, SPARE, STRIP, TRIAL, Fitting
 from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inlined, kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel
 from subsetopt.numerics.lanes import higher, if_above, load, magnitude, peak, spread, store, strides, total
 from subsetopt.numerics.vectors import add_multiple, dot
 
@@ -42,7 +42,7 @@ def divergence(fitting: Fitting, change: Floats) -> tuple[float, float]:
     return of_loss + dot(ridge, ridge), lowest
 
 
-@merged
+@inlined
 def _combine_outputs(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
     directions = fitting.directions
     classes, outputs = directions.contrasts.shape
@@ -116,7 +116,7 @@ def _describe(fitting: Fitting, j: int) -> None:
     )
 
 
-@merged
+@inlined
 def _describe_outputs(fitting: Fitting, first: int) -> None:
     """Fill in PULL, SIZE and PEAK for all outputs of the design column that is listed from `first` on."""
     directions = fitting.directions
@@ -164,7 +164,7 @@ def _tile(
     return total(a), total(b), total(c), total(d)
 
 
-@merged
+@inlined
 def _sparse_products(fitting: Fitting, first: int, last: int) -> int:
     """Start a strip of the Hessian's rows with the sparse directions' columns. List the others, and count them."""
     directions = fitting.directions
@@ -183,7 +183,7 @@ def _sparse_products(fitting: Fitting, first: int, last: int) -> int:
     return dense
 
 
-@merged
+@inlined
 def _hessian_rows(fitting: Fitting, first: int, last: int) -> None:
     """Fill in a strip of the Hessian's rows from `curved`, two rows and two columns at a time."""
     rows = fitting.directions.rows
@@ -206,7 +206,7 @@ def _hessian_rows(fitting: Fitting, first: int, last: int) -> None:
     fitting.progress.work += (dense + 8.0) * (last - first) * rows.shape[1]
 
 
-@merged
+@inlined
 def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None:
     """Fill in the Hessian between two outputs: the design columns' products under the weights in `curved`."""
     rows = fitting.directions.rows
@@ -234,7 +234,7 @@ def _hessian_of_pair(fitting: Fitting, first: int, one: int, other: int) -> None
         fitting.progress.work += (2.0 * lower / outputs + 8) * len(weights)
 
 
-@merged
+@inlined
 def _differentiate_outputs(fitting: Fitting, first: int) -> None:
     """Fill in the gradient and the Hessian for several outputs.
 

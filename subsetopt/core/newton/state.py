@@ -10,6 +10,7 @@ from subsetopt.core.newton.losses import Addresses, addresses
 from subsetopt.losses.base import Response
 from subsetopt.losses.smooth import WORK_ROWS
 from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.lanes import padded
 from subsetopt.numerics.records import record_type
 
@@ -57,6 +58,7 @@ PROGRESS = record_type(
 )
 
 
+@by_reference
 class Directions(NamedTuple):
     """How coefficients move the fitted values. After the loss's cells come those whose squares are the ridge.
 
@@ -113,6 +115,7 @@ class Directions(NamedTuple):
         return len(self.rounding_error)
 
 
+@by_reference
 class Fitting(NamedTuple):
     loss: Addresses
     response: Response
@@ -147,6 +150,6 @@ class Fitting(NamedTuple):
             work=np.zeros((WORK_ROWS, cells.shape[1])),
             curved=np.zeros((STRIP, directions.rows.shape[1])),
             hessian=np.empty((room, room)),
-            root=np.empty((room, room)),
+            root=np.zeros((room, room)),
             vectors=np.zeros((MOVE + 1, room)),
         )

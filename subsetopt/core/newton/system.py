@@ -19,28 +19,16 @@ from subsetopt.core.newton.state import (
     TRIAL,
     Fitting,
 )
-from subsetopt.numerics.arrays import EPS, Floats
-from subsetopt.numerics.compiled import index, kernel, merged
+from subsetopt.numerics.arrays import EPS
+from subsetopt.numerics.compiled import index, inlined, kernel
 from subsetopt.numerics.tolerances import CLEAR_PIVOT, HESSIAN_SHARES
+from subsetopt.numerics.triangular import multiply_gram
 from subsetopt.numerics.vectors import add_multiple, assign, dot, dot_of_sizes
 
 MOST_AMPLIFIED = 1e3  # times a direction's own rounding is all that large shares can excuse
 
 
-@kernel
-def solve(fitting: Fitting, vector: Floats, result: Floats) -> float:
-    """Apply the inverse Hessian of the first directions. Returns the vector times the result."""
-    square = 0.0
-    for j in range(len(vector)):
-        result[j] = 0.0
-    for j in range(len(vector)):
-        part = dot(fitting.root[j][: j + 1], vector[: j + 1])
-        add_multiple(result[: j + 1], part, fitting.root[j][: j + 1])
-        square += part * part
-    return square
-
-
-@merged
+@inlined
 def _is_dependent(fitting: Fitting, j: int) -> bool:
     """Test whether direction j is, to rounding, the combination SHARES of earlier ones, refining SHARES if need be.
 
@@ -70,17 +58,17 @@ def _is_dependent(fitting: Fitting, j: int) -> bool:
         curve(fitting, rest, fitting.cells[SPARE])
         for t in range(j):
             vectors[LINKS, t] = correlate(fitting, index(t), fitting.cells[SPARE])
-        solve(fitting, vectors[LINKS][:j], vectors[MOVE])
+        multiply_gram(fitting.root, vectors[LINKS][:j], vectors[MOVE])
         add_multiple(shares, -1.0, vectors[MOVE][:j])
     return False
 
 
-@merged
+@inlined
 def _factor_row(fitting: Fitting, j: int) -> None:
     vectors = fitting.vectors
     root = fitting.root[j]
     shares = fitting.vectors[SHARES]
-    pivot = fitting.hessian[j, j] - solve(fitting, fitting.hessian[j][:j], shares)
+    pivot = fitting.hessian[j, j] - multiply_gram(fitting.root, fitting.hessian[j][:j], shares)
     sizes = vectors[SIZE, j] + dot_of_sizes(shares[:j], vectors[SIZE])
     clear = pivot > CLEAR_PIVOT * sizes * sizes + 1e-280
     root[j] = 1 / np.sqrt(pivot) if clear else 0.0

@@ -69,7 +69,7 @@ def compiling_at_once() -> Iterator[None]:
 
 class _Thread(threading.local):
     is_interpreting = False
-    discounted = 0.0  # seconds in kernels that have since been compiled; they no longer count for their callers
+    discounted = 0.0  # seconds in kernels that are now compiled, which compiling their callers would not save
 
 
 _THREAD = _Thread()
@@ -78,7 +78,7 @@ _THREAD = _Thread()
 @cache
 def _seconds_per_byte() -> float:
     """Estimate the compiler's speed from the interpreter's, on this machine."""
-    return min(timeit.repeat("sum(i * i for i in range(8000))", number=1, repeat=5))
+    return min(timeit.repeat("sum(i * i for i in range(8000))", number=1, repeat=20))
 
 
 @contextmanager
@@ -135,8 +135,8 @@ class Kernel:
         is_compiled: bool = False,
     ) -> None:
         update_wrapper(self, function)
-        self.py_func = function  # Numba reads these two to paste a function into its caller
-        self.targetoptions = options
+        self.py_func = function
+        self.options = options
         self.purpose = purpose
         self.is_compiled = is_compiled
         self.seconds_in_python = 0.0
@@ -148,7 +148,7 @@ class Kernel:
 
     @cached_property
     def _for_linking(self) -> Any:
-        return njit(no_cpython_wrapper=True, pipeline_class=ForLinking, **self.targetoptions)(self.py_func)
+        return njit(no_cpython_wrapper=True, pipeline_class=ForLinking, **self.options)(self.py_func)
 
     @cached_property
     def _numba_type_(self) -> Any:
@@ -157,7 +157,7 @@ class Kernel:
     @cached_property
     def dispatcher(self) -> Any:
         """The compiled function, for Python."""
-        options = self.targetoptions | {"inline": "never", "forceinline": False}
+        options = self.options | {"forceinline": False}
         dispatcher = njit(**options)(self.py_func)
         with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
             dispatcher._cache = KernelCache(self.py_func)
@@ -222,12 +222,17 @@ class Kernel:
         if may_be_due and self._is_due(arguments):
             self.compile(tuple(map(typeof, arguments)))
         if self.is_compiled:
-            result = self.dispatcher(*arguments)
-            return _as_numpy(result) if is_nested else result
+            return self._call_for_python_kernel(arguments) if is_nested else self.dispatcher(*arguments)
         began = perf_counter() - thread.discounted
         result = self._in_python(*arguments) if is_nested else self._interpret(arguments)
         self.seconds_in_python += perf_counter() - thread.discounted - began - CALL_SECONDS
         return result
+
+    def _call_for_python_kernel(self, arguments: tuple[Any, ...]) -> Any:
+        began = perf_counter()
+        result = self.dispatcher(*arguments)
+        _THREAD.discounted += max(perf_counter() - began - CALL_SECONDS, 0.0)
+        return _as_numpy(result)
 
     def _interpret(self, arguments: tuple[Any, ...]) -> Any:
         _THREAD.is_interpreting = True

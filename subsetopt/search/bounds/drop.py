@@ -6,7 +6,7 @@ least the rank that the full model would lose with it. That lowers the limit, wh
 
 from subsetopt.constraints.propagation import FORCED
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import inlined, merged
+from subsetopt.numerics.compiled import inlined
 from subsetopt.numerics.lanes import if_above, load, spread, strides, total
 from subsetopt.search.kernels.incumbents import limit
 from subsetopt.search.kernels.moves import drop_costs, exclude, mark
@@ -42,7 +42,7 @@ def _exclude_unaffordable(tree: Tree, incumbents: Incumbents, depth: int) -> boo
     return False
 
 
-@merged
+@inlined
 def drop_bound(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     node, costs, ranks = tree.nodes[depth], tree.vectors[COST], tree.vectors[RANK_LOSS]
     costliest = drop_costs(tree, depth)

@@ -1,7 +1,7 @@
 """Settling a node's smallest subsets, or all of them, by looking at each."""
 
 from subsetopt.constraints.callbacks import allows
-from subsetopt.numerics.compiled import merged
+from subsetopt.numerics.compiled import inlined
 from subsetopt.search.bounds.scan import FINISHED, GAVE_UP, IMPROVED, scan
 from subsetopt.search.kernels.cholesky import UNRESOLVED, largest_of, position_of
 from subsetopt.search.kernels.incumbents import REDUNDANT, limit, offer
@@ -22,7 +22,7 @@ from subsetopt.search.kernels.state import (
 PEEL = 2  # where more picks have lower limits, subsets of up to this many are scanned so that those limits apply
 
 
-@merged
+@inlined
 def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     """Close a node by refitting all its free features together, if they fit in, are allowed and cost nothing extra.
 
@@ -49,7 +49,7 @@ def take_all(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     return CLOSED if whole_suffices else UNDECIDED  # a part might keep a direction that the whole lost
 
 
-@merged
+@inlined
 def single_picks(tree: Tree, incumbents: Incumbents, depth: int, exports: Exports) -> int:
     """Offer each feature that might beat the limit alone, best first."""
     node, scores = tree.nodes[depth], tree.vectors[GAIN]
@@ -73,7 +73,7 @@ def single_picks(tree: Tree, incumbents: Incumbents, depth: int, exports: Export
     return CLOSED if min(node.picks, node.free) < 2 else UNDECIDED
 
 
-@merged
+@inlined
 def leaf_scan(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int) -> int:
     """Scan the pairs or triples, if those are the smallest subsets left and all free features are single columns."""
     node = tree.nodes[depth]

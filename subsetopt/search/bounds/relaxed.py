@@ -3,7 +3,7 @@
 import numpy as np
 
 from subsetopt.constraints.propagation import FORCED, OUT
-from subsetopt.numerics.compiled import inlined, merged
+from subsetopt.numerics.compiled import inlined
 from subsetopt.numerics.lanes import higher, if_above, load, magnitude, store, strides
 from subsetopt.search.bounds.perspective import INVERSE_D, ROOT_D, relax
 from subsetopt.search.kernels.moves import limit_with, mark, same_limit_until
@@ -72,7 +72,7 @@ def _shortfall(tree: Tree, incumbents: Incumbents, depth: int, first: int, bound
     return worst
 
 
-@merged
+@inlined
 def perspective_bound(tree: Tree, incumbents: Incumbents, depth: int) -> int:
     effort = tree.effort
     node = tree.nodes[depth]

@@ -9,7 +9,7 @@ are few, only they are extended to triples. This holds at any rank, so it also p
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inlined, kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel
 from subsetopt.numerics.lanes import WIDTH, if_above, load, lower, magnitude, not_above, spread, store, strides, total
 from subsetopt.search.kernels.incumbents import REDUNDANT, offer
 from subsetopt.search.kernels.state import CORRELATION, NORM, STATE, Incumbents, Leaves, Tree
@@ -102,7 +102,7 @@ def _any_third(first: Floats, second: Floats, slack: Floats, ramp: Floats, j: in
     return fails
 
 
-@merged
+@inlined
 def _offer_thirds(tree: Tree, incumbents: Incumbents, leaves: Leaves, depth: int, i: int, j: int, end: int) -> None:
     """Check on the data each set that M could not rule out. With end = 0, that is the pair alone."""
     ledger = incumbents.ledger

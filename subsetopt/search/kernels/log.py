@@ -1,14 +1,14 @@
 """Logging the compiled search's steps for a proof. If the log's arrays are empty, these functions do nothing."""
 
 from subsetopt.checker.format import Step
-from subsetopt.numerics.compiled import inlined, merged
+from subsetopt.numerics.compiled import inlined
 from subsetopt.search.kernels.state import POINT, Log, Tree
 
 BRANCH, CLOSE, DROP, SCAN, RULES = (int(step) for step in (Step.BRANCH, Step.CLOSE, Step.DROP, Step.SCAN, Step.RULES))
 DEFER, DEFER_OLDEST, PERSPECTIVE = (int(step) for step in (Step.DEFER, Step.DEFER_OLDEST, Step.PERSPECTIVE))
 
 
-@merged
+@inlined
 def note(log: Log, code: int) -> None:
     if len(log.codes):
         log.codes[log.used.codes] = code

@@ -4,7 +4,7 @@ Columns are ordered feature by feature, and a feature goes by the index of its f
 from those of the subproblem's included features. Nothing of size p^2 is copied from node to node: a node holds a few
 vectors, and shares two stacks of Cholesky rows with its ancestors.
 
-Each array costs seven words in every call between kernels, so vectors of one length are rows of one array.
+Each array costs time in every call from Python, so vectors of one length are rows of one array.
 """
 
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from subsetopt.constraints.callbacks import SideConstraints
 from subsetopt.numerics.arrays import Bools, Floats, Ints
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.records import record_type
 
 Record = Any  # one element of a structured array, which kernels change in place
@@ -141,6 +142,7 @@ ENTRY = record_type([("score", "f8"), ("key", "i8"), ("size", "i8")])
 USED = record_type([("codes", "i8"), ("numbers", "i8"), ("held", "i8")])  # the last: features that the root includes
 
 
+@by_reference
 class Incumbents(NamedTuple):
     """What is needed to check a subset on the data, and the best subsets so far."""
 
@@ -161,6 +163,7 @@ class Incumbents(NamedTuple):
     side: SideConstraints
 
 
+@by_reference
 class Leaves(NamedTuple):
     """Scratch for the leaf scan."""
 
@@ -169,6 +172,7 @@ class Leaves(NamedTuple):
     matrix: Floats
 
 
+@by_reference
 class Exports(NamedTuple):
     """The nodes that a task hands back."""
 
@@ -176,6 +180,7 @@ class Exports(NamedTuple):
     rows: Floats  # STATE, COST and RANK_LOSS of each
 
 
+@by_reference
 class Log(NamedTuple):
     """The steps of one task, if a proof is wanted. Otherwise the first two arrays are empty."""
 
@@ -185,6 +190,7 @@ class Log(NamedTuple):
     used: Record
 
 
+@by_reference
 class Tree(NamedTuple):
     """One subproblem and the stack of nodes being searched in it."""
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
-from subsetopt.numerics.compiled import inlined, kernel, large_kernel, merged
+from subsetopt.numerics.compiled import inlined, kernel, large_kernel
 from subsetopt.numerics.dense import PANEL, SPARE, cholesky, invert
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.lanes import load, padded, spread, store, strides
 from subsetopt.numerics.vectors import dot
 from subsetopt.penalized.pieces import CONSTANT, HIGH, LINEAR, LOW, QUADRATIC, least_on
@@ -30,6 +31,7 @@ MOST_STEPS = 150
 HALVINGS = 30
 
 
+@by_reference
 class Workspace(NamedTuple):
     matrices: Floats
     hessian: Floats
@@ -183,7 +185,7 @@ def _newton_step(work: Workspace, table: Floats, starts: Ints, weight: float) ->
     return gain
 
 
-@merged
+@inlined
 def _relaxed_solution(work: Workspace, size: int) -> None:
     factor = work.matrices[FACTOR]
     beta = work.vectors[BETA]

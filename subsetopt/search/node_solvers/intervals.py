@@ -44,8 +44,7 @@ class IntervalSolver(NodeSolver):
     def _cover(self, tree: Subtree, node: Node) -> list[Node]:
         problem = tree.problem
         ranking = tree.pool.rankings[0]
-        position = problem.refit(ranking[0][1] if ranking else problem.include).position or 0.0
-        intervals = problem.nuisance.cover(position if position < math.inf else 0.0, DEVIANCE / problem.capacity)
+        intervals = problem.cover(ranking[0][1] if ranking else problem.include, DEVIANCE / problem.capacity)
         return [replace(node, interval=interval) for interval in intervals]
 
     def _search(self, tree: Subtree, node: Node, interval: Interval) -> tuple[Minorant, Result]:

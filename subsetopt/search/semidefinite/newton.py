@@ -12,7 +12,7 @@ counts. Only `evaluate` bears on a proof: the steps merely choose where it is ca
 import numpy as np
 
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel
 from subsetopt.numerics.dense import PANEL, cholesky, invert
 from subsetopt.numerics.lanes import WIDTH, load, spread, store, strides, total
 from subsetopt.numerics.vectors import dot
@@ -102,7 +102,7 @@ def _value(work: Workspace, explained: float, tau: float) -> float:
     return tau * work.matrices[GRAM, size, size] - explained - rounding
 
 
-@merged
+@inlined
 def _relaxed_solution(work: Workspace) -> None:
     """Compute W, beta and the excesses from the factor that is in place."""
     size = work.status.columns
@@ -137,7 +137,7 @@ def _sum_within_features(work: Workspace, row: Floats) -> None:
             row[i] = summed
 
 
-@merged
+@inlined
 def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, float]:
     """Write half the negative Hessian in a, then half the gradient, then half the negative mixed derivatives.
 
@@ -200,7 +200,7 @@ def _newton_system(work: Workspace, barrier: float, which: int) -> tuple[float, 
     return slope, curvature
 
 
-@merged
+@inlined
 def _step_in_tau(work: Workspace, limits: Floats, slope: float, curvature: float) -> float:
     """Maximise a quadratic less the target, which has kinks, by bisection. Tau may halve or double."""
     tau = work.status.tau
@@ -215,7 +215,7 @@ def _step_in_tau(work: Workspace, limits: Floats, slope: float, curvature: float
     return low
 
 
-@merged
+@inlined
 def _newton_step(work: Workspace, limits: Floats, barrier: float) -> tuple[float, float]:
     """Write the step in a. Return that in tau, and the gain that the derivatives promise."""
     size = work.status.columns

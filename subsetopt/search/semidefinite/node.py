@@ -8,7 +8,7 @@ and are lowered by a bound on the error of inverting its factor.
 import numpy as np
 
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel, large_kernel
 from subsetopt.numerics.dense import PANEL, cholesky, subtract_products
 from subsetopt.numerics.lanes import WIDTH, spread, store
 from subsetopt.numerics.vectors import dot
@@ -62,7 +62,7 @@ LEAST_ROOM = 1e-9
 BRANCHING_OFFSET = 0.1  # in units of count
 
 
-@merged
+@inlined
 def _list_columns(work: Workspace, starts: Ints, weights: Ints, states: Ints, roles: Ints, point: Floats) -> int:
     """List the columns to eliminate, those with a term, and y. Returns how many there are of the first kind."""
     status = work.status
@@ -100,7 +100,7 @@ def _list_columns(work: Workspace, starts: Ints, weights: Ints, states: Ints, ro
     return held
 
 
-@merged
+@inlined
 def _eliminate_included(work: Workspace, gram: Floats, held: int, noise: Floats, result: Floats) -> bool:
     """Write the result, by the first steps of a Cholesky factorisation. Returns whether they succeeded.
 
@@ -142,7 +142,7 @@ def _pairing(work: Workspace, vector: Floats, first: int, last: int, error: floa
     return along, 2 * error * length * np.sqrt(work.status.explained), variance + 3 * error * length**2
 
 
-@merged
+@inlined
 def _exclusion_gain(work: Workspace, first: int, last: int, error: float) -> float:
     """Return a lower bound on how much F rises without this feature."""
     width = last - first
@@ -169,7 +169,7 @@ def _term_gain(work: Workspace, first: int, last: int, error: float, aim: float)
     return max(abs(along - aim) - rounding - error * aim, 0.0) ** 2 / (1 + variance)
 
 
-@merged
+@inlined
 def _second_moment(work: Workspace, first: int, last: int) -> float:
     """Return the mean square of a feature's part of the relaxed fit, with the barrier's spread."""
     beta = work.vectors[BETA]
@@ -181,7 +181,7 @@ def _second_moment(work: Workspace, first: int, last: int) -> float:
     return moment
 
 
-@merged
+@inlined
 def _fix_features(work: Workspace, weights: Ints, states: Ints, deficit: float, flags: int) -> int:
     """Fix each feature whose other choice would close the node. If there is none, return the one to branch on."""
     status = work.status
@@ -215,7 +215,7 @@ def _fix_features(work: Workspace, weights: Ints, states: Ints, deficit: float, 
     return verdict
 
 
-@merged
+@inlined
 def _deepest_valley(work: Workspace, limits: Floats) -> int:
     """Return the count at which to split the range, or -1. One tau cannot suit two ends that are far apart."""
     status = work.status
@@ -232,7 +232,7 @@ def _deepest_valley(work: Workspace, limits: Floats) -> int:
     return split
 
 
-@merged
+@inlined
 def _raise_tau(work: Workspace, limits: Floats) -> None:
     """Keep tau where it could close the node, since F is at most tau rss. Far from closing it would go to 0."""
     status = work.status

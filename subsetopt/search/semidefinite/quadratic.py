@@ -31,6 +31,7 @@ from subsetopt.losses.smooth import DUAL, MASS
 from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints
 from subsetopt.numerics.compiled import index, kernel, large_kernel
 from subsetopt.numerics.dense import cholesky
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.vectors import dot, sum_of_sizes
 from subsetopt.search.semidefinite.state import BETA, COLUMNS, FACTOR, HELD, SPARE_COLUMN, TERM, TRIAL
 
@@ -44,6 +45,7 @@ CENTRE = 5  # its coefficient at the centre if it has a term, and otherwise 0
 VECTORS = 6
 
 
+@by_reference
 class Quadratic(NamedTuple):
     """The model, over `scale`. The first four arrays have a column for every direction of a block."""
 

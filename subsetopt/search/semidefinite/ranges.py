@@ -15,8 +15,9 @@ from subsetopt.core.newton.products import curve
 from subsetopt.core.newton.state import DAMPING, PEAK, POINT, SPARE, Fitting
 from subsetopt.losses.smooth import MASS
 from subsetopt.numerics.arrays import EPS, Floats, Ints
-from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel, large_kernel
 from subsetopt.numerics.dense import PANEL, cholesky, invert, subtract_products
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.lanes import load, magnitude, spread, store, strides
 from subsetopt.numerics.vectors import add_multiple
 from subsetopt.search.semidefinite import state
@@ -43,6 +44,7 @@ WIDER_BY = 0.05
 WIDENING = 0.03  # times the square of the radius: the wide ranges change most from node to node
 
 
+@by_reference
 class Ranges(NamedTuple):
     extremes: int  # the address of the loss's method
     cells: Floats
@@ -50,7 +52,7 @@ class Ranges(NamedTuple):
     by_class: Floats  # the same for one class, as coefficients of the design columns
 
 
-@merged
+@inlined
 def _invert_model(fitting: Fitting, model: Quadratic, work: Workspace) -> bool:
     """Write the inverse B of the model's matrix M to INVERSE, and I - B M to HESSIAN."""
     count = fitting.progress.count
@@ -70,7 +72,7 @@ def _invert_model(fitting: Fitting, model: Quadratic, work: Workspace) -> bool:
     return True
 
 
-@merged
+@inlined
 def _write_moves(fitting: Fitting, model: Quadratic, work: Workspace, ranges: Ranges) -> None:
     """Write the moves, and to TRIAL the most that any subset's gradient can be on each direction."""
     count = fitting.progress.count
@@ -99,7 +101,7 @@ def _write_moves(fitting: Fitting, model: Quadratic, work: Workspace, ranges: Ra
         add_multiple(moves[RELAXED_MOVE][:count], -2 * min(max(absence, 0.0), 1.0), moves[FIRST_FEATURE + place])
 
 
-@merged
+@inlined
 def _range_error(fitting: Fitting, model: Quadratic, work: Workspace) -> float:
     """Return a bound on the error of any fitted value's change, from the residual of the equations and its rounding."""
     count = fitting.progress.count
@@ -129,7 +131,7 @@ def _range_error(fitting: Fitting, model: Quadratic, work: Workspace) -> float:
     return of_entries + 2 * reach * repair
 
 
-@merged
+@inlined
 def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: int) -> None:
     """Fill in MIDDLE, RADIUS and RELAXED, four moves at a time."""
     rows = fitting.directions.rows
@@ -176,7 +178,7 @@ def _extremes(fitting: Fitting, ranges: Ranges) -> None:
     call_extremes(ranges.extremes, response, fitting.work, cells[LOW], cells[HIGH], cells[LOWEST_U], cells[STRETCH])
 
 
-@merged
+@inlined
 def _excess(fitting: Fitting, ranges: Ranges, error: float) -> float:
     """Return the most by which a subset's dual value falls short of the model's, or inf if a point is infeasible."""
     cells = ranges.cells
@@ -203,7 +205,7 @@ def _excess(fitting: Fitting, ranges: Ranges, error: float) -> float:
     return np.inf if broken else excess + pressure * fitted_error + 32 * EPS * progress.value
 
 
-@merged
+@inlined
 def _next_damping(fitting: Fitting, ranges: Ranges) -> None:
     """Choose the largest shares that would bear a somewhat wider range around the relaxed solution."""
     cells = ranges.cells
@@ -227,7 +229,7 @@ def _next_damping(fitting: Fitting, ranges: Ranges) -> None:
         damping[cell] = max(wanted * max(np.sqrt(fall), 0.5), LEAST_DAMPING)
 
 
-@merged
+@inlined
 def _likely_gain(fitting: Fitting, ranges: Ranges) -> float:
     """Estimate how much higher the model's bound would be with its centre at the relaxed solution."""
     relaxed = ranges.cells[RELAXED]

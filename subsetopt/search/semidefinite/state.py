@@ -12,6 +12,7 @@ import numpy as np
 
 from subsetopt.numerics.arrays import Floats, Ints
 from subsetopt.numerics.dense import SPARE
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.lanes import padded
 from subsetopt.numerics.records import record_type
 
@@ -69,6 +70,7 @@ STATUS = record_type(
 )
 
 
+@by_reference
 class Workspace(NamedTuple):
     status: Any  # a record of STATUS; outside a kernel, an array of one
     matrices: Floats

@@ -7,7 +7,7 @@ feature alone. That does no harm to a model without it, whose bound even gains t
 import numpy as np
 
 from subsetopt.constraints.propagation import FREE, IN, OUT
-from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start, unmet_by
+from subsetopt.core.newton.fit import LOWEST, bound_of, settle, start
 from subsetopt.core.newton.products import combine, divergence
 from subsetopt.core.newton.state import (
     CHANGE,
@@ -18,6 +18,7 @@ from subsetopt.core.newton.state import (
     MOVE,
     PEAK,
     POINT,
+    PULL,
     SHARES,
     SPARE,
     STATUS,
@@ -25,9 +26,9 @@ from subsetopt.core.newton.state import (
     TRIAL,
     Fitting,
 )
-from subsetopt.core.newton.system import solve
 from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import flag, kernel, merged
+from subsetopt.numerics.compiled import flag, inlined, kernel
+from subsetopt.numerics.triangular import multiply_gram, symmetric_residual
 from subsetopt.numerics.vectors import add_multiple, assign, dot
 from subsetopt.search.smooth.state import COST, GUIDE, RANK, STATE, TRIED, WHOLE, WITHOUT, Tree
 
@@ -80,7 +81,7 @@ def _multipliers(tree: Tree, feature: int, collinear_too: bool) -> float:
     return cost
 
 
-@merged
+@inlined
 def _estimate_drop(tree: Tree, depth: int, feature: int) -> None:
     """Estimate from the Newton system the cost of dropping a feature, and update the rank that it adds."""
     whole = tree.whole
@@ -149,7 +150,7 @@ def start_without(tree: Tree, feature: int, point: Floats) -> None:
     count = tree.whole.progress.count
     if tree.run.measured:
         _multipliers(tree, feature, flag(True))
-        solve(whole, whole.vectors[LINKS][:count], whole.vectors[MOVE])
+        multiply_gram(whole.root, whole.vectors[LINKS][:count], whole.vectors[MOVE])
         for j in range(count):
             point[whole.listed[j]] = whole.vectors[POINT, j] + whole.vectors[STEP, j] - whole.vectors[MOVE, j]
 
@@ -163,7 +164,7 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
     vectors = whole.vectors
     cells = whole.cells
     cost = _multipliers(tree, feature, flag(False))
-    solve(whole, vectors[LINKS][:count], vectors[MOVE])
+    multiply_gram(whole.root, vectors[LINKS][:count], vectors[MOVE])
     assign(cells[SPARE], 0.0, cells[CHANGE])
     combine(whole, vectors[MOVE][:count], cells[SPARE])
     share = 1 - np.sqrt(max(1 - 2 * CAUTION * rise / cost, 0.0))
@@ -174,7 +175,7 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
         if lowest > LOWEST:
             assign(vectors[SHARES][:count], 1.0, vectors[STEP])
             add_multiple(vectors[SHARES][:count], -share, vectors[MOVE])
-            unmet_by(whole, vectors[SHARES], vectors[LINKS])
+            symmetric_residual(vectors[PULL], whole.hessian, vectors[SHARES][:count], vectors[LINKS])
             gain = 0.0
             for j in range(first, first + tree.spans[feature, 1]):
                 if vectors[COLLINEAR, j] == 0:
@@ -187,7 +188,7 @@ def try_drop(tree: Tree, depth: int, feature: int, rise: float) -> None:
         share *= 0.93 * LOWEST / lowest
 
 
-@merged
+@inlined
 def must_stay(tree: Tree, depth: int, limit: float) -> int:
     """Return a free feature that every subset below the limit must hold, or -1."""
     level = tree.levels[depth]

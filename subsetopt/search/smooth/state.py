@@ -7,6 +7,7 @@ from subsetopt.constraints.propagation import IN, OUT
 from subsetopt.core.newton.state import Fitting
 from subsetopt.numerics.arrays import Bools, Floats, Ints
 from subsetopt.numerics.compiled import kernel
+from subsetopt.numerics.jit.structs import by_reference
 from subsetopt.numerics.records import record_type
 from subsetopt.search.kernels.state import Record, Records
 
@@ -58,6 +59,7 @@ RUN = record_type(
 )
 
 
+@by_reference
 class Tree(NamedTuple):
     run: Record
     whole: Fitting  # of the included and the free features

@@ -4,7 +4,7 @@ import numpy as np
 
 from subsetopt.constraints.callbacks import parent_first, propagate, rules_in
 from subsetopt.constraints.propagation import FORCED, FREE, OUT
-from subsetopt.numerics.compiled import index, kernel, large_kernel, merged
+from subsetopt.numerics.compiled import index, inlined, kernel, large_kernel
 from subsetopt.numerics.vectors import assign
 from subsetopt.search.kernels.state import CHANGED, CLOSED, UNDECIDED
 from subsetopt.search.smooth.drops import fit_whole, must_stay, start_without, try_drop
@@ -42,7 +42,7 @@ def _most_important(tree: Tree, depth: int) -> int:
     return best
 
 
-@merged
+@inlined
 def _exclude_unaffordable(tree: Tree, depth: int) -> bool:
     """Exclude the features whose parameters cost more than even the full model could gain. True if there was one."""
     node = tree.nodes[depth]
@@ -57,7 +57,7 @@ def _exclude_unaffordable(tree: Tree, depth: int) -> bool:
     return node.free < before
 
 
-@merged
+@inlined
 def _last_picks(tree: Tree, depth: int) -> None:
     """Settle the free features that one step rules out, and then a few of the others by a fit each."""
     node, level = tree.nodes[depth], tree.levels[depth]
@@ -94,7 +94,7 @@ def _follow_rules(tree: Tree, depth: int) -> int:
     return CHANGED if node.free < before else UNDECIDED
 
 
-@merged
+@inlined
 def _examine(tree: Tree, depth: int) -> int:
     """Try the bounds, cheapest first. Returns CLOSED, CHANGED or the feature to branch on."""
     node = tree.nodes[depth]
@@ -129,7 +129,7 @@ def _examine(tree: Tree, depth: int) -> int:
     return parent_first(tree.side, tree.levels[depth, STATE], _most_important(tree, depth))
 
 
-@merged
+@inlined
 def _descend(tree: Tree, depth: int, feature: int) -> None:
     """Go on with the feature included, and leave the node ready to go on without it."""
     for row in range(tree.levels.shape[1]):
@@ -142,7 +142,7 @@ def _descend(tree: Tree, depth: int, feature: int) -> None:
     include(tree, depth + 1, feature)
 
 
-@merged
+@inlined
 def _bound_every_drop(tree: Tree, depth: int) -> None:
     """Compute the drop bound of every free feature, to tighten the bounds of the nodes that the task hands back."""
     for feature in range(len(tree.spans) if tree.run.measured and tree.whole.progress.bounded else 0):
