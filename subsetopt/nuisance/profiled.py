@@ -26,7 +26,7 @@ LONGEST_STEP = 2.0
 CONVERGED = 1e-4  # a Newton step that leaves an error of about its square
 MOST_STEPS = 100
 MOST_INTERVALS = 20_000  # for one subset; only a likelihood that is all but flat needs so many
-MOST_SPLITS = 8  # of the intervals that a search starts from
+MOST_SPLITS = 40  # of the intervals that a search starts from
 LATE_SECONDS = 0.1  # for all subsets together, once the time is up
 REMEMBERED_CELLS = 2e7  # in all fits that are kept
 
