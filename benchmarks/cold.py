@@ -47,6 +47,8 @@ def jobs():
     yield "BIC, visits, Poisson, 18", (*visits, {}), "by_bic(loss='poisson')"
     yield "BIC, visits, negative binomial, 18", (*visits, {}), "by_bic(loss='negative_binomial')"
     yield "BIC, Hitters, gamma, 19", (*hitters, {}), "by_bic(loss='gamma')"
+    yield "BIC, Hitters, absolute, 19", (*hitters, {}), "by_bic(loss='absolute')"
+    yield "BIC, Boston, quantile 0.9, 13", (*boston, {}), "by_bic(loss='quantile', quantile=0.9)"
     yield "BIC, pbc, Cox, 17", (*TABLES["pbc"].load(), {}), "by_bic(loss='cox')"
     yield "BIC, pbcseq, Cox with late entry, 15", (*outcomes.visits(), {}), "by_bic(loss='cox')"
     yield "BIC, mlbbat10, binomial, 16", (*outcomes.strikeouts(), {}), "by_bic(loss='binomial')"

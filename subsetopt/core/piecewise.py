@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,8 +14,9 @@ from subsetopt.core.squares import Squares
 from subsetopt.losses.piecewise import PiecewiseLoss
 from subsetopt.losses.squared import Squared
 from subsetopt.numerics.arrays import Floats, Ints, Support
+from subsetopt.numerics.caching import Recent, recent_fits
 
-SLOW = 300  # columns, from which a refit takes so long that it is kept
+MANY_ROWS = 20_000  # from which a refit of a few columns takes a tenth of a second
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,10 @@ class Piecewise(Problem):
         return self.loss.stiffness
 
     @property
+    def has_slow_refits(self) -> bool:
+        return self.X.rows >= MANY_ROWS
+
+    @property
     def unit(self) -> float:
         return self.length
 
@@ -44,15 +49,13 @@ class Piecewise(Problem):
         return float(self.weights @ self.loss.values(self.target, fitted))
 
     @cached_property
-    def _slow_refits(self) -> dict[Support, Refit]:
-        return {}
+    def _fits(self) -> Recent:
+        return recent_fits(len(self.root_weights))
 
     def refit(self, support: Support, columns: Ints | None = None) -> Refit:
-        if columns is not None or self.widths[list(support)].sum() < SLOW:
+        if columns is not None:
             return self._refit(support, columns)
-        if support not in self._slow_refits:
-            self._slow_refits[support] = self._refit(support, None)
-        return self._slow_refits[support]
+        return self._fits.get(support, partial(self._refit, support, None))
 
     def _refit(self, support: Support, columns: Ints | None) -> Refit:
         """Fit the independent columns, from the stored numbers."""

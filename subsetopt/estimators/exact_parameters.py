@@ -157,10 +157,6 @@ class Exact(Certifying):
         options, seed, nodes = self.solver_options, self.solver_seed, self.node_limit
         if options is not None and not (isinstance(options, Mapping) and all(isinstance(n, str) for n in options)):
             raise InputError(f"solver_options must be a dict from the solver's names to values; got {options!r}.")
-        if settings.solver == "native":
-            controls = ("raw", "solver_seed", "node_limit")
-            reason = "is for the MIP solvers, such as solver='cutting_plane', and not for the native search"
-            self._refuse(controls + (("solver_options",) if options else ()), reason)
         return replace(
             settings,
             raw=bool(self.raw),
@@ -189,6 +185,7 @@ class Exact(Certifying):
             scheduler=self.scheduler is not None,
             proof=getattr(self, "proof", None) is not None,
             penalty=bool(getattr(self, "l1", 0.0)),
+            mip_controls=self.raw or self.solver_options or self.solver_seed is not None or self.node_limit is not None,
         )
 
     def settings(self, sample: Sample, sizes: list[Any]) -> Settings:

@@ -25,6 +25,7 @@ class Trait(Enum):
     CHECKPOINT = "a checkpoint"
     SCHEDULER = "a Dask scheduler"
     PROOF = "a proof file"
+    MIP_CONTROLS = "raw, solver_options, solver_seed or node_limit"
     HIGHS = "the backend HiGHS"
     OTHER_BACKEND = "SCIP or another backend"
 
@@ -35,8 +36,8 @@ _LOSSES = {
     PIECEWISE_LINEAR: Trait.PIECEWISE_LOSS,
     SQUARE_ROOT: Trait.SQUARE_ROOT_LOSS,
 }
-_EVERY_SOLVER = {Trait.SQUARED_LOSS, Trait.SEVERAL_TARGETS, Trait.COEFFICIENT_CONSTRAINTS}
-_EVERY_MIP = _EVERY_SOLVER | {Trait.PIECEWISE_LOSS, Trait.OTHER_BACKEND}
+_EVERY_SOLVER = {Trait.SQUARED_LOSS, Trait.PIECEWISE_LOSS, Trait.SEVERAL_TARGETS, Trait.COEFFICIENT_CONSTRAINTS}
+_EVERY_MIP = _EVERY_SOLVER | {Trait.MIP_CONTROLS, Trait.OTHER_BACKEND}
 _NATIVE_ONLY = {
     Trait.CLUSTERS,
     Trait.SMOOTH_BOUNDS,

@@ -43,7 +43,10 @@ def explicit_solver(problem: Problem, traits: Collection[Trait], constraints: Co
 
 
 def _best_solver(problem: Problem, traits: Collection[Trait], constraints: Constraints | None) -> str:
-    if "native" in able_solvers(traits):
+    able = able_solvers(traits)
+    if Trait.PIECEWISE_LOSS in traits and problem.ridge > 0 and "cutting_plane" in able:
+        return "cutting_plane"  # the native bound under such a loss makes no use of the ridge
+    if "native" in able:
         return "native"
     if Trait.PENALTY in traits:
         return "big_m"

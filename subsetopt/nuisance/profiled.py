@@ -18,7 +18,7 @@ from subsetopt.nuisance.dispersion import Dispersion
 from subsetopt.nuisance.family import Nuisance, SubsetFits
 from subsetopt.nuisance.variance_ratio import VarianceRatio
 from subsetopt.numerics.arrays import Floats, Ints, Support
-from subsetopt.numerics.caching import Recent
+from subsetopt.numerics.caching import Recent, recent_fits
 from subsetopt.numerics.tolerances import SETTLED_PROFILE
 
 DIFFERENCE = 3e-4  # between the positions from which derivatives are taken
@@ -28,7 +28,6 @@ MOST_STEPS = 100
 MOST_INTERVALS = 20_000  # for one subset; only a likelihood that is all but flat needs so many
 MOST_SPLITS = 40  # of the intervals that a search starts from
 LATE_SECONDS = 0.1  # for all subsets together, once the time is up
-REMEMBERED_CELLS = 2e7  # in all fits that are kept
 
 
 def _limited(constraints: Constraints, problem: Problem, fit: Refit) -> Refit:
@@ -55,8 +54,7 @@ class Profiled(Problem):
     _fits: Recent = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        count = int(min(max(REMEMBERED_CELLS / len(self.root_weights), 8), 4096)) if self.loss.smooth else 4096
-        object.__setattr__(self, "_fits", Recent(count))
+        object.__setattr__(self, "_fits", recent_fits(len(self.root_weights) if self.loss.smooth else 1))
 
     @property
     def nuisance(self) -> Nuisance:

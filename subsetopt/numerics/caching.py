@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+REMEMBERED_CELLS = 2e7  # in all the fits that one problem keeps
 
 
 def weak_method(method: Callable[..., T]) -> Callable[..., T]:
@@ -48,3 +49,8 @@ class Recent:
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         known: T | None = self.find(key)
         return self.keep(key, compute()) if known is None else known
+
+
+def recent_fits(rows: int) -> Recent:
+    """Return a cache for fits that each hold a few numbers for every row."""
+    return Recent(int(min(max(REMEMBERED_CELLS / rows, 8), 4096)))

@@ -13,6 +13,7 @@ CALLS = {
     Trait.PIECEWISE_LOSS: ({"loss": "absolute"}, {}),
     Trait.SEVERAL_TARGETS: ({}, {"y": np.c_[y, y**2]}),
     Trait.CLUSTERS: ({}, {"clusters": np.arange(30) % 5}),
+    Trait.MIP_CONTROLS: ({"solver_seed": 0}, {}),
     Trait.HIGHS: ({"backend": "highs"}, {}),
     Trait.OTHER_BACKEND: ({"backend": "scip"}, {}),
 }
@@ -31,8 +32,16 @@ def test_a_solver_proves_what_the_table_says_and_refuses_the_rest(trait, solver)
 
 
 def test_a_pair_that_no_solver_takes_is_named(tmp_path):
-    with pytest.raises(InputError, match="a checkpoint; the native search does, but not with the absolute loss"):
-        BestSubset(1, loss="absolute", checkpoint=tmp_path / "search.gz").fit(X, y)
+    with pytest.raises(InputError, match="a checkpoint; the native search does, but not with the backend HiGHS"):
+        BestSubset(1, solver="big_m", backend="highs", checkpoint=tmp_path / "search.gz").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("options", "solver"),
+    [({}, "native"), ({"ridge": 0.1}, "cutting_plane/scip"), ({"node_limit": 1000}, "big_m/scip")],
+)
+def test_the_default_solver_of_a_piecewise_linear_loss(options, solver):
+    assert BestSubset(2, loss="absolute", **options).fit(X, y).certificate_.solver == solver
 
 
 def test_the_docs_have_the_table():

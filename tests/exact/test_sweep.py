@@ -13,7 +13,7 @@ import subsetopt as so
 
 pytestmark = pytest.mark.filterwarnings("ignore::subsetopt.GapWarning")
 ROUTES = [("native", "auto"), *MIPS]
-OTHER_ROUTES = [("auto", "auto"), ("cutting_plane", "highs"), ("cutting_plane", "scip")]
+OTHER_ROUTES = [("auto", "auto"), ("auto", "scip"), ("cutting_plane", "highs"), ("cutting_plane", "scip")]
 
 
 def hard_table(random, n=20, p=6):

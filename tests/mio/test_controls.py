@@ -139,8 +139,7 @@ def test_a_doubtful_option_gives_no_proof(solver, name, options):
         ({"solver_options": "fast"}, "must be a dict"),
         ({"node_limit": 0}, "node_limit"),
         ({"solver_seed": 2**40}, "at most"),
-        ({"solver": "native", "raw": True}, "raw is for the MIP solvers"),
-        ({"solver": "auto", "solver_seed": 0}, "solver_seed is for the MIP solvers"),
+        ({"solver": "native", "raw": True}, "native search does not take raw"),
     ],
 )
 def test_what_cannot_reach_a_solver_is_refused(options, message):

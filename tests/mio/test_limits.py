@@ -43,7 +43,13 @@ def test_fits_in_threads_are_right():
 
 
 @pytest.mark.parametrize(
-    "options", [{"loss": "absolute"}, {"solver": "cutting_plane", "n_best": 3}, {"constraints": Bounds([4, 5], low=1)}]
+    "options",
+    [
+        {"loss": "absolute"},
+        {"loss": "absolute", "backend": "scip"},
+        {"solver": "cutting_plane", "n_best": 3},
+        {"constraints": Bounds([4, 5], low=1)},
+    ],
 )
 def test_with_no_time_there_is_still_a_model(options):
     with pytest.warns(GapWarning):
@@ -52,14 +58,14 @@ def test_with_no_time_there_is_still_a_model(options):
     assert "constraints" not in options or (model.coef_[[4, 5]] >= 1 - 1e-12).all()
 
 
-@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"constraints": AtLeast(2, [4, 5]), "backend": "scip"}])
+@pytest.mark.parametrize("options", [{"loss": "absolute"}, {"constraints": AtLeast(2, [4, 5])}])
 def test_ctrl_c_during_the_start_leaves_a_model(options, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(solve, "first_start", interrupt)
     with pytest.warns(GapWarning, match="Interrupted"):
-        model = BestSubset(3, **options).fit(X, y)
+        model = BestSubset(3, backend="scip", **options).fit(X, y)
     assert model.certificate_.status == "interrupted" and ("loss" in options or model.support_[[4, 5]].all())
 
 
@@ -67,7 +73,7 @@ def test_tuning_that_is_out_of_time_refits_each_size_at_most_once(monkeypatch):
     refit, supports = Piecewise.refit, []
     monkeypatch.setattr(Piecewise, "refit", lambda self, support: supports.append(support) or refit(self, support))
     with pytest.warns(GapWarning):
-        Tuned(BestSubset(6, loss="absolute", time_limit=0), cv=3).fit(X, y)
+        Tuned(BestSubset(6, loss="absolute", backend="scip", time_limit=0), cv=3).fit(X, y)
     assert 4 <= len(supports) <= 4 * 7
 
 

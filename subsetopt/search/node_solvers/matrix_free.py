@@ -9,7 +9,7 @@ import numpy as np
 
 from subsetopt.checker.format import Step
 from subsetopt.core.problem import Model, Problem
-from subsetopt.heuristics.projection import Projection
+from subsetopt.heuristics.projection import Projection, drop_costs
 from subsetopt.numerics.arrays import Ints, Support, as_support, indices
 from subsetopt.search.bounds.loss_relaxation import relaxation_of
 from subsetopt.search.bounds.relaxation import Relaxation, worths
@@ -20,6 +20,7 @@ from subsetopt.search.task import Node
 
 LAST_PICKS = 200  # that are set up together, under a smooth loss
 LINEAR_PROGRAM = 3e7  # multiplications that one counts as
+SCANNED_SHARE = 0.07  # of the candidates for the last pick, between two linear programs on all of them
 WARM_TASK_LENGTH = 20.0  # once a relaxation has its working set
 
 
@@ -144,39 +145,38 @@ class MatrixFreeSmooth(_MatrixFree):
 
 
 class ByRefits(_MatrixFree):
-    """Bounds a node by the lower bound of its full model. It needs nothing of a model but `refit`, so it takes any.
-
-    Under a piecewise linear loss a MIP solver is quicker to the best subset, but would start afresh for each of a list.
-    """
+    """Bounds a node by the lower bound of its full model. It needs nothing of a model but `refit`, so it takes any."""
 
     @staticmethod
     def takes(problem: Problem) -> bool:
         return True
 
-    def _full_model(self, problem: Problem, node: Node) -> tuple[float, int]:
-        """Return a bound on the node's values, and the free feature with the largest coefficients."""
+    def _full_model(self, problem: Problem, node: Node) -> tuple[float, Ints]:
+        """Return a bound on the node's values, and its free features by falling Wald statistic."""
         free = node.free
         everything = as_support((*node.included, *free))
         if problem.ridge == 0 and len(problem.columns_of(everything)) >= problem.X.rows:
-            return 0.0, free[0]
+            return 0.0, free
         self.work += LINEAR_PROGRAM
         fit = problem.refit(everything)
-        sizes = np.bincount(problem.owner[fit.columns], fit.coefficients**2, problem.features)
-        return fit.lower_bound if problem.covers_subsets(fit) else 0.0, free[np.argmax(sizes[free])]
+        costs = drop_costs(problem.surrogate(fit)[0], everything)[np.searchsorted(everything, free)]
+        return fit.lower_bound if problem.covers_subsets(fit) else 0.0, free[np.argsort(-costs, kind="stable")]
 
     def _bound_and_branch(self, tree: Subtree, node: Node) -> list[Node]:
-        bound, feature = self._full_model(tree.problem, node)
-        return [] if bound >= tree.cutoff(node) else tree.branch(tree.bounded(node, bound), feature)
+        bound, ranked = self._full_model(tree.problem, node)
+        return [] if bound >= tree.cutoff(node) else tree.branch(tree.bounded(node, bound), ranked[0])
 
     def _scan_last_pick(self, tree: Subtree, node: Node) -> Ints:
-        free = node.free
-        if self._full_model(tree.problem, node)[0] >= tree.cutoff(node):
-            return free[:0]
-        for done, feature in enumerate(free):
+        """Scan only the most promising features, since the full model of the others may then rule them all out."""
+        bound, ranked = self._full_model(tree.problem, node)
+        if bound >= tree.cutoff(node):
+            return ranked[:0]
+        count = 1 + int(SCANNED_SHARE * len(ranked))
+        for done, feature in enumerate(ranked[:count]):
             if tree.clock.expired:
-                return free[done:]
+                return np.sort(ranked[done:])
             self.work += LINEAR_PROGRAM
             support = as_support((*node.included, feature))
             if tree.problem.refit(support).lower_bound < tree.cutoff(node):
                 tree.pool.offer(support)
-        return free[:0]
+        return np.sort(ranked[count:])
