@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -33,6 +34,7 @@ from subsetopt.search.task import Goal
 from subsetopt.selection.tuned import Tuned
 
 ROWS = 60
+_NEWTON: Any = fit_listed  # a kernel of the second half, which stands for them all
 
 
 def _table() -> tuple[Floats, Floats]:
@@ -93,6 +95,7 @@ def _wide(loss: str, X: Floats, y: Floats) -> None:
 def _penalised(X: Floats, y: Floats) -> None:
     for method in (Lasso(), MCP(), GroupLasso(groups=[[0, 1], [2, 3]])):
         method.path(X, y)
+    Lasso(0.01).fit(np.random.default_rng(1).standard_normal((ROWS, 2000)), y)  # on a part of its Gram matrix
 
 
 def _global_minimum(X: Floats, y: Floats) -> None:
@@ -154,8 +157,36 @@ def _second_half_in_parallel() -> Iterator[None]:
         helper.wait()
 
 
+class _Stopped(BaseException):
+    """Stands for KeyboardInterrupt, which a fit would take for the end of its time."""
+
+
+def _stop(*_: object) -> None:
+    raise _Stopped
+
+
+@contextmanager
+def _stopping_at_ctrl_c() -> Iterator[None]:
+    is_usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if is_replaced := is_usual and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, _stop)
+    try:
+        yield
+    except _Stopped:
+        raise KeyboardInterrupt from None
+    finally:
+        if is_replaced:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def cache_place() -> str | None:
+    """Say where compiled code is kept, or return None if no folder for it can be written."""
+    cache = _NEWTON.disk_cache
+    return None if cache is None else str(cache.place)
+
+
 def precompile(verbose: bool = True) -> None:
-    """Compile everything for this machine now, so that every fit runs at full speed. It takes up to a minute.
+    """Compile everything for this machine now, so that every fit runs at full speed. It takes about a minute.
 
     The result is cached on disk, and serves later processes. Call it when you build an image, on each worker of a
     cluster, or before you time anything.
@@ -170,12 +201,17 @@ def precompile(verbose: bool = True) -> None:
     >>> precompile(verbose=False)
     """
     began = time.perf_counter()
-    newton: Any = fit_listed
-    with _second_half_in_parallel() if newton.has_disk_cache and not newton.is_cached else nullcontext():
-        _take(_FIRST_HALF, verbose)
-    _take(_SECOND_HALF, verbose)
+    place = cache_place()
+    is_shared_out = place is not None and not _NEWTON.is_cached
+    if verbose and not _NEWTON.is_cached:
+        print("subsetopt: compiling everything, which takes about a minute", file=sys.stderr)
+    with _stopping_at_ctrl_c():
+        with _second_half_in_parallel() if is_shared_out else nullcontext():
+            _take(_FIRST_HALF, verbose)
+        _take(_SECOND_HALF, verbose)
     if verbose:
-        print(f"subsetopt: all compiled, in {time.perf_counter() - began:.0f} s", file=sys.stderr)
+        kept = "No cache can be written, so it serves this process only" if place is None else f"The cache is {place}"
+        print(f"subsetopt: all compiled, in {time.perf_counter() - began:.0f} s. {kept}.", file=sys.stderr)
 
 
 if __name__ == "__main__":

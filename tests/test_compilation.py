@@ -6,6 +6,7 @@ import inspect
 import os
 import pickle
 import pkgutil
+import signal
 import subprocess
 import sys
 import warnings
@@ -18,12 +19,14 @@ from smooth_oracle import LOSSES, estimator, rough_table
 
 import subsetopt as so
 from subsetopt import constraints as c
+from subsetopt.cli.main import main
 from subsetopt.core.clock import Clock
 from subsetopt.core.size_penalty import SizePenalty
 from subsetopt.data.design import prepare
 from subsetopt.heuristics.local_search import LocalSearch
 from subsetopt.numerics.jit.kernel import Kernel
 from subsetopt.search import choice
+from subsetopt.search.subtree import Subtree
 
 COLD = {"start": "none", "solver_heuristics": False}
 
@@ -59,8 +62,6 @@ def kernels_that_python_calls():
 
 
 def left_out_by_the_command():
-    from subsetopt.cli.main import main
-
     assert main(["compile"]) == 0
     kernels = kernels_that_python_calls()
     return len(kernels), [kernel.__name__ for kernel in kernels if not kernel.dispatcher.overloads]
@@ -72,13 +73,27 @@ def test_the_command_reaches_every_kernel():
     assert "compiling 1 of" in messages and messages.splitlines()[-1].startswith("subsetopt: all compiled")
 
 
+def test_the_command_refuses_to_compile_for_no_cache(monkeypatch, capsys):
+    monkeypatch.setattr(Kernel, "disk_cache", None)
+    assert main(["compile"]) == 2 and "Set NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+def test_ctrl_c_inside_a_search_stops_compiling(monkeypatch):
+    monkeypatch.setattr(Kernel, "disk_cache", None)  # so that no second process starts
+    monkeypatch.setattr(Subtree, "run", lambda _: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        so.precompile(verbose=False)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
 def compiled_by_a_small_fit():
     so.Tuned(so.BestSubset(constraints=[c.Requires(1, 0)]), by="bic").fit(*simulate(100, 10, 3, 0.5, 1))
     return [kernel.purpose for kernel in kernels_that_python_calls() if kernel.purpose and kernel.is_compiled]
 
 
 def test_a_small_fit_on_an_empty_cache_waits_for_no_large_kernel(tmp_path):
-    assert in_new_process(compiled_by_a_small_fit, SUBSETOPT_COMPILE="auto", NUMBA_CACHE_DIR=str(tmp_path)) == ([], "")
+    compiled, _ = in_new_process(compiled_by_a_small_fit, SUBSETOPT_COMPILE="auto", NUMBA_CACHE_DIR=str(tmp_path))
+    assert compiled == []
 
 
 def fitted_models():

@@ -21,6 +21,7 @@ from subsetopt.cli.options import (
 )
 from subsetopt.cli.table_options import File, FileOptions, Names, NewRowOptions, TableOptions
 from subsetopt.cli.values import numbers
+from subsetopt.errors import InputError
 
 METHOD, OBJECTIVE, OUTPUT = MethodOptions(), Objective(), OutputOptions()
 FILE, TUNING, COMPARISON = FileOptions(), TuneOptions(), CompareOptions()
@@ -207,8 +208,10 @@ def study(name: str, /, *, chosen: StudyOptions, options: FileOptions = FILE) ->
 
 def compile() -> None:
     """Compile everything for this machine now, so that no later command has to wait."""
-    from subsetopt.compilation import precompile
+    from subsetopt.compilation import cache_place, precompile
 
+    if cache_place() is None:
+        raise InputError("No folder for compiled code can be written. Set NUMBA_CACHE_DIR to one that can.")
     precompile()
 
 

@@ -128,3 +128,12 @@ def test_an_unknown_mode_is_named():
     Policy.mode = "sometimes"
     with pytest.raises(InputError, match=r"SUBSETOPT_COMPILE must be one of auto, always, never, not 'sometimes'"):
         new_kernel()(np.ones(3))
+
+
+@pytest.mark.parametrize(("waited", "messages"), [(0.0, 0), (100.0, 1)])
+def test_small_kernels_are_mentioned_once_if_they_add_up_to_a_long_wait(waited, messages, monkeypatch, capsys):
+    monkeypatch.setattr(waiting._Announcer, "has_spoken", False)
+    monkeypatch.setattr(waiting, "working_time", lambda: waiting.time.perf_counter() - waited)
+    monkeypatch.setattr(Policy, "mode", "always")
+    assert new_kernel()(np.ones(3)) == kernel(lambda values: values[1])(np.ones(3))
+    assert capsys.readouterr().err.count("compiling inner loops") == messages

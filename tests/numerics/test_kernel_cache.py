@@ -76,3 +76,17 @@ def test_a_truncated_file_is_compiled_again_and_replaced(tmp_path):
         double = new_kernel()
         assert double(3) == 6
         assert len(double.dispatcher.stats.cache_hits) == hits
+
+
+def test_a_cache_that_cannot_be_written_is_still_read(tmp_path, monkeypatch):
+    new_kernel()(3)
+    monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    double = new_kernel()
+    assert double(3) == 6 and double(0.25) == 0.5
+    assert len(double.dispatcher.stats.cache_hits) == 1 and double.disk_cache.place == f"in {tmp_path}"
+
+
+def test_an_empty_folder_that_cannot_be_written_is_no_cache(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", full_disk)
+    assert new_kernel().disk_cache is None

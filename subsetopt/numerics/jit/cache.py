@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import caching
 from numba.core.serialize import dumps
 
 
@@ -50,13 +50,48 @@ class _SignatureFiles:
             path.unlink(missing_ok=True)
 
 
-class KernelCache(FunctionCache):
-    """The cache of one kernel. Creating it raises RuntimeError if no folder can be written."""
+def _also_read_only(locator: Any) -> Any:
+    """Let one of Numba's locators take a folder that cannot be written, as in an image, if it holds the function."""
+
+    class Locator(locator):
+        def __init__(self, function: Callable[..., Any], file: str) -> None:
+            super().__init__(function, file)
+            self.pattern = f"*.{function.__qualname__.rpartition('.')[2]}-*.nbc"
+
+        def ensure_cache_path(self) -> None:
+            try:
+                super().ensure_cache_path()
+            except OSError:
+                if not any(Path(self.get_cache_path()).glob(self.pattern)):
+                    raise
+
+    return Locator
+
+
+class _Locating(caching.CompileResultCacheImpl):
+    _locator_classes = tuple(
+        map(
+            _also_read_only,
+            (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, caching.UserWideCacheLocator),
+        )
+    )
+
+
+class KernelCache(caching.FunctionCache):
+    """The cache of one kernel. Creating it raises RuntimeError if no folder holds the kernel or can be written."""
+
+    _impl_class = _Locating
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         source_stamp = self._impl.locator.get_source_stamp()
         self._cache_file: Any = _SignatureFiles(self.cache_path, self._impl.filename_base, source_stamp)
+
+    @property
+    def place(self) -> str:
+        """Where the caches of all kernels are, in words."""
+        folder = Path(self.cache_path)
+        return "beside the package" if folder.name == "__pycache__" else f"in {folder.parent}"
 
     def holds_code(self) -> bool:
         """Is there a file for any signature?"""

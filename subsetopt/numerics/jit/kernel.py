@@ -25,7 +25,7 @@ from numba import njit, typeof, types
 from subsetopt.errors import InputError
 from subsetopt.numerics.jit.cache import KernelCache
 from subsetopt.numerics.jit.linking import ForLinking
-from subsetopt.numerics.jit.waiting import WAITING, announce
+from subsetopt.numerics.jit.waiting import WAITING, announce, explain_long_wait
 
 MODES = ("auto", "always", "never")
 PART_PATIENCE = 0.25  # `Policy.patience` for a kernel that another one calls
@@ -47,7 +47,7 @@ class Policy:
         The exact fits of this process so far. The more there were, the more are likely to follow.
     """
 
-    mode = os.environ.get("SUBSETOPT_COMPILE", "auto")
+    mode = os.environ.get("SUBSETOPT_COMPILE") or "auto"
     fits = 0
 
     @classmethod
@@ -164,13 +164,13 @@ class Kernel:
         return dispatcher
 
     @property
-    def has_disk_cache(self) -> bool:
-        return isinstance(self.dispatcher._cache, KernelCache)
+    def disk_cache(self) -> KernelCache | None:
+        return self.dispatcher._cache if isinstance(self.dispatcher._cache, KernelCache) else None
 
     @cached_property
     def is_cached(self) -> bool:
         """Was it in the disk cache when this was first asked?"""
-        return self.has_disk_cache and self.dispatcher._cache.holds_code()
+        return self.disk_cache is not None and self.disk_cache.holds_code()
 
     @cached_property
     def _reached(self) -> frozenset[Kernel]:
@@ -196,6 +196,8 @@ class Kernel:
         """Load or compile the code for arguments of these Numba types, and use compiled code from now on."""
         if self.purpose and not self.is_compiled and not self.is_cached:
             announce(self.purpose, self._seconds_to_compile)
+        elif not self.is_cached:
+            explain_long_wait()
         self.is_compiled = True
         began = perf_counter()
         with _no_garbage_collection():

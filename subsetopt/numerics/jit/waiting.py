@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from numba.core import event
 
+LONG_WAIT = 6.0  # seconds
+
 
 class _Stopwatch:
     """Adds up the time during which any thread is inside it."""
@@ -57,12 +59,22 @@ class _Announcer:
     has_spoken = False
 
 
-def announce(purpose: str, seconds: float) -> None:
-    """Say on standard error what is about to be compiled."""
+def _say(message: str) -> None:
     if not _Announcer.is_silent:
         advice = "" if _Announcer.has_spoken else " The code is cached, and `subsetopt compile` does everything ahead."
-        print(f"subsetopt: compiling {purpose}, which takes about {max(seconds, 2):.0f} s.{advice}", file=sys.stderr)
+        print(f"subsetopt: {message}{advice}", file=sys.stderr)
         _Announcer.has_spoken = True
+
+
+def announce(purpose: str, seconds: float) -> None:
+    """Say on standard error what is about to be compiled."""
+    _say(f"compiling {purpose}, which takes about {max(seconds, 2):.0f} s.")
+
+
+def explain_long_wait() -> None:
+    """Say once that small kernels are being compiled, if they have added up to a long wait in silence."""
+    if not _Announcer.has_spoken and time.perf_counter() - working_time() > LONG_WAIT:
+        _say("compiling inner loops as the fit reaches them, which takes about a second each and up to 30 s in all.")
 
 
 @contextmanager
