@@ -9,8 +9,8 @@ import numpy as np
 from subsetopt.core.newton.losses import call_curve, call_divergence
 from subsetopt.core.newton.state import DAMPING, PEAK, PULL, SIZE, SPARE, STRIP, TRIAL, Fitting
 from subsetopt.losses.smooth import DUAL, MASS
-from subsetopt.numerics.arrays import Floats
-from subsetopt.numerics.compiled import index, inlined, kernel
+from subsetopt.numerics.arrays import Floats, Ints
+from subsetopt.numerics.compiled import index, inlined, kernel, same_as
 from subsetopt.numerics.lanes import higher, if_above, load, magnitude, peak, spread, store, strides, total
 from subsetopt.numerics.vectors import add_multiple, dot
 
@@ -21,7 +21,8 @@ CHUNK = 384  # cells, of which a strip of rows fits in the first-level cache
 def must_stop(fitting: Fitting) -> bool:
     """Note whether the work has passed its limit. Once it has, the fit stays stopped."""
     progress = fitting.progress
-    progress.stopped = progress.stopped or progress.work > progress.limit
+    if progress.work > progress.limit:
+        progress.stopped = True
     return bool(progress.stopped)
 
 
@@ -61,14 +62,15 @@ def _combine_outputs(fitting: Fitting, coefficients: Floats, result: Floats) -> 
         fitting.progress.work += 3.0 * len(result)
 
 
-@kernel
-def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
-    """Add these multiples of the first listed directions to the result."""
-    if len(fitting.directions.contrasts) > 1:
-        _combine_outputs(fitting, coefficients, result)
-        return
-    rows = fitting.directions.rows
-    listed = fitting.listed
+def _rows_by_matmul(rows: Floats, listed: Ints, coefficients: Floats, result: Floats) -> int:
+    result += coefficients @ rows[listed[: len(coefficients)]]
+    return (int(np.count_nonzero(coefficients)) + 1) // 2
+
+
+@same_as(_rows_by_matmul, inline=True)
+def _add_rows(rows: Floats, listed: Ints, coefficients: Floats, result: Floats) -> int:
+    """Add these multiples of the first listed rows to the result, two in each pass. Returns the number of passes."""
+    passes = 0
     last = len(coefficients) - 1
     for j in range(0, last + 1, 2):
         one = coefficients[j]
@@ -78,7 +80,19 @@ def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
             second = rows[listed[min(j + 1, last)]]
             for start in strides(0, len(result)):
                 store(result, start, load(result, start) + one * load(first, start) + other * load(second, start))
-            fitting.progress.work += 3.0 * len(result)
+            passes += 1
+    return passes
+
+
+@kernel
+def combine(fitting: Fitting, coefficients: Floats, result: Floats) -> None:
+    """Add these multiples of the first listed directions to the result."""
+    if len(fitting.directions.contrasts) > 1:
+        _combine_outputs(fitting, coefficients, result)
+    else:
+        fitting.progress.work += (
+            3.0 * len(result) * _add_rows(fitting.directions.rows, fitting.listed, coefficients, result)
+        )
 
 
 @kernel
@@ -179,11 +193,16 @@ def _sparse_products(fitting: Fitting, first: int, last: int) -> int:
             fitting.hessian[i, j] = product
         fitting.dense[dense] = j
         dense += len(nonzeros) == 0
-        fitting.progress.work += 8.0 * len(nonzeros) * (last - first)
     return dense
 
 
-@inlined
+def _strip_by_matmul(fitting: Fitting, first: int, last: int) -> None:
+    fitting.hessian[first:last, :last] = (
+        fitting.curved[: last - first] @ fitting.directions.rows[fitting.listed[:last]].T
+    )
+
+
+@same_as(_strip_by_matmul, inline=True)
 def _hessian_rows(fitting: Fitting, first: int, last: int) -> None:
     """Fill in a strip of the Hessian's rows from `curved`, two rows and two columns at a time."""
     rows = fitting.directions.rows
@@ -203,7 +222,17 @@ def _hessian_rows(fitting: Fitting, first: int, last: int) -> None:
                 hessian[upper, right] += b * (right > left)
                 hessian[lower, left] += c * (lower > upper)
                 hessian[lower, right] += d * (right > left and lower > upper)
-    fitting.progress.work += (dense + 8.0) * (last - first) * rows.shape[1]
+
+
+@inlined
+def _product_work(fitting: Fitting, first: int, last: int) -> float:
+    """Return the work of multiplying one vector by some listed directions."""
+    directions = fitting.directions
+    work = 0.0
+    for direction in fitting.listed[first:last]:
+        nonzeros = directions.starts[direction + 1] - directions.starts[direction]
+        work += 8.0 * nonzeros if nonzeros else directions.rows.shape[1]
+    return work
 
 
 @inlined
@@ -273,6 +302,7 @@ def differentiate(fitting: Fitting, first: int) -> None:
     if len(fitting.directions.contrasts) > 1:
         _differentiate_outputs(fitting, first)
         return
+    row_work = 8.0 * rows.shape[1] + _product_work(fitting, index(0), first)
     for strip in range(first, count, STRIP):
         if must_stop(fitting):
             return
@@ -281,3 +311,5 @@ def differentiate(fitting: Fitting, first: int) -> None:
             _describe(fitting, j)
             curve(fitting, rows[fitting.listed[j]], fitting.curved[j - strip])
         _hessian_rows(fitting, strip, last)
+        row_work += _product_work(fitting, strip, last)
+        fitting.progress.work += (last - strip) * row_work

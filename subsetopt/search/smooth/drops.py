@@ -66,10 +66,7 @@ def _multipliers(tree: Tree, feature: int, collinear_too: bool) -> float:
     for i in range(width):
         j = first + i
         for t in range(i + 1):
-            entry = 0.0
-            for row in range(j, count):
-                entry += root[row, j] * root[row, first + t]
-            entry -= dot(factor[i][:t], factor[t][:t])
+            entry = dot(root[j:count, j], root[j:count, first + t]) - dot(factor[i][:t], factor[t][:t])
             factor[i, t] = entry * factor[t, t] if t < i else 1 / np.sqrt(entry) if entry > 0 else 0.0
         if vectors[STATUS, j] != INDEPENDENT or (vectors[COLLINEAR, j] > 0 and not collinear_too):
             factor[i, i] = 0.0
