@@ -55,6 +55,7 @@ def _call(builder: Any, name: str, result: Any, *values: Any, flags: tuple[str, 
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any) -> Any:
+    assert kind.is_c_contig
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from subsetopt.numerics.arrays import Floats
 from subsetopt.numerics.compiled import same_as
+from subsetopt.numerics.lanes import WIDTH, load, store
 
 
 @same_as(lambda left, right: left.dot(right[: len(left)]))
@@ -16,7 +17,14 @@ def dot(left: Floats, right: Floats) -> float:
 
 @same_as(lambda target, factor, source: np.add(target, factor * source[: len(target)], out=target))
 def add_multiple(target: Floats, factor: float, source: Floats) -> None:
-    for i in range(len(target)):
+    """Add a multiple of the source to the target. Both are contiguous, and they do not overlap.
+
+    The compiler's own vectoriser gives up where a caller loops over the rows of the matrix that holds the source.
+    """
+    whole = len(target) - len(target) % WIDTH
+    for start in range(0, whole, WIDTH):
+        store(target, start, load(target, start) + factor * load(source, start))
+    for i in range(np.uintp(whole), np.uintp(len(target))):
         target[i] += factor * source[i]
 
 

@@ -150,7 +150,7 @@ def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: i
                 length = model.vectors[LENGTH, j * outputs + output]
                 for move in range(moves if length > 0 else 0):
                     by_class[j, move] += ranges.moves[move, j * outputs + output] * (contrasts[label, output] / length)
-        cells = ranges.cells[:, label * observations :]
+        first = label * observations
         for start in strides(0, observations):
             radius = spread(0.0)
             for move in range(np.uintp(0), np.uintp(moves), np.uintp(PANEL)):
@@ -163,11 +163,11 @@ def _pass_over_rows(fitting: Fitting, model: Quadratic, ranges: Ranges, moves: i
                     d += by_class[j, move + np.uintp(3)] * entries
                 radius += magnitude(c) + magnitude(d)
                 if move == 0:
-                    store(cells[MIDDLE], start, a)
-                    store(cells[RELAXED], start, b)
+                    store(ranges.cells[MIDDLE][first:], start, a)
+                    store(ranges.cells[RELAXED][first:], start, b)
                 else:
                     radius += magnitude(a) + magnitude(b)
-            store(cells[RADIUS], start, radius)
+            store(ranges.cells[RADIUS][first:], start, radius)
     fitting.progress.work += 1.0 * len(fitting.response.y) * (plain * (moves + 10) + 200)
 
 
