@@ -89,7 +89,7 @@ class Columns:
     outputs = 1  # the columns here for each design column; see `StackedColumns`
 
     def __init__(self, data: Floats) -> None:
-        self.data = data
+        self.data = np.ascontiguousarray(data)
         self.count, self.rows = data.shape
         self.entries = data.size
 
