@@ -119,13 +119,13 @@ class PiecewiseRefit:
         return float(lower_bound) if lower_bound > 0 else 0.0
 
     def _is_exact(self, point: Floats) -> bool:
-        """Is every row's loss rounding, with nothing to pay for a ridge?
+        """Is every row fitted to within rounding, or at no loss, with nothing to pay for a ridge?
 
         A small mean loss does not show that, since rows of little weight or one huge target give one too.
         """
         anchor = self._anchor(point)
-        terms = (np.abs(self.source.target) + np.abs(point) @ np.abs(self.stored.rows)) / self.source.target_length
-        fitted = self.loss.values(anchor.target, anchor.offset) <= EXACT_RESIDUAL * np.maximum(terms, np.median(terms))
+        fitted = np.abs(anchor.target - anchor.offset) <= self.stored.resolution(point) / self.source.target_length
+        fitted |= self.loss.values(anchor.target, anchor.offset) == 0
         return bool(fitted.all() and anchor.penalties @ anchor.penalties <= EXACT_RESIDUAL**2)
 
     def solve(self) -> LossFit:

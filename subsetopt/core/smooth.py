@@ -180,7 +180,7 @@ class Smooth(Problem):
         coefficients = np.zeros(len(columns))
         coefficients[independent] = np.transpose([slopes for slopes, _ in standard]).ravel()
         intercept = self.as_intercept(np.array([level for _, level in standard])[: self.intercepts])
-        value = 0.0 if is_exact(self, best) else best.value
+        value = 0.0 if is_exact(self, stored, best) else best.value
         dual = best.loss.dual / self.weights
         lower_bound = min(lower_bound, value)
         return Refit(

@@ -18,6 +18,7 @@ from scipy.linalg import lapack
 from subsetopt.numerics.arrays import EPS, Floats
 from subsetopt.numerics.compiled import strict
 from subsetopt.numerics.qr import solve_block, triangle
+from subsetopt.numerics.tolerances import EXACT_RESIDUAL
 
 
 @intrinsic
@@ -74,6 +75,15 @@ class Stored:
     rows: Floats
     roots: Floats  # the ridge term is the sum of (root * coefficient)^2
     centred: bool
+
+    def resolution(self, point: Floats) -> Floats:
+        """The most that rounding explains of each row's residual at these coefficients, or of a typical row's.
+
+        A column's offset counts only for what storing it loses. Medians keep a huge row from excusing the others.
+        """
+        spread = np.abs(self.rows - np.median(self.rows, axis=1, keepdims=True))
+        rounding = np.abs(point) @ (EXACT_RESIDUAL * spread + 2 * EPS * np.abs(self.rows))
+        return np.maximum(rounding, np.median(rounding))
 
     def basis(self, emphasis: Floats) -> Basis:
         """Directions that are near orthonormal under these row weights and the ridge.

@@ -66,6 +66,30 @@ def test_one_huge_target_does_not_make_the_others_exact():
     assert is_right_or_unproved(so.BestSubset(2, loss="absolute", time_limit=5), table, y, {1, 3})
 
 
+@pytest.mark.parametrize("quantile", [1e-6, 0.5, 0.999])
+def test_a_huge_term_that_is_fitted_does_not_make_the_rest_exact(quantile):
+    table = np.c_[np.round(X[:30, 0] * 2**20) * 1e6, X[:30, 1:3]]
+    y = table[:, 0] + table[:, 2] + 0.1 * X[:30, 7]
+    with warnings.catch_warnings(action="ignore", category=so.GapWarning):
+        certificate = so.BestSubset(2, loss="quantile", quantile=quantile).fit(table, y).certificate_
+    least = least_loss("quantile", table[:, [0, 2]] / [1e12, 1], y - table[:, 0], quantile=quantile)
+    assert [certificate.lower_bound, certificate.objective] == pytest.approx([least, least], rel=0.01)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_a_residual_of_a_thousand_roundings_is_not_exact(loss):
+    y = np.exp(X[:40, 0] + 1e-12 * (X[:40, 2] + 0.1 * X[:40, 7]))
+    assert is_right_or_unproved(so.BestSubset(2, loss=loss, time_limit=5), X[:40, :4], y, {0, 2})
+
+
+@pytest.mark.parametrize("loss", ["absolute", "quantile"])
+@pytest.mark.parametrize("unit", [1e-14, 1.0, 1e14])
+def test_an_exact_linear_fit_is_still_exact(loss, unit):
+    model = so.BestSubset(3, loss=loss).fit(X, unit * (0.3 * X[:, 5] - X[:, 2] / 7 + 0.1))
+    assert model.certificate_.objective == 0 and model.certificate_.proved
+    assert np.flatnonzero(model.support_).tolist() == [2, 5]
+
+
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "negative_binomial"])
 @pytest.mark.parametrize("unit", [1e-14, 1.0, 1e14])
 def test_an_exact_fit_is_still_exact(loss, unit):

@@ -43,7 +43,7 @@ def fit_all(
     def is_late() -> bool:
         return clock.interrupted or (clock.overdue and bool(fitting.vectors[POINT].any()))
 
-    run_until(is_late, partial(fit_listed, fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 1e4, 0.0), [fitting])
+    run_until(is_late, partial(fit_listed, fitting, np.inf, np.inf, EXACT_RESIDUAL**2 / 100, 0.0), [fitting])
     if fitting.progress["bounded"] and fitting.progress["decrement"] < SETTLED_REFIT * fitting.progress["value"]:
         fitting.vectors[POINT] += fitting.vectors[STEP]  # too short to change the value, yet it doubles the digits
     return fitting
@@ -63,7 +63,7 @@ def _attained(problem: Any, stored: Stored, point: Floats) -> Attained:
     return Attained(point, float(loss.value + penalties @ penalties + rounding_error), loss, penalties)
 
 
-def is_exact(problem: Any, fit: Attained) -> bool:
+def is_exact(problem: Any, stored: Stored, fit: Attained) -> bool:
     """Is every row fitted to within rounding, or separated, with nothing to pay for a ridge?
 
     A small mean loss does not show that, since rows of little weight or a target that hardly varies give one too.
@@ -72,7 +72,8 @@ def is_exact(problem: Any, fit: Attained) -> bool:
         return False
     gradients = np.abs(fit.loss.dual) / problem.weights
     curvatures = fit.loss.mass / problem.weights
-    fitted = gradients <= EXACT_RESIDUAL * curvatures
+    resolution = EXACT_RESIDUAL + stored.resolution(np.abs(fit.point).sum(axis=1))
+    fitted = gradients <= np.resize(resolution, len(curvatures)) * curvatures
     return bool((fitted | (np.maximum(gradients, curvatures) < VANISHED_RATE)).all())
 
 
@@ -108,7 +109,7 @@ def precise_fit(problem: Any, stored: Stored, clock: Clock) -> tuple[Attained, f
         best = now if now.value < best.value else best
         if now.value < NEARLY_PERFECT:  # a perfect ordering only gets better
             best = min(best, _attained(problem, stored, 2 * now.point), key=lambda attained: attained.value)
-        if is_exact(problem, best) or lower_bound >= best.value * (1 - SETTLED_REFIT):
+        if is_exact(problem, stored, best) or lower_bound >= best.value * (1 - SETTLED_REFIT):
             break
         if fitting.progress["stopped"]:
             return best, lower_bound, True
