@@ -28,7 +28,7 @@ from subsetopt.numerics.jit.linking import ForLinking
 from subsetopt.numerics.jit.waiting import WAITING, announce, explain_long_wait
 
 MODES = ("auto", "always", "never")
-PART_PATIENCE = 0.25  # `Policy.patience` for a kernel that another one calls
+PART_PATIENCE = 0.25  # `Policy.patience` for a small kernel
 CALL_SECONDS = 5e-6  # that a call from Python takes, compiled or not
 # Sizes are in bytes of bytecode, and times in the work that it takes to compile one.
 WRAPPER_SIZE = 1000  # stands for the code that takes the arguments from Python
@@ -209,7 +209,8 @@ class Kernel:
         if Policy.mode == "auto" and _THREAD.is_interpreting:
             return self.is_cached or self._size <= LARGEST_PART
         if Policy.mode == "auto":
-            has_paid = self.seconds_in_python > Policy.patience() * self._seconds_to_compile
+            patience = min(Policy.patience(), PART_PATIENCE if self._size <= LARGEST_PART else 1.0)
+            has_paid = self.seconds_in_python > patience * self._seconds_to_compile
             return self.is_cached or has_paid or ENTRY_TIME * _largest_array(arguments) > self._size
         if Policy.mode not in MODES:
             raise InputError(f"SUBSETOPT_COMPILE must be one of {', '.join(MODES)}, not {Policy.mode!r}.")
