@@ -49,12 +49,18 @@ def calls_until_compiled(function):
     return calls
 
 
-def test_it_is_compiled_once_its_calls_add_up_and_then_at_once(time, capsys):
+def test_it_is_compiled_once_its_calls_add_up_and_then_at_once(time, monkeypatch, capsys):
+    monkeypatch.setattr(tiers, "LARGEST_PART", 0)  # so that it counts as large
     time.step = 1.0
     assert 5 < calls_until_compiled(new_kernel(large_kernel("an example"))) < 11
     assert "compiling an example, which takes about 10 s" in capsys.readouterr().err
     assert calls_until_compiled(new_kernel(large_kernel("an example"))) == 1
     assert capsys.readouterr().err == ""
+
+
+def test_a_small_one_is_compiled_after_a_quarter_of_its_compile_time(time):
+    time.step = 1.0
+    assert calls_until_compiled(new_kernel()) == 4
 
 
 def test_it_is_compiled_sooner_after_many_fits(time):
