@@ -24,10 +24,11 @@ from subsetopt.data.weights import check_weights, repeat_counts
 from subsetopt.errors import InputError, check_number, listing
 from subsetopt.losses.base import Likelihood, Loss
 from subsetopt.losses.squared import Squared
-from subsetopt.numerics.arrays import EPS, Bools, Floats, Ints, Support, Table, as_support
+from subsetopt.numerics.arrays import Bools, Floats, Ints, Support, Table, as_support
 from subsetopt.numerics.columns import Columns, Scaling, is_very_tall, standardize_about, standardize_in_place
 from subsetopt.numerics.columns import standardize as standardize_rows
 from subsetopt.numerics.stacked import StackedColumns
+from subsetopt.numerics.tolerances import EXACT_RESIDUAL
 
 SQUARED = Squared()
 SORTED_ROWS = 50_000  # from which survival data are put in order of time, so that the loss reads memory in order
@@ -120,7 +121,7 @@ class _Target(NamedTuple):
     resolution: float
 
 
-_NO_TARGET = _Target(np.empty(0), 0.0, 1.0, 64 * EPS)
+_NO_TARGET = _Target(np.empty(0), 0.0, 1.0, EXACT_RESIDUAL)
 
 
 def _standardized(
@@ -141,7 +142,7 @@ def _standard_target(target: Floats, weights: Floats, centred: bool, reduction: 
     centre = scaling.centre + scaling.drift
     shares = scaling.length / length
     y = (columns.take(slice(None)) * shares[:, None]).ravel()
-    resolution = max(math.hypot(*scaling.resolution * shares), 64 * EPS)
+    resolution = max(math.hypot(*scaling.resolution * shares), EXACT_RESIDUAL)
     return _Target(y, centre if target.ndim > 1 else float(centre[0]), length, resolution)
 
 
